@@ -1,0 +1,39 @@
+name: headrace
+channels:
+  - conda-forge
+dependencies:
+  # Building
+  - gxx_linux-64=15
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - pkg-config
+  # The library
+  - libpq=18
+  - libpqxx=8.0
+  - libhwy=1.4
+  - fmt=12.1
+  - simdjson=4
+  - libiconv=1
+  - zlib=1
+  - zstd=1.5
+  - xxhash=0.8
+  - tzdata
+  - libparquet=25
+  # The programs
+  - cli11=2
+  - indicators=2.3
+  - nlohmann_json=3.12
+  # Tests and benchmarks
+  - postgresql=18
+  - catch2=3
+  - python=3.12
+  - pytest=9
+  - psycopg=3
+  - pyarrow=25
+  # Linters
+  - clang=22
+  - clangxx=22
+  - clang-tools=22
+  - ruff=0.16
+  - mypy=1.20
