@@ -35,7 +35,7 @@ def unpack_rattler(folder: str) -> None:
 def wheel_url() -> str:
     index = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/")
     with urllib.request.urlopen(f"{index}/py-rattler/") as page:
-        links = re.findall(r'href="([^"]+)"', page.read().decode())
+        links: list[str] = re.findall(r'href="([^"]+)"', page.read().decode())
         base: str = page.url
     wanted = rf"py_rattler-{re.escape(VERSION)}-[^/]*abi3-manylinux[^/]*{platform.machine()}\.whl"
     for link in links:
