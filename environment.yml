@@ -31,6 +31,7 @@ dependencies:
   - pytest=9
   - psycopg=3
   - pyarrow=25
+  - time=1
   # Linters
   - clang=22
   - clangxx=22

@@ -1,0 +1,135 @@
+"""Measures headrace beside its peers on a throwaway server, and prints Markdown tables."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import report
+from contenders import HEADRACE, NAMES, PARALLEL_COPY, Contenders
+from database import Database
+from dataset import Dataset
+from shapes import SHAPES
+from suites import SUITES, Suite
+from throwaway_postgres import ThrowawayPostgres
+from trials import Result, run_interleaved
+
+ROOT = Path(__file__).resolve().parent.parent
+CORES = len(os.sched_getaffinity(0))
+WORKERS = min(max(CORES, 2), 8)  # headrace's default
+SETTINGS = {
+    "fsync": "on",
+    "shared_buffers": "1GB",
+    # Keep checkpoints and vacuums out of the timed runs, and WAL files ready for reuse.
+    "max_wal_size": "8GB",
+    "min_wal_size": "4GB",
+    "checkpoint_timeout": "1h",
+    "autovacuum": "off",
+    "client_min_messages": "warning",
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add("--suites", nargs="+", choices=[*SUITES, "all"], default=["csv"], help="default: csv")
+    add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="default: all")
+    add("--contenders", nargs="+", choices=NAMES, default=list(NAMES), help="default: all")
+    add("--runs", type=int, default=5, help="default: 5; 0 only makes the data")
+    add("--scale", type=float, default=1, help="multiplies the generated shapes' rows")
+    add("--json", type=Path, metavar="FILE", help="also write every run's figures there")
+    add("--headrace", type=Path, metavar="PROGRAM", help="measure this one, and build nothing")
+    options = parser.parse_args()
+    if "all" in options.suites:
+        options.suites = list(SUITES)
+    return options
+
+
+def build_headrace(suites: list[str]) -> None:
+    targets = ["headrace_cli", *(["headrace_cli_parquet"] if "formats" in suites else [])]
+    subprocess.run([ROOT / "scripts/build", "release", *targets], check=True, stdout=sys.stderr)
+
+
+def describe(db: Database, runs: int) -> str:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{cpu[1] if cpu else platform.machine()}, {CORES} cores for client and server together. "
+        f"PostgreSQL {db.row('SHOW server_version')[0]} over loopback TCP, logged tables, "
+        f"{', '.join(f'{name}={value}' for name, value in SETTINGS.items())}. "
+        f"{WORKERS} connections for the parallel loaders. Medians of {runs} interleaved runs."
+    )
+
+
+def run_suite(
+    suite: Suite, contenders: Contenders, cache: Path, options: argparse.Namespace
+) -> dict[str, list[Result]]:
+    results: dict[str, list[Result]] = {}
+    baseline = ""
+    for shape in options.shapes:
+        print(f"{suite.title}: {shape}", file=sys.stderr)
+        data = Dataset(SHAPES[shape], options.scale, contenders.db, cache)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            trials = suite.trials(data, contenders, Path(scratch))
+            data.drop_tables()
+            chosen = [trial for trial in trials if trial.contender in options.contenders]
+            if chosen and options.runs > 0:
+                # New files must not still be on their way to the disk.
+                os.sync()
+                baseline = trials[-1].name
+                runs = min(options.runs, suite.most_runs or options.runs)
+                results[shape] = run_interleaved(contenders.db, chosen, runs)
+    if results:
+        print(report.table(suite, baseline, results), flush=True)
+    return results
+
+
+def main() -> None:
+    options = parse_arguments()
+    cache = Path(os.environ["HEADRACE_CACHE"], "bench")
+    # Under root, the server's account has to pass through this folder.
+    os.umask(0o022)
+    cache.mkdir(parents=True, exist_ok=True)
+
+    if HEADRACE in options.contenders and options.runs > 0 and not options.headrace:
+        build_headrace(options.suites)
+    headrace = (options.headrace or ROOT / "build/release/bin/headrace").absolute()
+    parallel_copy = os.environ.get("TIMESCALEDB_PARALLEL_COPY", PARALLEL_COPY)
+    skipped = []
+    if PARALLEL_COPY in options.contenders and not shutil.which(parallel_copy):
+        options.contenders = [name for name in options.contenders if name != PARALLEL_COPY]
+        if "csv" in options.suites:
+            skipped.append(PARALLEL_COPY)
+            print(f"Skipped {PARALLEL_COPY}: put it on PATH, or set TIMESCALEDB_PARALLEL_COPY.\n")
+
+    # The data folder is not in /tmp, which may be in memory.
+    with ThrowawayPostgres(SETTINGS, data_parent=cache) as server:
+        for name in os.environ.keys() - server.environment.keys():
+            del os.environ[name]
+        os.environ.update(server.environment)
+        db = Database(server.conninfo)
+        setting = describe(db, options.runs)
+        print(setting, flush=True)
+        contenders = Contenders(db, WORKERS, headrace, parallel_copy)
+        results = {
+            name: run_suite(SUITES[name], contenders, cache, options) for name in options.suites
+        }
+
+    if options.json:
+        document = {"setting": setting, "skipped": skipped, "suites": results}
+        options.json.write_text(json.dumps(document, default=asdict, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (RuntimeError, subprocess.CalledProcessError) as failure:
+        sys.exit(str(failure))
+    except KeyboardInterrupt:
+        sys.exit(130)
