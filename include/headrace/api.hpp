@@ -1,0 +1,4 @@
+#pragma once
+
+/// Marks what a shared build exports. Everything else is hidden.
+#define HEADRACE_API __attribute__((visibility("default")))

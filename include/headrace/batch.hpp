@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/api.hpp"
+#include "headrace/column.hpp"
+#include "headrace/error.hpp"
+#include "headrace/schema.hpp"
+#include "headrace/value.hpp"
+
+namespace headrace {
+
+/// Where a batch's rows came from. A Graph numbers the rows of a source that leaves it empty.
+struct Provenance {
+    std::string input{};            ///< A file, a request or a partition.
+    std::uint64_t first_line = 0;   ///< Row i is on first_line + i ...
+    std::optional<Column> lines{};  ///< ... unless this int64 column says otherwise.
+    std::optional<Column> raw{};    ///< Each record as it was read, as text.
+};
+
+class Row;
+
+/// Columns of equal length. Copies share their buffers, and any thread may read them.
+class HEADRACE_API Batch {
+public:
+    Batch() = default;
+    /// Throws an Error unless the columns have the schema's types and one length.
+    Batch(Schema schema, std::vector<Column> columns, Provenance provenance = {});
+
+    [[nodiscard]] const Schema& schema() const { return schema_; }
+    [[nodiscard]] std::size_t size() const { return columns_.empty() ? 0 : columns_.front().size(); }
+    [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+    [[nodiscard]] const Column& column(std::size_t index) const { return columns_[index]; }
+    [[nodiscard]] const Column& column(std::string_view name) const { return columns_[schema_.index_of(name)]; }
+    [[nodiscard]] Row row(std::size_t index) const;
+
+    [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+    [[nodiscard]] std::uint64_t line(std::size_t row) const;
+    /// A Reject for one row, with its origin and raw text filled in.
+    [[nodiscard]] Reject reject(std::size_t row, std::string reason, std::string column = {}) const;
+
+    /// Which of a sink's targets the rows are for. Empty means its first.
+    [[nodiscard]] const std::string& target() const { return target_; }
+
+    // Each of these keeps the rows' origins and their target.
+
+    [[nodiscard]] Batch slice(std::size_t first, std::size_t count) const;
+    [[nodiscard]] Batch take(std::span<const std::uint32_t> rows) const;
+    [[nodiscard]] Batch with_columns(Schema schema, std::vector<Column> columns) const;
+    [[nodiscard]] Batch with_provenance(Provenance provenance) const;
+    [[nodiscard]] Batch with_target(std::string target) const;
+
+private:
+    Schema schema_;
+    std::vector<Column> columns_;
+    Provenance provenance_;
+    std::string target_;
+};
+
+/// One row of a Batch, which must outlive it.
+class HEADRACE_API Row {
+public:
+    Row(const Batch& batch, std::size_t index) : batch_(&batch), index_(index) {}
+
+    [[nodiscard]] Value operator[](std::string_view field) const { return batch_->column(field).value(index_); }
+
+    /// Value::as(), with the field named in the BadValue.
+    template <class T>
+    [[nodiscard]] T get(std::string_view field) const {
+        try {
+            return (*this)[field].as<T>();
+        } catch (const BadValue& bad) {
+            throw BadValue(bad.what(), std::string(field));
+        }
+    }
+
+private:
+    const Batch* batch_;
+    std::size_t index_;
+};
+
+inline Row Batch::row(std::size_t index) const {
+    return {*this, index};
+}
+
+/// Builds a Batch row by row. Use it from one thread at a time.
+class HEADRACE_API BatchBuilder {
+public:
+    explicit BatchBuilder(Schema schema);
+
+    /// Appends the whole row, or throws BadValue and appends none of it.
+    void append(std::span<const Value> row);
+    void append(std::initializer_list<Value> row) { append(std::span(row.begin(), row.size())); }
+
+    [[nodiscard]] std::size_t size() const { return size_; }
+    [[nodiscard]] std::size_t bytes() const;
+    /// Hands over the batch, and starts an empty one.
+    [[nodiscard]] Batch finish();
+
+private:
+    Schema schema_;
+    std::vector<ColumnBuilder> columns_;
+    std::size_t size_ = 0;
+};
+
+}  // namespace headrace

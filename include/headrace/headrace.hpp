@@ -1,0 +1,13 @@
+#pragma once
+
+// Everything in the library headrace::headrace.
+
+#include "headrace/arrow.hpp"
+#include "headrace/batch.hpp"
+#include "headrace/error.hpp"
+#include "headrace/files.hpp"
+#include "headrace/graph.hpp"
+#include "headrace/memory.hpp"
+#include "headrace/operators.hpp"
+#include "headrace/postgres.hpp"
+#include "headrace/writer.hpp"

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "headrace/api.hpp"
+#include "headrace/batch.hpp"
+#include "headrace/error.hpp"
+#include "headrace/schema.hpp"
+
+namespace headrace {
+
+/// Where an operator puts its results.
+class HEADRACE_API Output {
+public:
+    /// Passes rows on. They must have the schema that Operator::open() declared.
+    virtual void emit(Batch batch) = 0;
+    /// Sets a row aside. It counts against `max_errors` in every job downstream.
+    virtual void reject(Reject reject) = 0;
+    /// Accounts for rows that were left out on purpose.
+    virtual void skip(std::size_t rows) = 0;
+
+protected:
+    ~Output() = default;
+};
+
+/// Turns batches into batches. Each lane has an instance of its own, so an implementation needs no locks.
+class HEADRACE_API Operator {
+public:
+    Operator() = default;
+    Operator(const Operator&) = delete;
+    Operator& operator=(const Operator&) = delete;
+    virtual ~Operator() = default;
+
+    /// What errors and logs call this node.
+    [[nodiscard]] virtual std::string name() const { return "operator"; }
+
+    /// Declares the output's schema, or throws if the input does not suit.
+    /// Called before the first batch and, after a flush(), again whenever the input's schema changes.
+    virtual Schema open(const Schema& input) { return input; }
+
+    virtual void process(const Batch& batch, Output& out) = 0;
+
+    /// Emits whatever is held back. Called before a checkpoint passes, and at the end of the input.
+    virtual void flush(Output& /*out*/) {}
+
+    /// Rows that are equal in these fields all reach the same instance, in input order.
+    [[nodiscard]] virtual std::vector<std::string> partition_key() const { return {}; }
+};
+
+/// Makes one instance for each lane, and one to check the schema with. Called by one thread at a time.
+using OperatorFactory = std::function<std::unique_ptr<Operator>()>;
+
+}  // namespace headrace

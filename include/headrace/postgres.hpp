@@ -1,0 +1,105 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "headrace/api.hpp"
+#include "headrace/sink.hpp"
+
+namespace headrace {
+
+/// What becomes of a row whose key is already in the table. Only columns that the input has are touched.
+enum class OnConflict {
+    replace,      ///< The new values win, NULL included.
+    merge,        ///< The new values win, but a new NULL keeps the old value.
+    deduplicate,  ///< The old values win, and only NULLs are filled.
+};
+
+/// One table of a PostgreSQL sink.
+struct Target {
+    /// As SQL would name it: `orders`, `sales.orders`, `"Odd Name"`. Failing that, the name as it is spelt.
+    std::string table{};
+    /// From the input's field name to the column's. A field named like its column needs no entry.
+    std::map<std::string, std::string> rename{};
+    /// The columns of a unique index. With them, rows are upserted, in input order.
+    std::vector<std::string> upsert_key{};
+    OnConflict on_conflict = OnConflict::replace;
+    /// Makes the table from the input's names and types, if it is missing.
+    bool create = false;
+};
+
+/// What the numbers in a timestamp column count. `raw` leaves them to the server.
+enum class TimeFormat { raw, unix_second, unix_ms, unix_us, unix_nano };
+
+/// How to read 03/04/2024. With `unknown`, a date that can be read in two ways is refused.
+enum class DateOrder { unknown, ymd, dmy, mdy };
+
+/// TCP ports on which the segments of an MPP database may reach the loader. The end is excluded.
+struct PortRange {
+    std::uint32_t start = 40000;
+    std::uint32_t end = 41000;
+};
+
+struct PostgresOptions {
+    /// A libpq URI or conninfo string. The PG* variables and .pgpass fill in what it leaves out.
+    std::string db{};
+    Target target{};
+
+    /// Runs once, and commits, before any row is read. It may create the table.
+    std::string init_sql{};
+    /// Runs once, after every row has been committed.
+    std::string finalize_sql{};
+
+    TimeFormat time_format = TimeFormat::raw;
+    /// The zone of times that name none. Empty is the session's.
+    std::string timezone{};
+    DateOrder date_order = DateOrder::unknown;
+    /// Number columns are written as 1.234,5.
+    bool decimal_comma = false;
+
+    /// The most connections that carry rows. 0 leaves it to the job.
+    std::size_t max_connections = 0;
+    /// The longest wait for any one answer from the server. 0 is no limit, except 30 s for connecting.
+    std::chrono::milliseconds timeout{0};
+    /// What is logged as LogLevel::trace, from 0 to 9: 1 the plan, 3 connections and transactions,
+    /// 5 each statement, 7 the server's notices, 9 each buffer sent.
+    int trace_level = 0;
+    PortRange port_range{};
+};
+
+/// What a load would do.
+struct Preview {
+    struct Mapping {
+        std::string field;   ///< Empty for a column that takes its default.
+        std::string column;  ///< Empty for a field that is ignored.
+        std::string type;
+    };
+    std::string table;
+    std::string create_sql;  ///< Empty unless the table would be created.
+    std::vector<Mapping> mapping;
+    /// The first rows as the server would store them: one cell for each mapping that has both a field and a column.
+    std::vector<std::vector<std::optional<std::string>>> rows;
+    std::vector<Reject> rejects;  ///< Those of the first rows whose shape or values are wrong.
+};
+
+/// Loads into PostgreSQL 13 or later, by binary COPY wherever that gives the same result.
+class HEADRACE_API PostgresSink : public Sink {
+public:
+    /// Takes the batches whose Batch::target() is `target.table`. Any thread may call it, also during the run.
+    virtual void add_target(Target target) = 0;
+};
+
+/// Checks the options, and does not connect yet.
+[[nodiscard]] HEADRACE_API std::shared_ptr<PostgresSink> postgres(PostgresOptions options);
+
+/// Shows how the first `rows` rows of a source would load, and changes nothing.
+[[nodiscard]] HEADRACE_API Preview preview(Source& source, PostgresOptions options, std::size_t rows = 10,
+                                           const Log& log = {});
+
+}  // namespace headrace

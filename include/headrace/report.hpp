@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace headrace {
+
+/// What has become of the rows so far. A graph's report adds up those of its jobs.
+struct Report {
+    std::uint64_t rows_loaded = 0;       ///< Committed.
+    std::uint64_t rows_rejected = 0;     ///< Set aside, each with its origin and reason.
+    std::uint64_t rows_skipped = 0;      ///< Left out on purpose, by a filter, a trigger or a rule.
+    std::uint64_t rows_uncommitted = 0;  ///< In an open transaction or, once a run has failed, rolled back.
+    std::uint64_t rows_unknown = 0;      ///< In a commit whose result could not be learned.
+
+    std::uint64_t bytes_read = 0;   ///< Of the inputs as they are stored. Graphs only.
+    std::uint64_t bytes_total = 0;  ///< 0 when a source cannot tell. Graphs only.
+    double seconds = 0;             ///< Graphs only.
+
+    std::uint64_t commits = 0;
+    unsigned retries = 0;
+    std::size_t slots = 0;        ///< How many take rows.
+    bool resumed = false;         ///< An earlier run of the label had committed rows; they are not counted here.
+    bool already_loaded = false;  ///< ... and had left nothing to do.
+};
+
+}  // namespace headrace

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/api.hpp"
+
+namespace headrace {
+
+/// What a value is, and how a Column stores it.
+enum class Kind {
+    boolean,      ///< One bit.
+    int16,        ///< std::int16_t
+    int32,        ///< std::int32_t
+    int64,        ///< std::int64_t
+    float32,      ///< float
+    float64,      ///< double
+    decimal,      ///< A 128-bit integer, to be divided by 10 to the power of Type::scale.
+    text,         ///< UTF-8. A sink reads it as the text form of whatever type its column has.
+    bytes,        ///< Uninterpreted bytes.
+    json,         ///< One JSON value, as UTF-8.
+    uuid,         ///< 16 bytes.
+    date,         ///< std::int32_t: days since 1970-01-01.
+    time,         ///< std::int64_t: microseconds since midnight.
+    timestamp,    ///< std::int64_t: microseconds since 1970-01-01 on a wall clock.
+    timestamptz,  ///< std::int64_t: microseconds since 1970-01-01 UTC.
+    interval,     ///< An Interval.
+};
+
+struct HEADRACE_API Type {
+    Kind kind = Kind::text;
+    int scale = 0;      ///< Digits after the point of a decimal.
+    bool list = false;  ///< Each value is a list of `kind`.
+
+    constexpr Type() = default;
+    constexpr Type(Kind of, int digits = 0) : kind(of), scale(digits) {}  // NOLINT(*-explicit-*)
+
+    [[nodiscard]] static constexpr Type list_of(Type item) {
+        item.list = true;
+        return item;
+    }
+    [[nodiscard]] constexpr Type item() const { return {kind, scale}; }
+    [[nodiscard]] std::string name() const;
+    bool operator==(const Type&) const = default;
+};
+
+struct Field {
+    std::string name;
+    Type type{};
+    /// For a text field: the type that a sample of its values had. A sink that creates its table uses it.
+    std::optional<Type> looks_like{};
+
+    bool operator==(const Field&) const = default;
+};
+
+/// How a sink pairs fields with its columns.
+enum class Match {
+    automatic,    ///< By name if any name is a column's or a rename mapping is given, otherwise by position.
+    by_name,      ///< By name only.
+    by_position,  ///< The names are made up (c1, c2, ...); only a rename mapping uses them.
+};
+
+/// An immutable list of fields. Copies are cheap.
+class HEADRACE_API Schema {
+public:
+    Schema() = default;
+    Schema(std::initializer_list<Field> fields) : Schema(std::vector<Field>(fields)) {}
+    explicit Schema(std::vector<Field> fields, Match match = Match::automatic);
+
+    [[nodiscard]] const std::vector<Field>& fields() const;
+    [[nodiscard]] std::size_t size() const { return fields().size(); }
+    [[nodiscard]] bool empty() const { return fields().empty(); }
+    [[nodiscard]] const Field& operator[](std::size_t index) const { return fields()[index]; }
+    [[nodiscard]] Match match() const { return match_; }
+
+    /// The field of that name or, failing that, the only one that differs just in letter case and outer spaces.
+    [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
+    /// Like find(), but throws an Error that lists the fields there are.
+    [[nodiscard]] std::size_t index_of(std::string_view name) const;
+
+    bool operator==(const Schema& other) const;
+
+private:
+    std::shared_ptr<const std::vector<Field>> fields_;
+    Match match_ = Match::automatic;
+};
+
+}  // namespace headrace

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "headrace/api.hpp"
+#include "headrace/batch.hpp"
+#include "headrace/error.hpp"
+#include "headrace/log.hpp"
+#include "headrace/schema.hpp"
+#include "headrace/source.hpp"
+
+namespace headrace {
+
+/// One writer into a sink, usually one connection. Its Job decides when it commits.
+///
+/// Calls come from various threads, but never two at once. A transaction is begin(), any number of write(),
+/// store() if there is a label, prepare(), and commit(). After an exception, the next call is abort().
+class HEADRACE_API Slot {
+public:
+    Slot() = default;
+    Slot(const Slot&) = delete;
+    Slot& operator=(const Slot&) = delete;
+    virtual ~Slot() = default;
+
+    /// When the slot is `extra`, another holds a transaction: do not wait long, but throw ErrorCode::busy.
+    virtual void begin(bool /*extra*/) {}
+    /// Every row counts as loaded, unless it has been reported to the SlotContext by the end of prepare().
+    virtual void write(const Batch& batch) = 0;
+    /// Writes the positions into the open transaction.
+    virtual void store(std::span<const Checkpoint> /*checkpoints*/) {}
+    /// Does everything that can fail, short of committing. May be called more than once.
+    virtual void prepare() {}
+    /// Throws ErrorCode::in_doubt if it cannot tell whether it committed.
+    virtual void commit() {}
+    /// Finds out what became of a commit in doubt. If it throws ErrorCode::transient, it is asked again.
+    [[nodiscard]] virtual Outcome resolve() { return Outcome::unknown; }
+    virtual void abort() noexcept {}
+    /// Called about ten times a second while a transaction is open and no rows come.
+    virtual void idle() {}
+};
+
+struct SlotContext {
+    std::size_t index = 0;
+    /// Sets a row aside. Throws once there are more than the job allows; let that pass.
+    std::function<void(Reject)> reject{};
+    /// Accounts for rows that the destination took and dropped.
+    std::function<void(std::uint64_t rows)> skip{};
+};
+
+struct SinkContext {
+    Log log{};
+    std::stop_token stop{};  ///< Requested when the run fails or is cancelled: stop waiting, except in commit().
+    std::string label{};
+    bool rejects_allowed = false;
+};
+
+struct SinkInfo {
+    Schema expected{};         ///< Its columns, under the names that the input uses for them.
+    bool wants_types = false;  ///< It will create its table from the input's schema.
+
+    // What earlier runs of the label left.
+    bool keeps_positions = false;  ///< Only a sink that says so can take a label.
+    std::vector<Checkpoint> stored{};
+    std::string fingerprint{};  ///< Of the input whose rows are committed.
+    bool complete = false;      ///< All of that input is.
+};
+
+/// How rows may be spread over slots without changing the result.
+struct SlotRules {
+    std::size_t max_slots = 0;  ///< 0 is no limit.
+    bool ordered = false;       ///< Rows must come in input order. That means one slot, unless there is a `hash`.
+    /// Gives one number a row; only rows with equal numbers need keep their order. Called from several threads.
+    std::function<void(const Batch&, std::span<std::uint64_t>)> hash{};
+};
+
+/// A destination. It serves one Job, which calls open(), plan(), make_slot() and close() in that order, one at a
+/// time, and starts again from open() when it retries.
+class HEADRACE_API Sink {
+public:
+    Sink() = default;
+    Sink(const Sink&) = delete;
+    Sink& operator=(const Sink&) = delete;
+    virtual ~Sink() = default;
+
+    /// What errors and logs call this node.
+    [[nodiscard]] virtual std::string name() const { return "sink"; }
+
+    virtual SinkInfo open(const SinkContext& /*context*/) { return {}; }
+    /// Hears what is coming, and throws if it does not suit. The schema is empty if the input is.
+    virtual SlotRules plan(const Schema& /*schema*/, const std::string& /*fingerprint*/) { return {}; }
+    [[nodiscard]] virtual std::unique_ptr<Slot> make_slot(SlotContext context) = 0;
+    /// Called once, after the last slot is gone. The run `succeeded` if every row has been settled.
+    virtual void close(bool /*succeeded*/, const Report& /*report*/) {}
+};
+
+}  // namespace headrace

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "headrace/api.hpp"
+#include "headrace/batch.hpp"
+#include "headrace/error.hpp"
+#include "headrace/log.hpp"
+#include "headrace/schema.hpp"
+
+namespace headrace {
+
+/// How far one split has been read. It commits in the transaction that holds the rows before it.
+struct Checkpoint {
+    std::string split{};
+    std::uint64_t offset = 0;  ///< Rises within the split.
+    std::string state{};       ///< Whatever else the source needs in order to resume, as text.
+    /// The rows so far are exactly those whose Batch::line() is below `offset`.
+    /// That lets a job commit, and resume, in the middle of a chunk.
+    bool counts_lines = false;
+};
+
+/// What became of a chunk, in every branch of the graph.
+enum class Outcome { committed, not_committed, unknown };
+
+/// What a source hands over at one time. A Batch converts to it.
+struct Chunk {
+    Chunk() = default;
+    Chunk(Batch batch) { batches.push_back(std::move(batch)); }  // NOLINT(*-explicit-*)
+
+    std::vector<Batch> batches;
+    std::vector<Reject> rejects;  ///< Records that could not be read.
+    std::optional<Checkpoint> checkpoint;
+    std::uint64_t bytes = 0;  ///< Input used up, for progress.
+    bool commit = false;      ///< Commit this chunk and all before it now.
+    /// Called once, from any of the graph's threads, possibly while the source is reading. Must not throw.
+    /// A crash can skip the call: resume from the stored checkpoint, not from here.
+    std::function<void(Outcome)> on_outcome;
+};
+
+/// A stretch of input that one lane reads from start to end: each call gives the next chunk, then nothing.
+using Split = std::function<std::optional<Chunk>(std::stop_token)>;
+
+struct SourceContext {
+    Log log{};
+    std::stop_token stop{};
+    /// The columns that the sinks expect, where they know them. A file's header is recognised by these.
+    Schema expected{};
+    bool wants_types = false;        ///< A sink will create its table: fill in Field::looks_like.
+    bool wants_checkpoints = false;  ///< A job has a label, or commits along the way.
+    bool wants_fingerprint = false;  ///< A job has a label.
+    /// For each split, the last checkpoint that every job has committed. Go on from there.
+    std::vector<Checkpoint> resume{};
+};
+
+struct SourceInfo {
+    /// open() may be called again, and then reads the same rows again. Only such a run is retried.
+    bool replayable = false;
+    /// Identifies a bounded input's content. A label refuses another, and is complete once all of it is in.
+    std::string fingerprint{};
+    std::uint64_t bytes = 0;     ///< The input's size, if known.
+    std::size_t max_splits = 0;  ///< If known. A small input then opens few slots.
+};
+
+/// Produces the rows that enter a Graph. Override next() or, to be read in parallel, next_split().
+///
+/// A Graph never calls one Source from two threads at once; only its splits run side by side.
+/// Throwing fails the run. Transactions that have already committed stay committed.
+class HEADRACE_API Source {
+public:
+    Source() = default;
+    Source(const Source&) = delete;
+    Source& operator=(const Source&) = delete;
+    virtual ~Source() = default;
+
+    /// What errors and logs call this node.
+    [[nodiscard]] virtual std::string name() const { return "source"; }
+
+    /// The fields of the first batch. Empty until open() if only the input can tell.
+    [[nodiscard]] virtual Schema schema() const = 0;
+
+    /// Called before any row is read, and again before each retry.
+    virtual SourceInfo open(const SourceContext& /*context*/) { return {}; }
+
+    /// Waits for the next chunk. Returns nothing once the input ends or `stop` is requested.
+    [[nodiscard]] virtual std::optional<Chunk> next(std::stop_token stop);
+
+    /// Hands out the input in order, one split a call, and then an empty function.
+    /// Do here only what must be done in order, and leave the rest to the split.
+    [[nodiscard]] virtual Split next_split(std::stop_token stop);
+
+    /// Called once when the run ends, however it ends.
+    virtual void close() noexcept {}
+
+private:
+    friend class SourceAccess;
+    bool handed_out_ = false;
+};
+
+/// A split of one chunk, which `make` produces on the lane that reads it.
+[[nodiscard]] HEADRACE_API Split split_of(std::function<Chunk()> make);
+
+}  // namespace headrace

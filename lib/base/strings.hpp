@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace headrace {
+
+constexpr bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/// The value of a hexadecimal digit, or -1.
+constexpr int hex_value(char c) {
+    if (is_digit(c)) return c - '0';
+    const int letter = (c | 0x20) - 'a';
+    return letter >= 0 && letter < 6 ? letter + 10 : -1;
+}
+
+[[nodiscard]] std::string_view trim(std::string_view text, std::string_view spaces = " \t\r\n\f\v");
+[[nodiscard]] std::string ascii_lower(std::string_view text);
+[[nodiscard]] bool is_utf8(std::string_view text);
+/// UTF-8 with no NUL, as a database's text must be.
+[[nodiscard]] bool is_storable(std::string_view text);
+
+/// Equal for names that differ only in letter case and outer spaces.
+[[nodiscard]] std::string name_key(std::string_view name);
+
+/// A user's text made safe for one line of a log or terminal, and cut to about `limit` bytes.
+[[nodiscard]] std::string printable(std::string_view text, std::size_t limit);
+[[nodiscard]] std::string in_quotes(std::string_view text);
+
+}  // namespace headrace

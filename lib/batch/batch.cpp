@@ -1,0 +1,141 @@
+#include "headrace/batch.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/strings.hpp"
+#include "batch/cells.hpp"
+
+namespace headrace {
+namespace {
+
+std::string as_csv(const Batch& batch, std::size_t row) {
+    std::string line;
+    for (std::size_t i = 0; i < batch.columns().size(); ++i) {
+        if (i > 0) line += ',';
+        if (batch.column(i).is_null(row)) continue;
+        const std::string text = cell_text(batch.column(i), row);
+        if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) {
+            line += text;
+            continue;
+        }
+        line += '"';
+        for (const char c : text) line.append(c == '"' ? 2 : 1, c);
+        line += '"';
+    }
+    return line;
+}
+
+}  // namespace
+
+Batch::Batch(Schema schema, std::vector<Column> columns, Provenance provenance)
+    : schema_(std::move(schema)), columns_(std::move(columns)), provenance_(std::move(provenance)) {
+    if (columns_.size() != schema_.size()) {
+        throw Error(ErrorCode::usage,
+                    fmt::format("a batch has {} columns for {} fields", columns_.size(), schema_.size()));
+    }
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+        const Field& field = schema_[i];
+        if (columns_[i].type() != field.type || columns_[i].size() != size()) {
+            throw Error(ErrorCode::usage,
+                        fmt::format("field {} needs {} values of type {}, but its column has {} of type {}",
+                                    in_quotes(field.name), size(), field.type.name(), columns_[i].size(),
+                                    columns_[i].type().name()));
+        }
+    }
+    const auto fits = [&](const std::optional<Column>& column, Kind kind) {
+        return !column || (column->size() == size() && column->type() == Type(kind));
+    };
+    if (!fits(provenance_.lines, Kind::int64) || !fits(provenance_.raw, Kind::text)) {
+        throw Error(ErrorCode::usage, "a batch's provenance does not fit its rows");
+    }
+}
+
+std::uint64_t Batch::line(std::size_t row) const {
+    if (!provenance_.lines) return provenance_.first_line + row;
+    return static_cast<std::uint64_t>(provenance_.lines->values<std::int64_t>()[row]);
+}
+
+Reject Batch::reject(std::size_t row, std::string reason, std::string column) const {
+    const std::optional<std::size_t> field = column.empty() ? std::nullopt : schema_.find(column);
+    return {.input = provenance_.input,
+            .line = line(row),
+            .column = std::move(column),
+            .value = field && !columns_[*field].is_null(row) ? cell_text(columns_[*field], row) : std::string(),
+            .reason = std::move(reason),
+            .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : as_csv(*this, row)};
+}
+
+Batch Batch::slice(std::size_t first, std::size_t count) const {
+    Batch part = *this;
+    for (Column& column : part.columns_) column = column.slice(first, count);
+    Provenance& origin = part.provenance_;
+    origin.first_line += first;
+    if (origin.lines) origin.lines = origin.lines->slice(first, count);
+    if (origin.raw) origin.raw = origin.raw->slice(first, count);
+    return part;
+}
+
+Batch Batch::take(std::span<const std::uint32_t> rows) const {
+    Batch part = *this;
+    for (Column& column : part.columns_) column = column.take(rows);
+    Provenance& origin = part.provenance_;
+    if (origin.raw) origin.raw = origin.raw->take(rows);
+    const auto lines = std::make_shared<std::vector<std::int64_t>>(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) (*lines)[i] = static_cast<std::int64_t>(line(rows[i]));
+    origin.lines = Column(Kind::int64, rows.size(), {.values = lines->data(), .owner = lines});
+    return part;
+}
+
+Batch Batch::with_columns(Schema schema, std::vector<Column> columns) const {
+    Batch changed(std::move(schema), std::move(columns), provenance_);
+    changed.target_ = target_;
+    return changed;
+}
+
+Batch Batch::with_provenance(Provenance provenance) const {
+    Batch changed(schema_, columns_, std::move(provenance));
+    changed.target_ = target_;
+    return changed;
+}
+
+Batch Batch::with_target(std::string target) const {
+    Batch changed = *this;
+    changed.target_ = std::move(target);
+    return changed;
+}
+
+BatchBuilder::BatchBuilder(Schema schema) : schema_(std::move(schema)) {
+    for (const Field& field : schema_.fields()) columns_.emplace_back(field.type);
+}
+
+void BatchBuilder::append(std::span<const Value> row) {
+    if (row.size() != columns_.size()) {
+        throw BadValue(fmt::format("the row has {} values, but there are {} fields", row.size(), columns_.size()));
+    }
+    std::size_t i = 0;
+    try {
+        for (; i < row.size(); ++i) columns_[i].append(row[i]);
+    } catch (const BadValue& bad) {
+        for (ColumnBuilder& column : columns_) column.truncate(size_);
+        throw BadValue(bad.what(), schema_[i].name);
+    }
+    ++size_;
+}
+
+std::size_t BatchBuilder::bytes() const {
+    std::size_t total = 0;
+    for (const ColumnBuilder& column : columns_) total += column.bytes();
+    return total;
+}
+
+Batch BatchBuilder::finish() {
+    std::vector<Column> columns;
+    columns.reserve(columns_.size());
+    for (ColumnBuilder& column : columns_) columns.push_back(column.finish());
+    size_ = 0;
+    return {schema_, std::move(columns)};
+}
+
+}  // namespace headrace

@@ -1,0 +1,41 @@
+#pragma once
+
+// What the library's own code needs to know about a column's cells.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "headrace/batch.hpp"
+#include "headrace/column.hpp"
+
+namespace headrace {
+
+/// Bytes a value, or 0 for bits and for values of varying length.
+[[nodiscard]] std::size_t fixed_width(Type type);
+/// Whether Column::text() gives the values.
+[[nodiscard]] bool holds_bytes(Type type);
+
+/// A cell that is not NULL, as PostgreSQL's input function for its type would take it.
+[[nodiscard]] std::string cell_text(const Column& column, std::size_t row);
+/// Any cell, as JSON.
+[[nodiscard]] std::string cell_json(const Column& column, std::size_t row);
+/// Appends one element of an array literal.
+void append_array_element(std::string& literal, std::string_view text);
+
+/// Each cell as cell_text() gives it.
+[[nodiscard]] Column as_text(const Column& column);
+
+/// Mixes each row's value into its hash.
+void hash_column(const Column& column, std::span<std::uint64_t> hashes);
+
+/// Roughly what the batch's values take.
+[[nodiscard]] std::size_t approximate_bytes(const Batch& batch);
+
+inline void set_bit(std::uint8_t* bits, std::size_t index, bool value) {
+    const auto mask = static_cast<std::uint8_t>(1U << (index % 8));
+    bits[index / 8] = static_cast<std::uint8_t>(value ? bits[index / 8] | mask : bits[index / 8] & ~mask);
+}
+
+}  // namespace headrace

@@ -1,0 +1,217 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/strings.hpp"
+#include "batch/cells.hpp"
+#include "headrace/column.hpp"
+#include "values/datetime.hpp"
+#include "values/json.hpp"
+#include "values/numbers.hpp"
+
+namespace headrace {
+namespace {
+
+struct Storage {
+    Buffer values;
+    std::vector<std::uint32_t> offsets{0};
+    std::vector<std::uint8_t> bits;
+    std::vector<std::uint8_t> validity;
+    std::vector<std::uint8_t> absent;
+};
+
+void put_bit(std::vector<std::uint8_t>& bits, std::size_t index, bool value) {
+    if (index / 8 >= bits.size()) bits.push_back(0);
+    set_bit(bits.data(), index, value);
+}
+
+[[noreturn]] void refuse(const Value& value, Type type) {
+    throw BadValue(fmt::format("{} does not fit {}", in_quotes(value.as<std::string>()), type.name()));
+}
+
+template <class T>
+T narrow(const Value& value, Type type) {
+    const auto number = value.as<std::int64_t>();
+    if (!std::in_range<T>(number)) refuse(value, type);
+    return static_cast<T>(number);
+}
+
+float to_float(const Value& value) {
+    const auto wide = value.as<double>();
+    auto number = static_cast<float>(wide);
+    if (std::isinf(number) != std::isinf(wide) || (number == 0) != (wide == 0)) refuse(value, Kind::float32);
+    // Going through a double would round twice.
+    float direct = 0;
+    const auto* text = std::get_if<std::string>(&value.data());
+    return text != nullptr && parse_long_float(trim(*text), direct) ? direct : number;
+}
+
+template <class T, class Parse>
+T parsed(const Value& value, Type type, Parse parse) {
+    T result{};
+    if (!parse(trim(value.as<std::string>()), result)) refuse(value, type);
+    return result;
+}
+
+}  // namespace
+
+struct ColumnBuilder::State {
+    Type type;
+    bool varying = false;
+    std::size_t size = 0;
+    bool has_nulls = false;
+    bool has_absent = false;
+    Storage storage;
+    std::optional<ColumnBuilder> items;
+
+    void end_row(bool valid, bool absent = false) {
+        if (varying)
+            storage.offsets.push_back(static_cast<std::uint32_t>(items ? items->size() : storage.values.size()));
+        put_bit(storage.validity, size, valid);
+        put_bit(storage.absent, size, absent);
+        has_nulls |= !valid;
+        has_absent |= absent;
+        ++size;
+    }
+
+    void push_blank() {
+        const std::size_t width = fixed_width(type);
+        storage.values.append(std::string(width, '\0'));
+        if (type == Type(Kind::boolean)) put_bit(storage.bits, size, false);
+    }
+
+    void push_bytes(std::string_view bytes) {
+        if (storage.values.size() + bytes.size() > std::numeric_limits<std::int32_t>::max()) {
+            throw BadValue("one batch cannot hold more than 2 GiB in a column");
+        }
+        storage.values.append(bytes);
+    }
+
+    void push_list(const Value& value, ColumnBuilder& builder) const {
+        const auto json = value.as<std::string>();
+        const auto elements = json_elements(json);
+        if (!elements) throw BadValue(in_quotes(json) + " is not a JSON array");
+        for (const std::string_view element : *elements) {
+            if (element == "null") {
+                builder.append_null();
+            } else {
+                builder.append_text(type.kind == Kind::json ? std::string(element) : json_unquote(element));
+            }
+        }
+    }
+
+    void push(const Value& value) {
+        Buffer& values = storage.values;
+        switch (type.kind) {
+            case Kind::boolean: return put_bit(storage.bits, size, value.as<bool>());
+            case Kind::int16: return values.push(narrow<std::int16_t>(value, type));
+            case Kind::int32: return values.push(narrow<std::int32_t>(value, type));
+            case Kind::int64: return values.push(value.as<std::int64_t>());
+            case Kind::float32: return values.push(to_float(value));
+            case Kind::float64: return values.push(value.as<double>());
+            case Kind::date:
+                return values.push(narrow<std::int32_t>(value.as<Date>().time_since_epoch().count(), type));
+            case Kind::timestamp: return values.push(value.as<Timestamp>().time_since_epoch().count());
+            case Kind::timestamptz: return values.push(value.as<TimestampTz>().time_since_epoch().count());
+            case Kind::time: return values.push(parsed<std::int64_t>(value, type, parse_time));
+            case Kind::interval: return values.push(parsed<Interval>(value, type, parse_interval));
+            case Kind::decimal:
+                return values.push(parsed<Int128>(value, type, [&](std::string_view text, Int128& out) {
+                    return parse_scaled(text, type.scale, out);
+                }));
+            case Kind::uuid:
+                return values.push(parsed<std::array<char, 16>>(
+                    value, type, [](std::string_view text, auto& out) { return parse_uuid(text, out.data()); }));
+            case Kind::text:
+            case Kind::bytes:
+            case Kind::json: return push_bytes(value.as<std::string>());
+        }
+    }
+};
+
+ColumnBuilder::ColumnBuilder(Type type) : state_(std::make_unique<State>()) {
+    state_->type = type;
+    state_->varying = type.list || holds_bytes(type);
+    if (type.list) state_->items.emplace(type.item());
+}
+
+ColumnBuilder::ColumnBuilder(ColumnBuilder&&) noexcept = default;
+ColumnBuilder& ColumnBuilder::operator=(ColumnBuilder&&) noexcept = default;
+ColumnBuilder::~ColumnBuilder() = default;
+
+void ColumnBuilder::append(const Value& value) {
+    if (value.is_null()) return append_null();
+    if (auto& items = state_->items) {
+        try {
+            state_->push_list(value, *items);
+        } catch (const BadValue&) {
+            items->truncate(state_->storage.offsets.back());
+            throw;
+        }
+    } else {
+        state_->push(value);
+    }
+    state_->end_row(true);
+}
+
+void ColumnBuilder::append_text(std::string_view text) {
+    if (!state_->varying || state_->items) return append(Value(text));
+    state_->push_bytes(text);
+    state_->end_row(true);
+}
+
+void ColumnBuilder::append_null() {
+    state_->push_blank();
+    state_->end_row(false);
+}
+
+void ColumnBuilder::append_absent() {
+    state_->push_blank();
+    state_->end_row(false, true);
+}
+
+void ColumnBuilder::truncate(std::size_t size) {
+    State& state = *state_;
+    if (size >= state.size) return;
+    state.size = size;
+    if (state.varying) state.storage.offsets.resize(size + 1);
+    if (state.items) {
+        state.items->truncate(state.storage.offsets.back());
+    } else {
+        state.storage.values.resize(state.varying ? state.storage.offsets.back() : size * fixed_width(state.type));
+    }
+}
+
+std::size_t ColumnBuilder::size() const {
+    return state_->size;
+}
+
+std::size_t ColumnBuilder::bytes() const {
+    return state_->storage.values.size() + (state_->storage.offsets.size() * 4) +
+           (state_->items ? state_->items->bytes() : 0);
+}
+
+Column ColumnBuilder::finish() {
+    const std::unique_ptr<State> state = std::exchange(state_, ColumnBuilder(state_->type).state_);
+    const auto storage = std::make_shared<Storage>(std::move(state->storage));
+    storage->values.room(0);
+    ColumnLayout layout{.validity = state->has_nulls ? storage->validity.data() : nullptr,
+                        .absent = state->has_absent ? storage->absent.data() : nullptr,
+                        .values = storage->values.data(),
+                        .readable_bytes = storage->values.size() + Buffer::padding,
+                        .owner = storage};
+    if (state->type == Type(Kind::boolean)) layout.values = storage->bits.data();
+    if (state->varying) {
+        layout.starts = storage->offsets.data();
+        layout.ends = layout.starts + 1;
+    }
+    if (state->items) layout.items = std::make_shared<const Column>(state->items->finish());
+    return {state->type, state->size, std::move(layout)};
+}
+
+}  // namespace headrace
