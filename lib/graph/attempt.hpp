@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <stop_token>
+#include <vector>
+
+#include "graph/control.hpp"
+#include "graph/exchange.hpp"
+#include "graph/slot_pool.hpp"
+#include "graph/source_reader.hpp"
+#include "graph/stage.hpp"
+#include "graph/topology.hpp"
+
+namespace headrace {
+
+/// What a run's attempts share.
+struct RunState {
+    Topology topology;
+    std::stop_source cancel{};
+    std::map<std::size_t, SourceInfo> sources{};
+    std::set<std::size_t> opened_sinks{};
+    bool started = false;  ///< Some source has been asked for rows.
+    std::atomic<std::uint64_t> bytes_read = 0;
+    std::atomic<std::uint64_t> bytes_total = 0;
+};
+
+/// One try at a whole run: opens everything, moves the rows, and commits. Destroying it rolls back what is left.
+class Attempt {
+public:
+    Attempt(RunState& run, Control& control);
+    Attempt(const Attempt&) = delete;
+    Attempt& operator=(const Attempt&) = delete;
+    ~Attempt();
+
+    /// Reports failure through the Control.
+    void run();
+
+private:
+    struct JobPlan {
+        SinkInfo info{};
+        SlotRules rules{};
+        std::size_t asked = 0;  ///< What the job wanted when its slots were opened.
+        std::size_t slots = 1;
+        std::unique_ptr<SlotPool> pool{};
+    };
+
+    void open_sink(std::size_t id, bool first_attempt);
+    void open_source(std::size_t id, std::size_t number);
+    [[nodiscard]] std::vector<Checkpoint> resume_point(std::size_t id, std::size_t number) const;
+    void open_slots(std::size_t id);
+    [[nodiscard]] bool keeps_positions(std::size_t job) const;
+    [[nodiscard]] std::size_t lanes_before(std::size_t id) const;
+
+    void add_exchanges();
+    [[nodiscard]] Route route_from(std::size_t head);
+    void check_paths(const Route& route) const;
+    void add_stages();
+    void resize(std::size_t job, std::size_t slots);
+    void flow();
+    void commit();
+
+    RunState* run_;
+    const Topology* topology_;
+    Control* control_;
+    std::mutex factory_mutex_;
+    std::map<std::size_t, JobPlan> jobs_;
+    std::map<std::size_t, std::unique_ptr<Exchange>> exchanges_;
+    std::map<std::size_t, std::size_t> lanes_;
+    std::vector<std::unique_ptr<SourceReader>> readers_;
+    std::vector<std::unique_ptr<Stage>> stages_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,185 @@
+#include "graph/lane.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/control.hpp"
+#include "operators/rows.hpp"
+
+namespace headrace {
+namespace {
+
+/// What an operator may pile up for one inlet, unless a checkpoint ties the batches together.
+constexpr std::size_t most_gathered = 16;
+
+}  // namespace
+
+/// One operator or router on this lane.
+class Lane::Step final : public Output {
+public:
+    Step(Lane& lane, std::size_t id)
+        : lane_(&lane), id_(id), node_(&(*lane.route_->topology)[id]), choose_(node_->choose) {
+        if (node_->make_operator) operator_ = node_->make_operator();
+        if (operator_ && !(*lane.route_->topology)[node_->inputs[0].node].schema.empty()) {
+            open((*lane.route_->topology)[node_->inputs[0].node].schema);
+        }
+        for (const auto& [end, outlet] : lane.outlets_) {
+            if (lane.route_->topology->reaches(id, end)) after_.push_back(&lane.outlets_.at(end));
+        }
+    }
+
+    void process(const Batch& batch) {
+        in_node(node_->name, [&] {
+            if (!operator_) return route(batch);
+            if (batch.schema() != input_) {
+                flush();
+                open(batch.schema());
+            }
+            current_ = &batch;
+            operator_->process(batch, *this);
+            current_ = nullptr;
+        });
+    }
+
+    void flush() {
+        if (operator_ && !input_.empty()) in_node(node_->name, [&] { operator_->flush(*this); });
+    }
+
+    void emit(Batch batch) override {
+        if (batch.size() == 0) return;
+        const auto same = [](const Field& a, const Field& b) { return a.name == b.name && a.type == b.type; };
+        if (batch.schema() != output_) {
+            if (!std::ranges::equal(batch.schema().fields(), output_.fields(), same)) {
+                throw Error(ErrorCode::usage, "it emitted a batch that does not have the schema it declared");
+            }
+            batch = batch.with_columns(output_, batch.columns());
+        }
+        if (batch.provenance().input.empty()) {
+            const bool row_for_row = current_ != nullptr && current_->size() == batch.size();
+            batch = batch.with_provenance(row_for_row ? current_->provenance()
+                                                      : Provenance{.input = node_->name, .first_line = made_ + 1});
+        }
+        made_ += batch.size();
+        lane_->leave(id_, 0, batch);
+    }
+
+    void reject(Reject reject) override {
+        for (Outlet* outlet : after_) outlet->parcel.rejects.push_back(reject);
+    }
+
+    void skip(std::size_t rows) override {
+        for (Outlet* outlet : after_) outlet->parcel.skipped += rows;
+    }
+
+private:
+    void open(const Schema& input) {
+        output_ = operator_->open(input);
+        input_ = input;
+    }
+
+    void route(const Batch& batch) {
+        std::vector<std::vector<std::uint32_t>> rows(node_->branches);
+        for_each_row(batch, *this, [&](std::uint32_t row) {
+            const std::size_t branch = choose_(batch.row(row));
+            if (branch >= rows.size()) {
+                throw Error(ErrorCode::usage,
+                            fmt::format("it chose branch {}, but the last is {}", branch, rows.size() - 1));
+            }
+            rows[branch].push_back(row);
+        });
+        for (std::size_t branch = 0; branch < rows.size(); ++branch) {
+            if (!rows[branch].empty()) lane_->leave(id_, branch, keep_rows(batch, rows[branch]));
+        }
+    }
+
+    Lane* lane_;
+    std::size_t id_;
+    const Node* node_;
+    std::function<std::size_t(const Row&)> choose_;
+    std::unique_ptr<Operator> operator_;
+    std::vector<Outlet*> after_;
+    Schema input_;
+    Schema output_;
+    const Batch* current_ = nullptr;
+    std::uint64_t made_ = 0;
+};
+
+Lane::Lane(const Route& route, std::size_t number) : route_(&route) {
+    for (const auto& [node, inlet] : route.inlets) {
+        outlets_.emplace(node, Outlet{.inlet = inlet, .sender = {.stage = route.head, .lane = number}});
+    }
+    const std::scoped_lock lock(*route.factory_mutex);
+    for (const std::size_t id : route.nodes) {
+        const Node& node = (*route.topology)[id];
+        if (node.make_operator || node.choose)
+            steps_[id] = in_node(node.name, [&] { return std::make_unique<Step>(*this, id); });
+    }
+}
+
+Lane::~Lane() = default;
+
+void Lane::begin_split(std::uint64_t split) {
+    for (auto& [node, outlet] : outlets_) {
+        outlet.sender.split = split;
+        outlet.sender.seat.reset();
+    }
+}
+
+void Lane::end_split() {
+    for (auto& [node, outlet] : outlets_) {
+        outlet.inlet->end_split(outlet.sender);
+        outlet.sender.split.reset();
+    }
+}
+
+void Lane::enter(std::size_t node, const Batch& batch) {
+    if (const auto outlet = outlets_.find(node); outlet != outlets_.end()) {
+        outlet->second.parcel.batches.push_back(batch);
+        if (!envelope_.checkpoint && outlet->second.parcel.batches.size() >= most_gathered) send(outlet->second);
+    } else if (const auto step = steps_.find(node); step != steps_.end()) {
+        step->second->process(batch);
+    } else {
+        leave(node, 0, batch);
+    }
+}
+
+void Lane::leave(std::size_t node, std::size_t branch, const Batch& batch) {
+    for (const Edge& edge : (*route_->topology)[node].outputs) {
+        if (edge.branch == branch) enter(edge.node, batch);
+    }
+}
+
+void Lane::send(Outlet& outlet) {
+    Parcel parcel = envelope_.envelope();
+    parcel.batches = std::exchange(outlet.parcel.batches, {});
+    parcel.rejects = std::exchange(outlet.parcel.rejects, {});
+    parcel.skipped = std::exchange(outlet.parcel.skipped, 0);
+    outlet.inlet->deliver(outlet.sender, std::move(parcel));
+}
+
+void Lane::carry(Parcel parcel) {
+    envelope_ = parcel.envelope();
+    parcel.claim.settle(Outcome::committed);
+    for (auto& [node, outlet] : outlets_) {
+        outlet.parcel.rejects = parcel.rejects;
+        outlet.parcel.skipped = parcel.skipped;
+    }
+    for (const Batch& batch : parcel.batches) {
+        if (batch.size() > 0) enter(route_->head, batch);
+    }
+    if (parcel.flush) {
+        for (auto& [node, step] : steps_) step->flush();
+    }
+    for (auto& [node, outlet] : outlets_) send(outlet);
+    envelope_.claim.settle(Outcome::committed);
+}
+
+void Lane::finish() {
+    // What operators still hold comes after everything that a source has asked to commit.
+    constexpr std::uint64_t last = ~std::uint64_t{0};
+    carry({.source = envelope_.source, .ticket = {.split = last, .chunk = last}, .flush = true});
+}
+
+}  // namespace headrace

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "graph/parcel.hpp"
+#include "graph/topology.hpp"
+
+namespace headrace {
+
+/// The nodes that rows pass on one thread: from a source or an exchange, up to the next exchanges and jobs.
+struct Route {
+    const Topology* topology = nullptr;
+    std::size_t head = 0;
+    std::vector<std::size_t> nodes{};        ///< The head first.
+    std::map<std::size_t, Inlet*> inlets{};  ///< By the node that they lead to.
+    std::mutex* factory_mutex = nullptr;
+};
+
+/// One thread's instances of a route's operators.
+class Lane {
+public:
+    Lane(const Route& route, std::size_t number);
+    Lane(const Lane&) = delete;
+    Lane& operator=(const Lane&) = delete;
+    ~Lane();
+
+    void begin_split(std::uint64_t split);
+    void end_split();
+    /// Takes a parcel through the operators, and hands each inlet what comes out for it.
+    void carry(Parcel parcel);
+    /// The input has ended.
+    void finish();
+
+private:
+    class Step;
+    struct Outlet {
+        Inlet* inlet = nullptr;
+        Sender sender{};
+        Parcel parcel{};
+    };
+
+    void enter(std::size_t node, const Batch& batch);
+    void leave(std::size_t node, std::size_t branch, const Batch& batch);
+    void send(Outlet& outlet);
+
+    const Route* route_;
+    std::map<std::size_t, std::unique_ptr<Step>> steps_;
+    std::map<std::size_t, Outlet> outlets_;
+    Parcel envelope_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,146 @@
+#include "graph/seat.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace headrace {
+
+Seat::Seat(JobState& job, std::size_t index, Log log)
+    : job_(&job),
+      index_(index),
+      log_(std::move(log)),
+      slot_(job.sink().make_slot({.index = index,
+                                  .reject = [this](Reject reject) { reject_written(std::move(reject)); },
+                                  .skip = [this](std::uint64_t rows) { account_.skipped += rows; }})) {}
+
+Seat::~Seat() {
+    if (open_) abort();
+}
+
+void Seat::begin(bool extra) {
+    slot_->begin(extra);
+    began_ = Clock::now();
+    open_ = true;
+}
+
+void Seat::count(std::uint64_t rows) {
+    account_.taken += rows;
+    account_.uncommitted += rows;
+    job_->update([&](Report& report) { report.rows_uncommitted += rows; });
+    const std::uint64_t every = job_->options().log_frequency;
+    const std::uint64_t before = std::exchange(total_, total_ + rows);
+    if (every == 0) return;
+    for (std::uint64_t step = (before / every) + 1; step <= total_ / every; ++step) {
+        log_(LogLevel::info, fmt::format("{}: stream {}: {} rows", job_->name(), index_ + 1, step * every));
+    }
+}
+
+void Seat::write(Parcel& parcel) {
+    if (account_.earliest.empty()) began_ = Clock::now();
+    const auto earliest = account_.earliest.try_emplace(parcel.source, parcel.ticket).first;
+    earliest->second = std::min(earliest->second, parcel.ticket);
+    if (parcel.claim) account_.claims.push_back(std::move(parcel.claim));
+    if (parcel.checkpoint) {
+        account_.positions[parcel.checkpoint->split] = *parcel.checkpoint;
+    } else if (parcel.has_rows()) {
+        account_.rows_without_position = true;
+    }
+    account_.skipped += parcel.skipped;
+    count(parcel.skipped);
+    for (const Batch& batch : parcel.batches) {
+        count(batch.size());
+        slot_->write(batch);
+    }
+}
+
+void Seat::take_rejects(Parcel& parcel) {
+    std::ranges::stable_sort(parcel.rejects, {}, &Reject::line);
+    for (Reject& reject : parcel.rejects) {
+        account_.reject_marks.push_back(job_->rejects().add(std::move(reject)));
+        ++account_.taken;
+    }
+}
+
+void Seat::reject_written(Reject reject) {
+    account_.reject_marks.push_back(job_->rejects().add(std::move(reject)));
+    --account_.uncommitted;
+    job_->update([](Report& report) { --report.rows_uncommitted; });
+}
+
+void Seat::prepare() {
+    if (job_->labelled() && !std::exchange(account_.positions_stored, true) && !account_.positions.empty()) {
+        std::vector<Checkpoint> checkpoints;
+        checkpoints.reserve(account_.positions.size());
+        for (const auto& [split, checkpoint] : account_.positions) checkpoints.push_back(checkpoint);
+        slot_->store(checkpoints);
+    }
+    slot_->prepare();
+}
+
+Outcome Seat::resolve(const std::stop_token& give_up) {
+    for (unsigned retry = 0;; ++retry) {
+        try {
+            return slot_->resolve();
+        } catch (const Error& error) {
+            const bool again = error.code() == ErrorCode::transient && retry < job_->options().retry_count;
+            if (!again || !sleep_for(retry_delay(retry), give_up)) return Outcome::unknown;
+        }
+    }
+}
+
+void Seat::commit(const std::stop_token& give_up) {
+    try {
+        slot_->commit();
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::in_doubt) throw;
+        const bool empty = account_.uncommitted == 0 && account_.positions.empty();
+        const Outcome outcome = empty ? Outcome::committed : resolve(give_up);
+        if (outcome == Outcome::not_committed) {
+            throw Error(ErrorCode::transient, error.failure().message + ", and the transaction was rolled back");
+        }
+        if (outcome == Outcome::unknown) {
+            close_account(outcome);
+            throw;
+        }
+    }
+    close_account(Outcome::committed);
+}
+
+void Seat::close_account(Outcome outcome) {
+    Account account = std::exchange(account_, {});
+    open_ = false;
+    if (outcome == Outcome::not_committed) {
+        job_->rejects().found_again(account.reject_marks);
+        return;
+    }
+    job_->update([&](Report& report) {
+        report.rows_uncommitted -= account.uncommitted;
+        report.rows_skipped += account.skipped;
+        (outcome == Outcome::committed ? report.rows_loaded : report.rows_unknown) +=
+            account.uncommitted - account.skipped;
+        if (outcome == Outcome::committed && !account.earliest.empty()) ++report.commits;
+    });
+    job_->add_committed(account.positions, account.rows_without_position);
+    ++commits_;
+    for (Claim& claim : account.claims) claim.settle(outcome);
+}
+
+void Seat::abort() noexcept {  // NOLINT(bugprone-exception-escape): only out of memory
+    slot_->abort();
+    close_account(Outcome::not_committed);
+}
+
+bool Seat::is_due(const std::map<std::size_t, Ticket>& requested) const {
+    const JobOptions& options = job_->options();
+    if (options.commit_every > 0 && account_.taken >= options.commit_every) return true;
+    if (options.commit_interval.count() > 0 && Clock::now() - began_ >= options.commit_interval) return true;
+    if (job_->commits_early() && job_->paused()) return true;
+    return std::ranges::any_of(requested, [&](const auto& request) {
+        const auto earliest = account_.earliest.find(request.first);
+        return earliest != account_.earliest.end() && earliest->second <= request.second;
+    });
+}
+
+}  // namespace headrace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "headrace/graph.hpp"
+
+namespace headrace {
+
+struct Edge {
+    std::size_t node = 0;
+    std::size_t branch = 0;  ///< Of the router that it leaves.
+};
+
+/// A source, an operator, a router, a job or, with none of these, a merge.
+struct Node {
+    std::string name{};
+    std::shared_ptr<Source> source{};
+    OperatorFactory make_operator{};
+    std::vector<std::string> partition_key{};
+    std::function<std::size_t(const Row&)> choose{};
+    std::size_t branches = 1;
+    std::shared_ptr<JobState> job{};
+
+    std::vector<Edge> inputs{};
+    std::vector<Edge> outputs{};
+    Schema schema{};  ///< Of its output; empty while unknown.
+};
+
+/// The nodes of a Graph. Each comes after its inputs.
+class Topology {
+public:
+    explicit Topology(GraphOptions options);
+
+    /// Checks the node's schema, as far as it is known.
+    std::size_t add(Node node);
+    /// Works out every schema again, once the sources are open.
+    void derive_schemas();
+    /// Throws unless every stream ends in a sink and the graph has not run yet.
+    void freeze();
+
+    [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
+    [[nodiscard]] const Node& operator[](std::size_t id) const { return nodes_[id]; }
+    [[nodiscard]] bool reaches(std::size_t from, std::size_t to) const;
+    [[nodiscard]] std::vector<std::size_t> sources() const;
+    [[nodiscard]] std::vector<std::size_t> jobs() const;
+    [[nodiscard]] std::vector<std::size_t> jobs_after(std::size_t id) const;
+    [[nodiscard]] std::vector<std::size_t> sources_before(std::size_t id) const;
+
+    /// Never empty, and safe to call from several threads.
+    [[nodiscard]] const Log& log() const { return log_; }
+
+private:
+    [[nodiscard]] Schema schema_of(const Node& node) const;
+
+    std::vector<Node> nodes_;
+    Log log_;
+    bool frozen_ = false;
+};
+
+}  // namespace headrace

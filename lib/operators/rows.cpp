@@ -1,0 +1,113 @@
+// Operators that call a function for each row.
+
+#include "operators/rows.hpp"
+
+#include <utility>
+
+#include "headrace/operators.hpp"
+#include "operators/factory.hpp"
+
+namespace headrace {
+namespace {
+
+class Filter final : public Operator {
+public:
+    explicit Filter(std::function<bool(const Row&)> keep) : keep_(std::move(keep)) {}
+    [[nodiscard]] std::string name() const override { return "filter"; }
+
+    void process(const Batch& batch, Output& out) override {
+        std::vector<std::uint32_t> kept;
+        std::size_t dropped = 0;
+        for_each_row(batch, out, [&](std::uint32_t row) {
+            if (keep_(batch.row(row))) {
+                kept.push_back(row);
+            } else {
+                ++dropped;
+            }
+        });
+        out.skip(dropped);
+        out.emit(keep_rows(batch, kept));
+    }
+
+private:
+    std::function<bool(const Row&)> keep_;
+};
+
+/// Computes one field. Without a function, it converts the field that is there.
+class Derive final : public Operator {
+public:
+    Derive(Field field, std::function<Value(const Row&)> compute)
+        : field_(std::move(field)), compute_(std::move(compute)) {}
+    [[nodiscard]] std::string name() const override { return compute_ ? "derive" : "cast"; }
+
+    Schema open(const Schema& input) override {
+        index_ = compute_ ? input.find(field_.name).value_or(input.size()) : input.index_of(field_.name);
+        std::vector<Field> fields = input.fields();
+        fields.resize(std::max(fields.size(), index_ + 1));
+        fields[index_] = field_;
+        return output_ = Schema(std::move(fields), input.match());
+    }
+
+    void process(const Batch& batch, Output& out) override {
+        ColumnBuilder values(field_.type);
+        std::vector<std::uint32_t> kept;
+        const auto compute = [&](std::uint32_t row) {
+            if (compute_) {
+                values.append(compute_(batch.row(row)));
+            } else if (batch.column(index_).is_absent(row)) {
+                values.append_absent();
+            } else {
+                values.append(batch.column(index_).value(row));
+            }
+            kept.push_back(row);
+        };
+        for_each_row(batch, out, compute, field_.name);
+        const Batch good = keep_rows(batch, kept);
+        std::vector<Column> columns = good.columns();
+        columns.resize(output_.size());
+        columns[index_] = values.finish();
+        out.emit(good.with_columns(output_, std::move(columns)));
+    }
+
+private:
+    Field field_;
+    std::function<Value(const Row&)> compute_;
+    std::size_t index_ = 0;
+    Schema output_;
+};
+
+class ToTarget final : public Operator {
+public:
+    explicit ToTarget(std::function<std::string(const Row&)> target) : target_(std::move(target)) {}
+    [[nodiscard]] std::string name() const override { return "to_target"; }
+
+    void process(const Batch& batch, Output& out) override {
+        std::map<std::string, std::vector<std::uint32_t>> rows;
+        for_each_row(batch, out, [&](std::uint32_t row) { rows[target_(batch.row(row))].push_back(row); });
+        for (const auto& [target, its_rows] : rows) out.emit(keep_rows(batch, its_rows).with_target(target));
+    }
+
+private:
+    std::function<std::string(const Row&)> target_;
+};
+
+}  // namespace
+
+OperatorFactory filter(std::function<bool(const Row&)> keep) {
+    return factory_of<Filter>(std::move(keep));
+}
+
+OperatorFactory derive(Field field, std::function<Value(const Row&)> compute) {
+    if (!compute) throw Error(ErrorCode::usage, "derive() needs a function");
+    return factory_of<Derive>(std::move(field), std::move(compute));
+}
+
+OperatorFactory cast(std::string field, Type type) {
+    return factory_of<Derive>(Field{.name = std::move(field), .type = type}, std::function<Value(const Row&)>());
+}
+
+OperatorFactory to_target(std::function<std::string(const Row&)> target) {
+    return factory_of<ToTarget>(std::move(target));
+}
+
+}  // namespace headrace
