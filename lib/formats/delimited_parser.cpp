@@ -1,0 +1,235 @@
+#include "formats/delimited_parser.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "base/strings.hpp"
+#include "batch/cells.hpp"
+#include "formats/scan.hpp"
+#include "formats/text_columns.hpp"
+#include "formats/unescape.hpp"
+
+namespace headrace {
+
+/// The parsing of one range.
+class DelimitedParser::Pass {
+public:
+    Pass(const DelimitedParser& parser, const Range& range)
+        : parser_(&parser),
+          layout_(&parser.layout_),
+          range_(&range),
+          text_(range.text->data()),
+          width_(parser.layout_.schema.size()),
+          scratch_(parser.scratch_.take()) {}
+
+    Chunk run() {
+        if (range_->unclosed) {
+            reject(record(0, range_->size - 1), range_->first_line, "a quote in this row is never closed");
+        } else if (scan()) {
+            find_rows();
+            if (rows_ > 0) build();
+        } else {
+            reject(record(0, range_->size - 1), range_->first_line,
+                   fmt::format("the row has more than {} fields", width_));
+        }
+        return std::move(chunk_);
+    }
+
+private:
+    bool scan() {
+        // One long record must not get an index many times its size.
+        const std::size_t capacity = range_->one_record ? width_ + 1 : range_->size;
+        const std::size_t entries = capacity + Separators::spare;
+        auto* memory = reinterpret_cast<std::uint32_t*>(scratch_->room(((2 * entries) + 1) * sizeof(std::uint32_t)));
+        memory[0] = ~std::uint32_t{0};  // As if a separator stood before the text.
+        before_ = memory;
+        found_ = {.positions = memory + 1, .record_ends = memory + 1 + entries, .capacity = capacity};
+        find_separators({text_, range_->size}, layout_->dialect, found_);
+        return !found_.overflow;
+    }
+
+    /// The text between two positions, less the CR of a CRLF.
+    [[nodiscard]] std::string_view record(std::size_t start, std::size_t end) const {
+        return {text_ + start, end - start - (end > start && text_[end - 1] == '\r' ? 1 : 0)};
+    }
+
+    void reject(std::string_view raw, std::uint64_t line, std::string reason, std::string column = {}) {
+        chunk_.rejects.push_back({.input = parser_->input_,
+                                  .line = line,
+                                  .column = std::move(column),
+                                  .reason = std::move(reason),
+                                  .raw = std::string(raw)});
+    }
+
+    [[nodiscard]] bool is_blank(std::string_view raw, std::size_t fields, std::uint64_t line) const {
+        if (width_ > 1) return fields == 1 && trim(raw).empty();
+        if (!raw.empty() || layout_->dialect.syntax == Syntax::text) return false;
+        const bool between_rows = !trim({raw.data(), text_ + range_->size}).empty();
+        if (between_rows && !parser_->warned_of_blank_line_.test_and_set()) {
+            parser_->log_(LogLevel::warning,
+                          fmt::format("{}: line {} is blank, and blank lines are not loaded; write NULL "
+                                      "as a word and name that in `null_as`",
+                                      parser_->input_, line));
+        }
+        return true;
+    }
+
+    /// Whether an odd record is a row after all. If it is neither that nor blank, it is rejected.
+    bool is_row(std::string_view raw, std::size_t fields, std::uint64_t line) {
+        if (is_blank(raw, fields, line)) return false;
+        if (fields == width_) return true;
+        if (layout_->trailing_delimiter && fields == width_ + 1 && raw.ends_with(layout_->dialect.delimiter))
+            return true;
+        reject(raw, line,
+               fmt::format("the row has {} field{}, but there should be {}", fields, fields == 1 ? "" : "s", width_),
+               fields < width_ && layout_->schema.match() != Match::by_position ? layout_->schema[fields].name : "");
+        return false;
+    }
+
+    /// Turns the list of record ends, in place, into a list of where each good row's separators begin.
+    void find_rows() {
+        std::uint32_t* const firsts = found_.record_ends;
+        const bool one_line_each = found_.records == range_->lines;
+        std::uint64_t line = range_->first_line;
+        std::uint32_t first = 0;
+        for (std::size_t i = 0; i < found_.records; ++i) {
+            const std::uint32_t end = found_.record_ends[i];
+            const std::size_t fields = end - first;
+            const std::uint32_t start = before_[first] + 1;
+            if ((fields == width_ && width_ > 1) || is_row(record(start, before_[end]), fields, line)) {
+                if (!lines_.empty() || line != range_->first_line + rows_) note_line(line);
+                firsts[rows_++] = first;
+            }
+            line += one_line_each ? 1
+                                  : static_cast<std::uint64_t>(
+                                        std::count(text_ + start, text_ + before_[end] + 1, layout_->dialect.newline));
+            first = end;
+        }
+    }
+
+    void note_line(std::uint64_t line) {
+        while (lines_.size() < rows_) lines_.push_back(static_cast<std::int64_t>(range_->first_line + lines_.size()));
+        lines_.push_back(static_cast<std::int64_t>(line));
+    }
+
+    void build() {
+        TextColumns columns(*range_, parser_->indexes_, width_, rows_);
+        for (std::size_t column = 0; column < width_; ++column) {
+            if (locate(columns, column) || layout_->trim) refine(columns, column);
+        }
+        locate_raw(columns);
+        Batch batch = columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_));
+        if (!misquoted_.empty()) batch = without_misquoted(batch);
+        chunk_.batches.push_back(std::move(batch));
+    }
+
+    /// Returns whether any field may be NULL, quoted or escaped.
+    bool locate(TextColumns& columns, std::size_t column) const {
+        const std::uint32_t* __restrict firsts = found_.record_ends;
+        const std::uint32_t* __restrict before = before_ + column;
+        const std::uint32_t* __restrict after = before_ + column + 1;
+        std::uint32_t* __restrict starts = columns.starts(column);
+        std::uint32_t* __restrict ends = columns.ends(column);
+        const std::size_t rows = rows_;
+        for (std::size_t row = 0; row < rows; ++row) {
+            starts[row] = before[firsts[row]] + 1;
+            ends[row] = after[firsts[row]];
+        }
+        if (column + 1 == width_) {
+            for (std::size_t row = 0; row < rows; ++row) {
+                const bool crlf = ends[row] > starts[row] && text_[ends[row] - 1] == '\r' && text_[ends[row]] == '\n';
+                ends[row] -= crlf ? 1 : 0;
+            }
+        }
+        const auto null_size = static_cast<std::uint32_t>(layout_->null_as.size());
+        std::uint32_t maybe_null = 0;
+        for (std::size_t row = 0; row < rows; ++row)
+            maybe_null |= static_cast<std::uint32_t>(ends[row] - starts[row] == null_size);
+        return maybe_null != 0 || found_.has_escapes;
+    }
+
+    void locate_raw(TextColumns& columns) const {
+        std::uint32_t* starts = columns.starts(width_);
+        std::uint32_t* ends = columns.ends(width_);
+        for (std::size_t row = 0; row < rows_; ++row) {
+            const std::uint32_t* separators = before_ + found_.record_ends[row];
+            const std::uint32_t end =
+                separators[text_[separators[width_]] == layout_->dialect.newline ? width_ : width_ + 1];
+            starts[row] = separators[0] + 1;
+            ends[row] = starts[row] + static_cast<std::uint32_t>(record(starts[row], end).size());
+        }
+    }
+
+    void refine(TextColumns& columns, std::size_t column) {
+        std::uint32_t* starts = columns.starts(column);
+        std::uint32_t* ends = columns.ends(column);
+        const std::string_view null_as = layout_->null_as;
+        const bool csv = layout_->dialect.syntax == Syntax::csv;
+        const bool trimming = layout_->trim;
+        for (std::size_t row = 0; row < rows_; ++row) {
+            std::string_view field(text_ + starts[row], ends[row] - starts[row]);
+            if (trimming) field = trim(field, " \t");
+            if (field.size() == null_as.size() && (field.empty() || (field[0] == null_as[0] && field == null_as))) {
+                set_bit(columns.validity(column, true), row, false);
+            } else if (csv ? field.starts_with('"') : field.find('\\') != std::string_view::npos) {
+                field = unescaped(field, row, column);
+            } else if (!trimming) {
+                continue;
+            }
+            starts[row] = static_cast<std::uint32_t>(field.data() - text_);
+            ends[row] = starts[row] + static_cast<std::uint32_t>(field.size());
+        }
+    }
+
+    std::string_view unescaped(std::string_view field, std::size_t row, std::size_t column) {
+        const bool csv = layout_->dialect.syntax == Syntax::csv;
+        if (csv && field.find('"', 1) == field.size() - 1) return field.substr(1, field.size() - 2);
+        Buffer& text = *range_->text;
+        char* start = text.data() + text.size();
+        char* end = csv ? unquote_csv(field, start) : unescape_text(field, start);
+        if (end == nullptr) {
+            misquoted_.try_emplace(row, column);
+            return field;
+        }
+        text.advance_to(end);
+        return {start, end};
+    }
+
+    Batch without_misquoted(const Batch& batch) {
+        std::vector<std::uint32_t> good;
+        for (std::uint32_t row = 0; row < rows_; ++row) {
+            const auto bad = misquoted_.find(row);
+            if (bad == misquoted_.end()) {
+                good.push_back(row);
+                continue;
+            }
+            Reject& reject = chunk_.rejects.emplace_back(
+                batch.reject(row, "text follows the quote that closes the field", layout_->schema[bad->second].name));
+            reject.remedy = "Look for a quote that is never closed. A quote inside a quoted field is written twice.";
+        }
+        return batch.take(good);
+    }
+
+    const DelimitedParser* parser_;
+    const DelimitedLayout* layout_;
+    const Range* range_;
+    const char* text_;
+    std::size_t width_;
+    std::shared_ptr<Buffer> scratch_;
+    Separators found_;
+    const std::uint32_t* before_ = nullptr;  ///< before_[i] is the separator before field i.
+    std::size_t rows_ = 0;
+    std::vector<std::int64_t> lines_;
+    std::map<std::size_t, std::size_t> misquoted_;  ///< Row to column.
+    Chunk chunk_;
+};
+
+Chunk DelimitedParser::parse(const Range& range, RangeCursor& cursor) const {
+    cursor = {.at = range.size, .line = range.first_line + range.lines};
+    return Pass(*this, range).run();
+}
+
+}  // namespace headrace

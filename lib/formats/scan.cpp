@@ -1,0 +1,173 @@
+#include "formats/scan.hpp"
+
+#include <bit>
+
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "formats/scan.cpp"
+#include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace headrace::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Bit i says whether byte i is `wanted`.
+HWY_INLINE std::uint64_t match(const char* block, char wanted) {
+    const hn::CappedTag<std::uint8_t, 64> tag;
+    const auto pattern = hn::Set(tag, static_cast<std::uint8_t>(wanted));
+    std::uint64_t bits = 0;
+    for (std::size_t at = 0; at < 64; at += hn::Lanes(tag)) {
+        const auto bytes = hn::LoadU(tag, reinterpret_cast<const std::uint8_t*>(block) + at);
+        bits |= hn::BitsFromMask(tag, hn::Eq(bytes, pattern)) << at;
+    }
+    return bits;
+}
+
+HWY_INLINE std::uint64_t lowest_bit(std::uint64_t bits) {
+    return bits & (0 - bits);
+}
+
+/// Says, block after block, which bytes are hidden by quotes or backslashes.
+class Hiding {
+public:
+    explicit Hiding(const Dialect& dialect) : dialect_(dialect) {}
+
+    /// `delimiters` is only called if the answer depends on them.
+    template <class Delimiters>
+    HWY_INLINE std::uint64_t next(const char* block, std::uint64_t valid, std::uint64_t newlines,
+                                  Delimiters delimiters) {
+        if (dialect_.syntax == Syntax::lines) return 0;
+        const std::uint64_t marks = match(block, dialect_.syntax == Syntax::csv ? '"' : '\\') & valid;
+        seen_ |= marks;
+        if (dialect_.syntax == Syntax::text) return after_backslashes(marks);
+        if (marks != 0) return inside_quotes(marks, newlines | delimiters());
+        may_open_ = static_cast<std::uint64_t>(block[63] == dialect_.delimiter) | newlines >> 63;
+        return carry_;
+    }
+
+    [[nodiscard]] bool saw_marks() const { return seen_ != 0; }
+
+private:
+    HWY_INLINE std::uint64_t after_backslashes(std::uint64_t backslashes) {
+        std::uint64_t hidden = carry_;
+        carry_ = 0;
+        for (backslashes &= ~hidden; backslashes != 0;) {
+            const std::uint64_t first = lowest_bit(backslashes);
+            hidden |= first << 1;
+            carry_ = first >> 63;
+            backslashes &= ~(first | first << 1);
+        }
+        return hidden;
+    }
+
+    HWY_INLINE std::uint64_t inside_quotes(std::uint64_t quotes, std::uint64_t separators) {
+        while (true) {
+            std::uint64_t inside = quotes;
+            for (unsigned shift = 1; shift < 64; shift *= 2) inside ^= inside << shift;
+            inside ^= carry_;
+            // A quote opens only at the start of a field, or right after one that closed. Any other is data.
+            const std::uint64_t before_opening = (separators | quotes) & ~inside;
+            const std::uint64_t stray = quotes & inside & ~(before_opening << 1 | may_open_);
+            if (stray == 0) {
+                may_open_ = before_opening >> 63;
+                carry_ = 0 - (inside >> 63);
+                return inside;
+            }
+            quotes ^= lowest_bit(stray);
+        }
+    }
+
+    Dialect dialect_;
+    std::uint64_t carry_ = 0;
+    std::uint64_t may_open_ = 1;
+    std::uint64_t seen_ = 0;
+};
+
+HWY_INLINE std::uint64_t valid_bits(std::size_t left) {
+    return left >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << left) - 1;
+}
+
+RecordEnds record_ends(std::string_view text, const Dialect& dialect) {
+    RecordEnds found;
+    Hiding hiding(dialect);
+    std::uint64_t lines = 0;
+    for (std::size_t at = 0; at < text.size(); at += 64) {
+        const char* block = text.data() + at;
+        const std::uint64_t valid = valid_bits(text.size() - at);
+        const std::uint64_t newlines = match(block, dialect.newline) & valid;
+        const std::uint64_t ends =
+            newlines & ~hiding.next(block, valid, newlines, [&]() HWY_ATTR { return match(block, dialect.delimiter); });
+        const auto through_last = static_cast<std::size_t>(std::bit_width(ends));
+        const std::uint64_t lines_there = lines + hwy::PopCount(newlines & valid_bits(through_last));
+        found.last = ends != 0 ? at + through_last : found.last;
+        found.lines = ends != 0 ? lines_there : found.lines;
+        if (HWY_UNLIKELY(found.first == 0 && ends != 0))
+            found.first = at + hwy::Num0BitsBelowLS1Bit_Nonzero64(ends) + 1;
+        lines += hwy::PopCount(newlines);
+    }
+    return found;
+}
+
+/// Writes in eights, past the end if need be, so that the number of bits hardly causes a branch.
+HWY_INLINE void write_positions(std::uint64_t bits, std::uint32_t base, std::uint32_t* out) {
+    while (bits != 0) {
+        HWY_UNROLL(8)
+        for (int i = 0; i < 8; ++i) {
+            *out++ = base + static_cast<std::uint32_t>(std::countr_zero(bits));
+            bits &= bits - 1;
+        }
+    }
+}
+
+void separators(std::string_view text, const Dialect& dialect, Separators& out) {
+    Hiding hiding(dialect);
+    std::uint32_t* const positions = out.positions;
+    std::uint32_t* const ends_of_records = out.record_ends;
+    const std::size_t capacity = out.capacity;
+    std::size_t count = 0;
+    std::size_t records = 0;
+    std::size_t at = 0;
+    for (; at < text.size() && count <= capacity; at += 64) {
+        const char* block = text.data() + at;
+        const std::uint64_t valid = valid_bits(text.size() - at);
+        const std::uint64_t newlines = match(block, dialect.newline) & valid;
+        const std::uint64_t delimiters = match(block, dialect.delimiter) & valid;
+        const std::uint64_t shown = ~hiding.next(block, valid, newlines, [&]() HWY_ATTR { return delimiters; });
+        const std::uint64_t all = (newlines | delimiters) & shown;
+        write_positions(all, static_cast<std::uint32_t>(at), positions + count);
+        std::uint64_t ends = newlines & shown;
+        do {
+            ends_of_records[records] = static_cast<std::uint32_t>(count + hwy::PopCount(all & (ends ^ (ends - 1))));
+            records += static_cast<std::size_t>(ends != 0);
+            ends &= ends - 1;
+        } while (ends != 0);
+        count += hwy::PopCount(all);
+    }
+    out.records = records;
+    out.overflow = at < text.size();
+    out.has_escapes = hiding.saw_marks();
+}
+
+}  // namespace
+}  // namespace headrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace {
+
+HWY_EXPORT(record_ends);
+HWY_EXPORT(separators);
+
+RecordEnds find_record_ends(std::string_view text, const Dialect& dialect) {
+    return HWY_DYNAMIC_DISPATCH(record_ends)(text, dialect);
+}
+
+void find_separators(std::string_view text, const Dialect& dialect, Separators& out) {
+    HWY_DYNAMIC_DISPATCH(separators)(text, dialect, out);
+}
+
+}  // namespace headrace
+#endif

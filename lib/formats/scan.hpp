@@ -1,0 +1,37 @@
+#pragma once
+
+// Finds separators 64 bytes at a time, with the best instructions that the CPU has.
+// A text starts at the start of a record, and 64 bytes past its end may be read.
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "formats/dialect.hpp"
+
+namespace headrace {
+
+struct RecordEnds {
+    std::size_t first = 0;  ///< Just past the first record's line end, or 0 if no record ends.
+    std::size_t last = 0;
+    std::uint64_t lines = 0;  ///< Physical lines before `last`.
+};
+
+[[nodiscard]] RecordEnds find_record_ends(std::string_view text, const Dialect& dialect);
+
+struct Separators {
+    static constexpr std::size_t spare = 80;
+    /// Where each field ends. Both arrays have room for `capacity` and `spare` more.
+    std::uint32_t* positions = nullptr;
+    /// For each record, how many separators there are up to its end.
+    std::uint32_t* record_ends = nullptr;
+    std::size_t capacity = 0;
+
+    std::size_t records = 0;
+    bool overflow = false;     ///< The scan stopped early.
+    bool has_escapes = false;  ///< The text has a quote or, in the text format, a backslash.
+};
+
+void find_separators(std::string_view text, const Dialect& dialect, Separators& out);
+
+}  // namespace headrace

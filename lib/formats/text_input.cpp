@@ -1,0 +1,101 @@
+#include "formats/text_input.hpp"
+
+#include <algorithm>
+
+#include "formats/first_rows.hpp"
+#include "formats/recognise.hpp"
+#include "formats/scan.hpp"
+
+namespace headrace {
+namespace {
+
+constexpr std::size_t head_bytes = std::size_t{64} << 10;
+constexpr std::size_t type_sample_bytes = std::size_t{8} << 20;
+constexpr std::chrono::seconds quiet_time{1};
+
+Dialect usual_dialect(Format format) {
+    switch (format) {
+        case Format::tsv: return {.delimiter = '\t'};
+        case Format::text: return {.syntax = Syntax::text, .delimiter = '\t'};
+        case Format::jsonl: return {.syntax = Syntax::lines};
+        default: return {};
+    }
+}
+
+void skip_byte_order_mark(Lookahead& input, const std::string& name, const std::stop_token& stop) {
+    const std::string_view start =
+        input.peek(input.peek(1, {.stop = stop}).starts_with('\xEF') ? 3 : 2, {.stop = stop});
+    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+        throw Error(ErrorCode::input, name + " starts with the byte order mark of UTF-16", "Set `encoding` to UTF-16.");
+    }
+    if (start.starts_with("\xEF\xBB\xBF")) input.skip(3);
+}
+
+/// The start of an input, with at least one whole record if it has one within the limit. Sets the dialect's line end.
+Buffer read_head(Lookahead& input, Dialect& dialect, const FileOptions& options, const SourceContext& context) {
+    // What a label has committed is known by its cuts, so nothing about those may depend on timing.
+    const Patience patience{
+        .stop = context.stop,
+        .limit = context.wants_fingerprint ? std::nullopt : std::optional<std::chrono::milliseconds>(quiet_time)};
+    std::size_t size = context.wants_types ? type_sample_bytes : head_bytes;
+    std::string_view seen;
+    while (true) {
+        seen = input.peek(size, patience);
+        const bool only_returns =
+            seen.find('\n') == std::string_view::npos && seen.find('\r') < seen.size() - (input.sees_end() ? 0 : 1);
+        dialect.newline = only_returns && !seen.empty() ? '\r' : '\n';
+        if (input.sees_end() || size > options.max_row_bytes) break;
+        const RecordEnds ends = find_record_ends(seen, dialect);
+        if (seen.find_first_not_of("\r\n") < ends.last) break;
+        if (seen.size() >= size) size = std::min(size * 4, options.max_row_bytes + 2);
+    }
+    Buffer head;
+    head.append(input.sees_end() ? seen : seen.substr(0, find_record_ends(seen, dialect).last));
+    if (input.sees_end() && !seen.empty() && seen.back() != dialect.newline) head.push(dialect.newline);
+    head.room(0);
+    return head;
+}
+
+}  // namespace
+
+TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, const FileOptions& options,
+                    const SourceContext& context, std::size_t range_bytes) {
+    auto input = std::make_unique<Lookahead>(
+        as_utf8(unpacked(std::move(bytes), name, options.max_expansion, context.stop), options.encoding));
+    skip_byte_order_mark(*input, name, context.stop);
+    Cutter::Setup cutting{.name = name,
+                          .dialect = usual_dialect(options.format),
+                          .range_bytes = range_bytes,
+                          .max_row_bytes = options.max_row_bytes,
+                          .eager = !context.wants_fingerprint,
+                          .log = context.log};
+    if (options.delimiter) cutting.dialect.delimiter = *options.delimiter;
+    const Buffer head = read_head(*input, cutting.dialect, options, context);
+    TextInput text{.small = input->sees_end() && head.size() <= range_bytes};
+
+    if (options.format == Format::jsonl) {
+        JsonLinesParser::Setup setup{.input = name, .expected = context.expected, .max_depth = options.max_json_depth};
+        text.schema = setup.schema =
+            json_lines_schema(head.view(), cutting.dialect.newline, setup, context.wants_types);
+        text.parser = std::make_shared<JsonLinesParser>(std::move(setup));
+    } else {
+        Recognised found = recognise(head.view(), name, cutting.dialect, options, context);
+        if (context.wants_types && !found.layout.schema.empty()) {
+            found.layout.schema = with_guessed_types(head.view().substr(found.data_start), found.layout);
+        }
+        text.schema = found.layout.schema;
+        // Whatever else such an input holds is blank, unclosed or too long, and the parser will say which.
+        if (text.schema.empty()) found.layout.schema = Schema({{.name = "c1"}}, Match::by_position);
+        cutting.dialect = found.layout.dialect;
+        cutting.drop_empty_tail = found.has_header && text.schema.size() > 1 && cutting.dialect.syntax == Syntax::csv;
+        cutting.offset = std::min(found.data_start, input->peek(0, {}).size());
+        cutting.line += static_cast<std::uint64_t>(
+            std::ranges::count(head.view().substr(0, found.data_start), cutting.dialect.newline));
+        input->skip(cutting.offset);
+        text.parser = std::make_shared<DelimitedParser>(name, std::move(found.layout), context.log);
+    }
+    text.cutter = std::make_unique<Cutter>(std::move(input), std::move(cutting));
+    return text;
+}
+
+}  // namespace headrace

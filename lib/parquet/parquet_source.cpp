@@ -1,0 +1,255 @@
+#include <arrow/c/abi.h>
+#include <arrow/c/bridge.h>
+#include <arrow/io/file.h>
+#include <arrow/record_batch.h>
+#include <fmt/format.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/exception.h>
+#include <parquet/metadata.h>
+
+#include <algorithm>
+#include <map>
+
+#include "formats/input_file.hpp"
+#include "headrace/arrow.hpp"
+#include "headrace/parquet.hpp"
+
+namespace headrace {
+namespace {
+
+// Labels know a batch by its first row, so batches must have these sizes in every release.
+constexpr std::int64_t batch_bytes = 512 << 10;
+constexpr std::int64_t most_batch_rows = 4096;
+
+constexpr std::int64_t read_bytes = 64 << 10;
+
+struct ParquetFile {
+    std::string name;
+    std::string path;
+};
+
+template <class Call>
+auto reading(const ParquetFile& file, Call call) {
+    try {
+        return call();
+    } catch (const parquet::ParquetException& error) {
+        const std::string_view why = error.what();
+        throw Error(ErrorCode::input,
+                    fmt::format("{} cannot be read as Parquet: {}", file.name, why.substr(0, why.find('\n'))));
+    }
+}
+
+template <class T>
+T value_of(arrow::Result<T> result) {
+    if (!result.ok()) throw parquet::ParquetException(result.status().message());
+    return std::move(result).ValueUnsafe();
+}
+
+void check(const arrow::Status& status) {
+    if (!status.ok()) throw parquet::ParquetException(status.message());
+}
+
+std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
+                                                        std::shared_ptr<parquet::FileMetaData> metadata,
+                                                        std::int64_t batch_rows) {
+    // Page by page, so that memory does not follow the size of a row group.
+    parquet::ReaderProperties pages;
+    pages.enable_buffered_stream();
+    pages.set_buffer_size(read_bytes);
+    pages.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties arrays;
+    arrays.set_pre_buffer(false);
+    arrays.set_batch_size(batch_rows);
+    arrays.set_arrow_extensions_enabled(true);
+    arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    parquet::arrow::FileReaderBuilder builder;
+    check(builder.Open(value_of(arrow::io::ReadableFile::Open(file.path)), pages, std::move(metadata)));
+    return value_of(builder.properties(arrays)->Build());
+}
+
+/// An exported schema, released when it goes.
+struct Exported {
+    explicit Exported(const arrow::Schema& from) { check(arrow::ExportSchema(from, &schema)); }
+    Exported(const Exported&) = delete;
+    Exported& operator=(const Exported&) = delete;
+    ~Exported() { schema.release(&schema); }
+    ArrowSchema schema{};
+};
+
+struct RowGroup {
+    std::size_t file = 0;
+    int index = 0;
+    std::uint64_t first_line = 0;
+    std::uint64_t rows = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t batch_rows = 0;
+
+    [[nodiscard]] std::string split_name(std::uint64_t line) const { return fmt::format("{:06}:{:015}", file, line); }
+};
+
+class RowGroupReader {
+public:
+    RowGroupReader(ParquetFile file, std::shared_ptr<parquet::FileMetaData> metadata, const RowGroup& group,
+                   bool checkpoints)
+        : file_(std::move(file)), metadata_(std::move(metadata)), group_(group), checkpoints_(checkpoints) {}
+
+    std::optional<Chunk> next() {
+        return reading(file_, [&]() -> std::optional<Chunk> {
+            if (!batches_) {
+                reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows));
+                batches_ = value_of(reader_->GetRecordBatchReader({group_.index}));
+                schema_ = std::make_unique<Exported>(*batches_->schema());
+            }
+            const std::shared_ptr<arrow::RecordBatch> batch = value_of(batches_->Next());
+            if (!batch && rows_read_ != group_.rows)
+                throw parquet::ParquetException("a row group has fewer rows than it says");
+            if (!batch) return std::nullopt;
+            check(batch->Validate());
+            ArrowArray array{};
+            check(arrow::ExportRecordBatch(*batch, &array));
+            return chunk_of(from_arrow(schema_->schema, array));
+        });
+    }
+
+private:
+    Chunk chunk_of(const Batch& batch) {
+        const std::uint64_t line = group_.first_line + std::exchange(rows_read_, rows_read_ + batch.size());
+        Chunk chunk(batch.with_provenance({.input = file_.name, .first_line = line}));
+        chunk.bytes = group_.bytes * batch.size() / group_.rows;
+        if (checkpoints_)
+            chunk.checkpoint = {.split = group_.split_name(line), .offset = line + batch.size(), .counts_lines = true};
+        return chunk;
+    }
+
+    ParquetFile file_;
+    std::shared_ptr<parquet::FileMetaData> metadata_;
+    RowGroup group_;
+    bool checkpoints_;
+    std::unique_ptr<parquet::arrow::FileReader> reader_;
+    std::unique_ptr<arrow::RecordBatchReader> batches_;
+    std::unique_ptr<Exported> schema_;
+    std::uint64_t rows_read_ = 0;
+};
+
+class ParquetSource final : public Source {
+public:
+    explicit ParquetSource(std::vector<InputFile> inputs) : inputs_(std::move(inputs)) {
+        for (const InputFile& input : inputs_) {
+            if (!input.size())
+                throw Error(ErrorCode::input, input.name() + " is a pipe, but Parquet is read from its end",
+                            "Save it to a file first.");
+            files_.push_back(
+                {.name = input.name(), .path = input.path() == "-" ? "/dev/stdin" : input.path().string()});
+            reading(files_.back(), [&] { survey(files_.size() - 1); });
+        }
+    }
+
+    [[nodiscard]] std::string name() const override { return name_of(inputs_); }
+    [[nodiscard]] Schema schema() const override { return schema_; }
+
+    SourceInfo open(const SourceContext& context) override {
+        next_ = 0;
+        shared_.reset();
+        checkpoints_ = context.wants_checkpoints;
+        committed_.clear();
+        for (const Checkpoint& checkpoint : context.resume) committed_[checkpoint.split] = checkpoint.offset;
+        SourceInfo info{.replayable = true,
+                        .fingerprint = context.wants_fingerprint ? fingerprint_of(inputs_, context.stop) : ""};
+        rows_left_ = 0;
+        for (const RowGroup& group : groups_) {
+            info.bytes += group.bytes;
+            info.max_splits += (group.rows + group.batch_rows - 1) / group.batch_rows;
+            rows_left_ += group.rows;
+        }
+        info.max_splits = std::max<std::size_t>(info.max_splits, 1);
+        return info;
+    }
+
+    /// A row group is a split. But the last ones are shared out batch by batch, so that all lanes end together.
+    Split next_split(std::stop_token /*stop*/) override {
+        while (true) {
+            if (std::optional<Chunk> chunk = shared_ ? shared_->next() : std::nullopt)
+                return split_of([rows = std::move(*chunk)] { return rows; });
+            shared_.reset();
+            if (next_ == groups_.size()) return {};
+            const RowGroup& group = groups_[next_++];
+            rows_left_ -= group.rows;
+            if (is_committed(group)) continue;
+            const auto reader =
+                std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group, checkpoints_);
+            if (2 * rows_left_ >= largest_group_) return [reader](const std::stop_token&) { return reader->next(); };
+            shared_ = reader;
+        }
+    }
+
+    void close() noexcept override { shared_.reset(); }
+
+private:
+    /// Only one file's footer is kept, since there may be thousands.
+    std::shared_ptr<parquet::FileMetaData> metadata_of(std::size_t file) {
+        if (!metadata_ || metadata_file_ != file) {
+            metadata_ = reading(files_[file], [&] {
+                return open_reader(files_[file], nullptr, most_batch_rows)->parquet_reader()->metadata();
+            });
+            metadata_file_ = file;
+        }
+        return metadata_;
+    }
+
+    void survey(std::size_t file) {
+        const std::shared_ptr<parquet::FileMetaData> metadata = metadata_of(file);
+        if (file == 0) {
+            std::shared_ptr<arrow::Schema> schema;
+            check(open_reader(files_[0], metadata, most_batch_rows)->GetSchema(&schema));
+            schema_ = from_arrow(Exported(*schema).schema);
+        }
+        std::uint64_t line = 1;
+        for (int index = 0; index < metadata->num_row_groups(); ++index) {
+            const auto group = metadata->RowGroup(index);
+            if (group->num_rows() <= 0) continue;
+            const std::int64_t row_bytes = std::max<std::int64_t>(group->total_byte_size() / group->num_rows(),
+                                                                  std::int64_t{8} * group->num_columns());
+            groups_.push_back(
+                {.file = file,
+                 .index = index,
+                 .first_line = line,
+                 .rows = static_cast<std::uint64_t>(group->num_rows()),
+                 .bytes = static_cast<std::uint64_t>(std::max<std::int64_t>(group->total_compressed_size(), 0)),
+                 .batch_rows = static_cast<std::uint64_t>(std::clamp<std::int64_t>(
+                     batch_bytes / std::max<std::int64_t>(row_bytes, 1), 1, most_batch_rows))});
+            line += groups_.back().rows;
+            largest_group_ = std::max(largest_group_, groups_.back().rows);
+        }
+    }
+
+    [[nodiscard]] bool is_committed(const RowGroup& group) const {
+        for (std::uint64_t line = group.first_line; line < group.first_line + group.rows;) {
+            const auto reached = committed_.find(group.split_name(line));
+            if (reached == committed_.end() || reached->second <= line) return false;
+            line = reached->second;
+        }
+        return true;
+    }
+
+    std::vector<InputFile> inputs_;
+    std::vector<ParquetFile> files_;
+    std::vector<RowGroup> groups_;
+    std::uint64_t largest_group_ = 0;
+    Schema schema_;
+    std::shared_ptr<parquet::FileMetaData> metadata_;
+    std::size_t metadata_file_ = 0;
+
+    bool checkpoints_ = false;
+    std::map<std::string, std::uint64_t> committed_;
+    std::size_t next_ = 0;
+    std::uint64_t rows_left_ = 0;
+    std::shared_ptr<RowGroupReader> shared_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> read_parquet(const std::vector<std::filesystem::path>& paths) {
+    return std::make_shared<ParquetSource>(input_files(paths));
+}
+
+}  // namespace headrace
