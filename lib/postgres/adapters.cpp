@@ -1,0 +1,239 @@
+#include "postgres/adapters.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/strings.hpp"
+#include "batch/cells.hpp"
+#include "postgres/cells.hpp"
+#include "values/datetime.hpp"
+#include "values/guess.hpp"
+#include "values/json.hpp"
+#include "values/numbers.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::size_t most_dimensions = 6;
+constexpr std::string_view date_order_remedy = "Set `date_order` to dmy, mdy or ymd.";
+
+/// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
+template <class Restate>
+Adapter rewriting(Type output, std::string remedy, Restate restate) {
+    return {.output = output, .apply = [=](const Column& column, std::vector<Objection>& objections) {
+                ColumnBuilder out(output);
+                for (std::uint32_t row = 0; row < column.size(); ++row) {
+                    try {
+                        if (column.is_absent(row)) {
+                            out.append_absent();
+                        } else if (column.is_null(row)) {
+                            out.append_null();
+                        } else {
+                            restate(column, row, out);
+                        }
+                    } catch (const BadValue& bad) {
+                        objections.push_back({.row = row, .reason = bad.what(), .remedy = remedy});
+                        out.append_null();
+                    }
+                }
+                return out.finish();
+            }};
+}
+
+/// An adapter that only looks. `object(text)` returns a reason, or nothing.
+template <class Object>
+Adapter checking(std::string remedy, Object object) {
+    return {.output = Kind::text, .apply = [=](const Column& column, std::vector<Objection>& objections) {
+                for (std::uint32_t row = 0; row < column.size(); ++row) {
+                    if (column.is_null(row)) continue;
+                    if (auto reason = object(column.text(row)))
+                        objections.push_back({.row = row, .reason = std::move(*reason), .remedy = remedy});
+                }
+                return column;
+            }};
+}
+
+Adapter then(Adapter first, Adapter second) {
+    if (!first.apply || !second.apply) return second.apply ? std::move(second) : std::move(first);
+    return {.output = second.output,
+            .apply = [a = std::move(first.apply), b = std::move(second.apply)](const Column& column, auto& objections) {
+                return b(a(column, objections), objections);
+            }};
+}
+
+std::string json_as_array(std::string_view json, bool json_elements_wanted, std::size_t depth) {
+    const auto elements = json_elements(json);
+    if (!elements) throw BadValue("the value is not a JSON array");
+    if (depth == most_dimensions) throw BadValue(fmt::format("an array has at most {} dimensions", most_dimensions));
+    std::string literal = "{";
+    for (const std::string_view element : *elements) {
+        if (literal.size() > 1) literal += ',';
+        if (element == "null") {
+            literal += "NULL";
+        } else if (element.starts_with('[') && !json_elements_wanted) {
+            literal += json_as_array(element, false, depth + 1);
+        } else {
+            append_array_element(literal, json_elements_wanted ? std::string(element) : json_unquote(element));
+        }
+    }
+    return literal + '}';
+}
+
+/// Brings JSON, lists and bytes to the form that the column's type reads.
+Adapter reshape(Type from, const ColumnType& to) {
+    if (from == Type(Kind::json) && !to.is_json()) {
+        const bool json_wanted = to.codec == Codec::json || to.codec == Codec::jsonb;
+        return rewriting(Kind::text, "",
+                         [array = to.array, json_wanted](const Column& column, std::size_t row, ColumnBuilder& out) {
+                             const std::string_view json = trim(column.text(row));
+                             if (json == "null") return out.append_null();
+                             out.append_text(array && json.starts_with('[') ? json_as_array(json, json_wanted, 0)
+                                                                            : json_unquote(json));
+                         });
+    }
+    const bool typed_to_json = to.is_json() && !holds_bytes(from);
+    if (typed_to_json || (from.list && to.is(Codec::text))) {
+        return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
+            out.append_text(cell_json(column, row));
+        });
+    }
+    if (from == Type(Kind::bytes) &&
+        (to.is(Codec::text) || to.is(Codec::label) || to.is_json() || to.is(Codec::uuid))) {
+        // Many writers of Parquet leave text, and UUIDs, unmarked.
+        return rewriting(
+            Kind::text, "", [uuid = to.is(Codec::uuid)](const Column& column, std::size_t row, ColumnBuilder& out) {
+                const std::string_view bytes = column.text(row);
+                out.append_text(uuid && bytes.size() == 16 ? format_uuid(bytes.data()) : std::string(bytes));
+            });
+    }
+    if (from == Type(Kind::float32) && to.is(Codec::float8)) {
+        return rewriting(Kind::float64, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
+            out.append(column.value(row));
+        });
+    }
+    if (from.kind == Kind::decimal && !from.list && from.scale > 0 && to.is_integer()) {
+        return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
+            const std::string text = cell_text(column, row);
+            const std::size_t last = text.find_last_not_of('0');
+            out.append_text(text[last] == '.' ? text.substr(0, last) : text);
+        });
+    }
+    return {.output = from};
+}
+
+Adapter from_epoch(TimeFormat format) {
+    static const std::map<TimeFormat, std::pair<int, std::string_view>> units{
+        {TimeFormat::unix_second, {9, "seconds"}},
+        {TimeFormat::unix_ms, {6, "milliseconds"}},
+        {TimeFormat::unix_us, {3, "microseconds"}},
+        {TimeFormat::unix_nano, {0, "nanoseconds"}}};
+    const auto [digits, unit] = units.at(format);
+    return rewriting(Kind::timestamptz, "Check `time_format`.",
+                     [digits, unit](const Column& column, std::size_t row, ColumnBuilder& out) {
+                         const std::string text = cell_text(column, row);
+                         std::int64_t whole = 0;
+                         Int128 nanos = 0;
+                         if (parse_int(PaddedCopy(text).text(), whole)) {
+                             nanos =
+                                 Int128{whole} * static_cast<Int128>(powers_of_ten[static_cast<std::size_t>(digits)]);
+                         } else if (!parse_scaled(trim(text), digits, nanos)) {
+                             throw BadValue(fmt::format("{} is not a count of {}", in_quotes(text), unit));
+                         }
+                         // A time outside the years 1 to 9999 nearly always has another unit.
+                         const Int128 seconds = nanos / 1'000'000'000;
+                         if (seconds < -62'135'596'800 || seconds > 253'402'300'799) {
+                             throw BadValue(fmt::format("{} {} from 1970 is outside the years 1 to 9999", text, unit));
+                         }
+                         const std::int64_t micros = (static_cast<std::int64_t>(seconds) * micros_per_second) +
+                                                     nanos_to_micros(static_cast<std::int64_t>(nanos % 1'000'000'000));
+                         out.append(TimestampTz(std::chrono::microseconds(micros)));
+                     });
+}
+
+/// Whether the digits before the comma are split into threes by `mark`, as in 1.234.567.
+bool is_grouped(std::string_view whole, std::string_view mark) {
+    if (whole.starts_with('-') || whole.starts_with('+')) whole.remove_prefix(1);
+    std::size_t size = whole.find(mark);
+    if (size == 0 || size > 3 || whole[0] == '0') return false;
+    while (std::ranges::all_of(whole.substr(0, size), is_digit)) {
+        if (size == whole.size()) return true;
+        whole.remove_prefix(size);
+        if (!whole.starts_with(mark) || whole.size() < mark.size() + 3) return false;
+        whole.remove_prefix(mark.size());
+        size = 3;
+    }
+    return false;
+}
+
+std::string with_decimal_point(std::string_view text, bool integer) {
+    text = trim(text);
+    const std::size_t comma = text.find(',');
+    std::string number(text.substr(0, comma));
+    for (const std::string_view mark : {".", " ", "\u00A0", "\u202F", "'"}) {
+        if (!is_grouped(number, mark)) continue;
+        if (mark == "." && !integer && comma == std::string_view::npos && std::ranges::count(number, '.') == 1) {
+            throw BadValue(fmt::format("the point in {} could mark thousands or decimals", in_quotes(text)));
+        }
+        for (std::size_t at = number.find(mark); at != std::string::npos; at = number.find(mark))
+            number.erase(at, mark.size());
+    }
+    return comma == std::string_view::npos ? number : number + '.' + std::string(text.substr(comma + 1));
+}
+
+std::optional<std::string> ambiguity(std::string_view text) {
+    const bool iso = text.size() > 4 && text[4] == '-' && is_digit(text[1]) && is_digit(text[2]);
+    if (iso || !is_ambiguous_date(text)) return std::nullopt;
+    return fmt::format("{} can be read as more than one date", in_quotes(text));
+}
+
+std::optional<std::string> ambiguity_in_array(std::string_view literal) {
+    for (std::size_t at = 0; at < literal.size();) {
+        const std::size_t end = std::min(literal.find_first_of("{},\"", at), literal.size());
+        if (auto reason = ambiguity(literal.substr(at, end - at))) return reason;
+        at = end + 1;
+    }
+    return std::nullopt;
+}
+
+Adapter no_surprises(Kind guessed) {
+    return checking("Make the table yourself, with a type that holds every value, and load again.",
+                    [guessed](std::string_view text) {
+                        const bool fits = common_kind(guessed, guess_kind(text)) == guessed;
+                        return fits
+                                   ? std::nullopt
+                                   : std::optional(fmt::format(
+                                         "{} is unlike the values that gave the new column its type", in_quotes(text)));
+                    });
+}
+
+/// Applies the options that say how values are spelt.
+Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options) {
+    const bool text = from == Type(Kind::text);
+    const bool number = !from.list && from.kind >= Kind::int16 && from.kind <= Kind::decimal;
+    if (to.is_timestamp() && options.time_format != TimeFormat::raw && (text || number))
+        return from_epoch(options.time_format);
+    if (text && options.decimal_comma && (to.is_fractional() || to.is_integer())) {
+        return rewriting(Kind::text, "With `decimal_comma`, write it with a comma, or with no point.",
+                         [integer = to.is_integer()](const Column& column, std::size_t row, ColumnBuilder& out) {
+                             out.append_text(with_decimal_point(column.text(row), integer));
+                         });
+    }
+    const bool dated = to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
+    if (!text || !dated || options.date_order != DateOrder::unknown) return {.output = from};
+    if (to.array) return checking(std::string(date_order_remedy), ambiguity_in_array);
+    return checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
+}
+
+}  // namespace
+
+Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options, bool guessed) {
+    Adapter adapter = reshape(field.type, to);
+    const bool was_guessed =
+        guessed && field.type == Type(Kind::text) && field.looks_like == to.as_type() && !to.is(Codec::text);
+    if (was_guessed) adapter = no_surprises(to.as_type().kind);
+    const Type shaped = adapter.output;
+    return then(std::move(adapter), respell(shaped, to, options));
+}
+
+}  // namespace headrace::pg

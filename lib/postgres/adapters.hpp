@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "headrace/postgres.hpp"
+#include "postgres/table.hpp"
+
+namespace headrace::pg {
+
+/// A value that the client refuses by itself, because the server would take it for something else.
+struct Objection {
+    std::uint32_t row = 0;
+    std::string reason{};
+    std::string remedy{};
+};
+
+/// Restates a column so that the server reads it as the user means it.
+struct Adapter {
+    Type output{};
+    /// Empty if the column is fine as it is.
+    std::function<Column(const Column&, std::vector<Objection>&)> apply{};
+};
+
+/// `guessed` means that the column's type was guessed from this input, so a value of another kind is a surprise.
+[[nodiscard]] Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options,
+                                     bool guessed);
+
+}  // namespace headrace::pg

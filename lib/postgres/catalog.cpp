@@ -1,0 +1,272 @@
+#include "postgres/catalog.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/strings.hpp"
+
+namespace headrace::pg {
+namespace {
+
+using Name = std::vector<std::string>;
+
+/// The parts of a name as SQL reads it, if it is one.
+std::optional<Name> parse_name(std::string_view text) {
+    Name parts;
+    for (text = trim(text); parts.size() < 2; text.remove_prefix(1)) {
+        std::string& part = parts.emplace_back();
+        if (text.starts_with('"')) {
+            while (true) {
+                const std::size_t close = text.find('"', 1);
+                if (close == std::string_view::npos) return std::nullopt;
+                part += text.substr(1, close - 1);
+                text.remove_prefix(close + 1);
+                if (!text.starts_with('"')) break;
+                part += '"';
+            }
+        } else {
+            const auto plain = [](char c) {
+                return is_digit(c) || c == '_' || c == '$' || (c & 0x80) != 0 ||
+                       ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+            };
+            part = ascii_lower({text.begin(), std::ranges::find_if_not(text, plain)});
+            text.remove_prefix(part.size());
+        }
+        if (part.empty()) return std::nullopt;
+        if (text.empty()) return parts;
+        if (text[0] != '.') return std::nullopt;
+    }
+    return std::nullopt;
+}
+
+std::string quote(const Name& name) {
+    return name.size() == 1 ? quote_name(name[0]) : quote_name(name[0]) + '.' + quote_name(name[1]);
+}
+
+Codec builtin_codec(std::uint32_t oid) {
+    static const std::map<std::uint32_t, Codec> codecs{
+        {16, Codec::boolean},   {17, Codec::bytea},       {20, Codec::int8},          {21, Codec::int2},
+        {23, Codec::int4},      {25, Codec::text},        {114, Codec::json},         {700, Codec::float4},
+        {701, Codec::float8},   {1042, Codec::text},      {1043, Codec::text},        {1082, Codec::date},
+        {1083, Codec::time},    {1114, Codec::timestamp}, {1184, Codec::timestamptz}, {1186, Codec::interval},
+        {1700, Codec::numeric}, {2950, Codec::uuid},      {3802, Codec::jsonb}};
+    const auto known = codecs.find(oid);
+    return known != codecs.end() ? known->second : Codec::none;
+}
+
+struct TypeRow {
+    char kind = 'b';
+    std::uint32_t base = 0;
+    int modifier = -1;
+    std::uint32_t element = 0;
+    std::string name;
+};
+
+ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint32_t oid, int modifier) {
+    const TypeRow& row = types.at(oid);
+    if (row.kind == 'd') {
+        ColumnType type = resolve_type(types, row.base, row.modifier);
+        type.domain = true;
+        return type;
+    }
+    if (row.element != 0) {
+        const ColumnType element = resolve_type(types, row.element, modifier);
+        return {.codec = element.array ? Codec::none : element.codec,
+                .array = true,
+                .domain = element.domain,
+                .oid = row.element,
+                .modifier = element.modifier,
+                .base_name = row.name};
+    }
+    return {.codec = row.kind == 'e' ? Codec::label : builtin_codec(oid),
+            .oid = oid,
+            .modifier = modifier,
+            .base_name = row.name};
+}
+
+void resolve_types(Connection& connection, std::vector<TableColumn>& columns) {
+    std::vector<std::string> unknown;
+    for (const TableColumn& column : columns) {
+        if (column.type.codec == Codec::none) unknown.push_back(std::to_string(column.type.oid));
+    }
+    if (unknown.empty()) return;
+    std::map<std::uint32_t, TypeRow> types;
+    for (const Record& row : connection.query(R"(
+        WITH RECURSIVE wanted(id) AS (
+            SELECT pg_catalog.unnest($1::oid[])
+            UNION SELECT greatest(t.typbasetype, t.typelem) FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)
+        SELECT t.oid, typtype, typbasetype, typtypmod,
+               CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END, pg_catalog.format_type(t.oid, -1)
+        FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)",
+                                              {array_parameter(unknown)})) {
+        types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
+                                                            .base = static_cast<std::uint32_t>(row.number(2)),
+                                                            .modifier = static_cast<int>(row.number(3)),
+                                                            .element = static_cast<std::uint32_t>(row.number(4)),
+                                                            .name = row.text(5)};
+    }
+    for (TableColumn& column : columns) {
+        if (column.type.codec == Codec::none) column.type = resolve_type(types, column.type.oid, column.type.modifier);
+    }
+}
+
+std::vector<TableColumn> read_columns(Connection& connection, const std::string& oid) {
+    std::vector<TableColumn> columns;
+    for (const Record& row : connection.query(R"(
+        SELECT attname, atttypid, atttypmod, pg_catalog.format_type(atttypid, atttypmod), pg_catalog.format_type(atttypid, -1),
+               attnotnull, attidentity, attgenerated <> '',
+               coalesce((SELECT pg_catalog.pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef
+                         WHERE adrelid = attrelid AND adnum = attnum),
+                        (SELECT pg_catalog.pg_get_expr(typdefaultbin, 0) FROM pg_catalog.pg_type WHERE oid = atttypid)),
+               pg_catalog.has_column_privilege(attrelid, attnum, 'INSERT')
+        FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                                              {oid})) {
+        const auto type = static_cast<std::uint32_t>(row.number(1));
+        columns.push_back({.name = row.text(0),
+                           .type = {.codec = builtin_codec(type),
+                                    .oid = type,
+                                    .modifier = static_cast<int>(row.number(2)),
+                                    .base_name = row.text(4)},
+                           .type_name = row.text(3),
+                           .not_null = row.flag(5),
+                           .has_default = !row.text(6).empty() || !row.text(8).empty(),
+                           .default_sql = row.text(8),
+                           .generated = row.flag(7),
+                           .always_identity = row.text(6) == "a",
+                           .may_insert = row.flag(9)});
+    }
+    resolve_types(connection, columns);
+    return columns;
+}
+
+void read_triggers(Connection& connection, const std::string& tree, bool upserting, TableTraits& traits) {
+    constexpr std::int64_t for_each_row = 1;
+    constexpr std::int64_t before_or_instead = 2 | 64;
+    const std::int64_t events = upserting ? 4 | 16 : 4;
+    for (const Record& row : connection.query("SELECT tgtype FROM pg_catalog.pg_trigger WHERE tgrelid = ANY($1) AND "
+                                              "NOT tgisinternal AND tgenabled <> 'D'",
+                                              {tree})) {
+        const std::int64_t type = row.number(0);
+        if ((type & events) == 0) continue;
+        traits.has_triggers = true;
+        traits.has_after_triggers |= (type & for_each_row) == 0 || (type & before_or_instead) == 0;
+    }
+}
+
+void read_constraints(Connection& connection, const std::string& tree, Table& table) {
+    std::string last;
+    for (const Record& row : connection.query(R"(
+        SELECT c.oid, conname, contype, condeferrable, confrelid = ANY($1) AND conparentid = 0,
+               (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = conrelid AND attnum = conkey[i]),
+               (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = confrelid AND attnum = confkey[i])
+        FROM pg_catalog.pg_constraint c, pg_catalog.generate_series(1, coalesce(pg_catalog.cardinality(conkey), 1)) i
+        WHERE conrelid = ANY($1) AND contype <> 'n' ORDER BY conname, c.oid, i)",
+                                              {tree})) {
+        const bool first = std::exchange(last, row.text(0)) != row.text(0);
+        std::vector<std::string>& columns = table.constraint_columns[row.text(1)];
+        if (first) columns.clear();
+        if (!row.text(5).empty()) columns.push_back(row.text(5));
+        table.traits.has_checks |= row.text(2) == "c";
+        table.traits.has_late_checks |= row.text(2) == "f" || row.flag(3);
+        if (!row.flag(4)) continue;
+        if (first) table.traits.self_references.emplace_back();
+        table.traits.self_references.back().from.push_back(row.text(5));
+        table.traits.self_references.back().to.push_back(row.text(6));
+    }
+}
+
+void read_indexes(Connection& connection, const std::string& tree, Table& table) {
+    std::string last;
+    for (const Record& row : connection.query(R"(
+        SELECT c.oid, relname, relispartition,
+               (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = indrelid AND attnum = indkey[i]),
+               NOT indisexclusion AND indclass[i] < 16384
+                   AND coalesce((SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true)
+        FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid, pg_catalog.generate_series(0, indnkeyatts - 1) i
+        WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion) ORDER BY relname, c.oid, i)",
+                                              {tree})) {
+        const bool first = std::exchange(last, row.text(0)) != row.text(0);
+        const std::string column = row.text(3);
+        std::vector<std::string>& named = table.constraint_columns[row.text(1)];
+        if (first) named.clear();
+        if (!column.empty()) named.push_back(column);
+        if (row.flag(2)) continue;  // A partition's share of an index that is listed too.
+        if (first) table.traits.conflict_indexes.push_back({.name = row.text(1)});
+        ConflictIndex& index = table.traits.conflict_indexes.back();
+        index.columns = named;
+        if (row.flag(4) && !column.empty()) index.equal_columns.push_back(column);
+    }
+}
+
+/// The table and its partitions, as an array of oids.
+std::string read_partitions(Connection& connection, const std::string& oid, Table& table) {
+    for (const Record& row : connection.query(R"(
+        SELECT attname FROM pg_catalog.pg_partitioned_table JOIN pg_catalog.pg_attribute
+        ON attrelid = partrelid AND attnum = ANY(partattrs) WHERE partrelid = $1 ORDER BY attnum)",
+                                              {oid})) {
+        table.constraint_columns[""].push_back(row.text(0));
+    }
+    return connection.query("SELECT pg_catalog.array_agg(relid::oid) FROM pg_catalog.pg_partition_tree($1::oid)", {oid})
+        .at(0)
+        .text(0);
+}
+
+}  // namespace
+
+TableName resolve_table(Connection& connection, const std::string& text) {
+    std::vector<Name> readings;
+    if (const std::optional<Name> parsed = parse_name(text)) readings.push_back(*parsed);
+    readings.push_back({text});
+    if (const std::size_t dot = text.find('.'); dot > 0 && dot < text.size() - 1)
+        readings.push_back({text.substr(0, dot), text.substr(dot + 1)});
+    for (const Name& reading : readings) {
+        const std::vector<Record> found = connection.query(R"(
+            SELECT (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = relnamespace), relname
+            FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass($1))",
+                                                           {quote(reading)});
+        if (!found.empty()) return {.sql = quote({found[0].text(0), found[0].text(1)}), .exists = true};
+    }
+    Name missing = readings.front();
+    if (missing.size() == 1) {
+        const std::string schema = connection.query("SELECT pg_catalog.current_schema()").at(0).text(0);
+        if (!schema.empty()) missing.insert(missing.begin(), schema);
+    }
+    return {.sql = quote(missing)};
+}
+
+void lock_table(Connection& connection, const std::string& sql_name) {
+    // LOCK needs more than a grant on some columns, and an empty COPY would fire statement triggers.
+    connection.execute(fmt::format("EXPLAIN INSERT INTO {} DEFAULT VALUES", sql_name));
+}
+
+std::shared_ptr<const Table> describe_table(Connection& connection, const std::string& sql_name, bool upserting) {
+    const Record about = connection
+                             .query(R"(
+        SELECT c.oid, relname, relkind, relhasindex, relhastriggers, relchecks > 0,
+               pg_catalog.row_security_active(c.oid)
+                   OR (relhasrules AND EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND ev_type = '3'))
+        FROM pg_catalog.pg_class c WHERE c.oid = $1::regclass)",
+                                    {sql_name})
+                             .at(0);
+    const std::string oid = about.text(0);
+    const std::string kind = about.text(2);
+    if (kind != "r" && kind != "p" && kind != "v" && kind != "f") {
+        throw Error(ErrorCode::destination, sql_name + " is not a table or a view, so it cannot take rows");
+    }
+    const auto table = std::make_shared<Table>(
+        Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(connection, oid)});
+    table->index_columns();
+    table->traits.opaque = kind == "v" || kind == "f";
+    table->traits.needs_insert = kind == "v" || about.flag(6);
+
+    const bool partitioned = kind == "p";
+    const std::string tree = partitioned ? read_partitions(connection, oid, *table) : '{' + oid + '}';
+    if (partitioned || about.flag(4)) read_triggers(connection, tree, upserting, table->traits);
+    if (partitioned || about.flag(4) || about.flag(5)) read_constraints(connection, tree, *table);
+    if (partitioned || about.flag(3)) read_indexes(connection, tree, *table);
+    return table;
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,132 @@
+#include "postgres/connect.hpp"
+
+#include <fmt/format.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/strings.hpp"
+#include "base/waiting.hpp"
+#include "postgres/server_error.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr int poll_milliseconds = 50;
+constexpr int local_send_buffer = 1 << 20;
+
+/// libpq leaves connect_timeout to whoever polls.
+std::chrono::milliseconds own_limit(PGconn* connection, std::chrono::milliseconds limit) {
+    const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(PQconninfo(connection), PQconninfoFree);
+    for (const PQconninfoOption* option = options.get(); option != nullptr && option->keyword != nullptr; ++option) {
+        if (option->val == nullptr || std::string_view(option->keyword) != "connect_timeout") continue;
+        const std::string_view text = option->val;
+        int seconds = 0;
+        std::from_chars(text.data(), text.data() + text.size(), seconds);
+        if (seconds > 0) return std::min<std::chrono::milliseconds>(limit, std::chrono::seconds(seconds));
+    }
+    return limit;
+}
+
+/// In its verbose form, the server's part of a failure reads "FATAL:  28P01: message".
+[[noreturn]] void refuse(PGconn* connection, bool timed_out) {
+    const std::string_view text = PQerrorMessage(connection);
+    const auto code_at = [&](std::size_t at) {
+        return at + 10 <= text.size() && text.substr(at + 8, 2) == ": " &&
+               std::ranges::all_of(text.substr(at + 3, 5),
+                                   [](char c) { return is_digit(c) || (c >= 'A' && c <= 'Z'); });
+    };
+    for (std::size_t at = text.find(":  "); at != std::string_view::npos; at = text.find(":  ", at + 1)) {
+        if (!code_at(at)) continue;
+        const std::string sqlstate(text.substr(at + 3, 5));
+        // PgBouncer reports everything as a protocol violation, wrong passwords included.
+        const bool passing = is_transient(sqlstate) && text.find("authentication") == std::string_view::npos &&
+                             text.find("no such") == std::string_view::npos;
+        throw Error(Failure{.code = passing ? ErrorCode::transient : ErrorCode::destination,
+                            .message = "the server refused the connection: " + one_line(text.substr(at + 10)),
+                            .sqlstate = sqlstate});
+    }
+    if (PQconnectionNeedsPassword(connection) != 0) {
+        throw Error(ErrorCode::destination,
+                    fmt::format("the server wants a password for user {}; give it in PGPASSWORD or ~/.pgpass",
+                                in_quotes(PQuser(connection))));
+    }
+    if (timed_out) throw Error(ErrorCode::transient, "the server did not answer the connection in time");
+    const bool reached_no_one = text.starts_with("connection to server") || text.starts_with("could not translate");
+    const bool distrusted =
+        text.find("certificate") != std::string_view::npos || text.find("SSL was required") != std::string_view::npos;
+    throw Error(reached_no_one && !distrusted ? ErrorCode::transient : ErrorCode::destination, one_line(text));
+}
+
+}  // namespace
+
+std::string one_line(std::string_view message) {
+    return printable(trim(message.substr(0, message.find('\n'))), 1000);
+}
+
+void check_conninfo(const std::string& db) {
+    const bool only_a_name = db.find('=') == std::string::npos && db.find("://") == std::string::npos;
+    if (only_a_name && db.find('@') == std::string::npos) return;
+    const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(PQconninfoParse(db.c_str(), nullptr),
+                                                                              PQconninfoFree);
+    bool sound = parsed != nullptr;
+    // An @ or / in a password that is not percent-encoded turns part of it into the host or port, which errors quote.
+    for (const PQconninfoOption* option = parsed.get(); sound && option->keyword != nullptr; ++option) {
+        const std::string_view keyword = option->keyword;
+        const std::string_view value = option->val != nullptr ? option->val : "";
+        if (keyword == "host") sound = value.starts_with('/') || value.find('@', 1) == std::string_view::npos;
+        if (keyword == "port") sound = value.find_first_not_of("0123456789, ") == std::string_view::npos;
+    }
+    if (!sound) {
+        throw Error(ErrorCode::usage, "`db` is not a valid connection string",
+                    "Write postgresql://user@host:5432/name, with special characters percent-encoded, or \"host=... "
+                    "dbname=...\".");
+    }
+}
+
+RawConnection connect(const std::string& db, std::chrono::milliseconds limit, const std::stop_token& stop) {
+    // What comes later wins, so the encoding cannot be overridden.
+    const std::array<const char*, 4> keywords{"fallback_application_name", "dbname", "client_encoding", nullptr};
+    const std::array<const char*, 4> values{"headrace", db.c_str(), "UTF8", nullptr};
+    RawConnection connection(PQconnectStartParams(keywords.data(), values.data(), 1), PQfinish);
+    if (!connection) throw std::bad_alloc();
+    PGconn* raw = connection.get();
+    PQsetErrorVerbosity(raw, PQERRORS_VERBOSE);
+    PQsetNoticeProcessor(raw, [](void*, const char*) {}, nullptr);
+    limit = own_limit(raw, limit);
+
+    bool timed_out = false;
+    Clock::time_point deadline = Clock::now() + limit;
+    PostgresPollingStatusType status = PQstatus(raw) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+    while (status != PGRES_POLLING_OK) {
+        if (status == PGRES_POLLING_FAILED) refuse(raw, timed_out);
+        if (stop.stop_requested()) throw_cancelled();
+        pollfd ready{.fd = PQsocket(raw),
+                     .events = status == PGRES_POLLING_READING ? short{POLLIN} : short{POLLOUT},
+                     .revents = 0};
+        if (poll(&ready, 1, poll_milliseconds) > 0) {
+            status = PQconnectPoll(raw);
+        } else if (Clock::now() >= deadline) {
+            // libpq takes this for a failure, and goes on to the next address if there is one.
+            shutdown(ready.fd, SHUT_RDWR);
+            timed_out = true;
+            deadline = Clock::now() + limit;
+            status = PQconnectPoll(raw);
+        }
+    }
+    PQsetErrorVerbosity(raw, PQERRORS_TERSE);
+
+    // TCP sizes its own buffer, but a Unix socket's is so small that client and server would keep taking turns.
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    if (getsockname(PQsocket(raw), reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.ss_family == AF_UNIX) {
+        setsockopt(PQsocket(raw), SOL_SOCKET, SO_SNDBUF, &local_send_buffer, sizeof local_send_buffer);
+    }
+    return connection;
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+struct pg_conn;
+
+namespace headrace::pg {
+
+using RawConnection = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
+
+/// Throws if libpq cannot parse it. The message never quotes it, since it may hold a password.
+void check_conninfo(const std::string& db);
+
+/// `limit` is for each address. A failure that may pass is ErrorCode::transient.
+[[nodiscard]] RawConnection connect(const std::string& db, std::chrono::milliseconds limit,
+                                    const std::stop_token& stop);
+
+/// One of libpq's messages as one plain line.
+[[nodiscard]] std::string one_line(std::string_view message);
+
+}  // namespace headrace::pg

@@ -1,0 +1,268 @@
+#include "postgres/connection.hpp"
+
+#include <fmt/format.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <pqxx/pqxx>
+#include <utility>
+
+#include "base/strings.hpp"
+#include "batch/cells.hpp"
+#include "postgres/connect.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::chrono::seconds connect_limit{30};
+/// libpq copies what it is given before it sends it; pieces of this size stay in the cache meanwhile.
+constexpr std::size_t copy_message_bytes = std::size_t{128} << 10;
+
+ServerError error_of(const PGresult* result) {
+    const auto field = [&](int code) {
+        const char* text = PQresultErrorField(result, code);
+        return std::string(text != nullptr ? text : "");
+    };
+    ServerError error;
+    error.sqlstate = field(PG_DIAG_SQLSTATE);
+    error.message = field(PG_DIAG_MESSAGE_PRIMARY);
+    error.detail = field(PG_DIAG_MESSAGE_DETAIL);
+    error.context = field(PG_DIAG_CONTEXT);
+    error.column = field(PG_DIAG_COLUMN_NAME);
+    error.constraint = field(PG_DIAG_CONSTRAINT_NAME);
+    error.function = field(PG_DIAG_SOURCE_FUNCTION);
+    const std::string severity = field(PG_DIAG_SEVERITY_NONLOCALIZED);
+    error.fatal = severity == "FATAL" || severity == "PANIC" || error.sqlstate.starts_with("08");
+    return error;
+}
+
+ServerError error_of(const pqxx::sql_error& refusal) {
+    const std::string_view text = refusal.what();
+    ServerError error;
+    error.sqlstate = refusal.sqlstate();
+    error.message = one_line(text.substr(text.find(":  ") == std::string_view::npos ? 0 : text.find(":  ") + 3));
+    return error;
+}
+
+std::uint64_t rows_affected(PGresult* result) {
+    const std::string count = PQcmdTuples(result);
+    return count.empty() ? 0 : std::stoull(count);
+}
+
+}  // namespace
+
+struct Connection::Session {
+    pqxx::connection sql;
+};
+
+/// One exchange with the server, under the watchdog's eye.
+class Connection::Request {
+public:
+    explicit Request(const Connection& connection, bool shielded = false) : watchdog_(connection.watchdog_.get()) {
+        if (!watchdog_->begin(connection.limit_.count() > 0 ? connection.limit_ : connection.endpoint_.timeout,
+                              shielded))
+            connection.lost();
+    }
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request() { watchdog_->end(); }
+
+private:
+    Watchdog* watchdog_;
+};
+
+Connection::Connection(Endpoint endpoint, std::chrono::milliseconds limit)
+    : endpoint_(std::move(endpoint)), limit_(limit) {
+    if (limit.count() == 0) limit = endpoint_.timeout.count() > 0 ? endpoint_.timeout : connect_limit;
+    RawConnection raw = connect(endpoint_.db, limit, endpoint_.stop);
+    raw_ = raw.get();
+    session_ = std::make_unique<Session>(pqxx::connection::seize_raw_connection(raw.release()));
+    watchdog_ = std::make_unique<Watchdog>(raw_, endpoint_.stop);
+    const auto on_notice = [](void* self, const PGresult* notice) {
+        auto& connection = *static_cast<Connection*>(self);
+        ++connection.notices_;
+        ServerError said = error_of(notice);
+        connection.endpoint_.trace(7, "the server says: " + printable(said.message, 1000));
+        if (said.fatal) connection.farewell_ = std::move(said);
+    };
+    PQsetNoticeReceiver(raw_, on_notice, this);
+    endpoint_.trace(3, fmt::format("connected to {}:{} as {}, backend {}", PQhost(raw_), PQport(raw_), PQuser(raw_),
+                                   PQbackendPID(raw_)));
+}
+
+Connection::~Connection() = default;
+
+int Connection::server_version() const {
+    return PQserverVersion(raw_);
+}
+
+void Connection::lost() const {
+    switch (watchdog_->bite()) {
+        case Watchdog::Bite::stopped: throw_cancelled();
+        case Watchdog::Bite::timed_out: {
+            const std::chrono::duration<double> limit = limit_.count() > 0 ? limit_ : endpoint_.timeout;
+            throw Error(Failure{.code = ErrorCode::transient,
+                                .message = fmt::format("the server did not answer within {} s", limit.count()),
+                                .remedy = "It may be waiting for a lock. `timeout` sets this limit.",
+                                .sqlstate = "57014"});
+        }
+        case Watchdog::Bite::none: break;
+    }
+    throw Error(Failure{
+        .code = ErrorCode::transient,
+        .message = "the connection was lost: " + (farewell_ ? farewell_->message : one_line(PQerrorMessage(raw_))),
+        .sqlstate = farewell_ ? farewell_->sqlstate : "08006"});
+}
+
+void Connection::send(const std::string& sql) {
+    const std::string statements = std::exchange(deferred_, {}) + sql;
+    if (endpoint_.trace_level >= 5) endpoint_.trace(5, printable(statements, 4000));
+    if (PQsendQuery(raw_, statements.c_str()) == 0) lost();
+}
+
+Connection::Result Connection::last_result() {
+    Result last(nullptr, PQclear);
+    std::optional<ServerError> refusal;
+    while (Result next{PQgetResult(raw_), PQclear}) {
+        const ExecStatusType status = PQresultStatus(next.get());
+        if (status == PGRES_COPY_IN && PQstatus(raw_) == CONNECTION_OK) return next;
+        if (status == PGRES_FATAL_ERROR && !refusal) refusal = error_of(next.get());
+        if (PQstatus(raw_) != CONNECTION_OK) break;
+        if (status == PGRES_COPY_OUT) throw Error(ErrorCode::usage, "COPY TO STDOUT has nowhere to go here");
+        last = std::move(next);
+    }
+    if (refusal && refusal->fatal) farewell_ = refusal;
+    if (PQstatus(raw_) != CONNECTION_OK ||
+        (refusal && (refusal->sqlstate.empty() || watchdog_->bite() != Watchdog::Bite::none)))
+        lost();
+    if (refusal) throw std::move(*refusal);
+    return last;
+}
+
+std::vector<Record> Connection::query(const std::string& sql, const std::vector<std::string>& parameters) {
+    if (!deferred_.empty()) execute({});
+    if (endpoint_.trace_level >= 5) endpoint_.trace(5, printable(sql, 4000));
+    const Request request(*this);
+    try {
+        pqxx::params bound;
+        for (const std::string& parameter : parameters) bound.append(parameter);
+        std::vector<Record> records;
+        for (const auto& row : pqxx::nontransaction(session_->sql).exec(sql, bound)) {
+            std::vector<std::optional<std::string>> cells;
+            for (const auto& field : row) cells.push_back(field.as<std::optional<std::string>>());
+            records.emplace_back(std::move(cells));
+        }
+        return records;
+    } catch (const pqxx::sql_error& refusal) {
+        if (PQstatus(raw_) != CONNECTION_OK || watchdog_->bite() != Watchdog::Bite::none) lost();
+        throw error_of(refusal);
+    } catch (const pqxx::broken_connection&) {
+        lost();
+    } catch (const pqxx::failure&) {
+        if (PQstatus(raw_) != CONNECTION_OK) lost();
+        throw;
+    }
+}
+
+void Connection::execute(const std::string& sql) {
+    const Request request(*this);
+    send(sql);
+    if (PQresultStatus(last_result().get()) == PGRES_COPY_IN)
+        throw Error(ErrorCode::usage, "COPY FROM STDIN has nothing to read here");
+}
+
+std::uint64_t Connection::execute_binary(const std::string& sql, std::span<const std::string_view> parameters) {
+    if (!deferred_.empty()) execute({});
+    if (endpoint_.trace_level >= 5) endpoint_.trace(5, printable(sql, 4000));
+    std::vector<const char*> values;
+    std::vector<int> lengths;
+    for (const std::string_view parameter : parameters) {
+        values.push_back(parameter.data());
+        lengths.push_back(static_cast<int>(parameter.size()));
+    }
+    const std::vector<int> binary(parameters.size(), 1);
+    const Request request(*this);
+    if (PQsendQueryParams(raw_, sql.c_str(), static_cast<int>(values.size()), nullptr, values.data(), lengths.data(),
+                          binary.data(), 0) == 0) {
+        lost();
+    }
+    return rows_affected(last_result().get());
+}
+
+void Connection::commit() {
+    const Request request(*this, true);
+    const auto in_doubt = [](const std::string& why) { return Error(ErrorCode::in_doubt, "during COMMIT, " + why); };
+    Result result(nullptr, PQclear);
+    try {
+        send("COMMIT");
+        result = last_result();
+    } catch (const Error& error) {
+        throw in_doubt(error.failure().message);
+    } catch (const ServerError& error) {
+        if (error.fatal) throw in_doubt("the connection was lost: " + error.message);
+        throw;
+    }
+    // COMMIT in a failed transaction is no error; only its tag tells.
+    if (std::string_view(PQcmdStatus(result.get())) != "COMMIT") {
+        throw Error(ErrorCode::destination, "the server rolled the transaction back");
+    }
+}
+
+void Connection::start_copy(const std::string& sql) {
+    const Request request(*this);
+    send(sql);
+    if (PQresultStatus(last_result().get()) != PGRES_COPY_IN)
+        throw Error(ErrorCode::destination, "the server did not start the COPY");
+}
+
+void Connection::put(std::string_view bytes) {
+    if (endpoint_.trace_level >= 9)
+        endpoint_.trace(9, fmt::format("backend {}: sending {} bytes", PQbackendPID(raw_), bytes.size()));
+    while (!bytes.empty()) {
+        const std::size_t size = std::min(bytes.size(), copy_message_bytes);
+        const Request request(*this);
+        if (PQputCopyData(raw_, bytes.data(), static_cast<int>(size)) != 1 || PQstatus(raw_) != CONNECTION_OK) lost();
+        bytes.remove_prefix(size);
+    }
+}
+
+bool Connection::copy_has_failed() {
+    pollfd readable{.fd = PQsocket(raw_), .events = POLLIN, .revents = 0};
+    if (poll(&readable, 1, 0) <= 0) return false;
+    // During a COPY, the server has only notices and errors to send.
+    const std::uint64_t before = notices_;
+    const bool alive = PQconsumeInput(raw_) != 0;
+    PQisBusy(raw_);
+    return !alive || notices_ == before;
+}
+
+std::uint64_t Connection::end_copy() {
+    const Request request(*this);
+    const bool ended = PQputCopyEnd(raw_, nullptr) == 1;
+    const Result result = last_result();
+    if (!ended || PQresultStatus(result.get()) != PGRES_COMMAND_OK) lost();
+    return rows_affected(result.get());
+}
+
+std::string quote_name(std::string_view name) {
+    std::string quoted = "\"";
+    for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
+    return quoted + '"';
+}
+
+std::string quote_literal(std::string_view text) {
+    std::string quoted = "E'";
+    for (const char c : text) quoted.append(c == '\'' || c == '\\' ? 2 : 1, c);
+    return quoted + '\'';
+}
+
+std::string array_parameter(std::span<const std::string> elements) {
+    std::string literal = "{";
+    for (const std::string& element : elements) {
+        if (literal.size() > 1) literal += ',';
+        append_array_element(literal, element);
+    }
+    return literal + '}';
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/log.hpp"
+#include "postgres/server_error.hpp"
+#include "postgres/watchdog.hpp"
+
+struct pg_result;
+
+namespace headrace::pg {
+
+/// How to reach the server, and what to say about it.
+struct Endpoint {
+    std::string db{};
+    std::chrono::milliseconds timeout{0};
+    int trace_level = 0;
+    Log log{};
+    std::stop_token stop{};
+
+    void trace(int level, std::string_view message) const {
+        if (level <= trace_level && log) log(LogLevel::trace, message);
+    }
+};
+
+/// One row of a query's answer.
+class Record {
+public:
+    explicit Record(std::vector<std::optional<std::string>> cells) : cells_(std::move(cells)) {}
+
+    [[nodiscard]] const std::vector<std::optional<std::string>>& cells() const { return cells_; }
+    /// NULL reads as empty, 0 and false.
+    [[nodiscard]] std::string text(std::size_t column) const { return cells_.at(column).value_or(""); }
+    [[nodiscard]] std::int64_t number(std::size_t column) const { return std::stoll(cells_.at(column).value_or("0")); }
+    [[nodiscard]] bool flag(std::size_t column) const { return cells_.at(column) == "t"; }
+
+private:
+    std::vector<std::optional<std::string>> cells_;
+};
+
+/// A session with the server. Every call throws ServerError for a refusal, and Error if the connection is lost,
+/// the timeout passes or the run is stopped. Use it from one thread at a time.
+class Connection {
+public:
+    /// A `limit` above 0 replaces the endpoint's timeout until clear_limit().
+    explicit Connection(Endpoint endpoint, std::chrono::milliseconds limit = {});
+    Connection(const Connection&) = delete;
+    Connection& operator=(const Connection&) = delete;
+    ~Connection();
+
+    void set_limit(std::chrono::milliseconds limit) { limit_ = limit; }
+    void clear_limit() { limit_ = {}; }
+    [[nodiscard]] int server_version() const;
+    [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+    [[nodiscard]] Watchdog& watchdog() const { return *watchdog_; }
+
+    std::vector<Record> query(const std::string& sql, const std::vector<std::string>& parameters = {});
+    /// Any number of statements.
+    void execute(const std::string& sql);
+    /// Sends this along with the next statement, and so saves a round trip.
+    void defer(std::string_view sql) { deferred_.append(sql).append("; "); }
+    /// Runs a statement with parameters in binary, and returns how many rows it affected.
+    std::uint64_t execute_binary(const std::string& sql, std::span<const std::string_view> parameters);
+    /// A stop does not interrupt it. Throws ErrorCode::in_doubt if the answer is lost.
+    void commit();
+
+    void start_copy(const std::string& sql);
+    void put(std::string_view bytes);
+    /// Whether the server has refused the COPY. libpq itself would go on taking data.
+    [[nodiscard]] bool copy_has_failed();
+    /// Returns how many rows the server stored.
+    std::uint64_t end_copy();
+
+private:
+    struct Session;
+    class Request;
+    using Result = std::unique_ptr<pg_result, void (*)(pg_result*)>;
+
+    void send(const std::string& sql);
+    Result last_result();
+    [[noreturn]] void lost() const;
+
+    Endpoint endpoint_;
+    std::chrono::milliseconds limit_;
+    std::unique_ptr<Session> session_;
+    pg_conn* raw_ = nullptr;
+    std::unique_ptr<Watchdog> watchdog_;
+    std::string deferred_;
+    std::uint64_t notices_ = 0;
+    std::optional<ServerError> farewell_;
+};
+
+[[nodiscard]] std::string quote_name(std::string_view name);
+/// Right whatever standard_conforming_strings says.
+[[nodiscard]] std::string quote_literal(std::string_view text);
+/// As a parameter of an array type.
+[[nodiscard]] std::string array_parameter(std::span<const std::string> elements);
+
+}  // namespace headrace::pg

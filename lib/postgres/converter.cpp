@@ -1,0 +1,64 @@
+#include "postgres/converter.hpp"
+
+#include <algorithm>
+
+#include "batch/cells.hpp"
+
+namespace headrace::pg {
+
+Reject Converted::reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const {
+    Reject reject = batch.reject(row, std::move(reason));
+    if (!binding) return reject;
+    const Binding& bound = mapping->bindings[*binding];
+    reject.column = bound.column->name;
+    const Column& column = batch.column(bound.field);
+    if (!column.is_null(row)) reject.value = cell_text(column, row);
+    return reject;
+}
+
+bool Piece::is_sure(std::size_t binding) const {
+    const std::optional<Cells>& cells = rows->cells[binding];
+    if (!cells) return false;
+    const auto unsure = std::ranges::lower_bound(cells->unsure, begin);
+    return unsure == cells->unsure.end() || *unsure >= end;
+}
+
+Converter::Converter(Mapping mapping, const PostgresOptions& options, bool guessed_types, bool binary)
+    : mapping_(std::make_shared<const Mapping>(std::move(mapping))) {
+    for (const Binding& binding : mapping_->bindings) {
+        const Adapter& adapter = adapters_.emplace_back(
+            choose_adapter(mapping_->schema[binding.field], binding.column->type, options, guessed_types));
+        encoders_.push_back(binary ? choose_encoder(adapter.output, binding.column->type) : Encoder());
+    }
+}
+
+bool Converter::encodes_all() const {
+    return std::ranges::all_of(encoders_, [](const Encoder& encoder) { return static_cast<bool>(encoder); });
+}
+
+Converted Converter::convert(const Batch& batch, const Reading& reading, bool all_or_none) const {
+    Converted converted{.mapping = mapping_,
+                        .batch = batch,
+                        .columns = {},
+                        .cells = {},
+                        .refused = {},
+                        .bytes = approximate_bytes(batch)};
+    converted.columns.reserve(adapters_.size());
+    converted.cells.resize(adapters_.size());
+    const bool encode = !all_or_none || encodes_all();
+    for (std::size_t i = 0; i < adapters_.size(); ++i) {
+        std::vector<Objection> objections;
+        const Column& given = batch.column(mapping_->bindings[i].field);
+        const Column& column =
+            converted.columns.emplace_back(adapters_[i].apply ? adapters_[i].apply(given, objections) : given);
+        for (Objection& objection : objections) {
+            Reject reject = converted.reject(objection.row, std::move(objection.reason), i);
+            reject.remedy = std::move(objection.remedy);
+            converted.refused.try_emplace(objection.row, std::move(reject));
+        }
+        if (encode && encoders_[i]) converted.cells[i] = encoders_[i](column, reading);
+    }
+    return converted;
+}
+
+}  // namespace headrace::pg

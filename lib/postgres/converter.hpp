@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "headrace/batch.hpp"
+#include "postgres/adapters.hpp"
+#include "postgres/cells.hpp"
+#include "postgres/mapping.hpp"
+
+namespace headrace::pg {
+
+/// A batch that is ready to be sent in either format. `columns` and `cells` follow the mapping's bindings.
+struct Converted {
+    std::shared_ptr<const Mapping> mapping;
+    Batch batch;
+    std::vector<Column> columns;
+    std::vector<std::optional<Cells>> cells;  ///< Nothing for a column that only goes as text.
+    std::map<std::uint32_t, Reject> refused;  ///< By row.
+    std::size_t bytes = 0;
+
+    /// A Reject for one row, which names the column of `binding` and quotes its value.
+    [[nodiscard]] Reject reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const;
+};
+
+/// Some consecutive rows of a converted batch.
+struct Piece {
+    std::shared_ptr<const Converted> rows;
+    std::size_t begin = 0;
+    std::size_t end = 0;
+
+    [[nodiscard]] std::size_t size() const { return end - begin; }
+    [[nodiscard]] std::size_t bytes() const { return rows->bytes * size() / rows->batch.size(); }
+    [[nodiscard]] Piece part(std::size_t from, std::size_t to) const {
+        return {.rows = rows, .begin = begin + from, .end = begin + to};
+    }
+    /// Whether all of one column's values here have a binary form.
+    [[nodiscard]] bool is_sure(std::size_t binding) const;
+};
+
+/// Converts batches of one schema for one table.
+class Converter {
+public:
+    /// Without `binary`, nothing is encoded.
+    Converter(Mapping mapping, const PostgresOptions& options, bool guessed_types, bool binary);
+
+    [[nodiscard]] const Mapping& mapping() const { return *mapping_; }
+    [[nodiscard]] bool encodes_all() const;
+    /// With `all_or_none`, one column that has no encoder spares the others the work.
+    [[nodiscard]] Converted convert(const Batch& batch, const Reading& reading, bool all_or_none) const;
+
+private:
+    std::shared_ptr<const Mapping> mapping_;
+    std::vector<Adapter> adapters_;
+    std::vector<Encoder> encoders_;
+};
+
+}  // namespace headrace::pg

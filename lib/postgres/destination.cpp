@@ -1,0 +1,185 @@
+#include "postgres/destination.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/strings.hpp"
+#include "postgres/connect.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::size_t most_warnings = 2000;
+
+void require(bool condition, std::string otherwise) {
+    if (!condition) throw Error(ErrorCode::usage, std::move(otherwise));
+}
+
+void check(const Target& target) {
+    require(!trim(target.table).empty() && is_storable(target.table), "`target` must name a table");
+    require(target.on_conflict == OnConflict::replace || !target.upsert_key.empty(),
+            "`on_conflict` needs an `upsert_key`");
+}
+
+/// To the server, +02 and UTC+2 are two hours west of Greenwich, which is not what people mean by them.
+std::string zone_setting(const std::string& zone) {
+    const std::string lower = ascii_lower(zone);
+    const std::string offset = lower.starts_with("utc") || lower.starts_with("gmt") ? zone.substr(3) : zone;
+    if (offset.size() < 2 || (offset[0] != '+' && offset[0] != '-' && !is_digit(offset[0]))) return quote_literal(zone);
+    const bool plain = offset == zone && !is_digit(offset[0]) &&
+                       (zone.size() <= 3 || (zone.size() == 6 && zone[3] == ':')) &&
+                       zone.find_first_not_of("0123456789:", 1) == std::string::npos;
+    require(plain,
+            fmt::format(
+                "`timezone` {} could mean east or west; write an offset such as +02:00, or a name such as Europe/Paris",
+                in_quotes(zone)));
+    return fmt::format("INTERVAL '{}{}' HOUR TO MINUTE", zone, zone.size() <= 3 ? ":00" : "");
+}
+
+std::string begin_sql(const PostgresOptions& options) {
+    // A later snapshot must see the catalog as it is under the lock, and a slot that has finished waits for the others.
+    std::string sql = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0";
+    if (!options.timezone.empty()) sql += "; SET LOCAL TIME ZONE " + zone_setting(options.timezone);
+    if (options.date_order != DateOrder::unknown) {
+        sql += fmt::format("; SET LOCAL DateStyle = {}", options.date_order == DateOrder::dmy
+                                                             ? "DMY"
+                                                             : (options.date_order == DateOrder::mdy ? "MDY" : "YMD"));
+    }
+    return sql;
+}
+
+}  // namespace
+
+void refuse_missing_table(const std::string& sql_name) {
+    throw Error(
+        Failure{.code = ErrorCode::destination,
+                .message = fmt::format("the table {} does not exist; `create` would make it", printable(sql_name, 300)),
+                .sqlstate = "42P01"});
+}
+
+Destination::Destination(PostgresOptions options) : options_(std::move(options)), begin_sql_(begin_sql(options_)) {
+    check_conninfo(options_.db);
+    add_target(options_.target);
+    require(options_.trace_level >= 0 && options_.trace_level <= 9, "`trace_level` must be from 0 to 9");
+    require(options_.timeout.count() >= 0, "`timeout` cannot be negative");
+    const auto [start, end] = options_.port_range;
+    require(start >= 1 && start < end && end <= 65536,
+            "`port_range` must run upwards within the ports 1 to 65535; its end is excluded");
+}
+
+void Destination::add_target(Target target) {
+    check(target);
+    const std::scoped_lock lock(mutex_);
+    const std::string name = target.table;
+    require(targets_.try_emplace(name, TargetState{.target = std::move(target)}).second,
+            in_quotes(name) + " is a target already");
+}
+
+std::vector<std::string> Destination::target_names() const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> names{options_.target.table};
+    for (const auto& [name, state] : targets_) {
+        if (name != names.front()) names.push_back(name);
+    }
+    return names;
+}
+
+TargetState Destination::target(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    const auto known = targets_.find(name.empty() ? options_.target.table : name);
+    if (known == targets_.end())
+        throw Error(ErrorCode::usage, fmt::format("rows came for {}, which is not a target", in_quotes(name)),
+                    "Add it with add_target().");
+    return known->second;
+}
+
+void Destination::update(const TargetState& state) {
+    const std::scoped_lock lock(mutex_);
+    targets_[state.target.table] = state;
+}
+
+std::unique_ptr<Connection> Destination::take_connection(std::chrono::milliseconds limit) {
+    std::unique_lock lock(mutex_);
+    std::unique_ptr<Connection> spare = std::move(spare_);
+    lock.unlock();
+    if (!spare) return std::make_unique<Connection>(attempt_.endpoint, limit);
+    spare->set_limit(limit);
+    return spare;
+}
+
+void Destination::give_back(std::unique_ptr<Connection> connection) {
+    const std::scoped_lock lock(mutex_);
+    if (!spare_) spare_ = std::move(connection);
+}
+
+void Destination::drop_spare() {
+    const std::scoped_lock lock(mutex_);
+    spare_.reset();
+}
+
+void Destination::add_leftover(Leftover leftover) {
+    const std::scoped_lock lock(mutex_);
+    leftovers_.push_back(std::move(leftover));
+}
+
+void Destination::end_leftovers(Connection& connection) {
+    std::unique_lock lock(mutex_);
+    const std::vector<Leftover> leftovers = leftovers_;
+    lock.unlock();
+    for (const Leftover& leftover : leftovers) {
+        try {
+            connection.query(R"(SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
+                                WHERE pid = $1 AND (pg_catalog.date_part('epoch', xact_start) * 1000)::bigint = $2)",
+                             {leftover.pid, leftover.started});
+        } catch (const ServerError& error) {
+            if (error.sqlstate != "42501") throw;  // It will end by itself, only later.
+        }
+    }
+    lock.lock();
+    leftovers_.erase(leftovers_.begin(), leftovers_.begin() + std::min(std::ssize(leftovers), std::ssize(leftovers_)));
+}
+
+void Destination::begin(Connection& connection) const {
+    connection.defer(begin_sql_);
+}
+
+DayMonth Destination::day_month() const {
+    if (options_.date_order == DateOrder::dmy) return DayMonth::day_first;
+    return options_.date_order == DateOrder::mdy ? DayMonth::month_first : DayMonth::neither;
+}
+
+std::shared_ptr<const ZoneTable> Destination::zone(const std::string& name,
+                                                   const std::function<Connection&()>& free_connection) {
+    std::unique_lock lock(mutex_);
+    if (const auto known = zones_.find(name); known != zones_.end()) return known->second;
+    lock.unlock();
+    const bool utc = name == "UTC" || name == "Etc/UTC" || name == "GMT";
+    const auto table = utc ? std::make_shared<const ZoneTable>() : std::make_shared<const ZoneTable>(free_connection());
+    lock.lock();
+    return zones_[name] = table;
+}
+
+Mapping Destination::map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state) {
+    Mapping mapping = map_fields(schema, std::move(table), state.target, state.column_order);
+    if (state.created && !mapping.ignored.empty()) {
+        throw Error(ErrorCode::input,
+                    fmt::format("the field {} was not among the first rows, from which the table was made",
+                                in_quotes(schema[mapping.ignored[0]].name)),
+                    "Make the table yourself, with every column, and load again.");
+    }
+    std::vector<std::string> news;
+    {
+        const std::scoped_lock lock(mutex_);
+        std::ranges::copy_if(mapping.warnings, std::back_inserter(news), [&](const std::string& warning) {
+            return warned_.size() < most_warnings && warned_.insert(state.sql_name + warning).second;
+        });
+    }
+    for (const std::string& warning : news) {
+        if (attempt_.endpoint.log) attempt_.endpoint.log(LogLevel::warning, warning);
+    }
+    return mapping;
+}
+
+}  // namespace headrace::pg

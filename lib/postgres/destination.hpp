@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "headrace/postgres.hpp"
+#include "postgres/connection.hpp"
+#include "postgres/labels.hpp"
+#include "postgres/mapping.hpp"
+#include "postgres/peers.hpp"
+#include "postgres/zone_table.hpp"
+#include "values/datetime.hpp"
+
+namespace headrace::pg {
+
+/// One target, and what has been settled about it for the whole run.
+struct TargetState {
+    Target target{};
+    std::string sql_name{};  ///< Empty until it has been looked up.
+    std::vector<std::string> column_order{};
+    /// Those by which the number of slots was chosen.
+    std::optional<TableTraits> planned_traits{};
+    bool guessed_types = false;
+    bool created = false;
+};
+
+/// A transaction that may still be open on the server, although its connection is gone.
+struct Leftover {
+    std::string pid;
+    std::string started;
+};
+
+/// What a sink and its slots share. Any thread may use it.
+class Destination {
+public:
+    explicit Destination(PostgresOptions options);
+
+    [[nodiscard]] const PostgresOptions& options() const { return options_; }
+
+    // These are set before each attempt's slots are made.
+    struct Attempt {
+        Endpoint endpoint{};
+        bool rejects_allowed = false;
+        std::optional<Label> label{};
+        bool spread = false;  ///< There may be several slots.
+    };
+    [[nodiscard]] const Attempt& attempt() const { return attempt_; }
+    [[nodiscard]] Attempt& attempt() { return attempt_; }
+    [[nodiscard]] Peers& peers() { return peers_; }
+
+    void add_target(Target target);
+    [[nodiscard]] std::vector<std::string> target_names() const;
+    /// An empty name is the first target's.
+    [[nodiscard]] TargetState target(const std::string& name);
+    void update(const TargetState& state);
+
+    /// A connection with no transaction open.
+    [[nodiscard]] std::unique_ptr<Connection> take_connection(std::chrono::milliseconds limit = {});
+    void give_back(std::unique_ptr<Connection> connection);
+    void drop_spare();
+
+    void add_leftover(Leftover leftover);
+    /// Ends them, since their locks would block a retry.
+    void end_leftovers(Connection& connection);
+
+    /// Starts a transaction with the session settings that the options ask for.
+    void begin(Connection& connection) const;
+    [[nodiscard]] DayMonth day_month() const;
+    [[nodiscard]] std::shared_ptr<const ZoneTable> zone(const std::string& name,
+                                                        const std::function<Connection&()>& free_connection);
+
+    /// Maps the fields, and logs each warning the first time that it comes up.
+    [[nodiscard]] Mapping map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state);
+
+private:
+    PostgresOptions options_;
+    std::string begin_sql_;
+    Attempt attempt_;
+    Peers peers_;
+
+    mutable std::mutex mutex_;
+    std::map<std::string, TargetState> targets_;
+    std::unique_ptr<Connection> spare_;
+    std::vector<Leftover> leftovers_;
+    std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
+    std::set<std::string> warned_;
+};
+
+[[noreturn]] void refuse_missing_table(const std::string& sql_name);
+
+}  // namespace headrace::pg

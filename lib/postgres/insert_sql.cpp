@@ -1,0 +1,140 @@
+#include "postgres/insert_sql.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "postgres/connection.hpp"
+
+namespace headrace::pg {
+namespace {
+
+/// The cast leaves the modifier out: assignment refuses a value that is too long, where a cast would cut it.
+std::string input_expression(const ColumnType& type, std::size_t parameter, bool binary) {
+    if (binary) return fmt::format("pg_catalog.unnest(${}::{}[])", parameter, type.base_name);
+    const std::string text = fmt::format("pg_catalog.unnest(${}::text[])", parameter);
+    if (type.is(Codec::interval))
+        return fmt::format("pg_catalog.interval_in(pg_catalog.textout({}), 0, {})", text, type.modifier);
+    return fmt::format("{}::{}", text, type.base_name);
+}
+
+std::string combined(OnConflict policy, const std::string& fresh, const std::string& old) {
+    if (policy == OnConflict::replace) return fresh;
+    return policy == OnConflict::merge ? fmt::format("coalesce({}, {})", fresh, old)
+                                       : fmt::format("coalesce({}, {})", old, fresh);
+}
+
+class Builder {
+public:
+    Builder(const Mapping& mapping, const ColumnList& columns, const Target& target)
+        : table_(mapping.table.get()), target_(&target) {
+        for (const std::size_t i : columns) given_.push_back(mapping.bindings[i].column);
+        for (const std::string& key : target.upsert_key) keys_.push_back(table_->find(key));
+    }
+
+    [[nodiscard]] InsertSql build(const std::vector<bool>& binary) const {
+        std::vector<std::string> inputs;
+        std::vector<std::string> names;
+        std::vector<std::string> values;
+        const bool look_up = needs_old_row();
+        for (std::size_t i = 0; i < given_.size(); ++i) {
+            inputs.push_back(fmt::format("{} AS c{}", input_expression(given_[i]->type, i + 1, binary[i]), i));
+            names.push_back(quote_name(given_[i]->name));
+            const std::string fresh = fmt::format("fresh.c{}", i);
+            values.push_back(
+                look_up && !is_key(given_[i]) ? combined(target_->on_conflict, fresh, old_value(*given_[i])) : fresh);
+        }
+        for (const TableColumn& column : table_->columns) {
+            if (!look_up || !must_carry_over(column)) continue;
+            names.push_back(quote_name(column.name));
+            values.push_back(column.has_default
+                                 ? fmt::format("CASE WHEN stored.ctid IS NULL THEN {} ELSE stored.{} END",
+                                               column.default_sql, names.back())
+                                 : "stored." + names.back());
+        }
+        InsertSql insert{
+            .sql =
+                fmt::format("INSERT INTO {} AS present ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM (SELECT {}) fresh",
+                            table_->sql_name, fmt::join(names, ", "), fmt::join(values, ", "), fmt::join(inputs, ", ")),
+            .reads_table = look_up};
+        if (look_up) insert.sql += old_row_join();
+        if (!keys_.empty()) add_conflict_clause(insert);
+        return insert;
+    }
+
+private:
+    [[nodiscard]] bool is_key(const TableColumn* column) const {
+        return std::ranges::find(keys_, column) != keys_.end();
+    }
+    [[nodiscard]] std::size_t position(const TableColumn* column) const {
+        return static_cast<std::size_t>(std::ranges::find(given_, column) - given_.begin());
+    }
+    [[nodiscard]] bool is_given(const TableColumn* column) const { return position(column) < given_.size(); }
+
+    [[nodiscard]] static std::string old_value(const TableColumn& column) {
+        return fmt::format("stored.{}::{}", quote_name(column.name), column.type.base_name);
+    }
+
+    [[nodiscard]] bool must_carry_over(const TableColumn& column) const {
+        if (is_given(&column) || column.generated || column.from_sequence()) return false;
+        return column.required() || (column.type.domain && !column.has_default) || table_->traits.has_checks;
+    }
+
+    /// ON CONFLICT checks the row that would be inserted, even when it goes on to update. A row that is only a
+    /// part of what will be stored must therefore be completed from the old one first.
+    [[nodiscard]] bool needs_old_row() const {
+        if (keys_.empty() || table_->traits.opaque ||
+            !std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); }))
+            return false;
+        const auto may_be_partial = [&](const TableColumn* column) {
+            return !is_key(column) && (column->not_null || column->type.domain || table_->traits.has_checks);
+        };
+        return (target_->on_conflict != OnConflict::replace && std::ranges::any_of(given_, may_be_partial)) ||
+               std::ranges::any_of(table_->columns, [&](const TableColumn& column) { return must_carry_over(column); });
+    }
+
+    [[nodiscard]] std::string old_row_join() const {
+        std::vector<std::string> equal;
+        equal.reserve(keys_.size());
+        for (const TableColumn* key : keys_)
+            equal.push_back(
+                fmt::format("t.{}::{} = fresh.c{}", quote_name(key->name), key->type.base_name, position(key)));
+        return fmt::format(" LEFT JOIN LATERAL (SELECT t.ctid, t.* FROM {} t WHERE {} LIMIT 1) stored ON true",
+                           table_->sql_name, fmt::join(equal, " AND "));
+    }
+
+    void add_conflict_clause(InsertSql& insert) const {
+        std::vector<std::string> keys;
+        keys.reserve(keys_.size());
+        for (const TableColumn* key : keys_) keys.push_back(quote_name(key->name));
+        std::vector<std::string> assignments;
+        for (const TableColumn* column : given_) {
+            if (is_key(column) || column->always_identity) continue;
+            const std::string name = quote_name(column->name);
+            assignments.push_back(name + " = " + combined(target_->on_conflict, "excluded." + name, "present." + name));
+        }
+        insert.updates = !assignments.empty();
+        insert.sql += fmt::format(" ON CONFLICT ({}) DO {}{}", fmt::join(keys, ", "),
+                                  insert.updates ? "UPDATE SET " : "NOTHING", fmt::join(assignments, ", "));
+    }
+
+    const Table* table_;
+    const Target* target_;
+    std::vector<const TableColumn*> given_;
+    std::vector<const TableColumn*> keys_;
+};
+
+}  // namespace
+
+InsertSql insert_sql(const Mapping& mapping, const ColumnList& columns, const std::vector<bool>& binary,
+                     const Target& target) {
+    return Builder(mapping, columns, target).build(binary);
+}
+
+bool fits_binary_array(const ColumnType& type) {
+    // unnest() would flatten an array of arrays.
+    return !type.array && type.codec != Codec::none;
+}
+
+}  // namespace headrace::pg

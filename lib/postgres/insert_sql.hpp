@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "headrace/postgres.hpp"
+#include "postgres/wire.hpp"
+
+namespace headrace::pg {
+
+/// How rows are inserted or upserted from one array a column.
+struct InsertSql {
+    std::string sql;
+    bool updates = false;  ///< A key may be in one statement only once.
+    bool reads_table = false;
+};
+
+/// `binary` says, for each of the `columns`, whether its parameter is an array of its own type or one of text.
+[[nodiscard]] InsertSql insert_sql(const Mapping& mapping, const ColumnList& columns, const std::vector<bool>& binary,
+                                   const Target& target);
+
+/// Whether a column's values can travel in a binary array.
+[[nodiscard]] bool fits_binary_array(const ColumnType& type);
+
+}  // namespace headrace::pg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "postgres/connection.hpp"
+#include "postgres/fold.hpp"
+#include "postgres/insert_sql.hpp"
+#include "postgres/statement.hpp"
+
+namespace headrace::pg {
+
+/// Inserts rows that mention no column, and returns how many the server dropped.
+std::uint64_t insert_defaults(Connection& connection, const Piece& piece);
+
+/// Inserts or upserts rows from one array a column, where COPY will not do.
+class InsertStatement final : public Statement {
+public:
+    InsertStatement(Connection& connection, const Target& target, bool utf8_server)
+        : connection_(&connection), target_(&target), utf8_server_(utf8_server) {}
+
+    void add(const Piece& piece) override { pieces_.push_back(piece); }
+    std::uint64_t finish() override;
+
+private:
+    std::uint64_t insert_runs(std::span<const ColumnRun> runs);
+    std::uint64_t execute(const Fold& fold, const InsertSql& insert, const Mapping& mapping, const ColumnList& columns,
+                          const std::vector<bool>& binary);
+
+    Connection* connection_;
+    const Target* target_;
+    bool utf8_server_;
+    std::vector<Piece> pieces_;
+    Buffer arrays_;
+};
+
+}  // namespace headrace::pg

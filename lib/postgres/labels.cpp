@@ -1,0 +1,170 @@
+#include "postgres/labels.hpp"
+
+#include <fmt/format.h>
+
+#include "base/strings.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+constexpr const char* begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+constexpr const char* create_tables = R"(
+    CREATE TABLE headrace.format (version integer NOT NULL);
+    INSERT INTO headrace.format VALUES (1);
+    CREATE TABLE headrace.labels (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        label text NOT NULL,
+        target text NOT NULL,
+        epoch bigint NOT NULL DEFAULT 1,
+        fingerprint text NOT NULL DEFAULT '',
+        initialized boolean NOT NULL DEFAULT false,
+        complete boolean NOT NULL DEFAULT false,
+        finalized boolean NOT NULL DEFAULT false,
+        last_run timestamptz NOT NULL DEFAULT now(),
+        UNIQUE (label, target));
+    CREATE TABLE headrace.positions (
+        label_id bigint NOT NULL REFERENCES headrace.labels ON DELETE CASCADE,
+        split text COLLATE "C" NOT NULL,
+        reached numeric(20) NOT NULL,
+        state text NOT NULL,
+        counts_lines boolean NOT NULL,
+        PRIMARY KEY (label_id, split)))";
+
+void ensure_tables(Connection& connection) {
+    // Unlike to_regclass(), this sees what another run committed while this one waited for the lock.
+    const auto look = [&] {
+        return connection.query(
+            R"(SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = 'format')
+                                   FROM pg_catalog.pg_namespace n WHERE nspname = 'headrace')");
+    };
+    if (const std::vector<Record> found = look(); found.empty() || !found[0].flag(0)) {
+        connection.execute(std::string(begin) + "; SELECT pg_catalog.pg_advisory_xact_lock(7522525896800494437)");
+        const std::vector<Record> now = look();
+        if (now.empty()) connection.execute("CREATE SCHEMA headrace");
+        if (now.empty() || !now[0].flag(0)) connection.execute(create_tables);
+        connection.execute("COMMIT");
+    }
+    const std::int64_t version = connection.query("SELECT max(version) FROM headrace.format").at(0).number(0);
+    if (version != format_version) {
+        throw Error(
+            ErrorCode::destination,
+            fmt::format("the schema headrace has format {}, and this release knows format {}", version, format_version),
+            "Use a later release of headrace.");
+    }
+}
+
+}  // namespace
+
+Label::Label(Connection& connection, const std::string& name, const std::string& table) : name_(name) {
+    if (!is_storable(name) || name.size() > 1000)
+        throw Error(ErrorCode::usage, "a `label` is text of at most 1000 bytes");
+    try {
+        ensure_tables(connection);
+        connection.defer(std::string(begin) + "; SET LOCAL lock_timeout = '5s'");
+        const Record row = connection
+                               .query(R"(
+            INSERT INTO headrace.labels AS earlier (label, target) VALUES ($1, $2)
+            ON CONFLICT (label, target) DO UPDATE SET epoch = earlier.epoch + 1, last_run = now()
+            RETURNING id, epoch, fingerprint, initialized, complete, finalized)",
+                                      {name, table})
+                               .at(0);
+        connection.execute("COMMIT");
+        id_ = row.text(0);
+        epoch_ = row.text(1);
+        fingerprint_ = row.text(2);
+        initialized_ = row.flag(3);
+        complete_ = row.flag(4);
+        finalized_ = row.flag(5);
+    } catch (ServerError& error) {
+        if (error.sqlstate == "55P03")
+            error.message = fmt::format("another run is loading under the label {}", in_quotes(name));
+        if (error.sqlstate == "42501")
+            error.message =
+                "a `label` is kept in the schema headrace, which this role cannot make or use: " + error.message;
+        error.detail.clear();
+        throw;
+    }
+}
+
+std::vector<Checkpoint> Label::positions(Connection& connection) const {
+    std::vector<Checkpoint> positions;
+    for (const Record& row : connection.query(
+             "SELECT split, reached, state, counts_lines FROM headrace.positions WHERE label_id = $1", {id_})) {
+        positions.push_back({.split = row.text(0),
+                             .offset = std::stoull(row.text(1)),
+                             .state = row.text(2),
+                             .counts_lines = row.flag(3)});
+    }
+    return positions;
+}
+
+void Label::hold(Connection& connection) const {
+    if (connection.query("SELECT FROM headrace.labels WHERE id = $1 AND epoch = $2 FOR SHARE", {id_, epoch_}).empty()) {
+        throw Error(ErrorCode::destination, fmt::format("another run has taken over the label {}", in_quotes(name_)));
+    }
+}
+
+void Label::set_fingerprint(Connection& connection, const std::string& fingerprint) const {
+    if (fingerprint == fingerprint_) return;
+    connection.query("UPDATE headrace.labels SET fingerprint = $3 WHERE id = $1 AND epoch = $2",
+                     {id_, epoch_, fingerprint});
+}
+
+void Label::store(Connection& connection, std::span<const Checkpoint> checkpoints) const {
+    std::vector<std::string> splits;
+    std::vector<std::string> offsets;
+    std::vector<std::string> states;
+    std::vector<std::string> by_line;
+    for (const Checkpoint& checkpoint : checkpoints) {
+        if (!is_storable(checkpoint.split) || !is_storable(checkpoint.state))
+            throw Error(ErrorCode::usage, "a checkpoint must be UTF-8 text");
+        splits.push_back(checkpoint.split);
+        offsets.push_back(std::to_string(checkpoint.offset));
+        states.push_back(checkpoint.state);
+        by_line.emplace_back(checkpoint.counts_lines ? "t" : "f");
+    }
+    connection.query(
+        R"(
+        INSERT INTO headrace.positions SELECT $1, * FROM unnest($2::text[], $3::numeric[], $4::text[], $5::boolean[])
+        ON CONFLICT (label_id, split) DO UPDATE SET reached = excluded.reached, state = excluded.state)",
+        {id_, array_parameter(splits), array_parameter(offsets), array_parameter(states), array_parameter(by_line)});
+}
+
+bool Label::has(Connection& connection, const Checkpoint& checkpoint) const {
+    return !connection
+                .query("SELECT FROM headrace.positions WHERE label_id = $1 AND split = $2 AND reached >= $3",
+                       {id_, checkpoint.split, std::to_string(checkpoint.offset)})
+                .empty();
+}
+
+void Label::mark_complete(Connection& connection) const {
+    connection.query(R"(
+        WITH done AS (UPDATE headrace.labels SET complete = true WHERE id = $1 AND epoch = $2 AND fingerprint <> '' RETURNING id)
+        DELETE FROM headrace.positions WHERE label_id IN (SELECT id FROM done))",
+                     {id_, epoch_});
+}
+
+void Label::run_once(Connection& connection, Step step, const std::string& sql) const {
+    const auto note = [&] {
+        connection.query(fmt::format("UPDATE headrace.labels SET {} = true WHERE id = $1",
+                                     step == Step::initialized ? "initialized" : "finalized"),
+                         {id_});
+    };
+    connection.defer(begin);
+    hold(connection);
+    try {
+        connection.execute(sql);
+        note();
+        connection.execute("COMMIT");
+    } catch (const ServerError& error) {
+        // VACUUM, CREATE INDEX CONCURRENTLY and procedures that commit.
+        if (error.sqlstate != "25001" && error.sqlstate != "2D000") throw;
+        connection.execute("ROLLBACK");
+        connection.execute(sql);
+        note();
+    }
+}
+
+}  // namespace headrace::pg

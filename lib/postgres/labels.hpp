@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "headrace/source.hpp"
+#include "postgres/connection.hpp"
+
+namespace headrace::pg {
+
+/// One run's hold on a label, in the schema `headrace`.
+///
+/// A run raises the label's epoch, and every transaction shares a lock on its row while it checks that epoch.
+/// So a new run waits until the earlier one's transactions have ended, and that one can begin no more.
+class Label {
+public:
+    /// Makes the schema if it is missing. The connection must have no transaction open.
+    Label(Connection& connection, const std::string& name, const std::string& table);
+
+    // As they were when the label was taken.
+    [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+    [[nodiscard]] bool initialized() const { return initialized_; }
+    [[nodiscard]] bool complete() const { return complete_; }
+    [[nodiscard]] bool finalized() const { return finalized_; }
+    [[nodiscard]] std::vector<Checkpoint> positions(Connection& connection) const;
+
+    /// Throws if a later run has taken the label. Inside a transaction, it keeps any from doing so.
+    void hold(Connection& connection) const;
+    void set_fingerprint(Connection& connection, const std::string& fingerprint) const;
+    void store(Connection& connection, std::span<const Checkpoint> checkpoints) const;
+    [[nodiscard]] bool has(Connection& connection, const Checkpoint& checkpoint) const;
+    /// Every row of the fingerprinted input is in, so its positions are no longer needed.
+    void mark_complete(Connection& connection) const;
+
+    enum class Step { initialized, finalized };
+    /// Runs a user's SQL and notes that it has, in one transaction if the SQL allows.
+    void run_once(Connection& connection, Step step, const std::string& sql) const;
+
+private:
+    std::string name_;
+    std::string id_;
+    std::string epoch_;
+    std::string fingerprint_;
+    bool initialized_ = false;
+    bool complete_ = false;
+    bool finalized_ = false;
+};
+
+}  // namespace headrace::pg

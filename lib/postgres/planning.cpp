@@ -1,0 +1,149 @@
+#include "postgres/planning.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/strings.hpp"
+#include "postgres/catalog.hpp"
+#include "postgres/insert_sql.hpp"
+#include "postgres/key_hash.hpp"
+
+namespace headrace::pg {
+namespace {
+
+bool needs_one_slot(const TableTraits& traits) {
+    return traits.opaque || traits.needs_insert || traits.has_triggers || !traits.self_references.empty();
+}
+
+/// An index with a column that a sequence fills cannot set two of the load's rows against each other.
+bool can_conflict(const ConflictIndex& index, const Mapping& mapping) {
+    return std::ranges::none_of(index.equal_columns, [&](const std::string& name) {
+        return mapping.table->find(name)->from_sequence() && !mapping.binding_of(name);
+    });
+}
+
+/// The columns in which any two rows that conflict are equal, and that can be hashed by value.
+std::vector<std::string> routing_columns(const std::vector<ConflictIndex>& indexes, const Mapping& mapping) {
+    std::vector<std::string> names = indexes.front().equal_columns;
+    std::erase_if(names, [&](const std::string& name) {
+        const TableColumn& column = *mapping.table->find(name);
+        const auto lacks_it = [&](const ConflictIndex& index) {
+            return std::ranges::find(index.equal_columns, name) == index.equal_columns.end();
+        };
+        const bool may_take_default = column.has_default && mapping.schema.match() == Match::by_name;
+        return !has_true_hash(column.type) || !mapping.binding_of(name) || may_take_default ||
+               std::ranges::any_of(indexes, lacks_it);
+    });
+    return names;
+}
+
+/// Hashes batches by some of the table's columns, whichever fields go to them.
+class KeyRouter {
+public:
+    KeyRouter(const Mapping& first, TargetState target, PostgresOptions options, std::vector<std::string> columns)
+        : target_(std::move(target)), options_(std::move(options)), columns_(std::move(columns)), table_(first.table) {}
+
+    void operator()(const Batch& batch, std::span<std::uint64_t> hashes) {
+        // Other targets were added during the run, and are known not to mind.
+        if (!batch.target().empty() && batch.target() != target_.target.table) return;
+        const std::shared_ptr<const Mapping> mapping = mapping_for(batch.schema());
+        for (const std::string& name : columns_) {
+            const std::optional<std::size_t> binding = mapping->binding_of(name);
+            if (!binding) continue;
+            const auto [field, column] = mapping->bindings[*binding];
+            const Adapter adapter = choose_adapter(batch.schema()[field], column->type, options_, false);
+            std::vector<Objection> ignored;
+            hash_key(adapter.apply ? adapter.apply(batch.column(field), ignored) : batch.column(field), column->type,
+                     hashes);
+        }
+    }
+
+private:
+    std::shared_ptr<const Mapping> mapping_for(const Schema& schema) {
+        const std::scoped_lock lock(mutex_);
+        if (!last_ || last_->schema != schema)
+            last_ = std::make_shared<const Mapping>(map_fields(schema, table_, target_.target, target_.column_order));
+        return last_;
+    }
+
+    TargetState target_;
+    PostgresOptions options_;
+    std::vector<std::string> columns_;
+    std::shared_ptr<const Table> table_;
+    std::mutex mutex_;
+    std::shared_ptr<const Mapping> last_;
+};
+
+}  // namespace
+
+bool order_matters(const Table& table, const Target& target, bool rejects_allowed) {
+    return needs_one_slot(table.traits) || !target.upsert_key.empty() ||
+           (rejects_allowed && !table.traits.conflict_indexes.empty());
+}
+
+SlotRules slot_rules(const Mapping& mapping, const TargetState& target, const PostgresOptions& options,
+                     bool rejects_allowed) {
+    if (!order_matters(*mapping.table, target.target, rejects_allowed)) return {};
+    if (needs_one_slot(mapping.table->traits)) return {.ordered = true};
+    std::vector<ConflictIndex> indexes = mapping.table->traits.conflict_indexes;
+    std::erase_if(indexes, [&](const ConflictIndex& index) { return !can_conflict(index, mapping); });
+    if (indexes.empty()) return {};
+    std::vector<std::string> columns = routing_columns(indexes, mapping);
+    if (columns.empty()) return {.ordered = true};
+    const auto router = std::make_shared<KeyRouter>(mapping, target, options, std::move(columns));
+    return {.ordered = true,
+            .hash = [router](const Batch& batch, std::span<std::uint64_t> hashes) { (*router)(batch, hashes); }};
+}
+
+void check_upsert(Connection& connection, const Mapping& mapping, const Target& target) {
+    const ColumnList columns = all_columns(mapping);
+    const std::string sql = insert_sql(mapping, columns, std::vector<bool>(columns.size(), false), target).sql;
+    try {
+        connection.query("EXPLAIN " + sql, std::vector<std::string>(columns.size(), "{}"));
+    } catch (const ServerError& error) {
+        if (error.sqlstate != "42P10") throw;
+        throw Error(
+            Failure{.code = ErrorCode::destination,
+                    .message = fmt::format("the key ({}) needs a primary key or unique index on just those columns",
+                                           printable(fmt::format("{}", fmt::join(target.upsert_key, ", ")), 300)),
+                    .sqlstate = error.sqlstate});
+    }
+}
+
+std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection& connection, TargetState& target,
+                                            const Schema& schema) {
+    const bool late = target.sql_name.empty();
+    if (late) {
+        const TableName name = resolve_table(connection, target.target.table);
+        if (!name.exists && !target.target.create) refuse_missing_table(name.sql);
+        if (!name.exists) {
+            // Other slots could not see a table made in this transaction, and would wait for it.
+            Connection maker(destination.attempt().endpoint);
+            maker.execute(fmt::format(
+                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); CREATE TABLE IF NOT EXISTS {}",
+                quote_literal(name.sql),
+                create_table_sql(name.sql, schema, target.target).substr(std::string_view("CREATE TABLE ").size())));
+        }
+        target.sql_name = name.sql;
+    }
+    lock_table(connection, target.sql_name);
+    std::shared_ptr<const Table> table = describe_table(connection, target.sql_name, !target.target.upsert_key.empty());
+    if (late) {
+        target.column_order = column_order(*table);
+        destination.update(target);
+    }
+    const Destination::Attempt& attempt = destination.attempt();
+    if (!attempt.spread || target.planned_traits == table->traits ||
+        !order_matters(*table, target.target, attempt.rejects_allowed))
+        return table;
+    if (target.planned_traits)
+        throw Error(ErrorCode::transient, "the table's keys or triggers changed after the load was planned");
+    throw Error(ErrorCode::usage,
+                fmt::format("rows must reach {} in order, but the job was already spread over several slots",
+                            in_quotes(target.target.table)),
+                "Add this target before the run starts, or set `max_connections` to 1.");
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "headrace/sink.hpp"
+#include "postgres/destination.hpp"
+
+namespace headrace::pg {
+
+/// How rows may be spread over slots so that the table ends up as it would after one connection had sent them all.
+[[nodiscard]] SlotRules slot_rules(const Mapping& mapping, const TargetState& target, const PostgresOptions& options,
+                                   bool rejects_allowed);
+
+/// Whether the order in which rows arrive can make a difference to this table.
+[[nodiscard]] bool order_matters(const Table& table, const Target& target, bool rejects_allowed);
+
+/// Throws unless the server can run the target's upsert.
+void check_upsert(Connection& connection, const Mapping& mapping, const Target& target);
+
+/// Locks a target for the open transaction, and describes it as it is under that lock. A target that was added
+/// during the run is looked up first, and if need be created from `schema`.
+[[nodiscard]] std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection& connection,
+                                                          TargetState& target, const Schema& schema);
+
+}  // namespace headrace::pg

@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/strings.hpp"
+#include "headrace/postgres.hpp"
+#include "postgres/catalog.hpp"
+#include "postgres/planning.hpp"
+#include "postgres/postgres_slot.hpp"
+
+namespace headrace {
+namespace pg {
+namespace {
+
+constexpr std::chrono::seconds clean_up_limit{5};
+
+class TableSink final : public PostgresSink {
+public:
+    explicit TableSink(PostgresOptions options) : destination_(std::move(options)) {}
+
+    [[nodiscard]] std::string name() const override {
+        return "table " + printable(destination_.options().target.table, 200);
+    }
+    void add_target(Target target) override { destination_.add_target(std::move(target)); }
+
+    SinkInfo open(const SinkContext& context) override {
+        const PostgresOptions& options = destination_.options();
+        destination_.drop_spare();
+        destination_.attempt() = {.endpoint = {.db = options.db,
+                                               .timeout = options.timeout,
+                                               .trace_level = options.trace_level,
+                                               .log = context.log,
+                                               .stop = context.stop},
+                                  .rejects_allowed = context.rejects_allowed};
+        return with_errors([&] {
+            std::unique_ptr<Connection> connection = destination_.take_connection();
+            destination_.end_leftovers(*connection);
+            SinkInfo info{.keeps_positions = true};
+            if (!context.label.empty()) take_label(*connection, context.label, info);
+            if (needs_init(*connection, info)) {
+                run_sql(*connection, Label::Step::initialized, options.init_sql);
+                initialized_ = true;
+                // Whatever it set in its session would hold for one slot alone.
+                connection.reset();
+                connection = destination_.take_connection();
+            }
+            look_up(*connection, info);
+            destination_.give_back(std::move(connection));
+            return info;
+        });
+    }
+
+    SlotRules plan(const Schema& schema, const std::string& fingerprint) override {
+        return with_errors([&] {
+            std::unique_ptr<Connection> connection = destination_.take_connection();
+            Destination::Attempt& attempt = destination_.attempt();
+            if (attempt.label) attempt.label->set_fingerprint(*connection, fingerprint);
+            SlotRules rules = plan_targets(*connection, schema);
+            rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
+            attempt.spread = rules.max_slots != 1;
+            destination_.give_back(std::move(connection));
+            return rules;
+        });
+    }
+
+    [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
+        return make_postgres_slot(destination_, std::move(context));
+    }
+
+    void close(bool succeeded, const Report& report) override {
+        const std::shared_ptr<void> disconnect(nullptr, [&](void*) { destination_.drop_spare(); });
+        if (succeeded) return with_errors([&] { finalize(report); });
+        if (report.rows_loaded == 0 && report.rows_unknown == 0) drop_created_tables();
+    }
+
+private:
+    void take_label(Connection& connection, const std::string& name, SinkInfo& info) {
+        const std::string table = resolve_table(connection, destination_.options().target.table).sql;
+        const Label& label = destination_.attempt().label.emplace(connection, name, table);
+        info.stored = label.positions(connection);
+        info.fingerprint = label.fingerprint();
+        info.complete = label.complete();
+    }
+
+    bool needs_init(Connection& connection, const SinkInfo& info) const {
+        if (initialized_ || trim(destination_.options().init_sql).empty() || info.complete || !info.stored.empty())
+            return false;
+        const std::optional<Label>& label = destination_.attempt().label;
+        return !label || !label->initialized() ||
+               !resolve_table(connection, destination_.options().target.table).exists;
+    }
+
+    void run_sql(Connection& connection, Label::Step step, const std::string& sql) const {
+        const std::string_view which = step == Label::Step::initialized ? "`init_sql`" : "`finalize_sql`";
+        try {
+            if (const std::optional<Label>& label = destination_.attempt().label)
+                return label->run_once(connection, step, sql);
+            connection.execute(sql);
+            connection.execute("COMMIT");  // In case it began a transaction and left it open.
+        } catch (const ServerError& error) {
+            throw Error(Failure{.code = ErrorCode::destination,
+                                .message = fmt::format("{} failed: {}", which, printable(error.reason(), 1000)),
+                                .sqlstate = error.sqlstate});
+        } catch (const Error& error) {
+            // It may have committed, and only a label could tell.
+            if (error.code() != ErrorCode::transient || destination_.attempt().label) throw;
+            throw Error(ErrorCode::destination, fmt::format("during {}, {}", which, error.failure().message),
+                        error.failure().remedy);
+        }
+    }
+
+    void look_up(Connection& connection, SinkInfo& info) {
+        tables_.clear();
+        for (const std::string& name : destination_.target_names()) {
+            TargetState state = destination_.target(name);
+            const TableName found = resolve_table(connection, name);
+            if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
+            state.sql_name = found.sql;
+            // A resumed run must be as wary of surprises as the one that made the table.
+            state.guessed_types = state.target.create && (!found.exists || state.created || !info.stored.empty());
+            info.wants_types |= state.guessed_types;
+            if (found.exists) {
+                const Table& table = *(tables_[name] = describe(connection, state));
+                if (info.expected.empty() && !state.created) info.expected = expected_fields(table, state.target);
+            }
+            destination_.update(state);
+        }
+    }
+
+    static std::shared_ptr<const Table> describe(Connection& connection, TargetState& state) {
+        std::shared_ptr<const Table> table =
+            describe_table(connection, state.sql_name, !state.target.upsert_key.empty());
+        if (state.column_order.empty()) state.column_order = column_order(*table);
+        state.planned_traits = table->traits;
+        return table;
+    }
+
+    SlotRules plan_targets(Connection& connection, const Schema& schema) {
+        const std::vector<std::string> names = destination_.target_names();
+        const bool rejects_allowed = destination_.attempt().rejects_allowed;
+        SlotRules rules;
+        for (const std::string& name : names) {
+            TargetState state = destination_.target(name);
+            if (state.sql_name.empty()) continue;
+            if (!tables_.contains(name)) {
+                const std::string sql = create_table_sql(state.sql_name, schema, state.target);
+                connection.execute(sql);
+                state.created = true;
+                destination_.update(state);
+                if (const Log& log = connection.endpoint().log) log(LogLevel::info, printable(sql, 4000));
+                tables_[name] = describe(connection, state);
+                destination_.update(state);
+            }
+            const std::shared_ptr<const Table>& table = tables_.at(name);
+            if (names.size() > 1 || schema.empty()) {
+                // Which fields come for which target is not known yet, and one table's rows may refer to another's.
+                rules.ordered |= order_matters(*table, state.target, rejects_allowed) || table->traits.has_late_checks;
+                continue;
+            }
+            const Mapping mapping = destination_.map(schema, table, state);
+            if (!state.target.upsert_key.empty()) check_upsert(connection, mapping, state.target);
+            rules = slot_rules(mapping, state, destination_.options(), rejects_allowed);
+        }
+        return rules;
+    }
+
+    void finalize(const Report& report) {
+        const std::optional<Label>& label = destination_.attempt().label;
+        const std::string& sql = destination_.options().finalize_sql;
+        const bool wanted = !trim(sql).empty() && !(label && label->finalized() && report.commits == 0);
+        if (label && !label->complete()) {
+            // The positions say as much, only at greater length.
+            quietly([&](Connection& connection) { label->mark_complete(connection); });
+        }
+        if (wanted) run_sql(*destination_.take_connection(), Label::Step::finalized, sql);
+    }
+
+    void drop_created_tables() {
+        destination_.drop_spare();
+        destination_.attempt().endpoint.stop = {};
+        for (const std::string& name : destination_.target_names()) {
+            const TargetState state = destination_.target(name);
+            if (!state.created) continue;
+            quietly([&](Connection& connection) {
+                connection.execute(fmt::format("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {}", state.sql_name));
+                const bool empty = connection.query(fmt::format("SELECT FROM {} LIMIT 1", state.sql_name)).empty();
+                connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");
+            });
+        }
+    }
+
+    /// For tidying up, whose failure changes nothing about the rows.
+    template <class Work>
+    void quietly(Work work) {
+        try {
+            std::unique_ptr<Connection> connection = destination_.take_connection(clean_up_limit);
+            with_errors([&] { work(*connection); });
+            connection->clear_limit();
+            destination_.give_back(std::move(connection));
+        } catch (const Error& error) {
+            if (const Log& log = destination_.attempt().endpoint.log)
+                log(LogLevel::warning, "could not tidy up: " + error.failure().message);
+        }
+    }
+
+    Destination destination_;
+    std::map<std::string, std::shared_ptr<const Table>> tables_;
+    bool initialized_ = false;
+};
+
+}  // namespace
+}  // namespace pg
+
+std::shared_ptr<PostgresSink> postgres(PostgresOptions options) {
+    return std::make_shared<pg::TableSink>(std::move(options));
+}
+
+}  // namespace headrace

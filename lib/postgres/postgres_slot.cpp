@@ -1,0 +1,253 @@
+#include "postgres/postgres_slot.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "postgres/catalog.hpp"
+#include "postgres/planning.hpp"
+#include "postgres/table_writer.hpp"
+
+namespace headrace::pg {
+namespace {
+
+/// A pooler with no free connection makes its client wait, and says nothing.
+constexpr std::chrono::seconds extra_slot_limit{3};
+constexpr std::chrono::milliseconds look_period{300};
+constexpr int most_status_polls = 50;
+
+/// Changes when the server recovers from a crash, after which it may hand out a transaction's number again.
+constexpr std::string_view incarnation_sql =
+    "(SELECT pg_catalog.date_part('epoch', stats_reset)::numeric || '/' || "
+    "pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time())::numeric FROM pg_catalog.pg_stat_archiver)";
+
+class PostgresSlot final : public Slot {
+public:
+    PostgresSlot(Destination& destination, SlotContext context)
+        : destination_(&destination), context_(std::move(context)) {}
+    ~PostgresSlot() override {
+        if (open_) abort();
+        if (connection_) destination_->give_back(std::move(connection_));
+    }
+
+    void begin(bool extra) override {
+        const bool reused = connection_ != nullptr;
+        try {
+            start(extra);
+        } catch (const Error& error) {
+            // The server, or a firewall, may have dropped the connection while it was idle.
+            if (!reused || error.code() != ErrorCode::transient || error.failure().sqlstate == "55P03") throw;
+            abort();
+            start(extra);
+        }
+    }
+
+    void write(const Batch& batch) override {
+        guarded([&] {
+            look_for_waiters();
+            writer_for(batch.target(), batch.schema()).write(batch);
+        });
+    }
+
+    void store(std::span<const Checkpoint> checkpoints) override {
+        guarded([&] {
+            finish_writers();
+            if (const std::optional<Label>& label = destination_->attempt().label)
+                label->store(*connection_, checkpoints);
+            witness_ = checkpoints.front();
+        });
+    }
+
+    void prepare() override {
+        guarded([&] {
+            finish_writers();
+            connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
+            const Record row =
+                connection_->query(fmt::format("SELECT pg_catalog.txid_current(), {}", incarnation_sql)).at(0);
+            transaction_ = row.text(0);
+            incarnation_ = row.text(1);
+        });
+    }
+
+    void commit() override {
+        try {
+            guarded([&] { connection_->commit(); });
+        } catch (const Error&) {
+            abort();
+            throw;
+        }
+        connection_->endpoint().trace(3, fmt::format("stream {}: committed", context_.index + 1));
+        close_transaction();
+    }
+
+    Outcome resolve() override {
+        return with_errors([&] {
+            Endpoint endpoint = destination_->attempt().endpoint;
+            endpoint.stop = {};
+            Connection connection(endpoint, endpoint.timeout.count() > 0 ? endpoint.timeout : std::chrono::seconds(10));
+            destination_->end_leftovers(connection);
+            for (int poll = 0; poll < most_status_polls; ++poll) {
+                if (const std::optional<Outcome> outcome = status(connection)) return *outcome;
+                sleep_for(std::chrono::milliseconds(100), {});
+            }
+            throw Error(ErrorCode::transient, "the transaction has still not ended");
+        });
+    }
+
+    void abort() noexcept override {  // NOLINT(bugprone-exception-escape): only out of memory
+        if (!connection_) return;
+        if (open_) destination_->add_leftover(self_);
+        close_transaction();
+        connection_.reset();
+    }
+
+    void idle() override {
+        guarded([&] { look_for_waiters(); });
+    }
+
+private:
+    void start(bool extra) {
+        bool answered = false;
+        try {
+            guarded([&] {
+                const std::chrono::milliseconds limit = extra ? extra_slot_limit : std::chrono::milliseconds();
+                if (!connection_) connection_ = destination_->take_connection(limit);
+                connection_->set_limit(limit);
+                destination_->begin(*connection_);
+                // Behind DDL that waits for another slot, this one would wait for ever.
+                if (extra) connection_->defer("SET LOCAL lock_timeout = '500ms'");
+                const Record row = connection_
+                                       ->query(fmt::format("SELECT {}, pg_catalog.pg_backend_pid(), "
+                                                           "(pg_catalog.date_part('epoch', now()) * 1000)::bigint",
+                                                           Session::columns))
+                                       .at(0);
+                answered = open_ = true;
+                witness_.reset();
+                connection_->clear_limit();
+                session_ = Session::read(row);
+                self_ = {.pid = row.text(3), .started = row.text(4)};
+                destination_->peers().join(*connection_, row.number(3));
+                if (const std::optional<Label>& label = destination_->attempt().label) label->hold(*connection_);
+                writer_for({}, {});
+                if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
+                connection_->endpoint().trace(
+                    3, fmt::format("stream {}: began a transaction in backend {}", context_.index + 1, self_.pid));
+            });
+        } catch (const Error& error) {
+            if (!extra || answered || error.code() != ErrorCode::transient) throw;
+            throw Error(ErrorCode::busy, error.failure().message);
+        }
+    }
+
+    TableWriter& writer_for(const std::string& name, const Schema& schema) {
+        const std::string& key = name.empty() ? destination_->options().target.table : name;
+        const auto known = writers_.find(key);
+        if (known != writers_.end() && &known->second == current_) return *current_;
+        // Rows for one table may refer to those that came before for another.
+        if (current_ != nullptr) current_->finish();
+        if (known != writers_.end()) return *(current_ = &known->second);
+
+        TargetState target = destination_->target(key);
+        const std::shared_ptr<const Table> table = lock_and_check(*destination_, *connection_, target, schema);
+        // A deferred refusal could not be traced to its row. With other tables or late triggers, it may be mended by
+        // then.
+        if (table->traits.has_late_checks && !table->traits.has_after_triggers &&
+            destination_->target_names().size() == 1) {
+            connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
+        }
+        current_ = &writers_.try_emplace(key, *destination_, *connection_, context_, session_, std::move(target), table)
+                        .first->second;
+        return *current_;
+    }
+
+    void finish_writers() {
+        if (current_ != nullptr) current_->finish();
+    }
+
+    void look_for_waiters() {
+        if (Clock::now() - looked_ < look_period || !destination_->peers().any_stuck(*connection_)) return;
+        if (current_ != nullptr) current_->pause();
+        destination_->peers().release_waiters(*connection_);
+        looked_ = Clock::now();
+    }
+
+    void close_transaction() {
+        destination_->peers().leave(*connection_);
+        current_ = nullptr;
+        writers_.clear();
+        open_ = false;
+    }
+
+    /// Nothing while the transaction has not ended.
+    std::optional<Outcome> status(Connection& connection) const {
+        std::vector<Record> answer;
+        try {
+            answer =
+                connection.query(fmt::format("SELECT pg_catalog.txid_status($1), {}", incarnation_sql), {transaction_});
+        } catch (const ServerError& error) {
+            if (error.sqlstate != "22023") throw;
+            return Outcome::not_committed;  // The number is in the future: a crash lost every trace of it.
+        }
+        const std::string state = answer.at(0).text(0);
+        if (state == "in progress") return std::nullopt;
+        if (state == "aborted") return Outcome::not_committed;
+        if (state == "committed" && answer[0].text(1) == incarnation_) return Outcome::committed;
+        const std::optional<Label>& label = destination_->attempt().label;
+        if (!label || !witness_) return Outcome::unknown;
+        return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;
+    }
+
+    /// Turns the server's refusals into errors, and tells a wait for another slot for what it is.
+    template <class Call>
+    void guarded(Call call) {
+        try {
+            call();
+        } catch (const ServerError& error) {
+            Peers::Verdict verdict = connection_ && error.sqlstate == "57014"
+                                         ? destination_->peers().verdict(*connection_)
+                                         : Peers::Verdict::none;
+            const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
+            if (over_a_row && destination_->peers().is_among_peers(*connection_, error.detail))
+                verdict = Peers::Verdict::conflict;
+            if (verdict == Peers::Verdict::none) throw error.to_error();
+            if (verdict == Peers::Verdict::queued)
+                throw Error(ErrorCode::transient,
+                            "another session waited for one slot, and another slot waited for it");
+            const std::string reason =
+                "duplicate key: another row of this load has the same value in a unique or exclusion constraint";
+            const std::string remedy =
+                "Remove one of the rows, keep the first with `max_errors`, or keep the last with `upsert_key`.";
+            if (!error.row)
+                throw Error(
+                    Failure{.code = ErrorCode::bad_row, .message = reason, .remedy = remedy, .sqlstate = "23505"});
+            Reject row = *error.row;
+            row.reason = reason;
+            row.remedy = remedy;
+            row.sqlstate = "23505";
+            throw Error(std::move(row));
+        }
+    }
+
+    Destination* destination_;
+    SlotContext context_;
+    std::unique_ptr<Connection> connection_;
+    bool open_ = false;
+    Session session_;
+    Leftover self_;
+    std::map<std::string, TableWriter> writers_;
+    TableWriter* current_ = nullptr;
+    Clock::time_point looked_;
+
+    // What resolve() goes by.
+    std::string transaction_;
+    std::string incarnation_;
+    std::optional<Checkpoint> witness_;
+};
+
+}  // namespace
+
+std::unique_ptr<Slot> make_postgres_slot(Destination& destination, SlotContext context) {
+    return std::make_unique<PostgresSlot>(destination, std::move(context));
+}
+
+}  // namespace headrace::pg

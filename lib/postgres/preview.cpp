@@ -1,0 +1,129 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/strings.hpp"
+#include "headrace/postgres.hpp"
+#include "postgres/catalog.hpp"
+#include "postgres/planning.hpp"
+#include "postgres/table_writer.hpp"
+
+namespace headrace {
+namespace pg {
+namespace {
+
+/// The first `rows` records of a source, whether they could be read or not.
+Chunk first_rows(Source& source, std::size_t rows) {
+    Chunk first;
+    std::size_t count = 0;
+    while (count == 0) {
+        const Split split = source.next_split({});
+        if (!split) break;
+        for (std::optional<Chunk> chunk; count == 0 && (chunk = split({}));) {
+            first = std::move(*chunk);
+            first.batches.resize(std::min<std::size_t>(first.batches.size(), 1));
+            count = first.rejects.size() + (first.batches.empty() ? 0 : first.batches[0].size());
+        }
+    }
+    if (!first.batches.empty() && first.batches[0].size() > rows) {
+        const std::uint64_t end = first.batches[0].line(rows);
+        first.batches[0] = first.batches[0].slice(0, rows);
+        std::erase_if(first.rejects, [&](const Reject& reject) { return reject.line >= end; });
+    }
+    first.rejects.resize(std::min(first.rejects.size(), rows));
+    return first;
+}
+
+void describe_mapping(const Mapping& mapping, Preview& preview) {
+    for (const Binding& binding : mapping.bindings) {
+        preview.mapping.push_back({.field = mapping.schema[binding.field].name,
+                                   .column = binding.column->name,
+                                   .type = binding.column->type_name});
+    }
+    for (const TableColumn& column : mapping.table->columns) {
+        if (!mapping.binding_of(column.name))
+            preview.mapping.push_back({.field = {}, .column = column.name, .type = column.type_name});
+    }
+    for (const std::size_t field : mapping.ignored)
+        preview.mapping.push_back({.field = mapping.schema[field].name, .column = {}, .type = {}});
+}
+
+/// Loads the rows into a scratch table with the same types, so that no trigger fires and no sequence moves.
+void convert_rows(Destination& destination, Connection& connection, const Mapping& mapping, const Batch& batch,
+                  bool guessed, Preview& preview) {
+    std::vector<std::string> definitions;
+    std::vector<Field> fields;
+    std::vector<Column> columns;
+    for (const auto& [field, column] : mapping.bindings) {
+        definitions.push_back(quote_name(column->name) + ' ' + column->type_name);
+        fields.push_back(mapping.schema[field]);
+        fields.back().name = column->name;
+        columns.push_back(batch.column(field));
+    }
+    const std::string name = "pg_temp.headrace_preview";
+    connection.execute(fmt::format("CREATE TABLE {} ({})", name, fmt::join(definitions, ", ")));
+    const Session session = Session::read(connection.query(fmt::format("SELECT {}", Session::columns)).at(0));
+    const SlotContext context{.reject = [&](Reject reject) { preview.rejects.push_back(std::move(reject)); },
+                              .skip = [](std::uint64_t) {}};
+    TableWriter writer(destination, connection, context, session, {.sql_name = name, .guessed_types = guessed},
+                       describe_table(connection, name, false));
+    writer.write(batch.with_columns(Schema(std::move(fields), Match::by_name), std::move(columns)));
+    writer.finish();
+    for (const Record& row : connection.query("SELECT * FROM " + name)) preview.rows.push_back(row.cells());
+}
+
+Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
+    const PostgresOptions& options = destination.options();
+    const Log& log = destination.attempt().endpoint.log;
+    // The transaction is never committed: closing the connection rolls it back.
+    Connection connection(destination.attempt().endpoint);
+    destination.begin(connection);
+    TableName name = resolve_table(connection, options.target.table);
+    if (!name.exists && !trim(options.init_sql).empty()) {
+        // Inside DO, a COMMIT in it is an error rather than a change.
+        connection.execute("DO " + quote_literal("BEGIN EXECUTE " + quote_literal(options.init_sql) + "; END"));
+        name = resolve_table(connection, options.target.table);
+    }
+    if (!name.exists && !options.target.create) refuse_missing_table(name.sql);
+
+    const bool upserting = !options.target.upsert_key.empty();
+    std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
+    source.open(
+        {.log = log, .expected = table ? expected_fields(*table, options.target) : Schema(), .wants_types = !table});
+    Chunk first = first_rows(source, rows);
+    const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
+
+    Preview preview{
+        .table = name.sql, .create_sql = {}, .mapping = {}, .rows = {}, .rejects = std::move(first.rejects)};
+    if (!table) {
+        connection.execute(preview.create_sql = create_table_sql(name.sql, schema, options.target));
+        table = describe_table(connection, name.sql, upserting);
+    }
+    if (schema.empty()) return preview;
+    const Mapping mapping = destination.map(
+        schema, table, {.target = options.target, .sql_name = name.sql, .column_order = column_order(*table)});
+    if (upserting) check_upsert(connection, mapping, options.target);
+    describe_mapping(mapping, preview);
+    if (!first.batches.empty() && first.batches[0].size() > 0)
+        convert_rows(destination, connection, mapping, first.batches[0], !name.exists, preview);
+    std::ranges::stable_sort(preview.rejects, {}, &Reject::line);
+    return preview;
+}
+
+}  // namespace
+}  // namespace pg
+
+Preview preview(Source& source, PostgresOptions options, std::size_t rows, const Log& log) {
+    pg::Destination destination(std::move(options));
+    const PostgresOptions& given = destination.options();
+    destination.attempt() = {.endpoint = {.db = given.db,
+                                          .timeout = given.timeout,
+                                          .trace_level = given.trace_level,
+                                          .log = log ? log : [](LogLevel, std::string_view) {}},
+                             .rejects_allowed = true};
+    const std::shared_ptr<Source> closing(&source, [](Source* used) { used->close(); });
+    return pg::with_errors([&] { return pg::preview_of(source, destination, rows); });
+}
+
+}  // namespace headrace

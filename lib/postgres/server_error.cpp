@@ -1,0 +1,72 @@
+#include "postgres/server_error.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/strings.hpp"
+
+namespace headrace::pg {
+namespace {
+
+template <std::size_t size>
+bool starts_with_any(std::string_view text, const std::array<std::string_view, size>& prefixes) {
+    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+}  // namespace
+
+bool is_transient(std::string_view sqlstate) {
+    return starts_with_any<7>(sqlstate, {"08", "57P", "40001", "40P01", "53300", "55P03", "25P03"});
+}
+
+std::string ServerError::reason() const {
+    // "Failing row contains" only repeats the row, which a reject has anyway.
+    const bool useful = !detail.empty() && !detail.starts_with("Failing row contains");
+    return useful ? message + ": " + detail : message;
+}
+
+bool ServerError::blames_row() const {
+    if (fatal ||
+        starts_with_any<12>(sqlstate, {"08", "25", "28", "3B", "3D", "3F", "40", "53", "55", "57", "58", "72"})) {
+        return false;
+    }
+    // These are mostly faults of the statement, but some input functions raise them, and so does row-level security.
+    if (starts_with_any<3>(sqlstate, {"42", "XX", "0A"})) {
+        const bool in_value =
+            context.find("COPY ") != std::string::npos && context.find(": \"") != std::string::npos &&
+            std::ranges::count(context.substr(context.find("COPY "), context.find(": \"") - context.find("COPY ")),
+                               ',') >= 2;
+        return in_value || function == "ExecWithCheckOptions" || function == "prssyntaxerror";
+    }
+    return true;
+}
+
+Error ServerError::to_error() const {
+    if (row && blames_row()) return Error(*row);
+    const bool passing = is_transient(sqlstate);
+    const bool constraint_broken = sqlstate.starts_with("23");
+    return Error(Failure{
+        .code = passing ? ErrorCode::transient : (constraint_broken ? ErrorCode::bad_row : ErrorCode::destination),
+        .message = printable(reason(), 1000),
+        .sqlstate = sqlstate});
+}
+
+std::optional<CopyPlace> copy_place(const ServerError& error, std::string_view table) {
+    const std::string start = "COPY " + std::string(table) + ", ";
+    std::string_view text = error.context;
+    if (!text.starts_with(start)) {
+        const std::size_t at = text.find('\n' + start);
+        if (at == std::string_view::npos) return std::nullopt;
+        text.remove_prefix(at + 1);
+    }
+    text.remove_prefix(start.size());
+    text.remove_prefix(std::min(text.find(' ') + 1, text.size()));
+    CopyPlace place;
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), place.line);
+    if (failure != std::errc() || place.line == 0) return std::nullopt;
+    place.rest = std::string_view(end, text.data() + text.size());
+    return place;
+}
+
+}  // namespace headrace::pg

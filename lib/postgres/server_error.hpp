@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "headrace/error.hpp"
+
+namespace headrace::pg {
+
+/// What the server said when it refused a statement.
+struct ServerError : std::exception {
+    std::string sqlstate;
+    std::string message;
+    std::string detail;
+    std::string context;
+    std::string column;
+    std::string constraint;
+    std::string function;
+    bool fatal = false;  ///< The session is over.
+    /// The row that the statement had reached, once a writer has worked that out.
+    std::optional<Reject> row;
+
+    [[nodiscard]] const char* what() const noexcept override { return message.c_str(); }
+
+    /// The message and its detail, on one line.
+    [[nodiscard]] std::string reason() const;
+    /// Whether the statement could pass with other rows.
+    [[nodiscard]] bool blames_row() const;
+    [[nodiscard]] Error to_error() const;
+};
+
+[[nodiscard]] bool is_transient(std::string_view sqlstate);
+
+struct CopyPlace {
+    std::uint64_t line = 0;  ///< From 1.
+    std::string_view rest;   ///< What follows the number, which may name a column.
+};
+
+/// Reads "COPY t, line 7, column c", in any language that keeps this order.
+[[nodiscard]] std::optional<CopyPlace> copy_place(const ServerError& error, std::string_view table);
+
+/// Runs `call`, and lets only Error out of it.
+template <class Call>
+decltype(auto) with_errors(Call&& call) {
+    try {
+        return std::forward<Call>(call)();
+    } catch (const ServerError& error) {
+        throw error.to_error();
+    }
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/schema.hpp"
+
+namespace headrace::pg {
+
+/// The binary forms that the client can write.
+enum class Codec {
+    none,
+    boolean,
+    int2,
+    int4,
+    int8,
+    float4,
+    float8,
+    numeric,
+    text,
+    label,  ///< An enum's.
+    json,
+    jsonb,
+    bytea,
+    uuid,
+    date,
+    time,
+    timestamp,
+    timestamptz,
+    interval,
+};
+
+/// A column's type, with domains resolved.
+struct ColumnType {
+    Codec codec = Codec::none;  ///< Of the elements, for an array.
+    bool array = false;
+    bool domain = false;
+    std::uint32_t oid = 0;  ///< Of the base type or, for an array, of its elements as declared.
+    int modifier = -1;
+    std::string base_name{};  ///< As SQL, with no modifier.
+
+    [[nodiscard]] bool is(Codec scalar) const { return !array && codec == scalar; }
+    [[nodiscard]] bool is_integer() const { return is(Codec::int2) || is(Codec::int4) || is(Codec::int8); }
+    [[nodiscard]] bool is_fractional() const { return is(Codec::float4) || is(Codec::float8) || is(Codec::numeric); }
+    [[nodiscard]] bool is_timestamp() const { return is(Codec::timestamp) || is(Codec::timestamptz); }
+    [[nodiscard]] bool is_json() const { return is(Codec::json) || is(Codec::jsonb); }
+    /// The nearest of the library's own types.
+    [[nodiscard]] Type as_type() const;
+    bool operator==(const ColumnType&) const = default;
+};
+
+struct TableColumn {
+    std::string name{};
+    ColumnType type{};
+    std::string type_name{};  ///< As declared.
+    bool not_null = false;
+    bool has_default = false;
+    std::string default_sql{};  ///< Empty for an identity.
+    bool generated = false;
+    bool always_identity = false;
+    bool may_insert = false;
+
+    [[nodiscard]] bool required() const { return not_null && !has_default && !generated; }
+    [[nodiscard]] bool from_sequence() const {
+        return has_default && (default_sql.empty() || default_sql.starts_with("nextval("));
+    }
+    bool operator==(const TableColumn&) const = default;
+};
+
+/// A unique index or an exclusion constraint: something that makes one row's fate depend on another's.
+struct ConflictIndex {
+    std::string name{};
+    std::vector<std::string> columns{};  ///< Without those that are expressions.
+    /// The columns in which two rows that conflict must be equal in the type's own, bytewise way.
+    std::vector<std::string> equal_columns{};
+    bool operator==(const ConflictIndex&) const = default;
+};
+
+struct SelfReference {
+    std::vector<std::string> from{};
+    std::vector<std::string> to{};
+    bool operator==(const SelfReference&) const = default;
+};
+
+/// What decides how rows may be sent to a table. It covers the table's partitions.
+struct TableTraits {
+    bool needs_insert = false;  ///< A view, rules or row-level security: COPY would refuse, or pass them by.
+    bool opaque = false;        ///< A view or a foreign table, behind which there may be anything.
+    bool has_triggers = false;
+    bool has_after_triggers = false;  ///< Or statement triggers: both see where a statement ends.
+    bool has_checks = false;
+    bool has_late_checks = false;  ///< Foreign keys and deferrable constraints, whose errors name no line.
+    std::vector<ConflictIndex> conflict_indexes{};
+    std::vector<SelfReference> self_references{};
+    bool operator==(const TableTraits&) const = default;
+};
+
+struct Table {
+    std::string sql_name{};   ///< Qualified and quoted.
+    std::string bare_name{};  ///< As the server's messages have it.
+    std::vector<TableColumn> columns{};
+    TableTraits traits{};
+    /// By the name of a constraint or unique index; the partition key's are under the empty name.
+    std::map<std::string, std::vector<std::string>> constraint_columns{};
+
+    /// The column of that name or, failing that, the only one that differs just in letter case and outer spaces.
+    [[nodiscard]] const TableColumn* find(std::string_view name) const;
+    /// Call once the columns are there.
+    void index_columns();
+
+    std::map<std::string, std::size_t, std::less<>> by_name{};
+    std::multimap<std::string, std::size_t> by_key{};
+};
+
+}  // namespace headrace::pg

@@ -1,0 +1,102 @@
+#include "postgres/table_writer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "batch/cells.hpp"
+#include "postgres/copy_statement.hpp"
+#include "postgres/insert_statement.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::size_t copy_chunk_bytes = std::size_t{4} << 20;
+/// An INSERT blocks its lane, so it must be short enough for the queue before it to bridge.
+constexpr std::size_t insert_chunk_bytes = std::size_t{768} << 10;
+constexpr std::size_t part_cells = 131'072;
+constexpr std::size_t most_converters = 8;
+
+}  // namespace
+
+TableWriter::TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+                         TargetState target, std::shared_ptr<const Table> table)
+    : destination_(&destination),
+      connection_(&connection),
+      context_(&context),
+      session_(std::move(session)),
+      target_(std::move(target)),
+      table_(std::move(table)),
+      inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
+      reading_{.day_month = destination.day_month(),
+               .array_nulls = session_.array_nulls,
+               .zone = [this]() -> const ZoneTable& {
+                   if (!zone_) {
+                       zone_ = destination_->zone(session_.zone, [this]() -> Connection& {
+                           pause();
+                           return *connection_;
+                       });
+                   }
+                   return *zone_;
+               }} {
+    const TableTraits& traits = table_->traits;
+    const bool rejects_allowed = destination.attempt().rejects_allowed;
+    const bool refers_to_itself = !traits.self_references.empty();
+    // Triggers and foreign keys that look at the end of a statement must see what they would after one COPY.
+    unbroken_ = !inserting_ && (refers_to_itself || (traits.has_after_triggers && !rejects_allowed));
+    if (inserting_) {
+        statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8);
+    } else {
+        statement_ = std::make_unique<CopyStatement>(connection, unbroken_);
+    }
+
+    const bool must_find_rows = inserting_ || rejects_allowed;
+    if (refers_to_itself && must_find_rows) {
+        sender_ = parents_first_sender(*statement_, context, connection);
+    } else if (must_find_rows || (traits.has_late_checks && !unbroken_)) {
+        sender_ = careful_sender(*statement_, context, connection, inserting_ ? insert_chunk_bytes : copy_chunk_bytes);
+    } else {
+        sender_ = streaming_sender(*statement_, context, unbroken_);
+    }
+    if (must_find_rows) screen_.emplace(connection, [this] { pause(); });
+}
+
+const Converter& TableWriter::converter_for(const Schema& schema) {
+    const auto known = std::ranges::find_if(
+        converters_, [&](const Converter& converter) { return converter.mapping().schema == schema; });
+    if (known != converters_.end()) return *known;
+    if (converters_.size() == most_converters) converters_.erase(converters_.begin());
+    const Converter& made = converters_.emplace_back(destination_->map(schema, table_, target_),
+                                                     destination_->options(), target_.guessed_types, !unbroken_);
+    const std::string_view way = inserting_ ? "INSERT" : (made.encodes_all() ? "binary COPY" : "text COPY");
+    connection_->endpoint().trace(1,
+                                  fmt::format("stream {}: {} into {} ({})", context_->index + 1, way, table_->sql_name,
+                                              column_names(made.mapping(), all_columns(made.mapping()))));
+    return made;
+}
+
+void TableWriter::write(const Batch& batch) {
+    // A large batch is converted a part at a time, so that the work stays in the cache.
+    const std::size_t step = std::max<std::size_t>(part_cells / batch.columns().size(), 1);
+    if (batch.size() <= step) return write_part(batch);
+    for (std::size_t first = 0; first < batch.size(); first += step / 4 + 1)
+        write_part(batch.slice(first, std::min(step / 4 + 1, batch.size() - first)));
+}
+
+void TableWriter::write_part(const Batch& batch) {
+    Converted converted = converter_for(batch.schema()).convert(batch, reading_, !inserting_);
+    if (screen_) screen_->apply(converted);
+    std::map<std::uint32_t, Reject> refused = std::exchange(converted.refused, {});
+    const Piece whole{.rows = std::make_shared<const Converted>(std::move(converted)), .begin = 0, .end = batch.size()};
+    std::size_t next = 0;
+    for (auto& [row, reject] : refused) {
+        if (row > next) sender_->add(whole.part(next, row));
+        next = row + 1;
+        // This will end the load, and an earlier bad row should be the one to do that.
+        if (!destination_->attempt().rejects_allowed && !unbroken_) pause();
+        context_->reject(std::move(reject));
+    }
+    if (next < whole.size()) sender_->add(whole.part(next, whole.size()));
+}
+
+}  // namespace headrace::pg

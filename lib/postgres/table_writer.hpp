@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "postgres/converter.hpp"
+#include "postgres/destination.hpp"
+#include "postgres/screen.hpp"
+#include "postgres/sender.hpp"
+
+namespace headrace::pg {
+
+/// What a transaction's session is like.
+struct Session {
+    std::string zone{};
+    bool array_nulls = true;
+    bool utf8 = true;
+
+    /// The columns that read() takes, for a SELECT list.
+    static constexpr const char* columns =
+        "current_setting('TimeZone'), current_setting('array_nulls')::boolean, current_setting('server_encoding') = "
+        "'UTF8'";
+    [[nodiscard]] static Session read(const Record& row) {
+        return {.zone = row.text(0), .array_nulls = row.flag(1), .utf8 = row.flag(2)};
+    }
+};
+
+/// Gets batches into one table during one transaction, in the fastest way that gives the right result.
+class TableWriter {
+public:
+    /// `table` must have been described under the transaction's lock.
+    TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+                TargetState target, std::shared_ptr<const Table> table);
+    TableWriter(const TableWriter&) = delete;
+    TableWriter& operator=(const TableWriter&) = delete;
+    ~TableWriter() = default;
+
+    void write(const Batch& batch);
+    /// Frees the connection for other statements.
+    void pause() { sender_->pause(); }
+    /// Gets the server's verdict on every row so far.
+    void finish() { sender_->finish(); }
+
+private:
+    const Converter& converter_for(const Schema& schema);
+    void write_part(const Batch& batch);
+
+    Destination* destination_;
+    Connection* connection_;
+    const SlotContext* context_;
+    Session session_;
+    TargetState target_;
+    std::shared_ptr<const Table> table_;
+    bool inserting_;
+    bool unbroken_ = false;
+
+    std::shared_ptr<const ZoneTable> zone_;
+    Reading reading_;
+    std::vector<Converter> converters_;
+    std::unique_ptr<Statement> statement_;
+    std::unique_ptr<RowSender> sender_;
+    std::optional<Screen> screen_;
+};
+
+}  // namespace headrace::pg

@@ -1,0 +1,104 @@
+#include "postgres/watchdog.hpp"
+
+#include <fcntl.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::chrono::milliseconds tick{50};
+constexpr std::chrono::seconds cancel_limit{1};
+
+}  // namespace
+
+// libpq closes its descriptor when the connection fails, and the number may then be reused; hence a copy.
+Watchdog::Watchdog(pg_conn* connection, const std::stop_token& stop)
+    : socket_(fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0)),
+      canceller_(PQcancelCreate(connection)),
+      on_stop_(stop,
+               [this] {
+                   const std::scoped_lock lock(mutex_);
+                   stop_wanted_ = true;
+                   wake_.notify_all();
+               }),
+      thread_([this](const std::stop_token& retire) { watch(retire); }) {}
+
+Watchdog::~Watchdog() {
+    thread_ = {};
+    PQcancelFinish(canceller_);
+    close(socket_);
+}
+
+bool Watchdog::begin(Clock::duration limit, bool shielded) {
+    const std::scoped_lock lock(mutex_);
+    if (stop_wanted_ && bite_ == Bite::none && !shielded) bite_ = Bite::stopped;
+    if (bite_ != Bite::none) return false;
+    busy_ = true;
+    shielded_ = shielded;
+    since_ = Clock::now();
+    limit_ = limit;
+    return true;
+}
+
+void Watchdog::end() {
+    const std::scoped_lock lock(mutex_);
+    busy_ = false;
+}
+
+Watchdog::Bite Watchdog::bite() const {
+    const std::scoped_lock lock(mutex_);
+    return bite_;
+}
+
+Clock::duration Watchdog::waiting() const {
+    const std::scoped_lock lock(mutex_);
+    return busy_ ? Clock::now() - since_ : Clock::duration::zero();
+}
+
+void Watchdog::cancel_statement() {
+    const std::scoped_lock lock(mutex_);
+    cancel_wanted_ = true;
+    wake_.notify_all();
+}
+
+void Watchdog::watch(const std::stop_token& retire) {
+    std::unique_lock lock(mutex_);
+    const auto must_stop = [&] { return stop_wanted_ && busy_ && !shielded_; };
+    while (!retire.stop_requested()) {
+        wake_.wait_for(lock, retire, tick, [&] { return cancel_wanted_ || must_stop(); });
+        if (must_stop()) {
+            bite_ = Bite::stopped;
+        } else if (busy_ && limit_ > Clock::duration::zero() && Clock::now() - since_ >= limit_) {
+            bite_ = Bite::timed_out;
+        } else if (!std::exchange(cancel_wanted_, false)) {
+            continue;
+        }
+        const bool for_good = bite_ != Bite::none;
+        lock.unlock();
+        // A backend that waits for a lock does not notice that its client has gone. The cancel goes first,
+        // because a pooler forgets whose it is once the client has.
+        send_cancel();
+        if (for_good) return (void)shutdown(socket_, SHUT_RDWR);
+        lock.lock();
+    }
+}
+
+void Watchdog::send_cancel() {
+    PQcancelReset(canceller_);
+    if (PQcancelStart(canceller_) == 0) return;
+    const Clock::time_point deadline = Clock::now() + cancel_limit;
+    PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+    while ((status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING) && Clock::now() < deadline) {
+        pollfd ready{.fd = PQcancelSocket(canceller_),
+                     .events = status == PGRES_POLLING_READING ? short{POLLIN} : short{POLLOUT},
+                     .revents = 0};
+        if (poll(&ready, 1, static_cast<int>(tick.count())) > 0) status = PQcancelPoll(canceller_);
+    }
+}
+
+}  // namespace headrace::pg

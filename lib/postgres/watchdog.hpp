@@ -1,0 +1,56 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "base/waiting.hpp"
+
+struct pg_conn;
+struct pg_cancel_conn;
+
+namespace headrace::pg {
+
+/// Gives libpq's blocking calls a deadline and a way to be stopped, by shutting their socket down under them.
+class Watchdog {
+public:
+    enum class Bite { none, timed_out, stopped };
+
+    Watchdog(pg_conn* connection, const std::stop_token& stop);
+    Watchdog(const Watchdog&) = delete;
+    Watchdog& operator=(const Watchdog&) = delete;
+    ~Watchdog();
+
+    /// A request begins. A `limit` of 0 is none. A shielded request outlasts a stop. False if it is too late.
+    [[nodiscard]] bool begin(Clock::duration limit, bool shielded);
+    void end();
+    [[nodiscard]] Bite bite() const;
+
+    // Any thread may call these two.
+    /// How long the request under way has taken.
+    [[nodiscard]] Clock::duration waiting() const;
+    /// Asks the server to cancel the statement, and leaves the connection open.
+    void cancel_statement();
+
+private:
+    void watch(const std::stop_token& retire);
+    void send_cancel();
+
+    int socket_;
+    pg_cancel_conn* canceller_;
+    mutable std::mutex mutex_;
+    std::condition_variable_any wake_;
+    bool busy_ = false;
+    bool shielded_ = false;
+    bool stop_wanted_ = false;
+    bool cancel_wanted_ = false;
+    Clock::time_point since_;
+    Clock::duration limit_{};
+    Bite bite_ = Bite::none;
+    std::stop_callback<std::function<void()>> on_stop_;
+    std::jthread thread_;
+};
+
+}  // namespace headrace::pg

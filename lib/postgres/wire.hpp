@@ -1,0 +1,35 @@
+#pragma once
+
+// Rows as COPY takes them.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "postgres/converter.hpp"
+
+namespace headrace::pg {
+
+/// Indexes into a mapping's bindings.
+using ColumnList = std::vector<std::size_t>;
+
+/// Rows that mention the same columns.
+struct ColumnRun {
+    Piece piece;
+    ColumnList columns;
+};
+
+/// Leaves a column out for the rows in which it is absent: always if `all_absences`, and otherwise only if it
+/// has a default.
+[[nodiscard]] std::vector<ColumnRun> column_runs(const Piece& piece, bool all_absences);
+[[nodiscard]] ColumnList all_columns(const Mapping& mapping);
+/// Quoted, with commas between.
+[[nodiscard]] std::string column_names(const Mapping& mapping, const ColumnList& columns);
+
+/// Every value must be sure.
+void append_binary_rows(Buffer& out, const Piece& piece, const ColumnList& columns);
+/// With `default_marker`, an absent value whose column has a default is written as \D.
+void append_text_rows(Buffer& out, const Piece& piece, const ColumnList& columns, bool default_marker);
+
+}  // namespace headrace::pg
