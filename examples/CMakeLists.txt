@@ -1,0 +1,7 @@
+add_subdirectory(cli)
+
+foreach(sample load_file custom_operator push_rows)
+    add_executable(sample_${sample} ${sample}.cpp)
+    target_link_libraries(sample_${sample} PRIVATE headrace::headrace)
+    headrace_warnings(sample_${sample})
+endforeach()

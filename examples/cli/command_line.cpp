@@ -1,0 +1,256 @@
+#include "command_line.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <map>
+
+namespace cli {
+namespace {
+
+using headrace::DateOrder;
+using headrace::Format;
+using headrace::OnConflict;
+using headrace::TimeFormat;
+
+class Flags {
+public:
+    Flags(CLI::App& app, std::string group) : app_(&app), group_(std::move(group)) {}
+
+    /// `use` throws std::invalid_argument to say what the value should have been.
+    CLI::Option* add(const std::string& name, const std::string& value, const std::string& help,
+                     const std::function<void(const std::string&)>& use) {
+        const auto take = [name, use](const CLI::results_t& given) {
+            for (const std::string& text : given) {
+                try {
+                    use(text);
+                } catch (const std::invalid_argument& wanted) {
+                    throw CLI::ValidationError(fmt::format("{} takes {}, not \"{}\"", name, wanted.what(), text));
+                }
+            }
+            return true;
+        };
+        return app_->add_option(name, take, help)->type_name(value)->group(group_);
+    }
+
+    CLI::Option* repeated(const std::string& name, const std::string& value, const std::string& help,
+                          const std::function<void(const std::string&)>& use) {
+        return add(name, value, help, use)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    }
+
+    CLI::Option* text(const std::string& name, const std::string& value, const std::string& help, std::string& into) {
+        return add(name, value, help, [&into](const std::string& given) { into = given; });
+    }
+
+    CLI::Option* flag(const std::string& name, const std::string& help, bool& into) {
+        return app_->add_flag(name, into, help)->group(group_);
+    }
+
+    template <class T>
+    CLI::Option* number(const std::string& name, const std::string& help, T& into, T least = 0,
+                        T most = std::numeric_limits<T>::max()) {
+        return add(name, "N", help,
+                   [&into, least, most](const std::string& given) { into = whole_number(given, least, most); });
+    }
+
+    template <class T>
+    CLI::Option* choice(const std::string& name, const std::string& help, T& into,
+                        std::vector<std::pair<std::string, T>> choices) {
+        std::string names;
+        for (const auto& [word, meaning] : choices) names += (names.empty() ? "" : "|") + word;
+        return add(name, names, help, [&into, choices, names](const std::string& given) {
+            const auto chosen =
+                std::ranges::find(choices, CLI::detail::to_lower(given), &std::pair<std::string, T>::first);
+            if (chosen == choices.end()) throw std::invalid_argument(names);
+            into = chosen->second;
+        });
+    }
+
+    template <class T>
+    static T whole_number(std::string_view text, T least, T most) {
+        T number{};
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+        if (error == std::errc() && end == text.data() + text.size() && number >= least && number <= most)
+            return number;
+        throw std::invalid_argument(most == std::numeric_limits<T>::max()
+                                        ? fmt::format("a whole number from {} up", least)
+                                        : fmt::format("a whole number from {} to {}", least, most));
+    }
+
+private:
+    CLI::App* app_;
+    std::string group_;
+};
+
+void add_target_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
+    headrace::Target& target = postgres.target;
+    Flags flags(app, "Where to");
+    flags.text("--target", "TABLE", "The table, as SQL would name it", target.table)->required();
+    flags.text("--db", "DSN", "A libpq URI or conninfo string; PG* variables and .pgpass work", postgres.db);
+    flags.flag("--create", "Make the table from the file's names and types if it is missing", target.create);
+    flags.repeated("--rename", "SRC=DST", "Load field SRC into column DST; repeatable", [&](const std::string& pair) {
+        const std::size_t equals = pair.rfind('=');
+        if (equals == std::string::npos || equals == 0 || equals + 1 == pair.size())
+            throw std::invalid_argument("SRC=DST");
+        if (!target.rename.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
+            throw std::invalid_argument("each field once");
+    });
+    const auto add_keys = [&](const std::string& names) {
+        for (const std::string& name : CLI::detail::split(names, ',')) target.upsert_key.push_back(name);
+    };
+    CLI::Option* upsert = flags.repeated(
+        "--upsert-key", "COL", "Update the rows whose key is there already; repeat for a longer key", add_keys);
+    flags
+        .choice(
+            "--on-conflict", "With merge, a new NULL keeps the old value (default: replace)", target.on_conflict,
+            {{"replace", OnConflict::replace}, {"merge", OnConflict::merge}, {"deduplicate", OnConflict::deduplicate}})
+        ->needs(upsert);
+    flags
+        .repeated("--deduplicate-key", "COL", "Like --upsert-key, but only fill in columns that are NULL",
+                  [&, add_keys](const std::string& names) {
+                      add_keys(names);
+                      target.on_conflict = OnConflict::deduplicate;
+                  })
+        ->excludes(upsert);
+    flags.text("--init-sql", "SQL", "Run once before the load; it may create the table", postgres.init_sql);
+    flags.text("--finalize-sql", "SQL", "Run once after a successful load", postgres.finalize_sql);
+}
+
+void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
+    Flags flags(app, "The input");
+    flags.choice("--format", "Default: by the extension, or else csv", file.format,
+                 {{"csv", Format::csv},
+                  {"tsv", Format::tsv},
+                  {"text", Format::text},
+                  {"jsonl", Format::jsonl},
+                  {"parquet", Format::parquet}});
+    flags.add("--delimiter", "C", "Default: recognised among , ; tab and |", [&](const std::string& text) {
+        const bool tab = text == "\\t" || text == "tab";
+        if (!tab && text.size() != 1) throw std::invalid_argument("one ASCII character, or tab");
+        file.delimiter = tab ? '\t' : text[0];
+    });
+    CLI::Option* header = app.add_flag_callback(
+        "--header", [&] { file.header = true; }, "There is a header (default: recognised by the table's columns)");
+    header->group("The input");
+    app.add_flag_callback(
+           "--no-header", [&] { file.header = false; }, "There is none")
+        ->group("The input")
+        ->excludes(header);
+    flags.add("--null-as", "S", "The unquoted field that means NULL (default: empty; \\N in text)",
+              [&](const std::string& text) { file.null_as = text; });
+    flags.flag("--trim", "Drop the spaces around each field", file.trim);
+    flags.text("--encoding", "NAME", "Such as LATIN1, WIN1252 or UTF-16 (default: UTF8)", file.encoding);
+    flags.number("--max-row-bytes", "The longest row (default: 64 MiB)", file.max_row_bytes);
+    flags.number("--max-json-depth", "The deepest nesting in JSON Lines (default: 1000)", file.max_json_depth);
+    flags.number("--max-expansion", "How many times its size a file may unpack to (default: 1000; 0: any)",
+                 file.max_expansion);
+}
+
+void add_value_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
+    Flags flags(app, "Values");
+    flags.choice("--time-format", "What numbers in timestamp columns count (default: raw)", postgres.time_format,
+                 {{"raw", TimeFormat::raw},
+                  {"unix-second", TimeFormat::unix_second},
+                  {"unix-ms", TimeFormat::unix_ms},
+                  {"unix-us", TimeFormat::unix_us},
+                  {"unix-nano", TimeFormat::unix_nano}});
+    flags.text("--timezone", "ZONE", "The zone of times that name none (default: the session's)", postgres.timezone);
+    flags.choice("--date-order", "How to read 03/04/2024 (default: refuse it)", postgres.date_order,
+                 {{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}});
+    flags.flag("--decimal-comma", "Numbers are written as 1.234,5", postgres.decimal_comma);
+}
+
+void add_safety_flags(CLI::App& app, LoadCommand& command) {
+    Flags flags(app, "Bad rows and crashes");
+    flags.add("--max-errors", "N|unlimited", "Set up to N bad rows aside, and load the rest (default: 0)",
+              [&](const std::string& text) {
+                  constexpr auto unlimited = std::numeric_limits<std::uint64_t>::max();
+                  command.job.max_errors =
+                      text == "unlimited" ? unlimited : Flags::whole_number<std::uint64_t>(text, 0, unlimited);
+              });
+    flags.add("--reject-file", "FILE", "Write them here, one JSON object a line",
+              [&](const std::string& path) { command.reject_file = path; });
+    flags.add("--label", "NAME", "Make the load repeatable: a second run loads only what is missing",
+              [&](const std::string& name) {
+                  if (name.empty()) throw std::invalid_argument("a name");
+                  command.job.label = name;
+              });
+    flags.number<std::uint64_t>("--commit-every", "Commit each connection after N rows (default: all at the end)",
+                                command.job.commit_every, 1);
+    flags.number("--retry-count", "Retries after a lost connection or a timeout (default: 3)", command.job.retry_count);
+    flags.add("--timeout", "SECONDS", "The longest wait for one answer from the server (default: none)",
+              [&](const std::string& text) {
+                  double seconds = -1;
+                  const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
+                  if (end != text.data() + text.size() || std::isnan(seconds) || seconds < 0 || seconds > 1e9)
+                      throw std::invalid_argument("a number of seconds");
+                  command.postgres.timeout =
+                      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+              });
+}
+
+void add_running_flags(CLI::App& app, LoadCommand& command) {
+    Flags flags(app, "Running");
+    flags.number<std::size_t>("--parallel", "Streams, each with a connection (default: one a core, from 2 to 8)",
+                              command.job.parallel, 1, 256);
+    flags.number<std::size_t>("--max-connections", "The most connections that carry rows",
+                              command.postgres.max_connections, 1);
+    flags.add("--port-range", "A-B", "Ports for an MPP database's segments; B is excluded (default: 40000-41000)",
+              [&](const std::string& text) {
+                  const std::size_t dash = text.find('-');
+                  if (dash == std::string::npos) throw std::invalid_argument("two ports, as in 40000-41000");
+                  command.postgres.port_range = {
+                      .start = Flags::whole_number<std::uint32_t>(text.substr(0, dash), 1, 65535),
+                      .end = Flags::whole_number<std::uint32_t>(text.substr(dash + 1), 2, 65536)};
+              });
+    flags.number("--log-frequency", "Log each stream's total every N rows", command.job.log_frequency);
+    flags.number("--trace-level", "From 0 (off) to 9: 1 the plan, 3 transactions, 5 statements",
+                 command.postgres.trace_level, 0, 9);
+    flags.flag("--dry-run", "Show the mapping and the first rows, and change nothing", command.dry_run);
+    flags.flag("--json", "Print the result as one JSON object", command.json);
+}
+
+}  // namespace
+
+std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) {
+    LoadCommand command;
+    command.arguments = argv;
+    CLI::App app("Loads data into PostgreSQL, fast, and accounts for every row.", "headrace");
+    app.set_version_flag("--version", "headrace " HEADRACE_VERSION);
+    app.require_subcommand(1);
+    app.get_formatter()->column_width(32);
+
+    CLI::App& load =
+        *app.add_subcommand("load", "Load CSV, TSV, PostgreSQL text, JSON Lines or Parquet files into a table");
+    load.footer("Exit status: 0 all loaded, 1 failed, 2 wrong usage, 3 loaded with rejected rows.");
+    load.add_option(
+            "FILE",
+            [&](const CLI::results_t& given) {
+                command.files.assign(given.begin(), given.end());
+                return true;
+            },
+            "Files, plain or packed with gzip or zstd; - is standard input")
+        ->expected(1, -1)
+        ->required()
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    add_target_flags(load, command.postgres);
+    add_file_flags(load, command.file);
+    add_value_flags(load, command.postgres);
+    add_safety_flags(load, command);
+    add_running_flags(load, command);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& done) {
+        app.exit(done);
+        return all_loaded;
+    } catch (const CLI::ParseError& error) {
+        fmt::print(stderr, "headrace: {}\n  See headrace {}--help.\n", error.what(), load.parsed() ? "load " : "");
+        return wrong_usage;
+    }
+    return command;
+}
+
+}  // namespace cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <headrace/headrace.hpp>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace cli {
+
+enum ExitStatus { all_loaded = 0, failed = 1, wrong_usage = 2, loaded_with_rejects = 3 };
+
+struct LoadCommand {
+    std::vector<std::filesystem::path> files;
+    headrace::FileOptions file;
+    headrace::PostgresOptions postgres;
+    headrace::JobOptions job;
+    std::filesystem::path reject_file;
+    bool dry_run = false;
+    bool json = false;
+    char** arguments = nullptr;  ///< As the program was given them.
+};
+
+/// The command or, after printing help or what is wrong, the status to exit with.
+[[nodiscard]] std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv);
+
+}  // namespace cli

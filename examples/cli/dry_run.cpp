@@ -1,0 +1,98 @@
+#include "dry_run.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "reject_file.hpp"
+
+namespace cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Table = std::vector<std::vector<std::string>>;
+
+constexpr std::size_t rows_shown = 10;
+constexpr std::size_t widest_cell = 40;
+
+/// Escapes what a terminal would act on.
+std::string shown(const std::string& text) {
+    const std::string escaped = fmt::format("{:?}", text);
+    const bool plain =
+        std::ranges::none_of(text, [](char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; });
+    const std::string& whole = plain && !text.empty() && text != "NULL" ? text : escaped;
+    const std::string cut = fmt::format("{:.{}}", whole, widest_cell);
+    return cut.size() < whole.size() ? cut + "..." : cut;
+}
+
+void print(const Table& table) {
+    std::vector<std::size_t> widths(table.front().size());
+    for (const auto& row : table) {
+        for (std::size_t i = 0; i < row.size(); ++i) {
+            const auto characters = std::ranges::count_if(row[i], [](char c) { return (c & 0xC0) != 0x80; });
+            widths[i] = std::max(widths[i], static_cast<std::size_t>(characters));
+        }
+    }
+    for (const auto& row : table) {
+        for (std::size_t i = 0; i < row.size(); ++i)
+            std::cout << fmt::format("  {:{}}", row[i], i + 1 < row.size() ? widths[i] : 0);
+        std::cout << '\n';
+    }
+    std::cout << '\n';
+}
+
+void print_words(const headrace::Preview& preview) {
+    if (!preview.create_sql.empty()) std::cout << "Would run: " << preview.create_sql << "\n\n";
+    Table mapping{{"field", "column", "type"}};
+    Table rows(1);
+    for (const auto& [field, column, type] : preview.mapping) {
+        mapping.push_back(
+            {field.empty() ? "(default)" : shown(field), column.empty() ? "(ignored)" : shown(column), type});
+        if (!field.empty() && !column.empty()) rows[0].push_back(shown(column));
+    }
+    std::cout << "Mapping into " << preview.table << ":\n";
+    print(mapping);
+    for (const auto& row : preview.rows) {
+        std::ranges::transform(row, std::back_inserter(rows.emplace_back()),
+                               [](const auto& cell) { return cell ? shown(*cell) : "NULL"; });
+    }
+    std::cout << "The first rows, as they would load:\n";
+    print(rows);
+    std::cout << "Nothing was changed.\n";
+}
+
+void print_json(const headrace::Preview& preview) {
+    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+    Json json{{"status", "dry_run"},
+              {"rows_loaded", 0},
+              {"rows_rejected", preview.rejects.size()},
+              {"table", preview.table},
+              {"create_sql", or_null(preview.create_sql)},
+              {"mapping", Json::array()},
+              {"rows", Json::array()},
+              {"rejects", Json::array()}};
+    for (const auto& [field, column, type] : preview.mapping)
+        json["mapping"].push_back({{"field", or_null(field)}, {"column", or_null(column)}, {"type", or_null(type)}});
+    for (const auto& row : preview.rows) {
+        Json& cells = json["rows"].emplace_back(Json::array());
+        for (const auto& cell : row) cells.push_back(cell ? Json(*cell) : Json());
+    }
+    for (const headrace::Reject& reject : preview.rejects) json["rejects"].push_back(to_json(reject));
+    std::cout << json_text(json) << '\n';
+}
+
+}  // namespace
+
+ExitStatus dry_run(const LoadCommand& command, headrace::Source& source, Console& console) {
+    const headrace::Preview preview =
+        headrace::preview(source, command.postgres, rows_shown,
+                          [&](headrace::LogLevel level, std::string_view text) { console.log(level, text); });
+    (command.json ? print_json : print_words)(preview);
+    for (const headrace::Reject& reject : preview.rejects) console.error(headrace::Error(reject).what());
+    if (preview.rejects.empty()) return all_loaded;
+    return preview.rejects.size() <= command.job.max_errors ? loaded_with_rejects : failed;
+}
+
+}  // namespace cli

@@ -1,0 +1,74 @@
+#include "summary.hpp"
+
+#include <fmt/format.h>
+
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "reject_file.hpp"
+
+namespace cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json to_json(std::string_view status, const headrace::Report& report) {
+    return {{"status", status},
+            {"rows_loaded", report.rows_loaded},
+            {"rows_rejected", report.rows_rejected},
+            {"rows_skipped", report.rows_skipped},
+            {"rows_uncommitted", report.rows_uncommitted},
+            {"rows_unknown", report.rows_unknown},
+            {"bytes_read", report.bytes_read},
+            {"seconds", report.seconds},
+            {"slots", report.slots},
+            {"commits", report.commits},
+            {"retries", report.retries},
+            {"resumed", report.resumed},
+            {"already_loaded", report.already_loaded}};
+}
+
+std::string rows(std::uint64_t count) {
+    return grouped(count) + (count == 1 ? " row" : " rows");
+}
+
+}  // namespace
+
+ExitStatus report_success(const LoadCommand& command, const headrace::Report& report, Console& console) {
+    if (report.resumed) {
+        console.log(headrace::LogLevel::info,
+                    fmt::format(fmt::runtime(report.already_loaded
+                                                 ? "already loaded under the label \"{}\"; nothing to do"
+                                                 : "resumed the label \"{}\"; rows of earlier runs are not counted"),
+                                command.job.label));
+    }
+    if (command.json) {
+        std::cout << json_text(to_json("loaded", report)) << '\n';
+    } else {
+        std::cout << fmt::format("Loaded {} into {} in {:.2f} s ({}).\n", rows(report.rows_loaded),
+                                 command.postgres.target.table, report.seconds, rates(report, report.rows_loaded));
+        if (report.rows_skipped > 0)
+            std::cout << fmt::format("A trigger, rule or key skipped {}.\n", rows(report.rows_skipped));
+        if (report.rows_rejected > 0) {
+            std::cout << fmt::format(
+                "Rejected {}; {}.\n", rows(report.rows_rejected),
+                command.reject_file.empty() ? "--reject-file would keep them" : "see " + command.reject_file.string());
+        }
+    }
+    return report.rows_rejected > 0 ? loaded_with_rejects : all_loaded;
+}
+
+ExitStatus report_failure(const LoadCommand& command, const headrace::Error& error, Console& console) {
+    console.error(error.what());
+    const headrace::Failure& failure = error.failure();
+    if (command.json) {
+        Json json = to_json(error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
+        json["error"] = with_flags(failure.message);
+        if (!failure.sqlstate.empty()) json["sqlstate"] = failure.sqlstate;
+        if (failure.row) json["row"] = cli::to_json(*failure.row);
+        std::cout << json_text(json) << '\n';
+    }
+    return error.code() == headrace::ErrorCode::usage ? wrong_usage : failed;
+}
+
+}  // namespace cli
