@@ -41,14 +41,14 @@ T narrow(const Value& value, Type type) {
     return static_cast<T>(number);
 }
 
-float to_float(const Value& value) {
+float narrow_float(const Value& value) {
     const auto wide = value.as<double>();
     auto number = static_cast<float>(wide);
     if (std::isinf(number) != std::isinf(wide) || (number == 0) != (wide == 0)) refuse(value, Kind::float32);
     // Going through a double would round twice.
     float direct = 0;
     const auto* text = std::get_if<std::string>(&value.data());
-    return text != nullptr && parse_long_float(trim(*text), direct) ? direct : number;
+    return text != nullptr && parse_float(trim(*text), direct) ? direct : number;
 }
 
 template <class T, class Parse>
@@ -112,7 +112,7 @@ struct ColumnBuilder::State {
             case Kind::int16: return values.push(narrow<std::int16_t>(value, type));
             case Kind::int32: return values.push(narrow<std::int32_t>(value, type));
             case Kind::int64: return values.push(value.as<std::int64_t>());
-            case Kind::float32: return values.push(to_float(value));
+            case Kind::float32: return values.push(narrow_float(value));
             case Kind::float64: return values.push(value.as<double>());
             case Kind::date:
                 return values.push(narrow<std::int32_t>(value.as<Date>().time_since_epoch().count(), type));

@@ -70,7 +70,7 @@ double Value::as<double>() const {
     if (const auto* same = std::get_if<double>(&data_)) return *same;
     if (const auto* integer = std::get_if<std::int64_t>(&data_)) return static_cast<double>(*integer);
     double parsed = 0;
-    if (!parse_long_float(bare_text(*this), parsed)) refuse(*this, "a number");
+    if (!parse_float(bare_text(*this), parsed)) refuse(*this, "a number");
     return parsed;
 }
 

@@ -117,50 +117,61 @@ private:
 
     void build() {
         TextColumns columns(*range_, parser_->indexes_, width_, rows_);
+        locate(columns);
         for (std::size_t column = 0; column < width_; ++column) {
-            if (locate(columns, column) || layout_->trim) refine(columns, column);
+            if (layout_->trim || needs_refining(columns, column)) refine(columns, column);
         }
-        locate_raw(columns);
         Batch batch = columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_));
         if (!misquoted_.empty()) batch = without_misquoted(batch);
         chunk_.batches.push_back(std::move(batch));
     }
 
-    /// Returns whether any field may be NULL, quoted or escaped.
-    bool locate(TextColumns& columns, std::size_t column) const {
+    void gather(std::size_t separator, std::uint32_t* __restrict out) const {
         const std::uint32_t* __restrict firsts = found_.record_ends;
-        const std::uint32_t* __restrict before = before_ + column;
-        const std::uint32_t* __restrict after = before_ + column + 1;
-        std::uint32_t* __restrict starts = columns.starts(column);
-        std::uint32_t* __restrict ends = columns.ends(column);
-        const std::size_t rows = rows_;
-        for (std::size_t row = 0; row < rows; ++row) {
-            starts[row] = before[firsts[row]] + 1;
-            ends[row] = after[firsts[row]];
-        }
-        if (column + 1 == width_) {
-            for (std::size_t row = 0; row < rows; ++row) {
-                const bool crlf = ends[row] > starts[row] && text_[ends[row] - 1] == '\r' && text_[ends[row]] == '\n';
-                ends[row] -= crlf ? 1 : 0;
-            }
-        }
-        const auto null_size = static_cast<std::uint32_t>(layout_->null_as.size());
-        std::uint32_t maybe_null = 0;
-        for (std::size_t row = 0; row < rows; ++row)
-            maybe_null |= static_cast<std::uint32_t>(ends[row] - starts[row] == null_size);
-        return maybe_null != 0 || found_.has_escapes;
+        const std::uint32_t* __restrict positions = before_ + separator;
+#pragma GCC unroll 8
+        for (std::size_t row = 0, rows = rows_; row < rows; ++row) out[row] = positions[firsts[row]];
     }
 
-    void locate_raw(TextColumns& columns) const {
-        std::uint32_t* starts = columns.starts(width_);
-        std::uint32_t* ends = columns.ends(width_);
-        for (std::size_t row = 0; row < rows_; ++row) {
-            const std::uint32_t* separators = before_ + found_.record_ends[row];
-            const std::uint32_t end =
-                separators[text_[separators[width_]] == layout_->dialect.newline ? width_ : width_ + 1];
-            starts[row] = separators[0] + 1;
-            ends[row] = starts[row] + static_cast<std::uint32_t>(record(starts[row], end).size());
+    /// Finds every field, and each row's raw text.
+    void locate(TextColumns& columns) const {
+        const std::size_t rows = rows_;
+        const auto after = [rows](const std::uint32_t* separators, std::uint32_t* starts) {
+            std::transform(separators, separators + rows, starts, [](std::uint32_t position) { return position + 1; });
+        };
+        gather(0, columns.starts(width_));
+        after(columns.starts(width_), columns.starts(0));
+        std::copy_n(columns.starts(0), rows, columns.starts(width_));
+        for (std::size_t column = 0; column < width_; ++column) {
+            gather(column + 1, columns.ends(column));
+            if (column + 1 < width_) after(columns.ends(column), columns.starts(column + 1));
         }
+        std::uint32_t* field_ends = columns.ends(width_ - 1);
+        std::uint32_t* row_ends = columns.ends(width_);
+        const char* text = text_;
+        const char newline = layout_->dialect.newline;
+        for (std::size_t row = 0; row < rows; ++row) {
+            const std::uint32_t end = field_ends[row];
+            if (text[end] != newline) [[unlikely]] {
+                row_ends[row] = end + 1;  // A trailing delimiter.
+                continue;
+            }
+            const bool crlf = newline == '\n' && end > 0 && text[end - 1] == '\r';
+            row_ends[row] = field_ends[row] = end - (crlf ? 1 : 0);
+        }
+    }
+
+    /// Whether any field may be NULL, quoted or escaped.
+    [[nodiscard]] bool needs_refining(const TextColumns& columns, std::size_t column) const {
+        const std::uint32_t* starts = columns.starts(column);
+        const std::uint32_t* ends = columns.ends(column);
+        const auto null_size = static_cast<std::uint32_t>(layout_->null_as.size());
+        std::uint32_t null = 0;
+        for (std::size_t row = 0; row < rows_; ++row)
+            null |= static_cast<std::uint32_t>(ends[row] - starts[row] == null_size);
+        if (null != 0 || !found_.has_escapes) return null != 0;
+        if (layout_->dialect.syntax == Syntax::text) return true;
+        return std::any_of(starts, starts + rows_, [text = text_](std::uint32_t start) { return text[start] == '"'; });
     }
 
     void refine(TextColumns& columns, std::size_t column) {

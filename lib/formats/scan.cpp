@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "values/numbers.hpp"
+
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "formats/scan.cpp"
@@ -28,6 +30,17 @@ HWY_INLINE std::uint64_t match(const char* block, char wanted) {
 
 HWY_INLINE std::uint64_t lowest_bit(std::uint64_t bits) {
     return bits & (0 - bits);
+}
+
+/// Bit i says whether an odd number of the bits up to i are set.
+HWY_INLINE std::uint64_t running_parity(std::uint64_t bits) {
+#if HWY_TARGET <= HWY_SSE4 && !defined(HWY_DISABLE_PCLMUL_AES)
+    const hn::Full128<std::uint64_t> words;
+    return hn::GetLane(hn::CLMulLower(hn::Set(words, bits), hn::Set(words, ~std::uint64_t{0})));
+#else
+    for (unsigned shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
+    return bits;
+#endif
 }
 
 /// Says, block after block, which bytes are hidden by quotes or backslashes.
@@ -65,9 +78,7 @@ private:
 
     HWY_INLINE std::uint64_t inside_quotes(std::uint64_t quotes, std::uint64_t separators) {
         while (true) {
-            std::uint64_t inside = quotes;
-            for (unsigned shift = 1; shift < 64; shift *= 2) inside ^= inside << shift;
-            inside ^= carry_;
+            const std::uint64_t inside = running_parity(quotes) ^ carry_;
             // A quote opens only at the start of a field, or right after one that closed. Any other is data.
             const std::uint64_t before_opening = (separators | quotes) & ~inside;
             const std::uint64_t stray = quotes & inside & ~(before_opening << 1 | may_open_);
@@ -90,7 +101,7 @@ HWY_INLINE std::uint64_t valid_bits(std::size_t left) {
     return left >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << left) - 1;
 }
 
-RecordEnds record_ends(std::string_view text, const Dialect& dialect) {
+RecordEnds record_ends(std::string_view text, Dialect dialect) {
     RecordEnds found;
     Hiding hiding(dialect);
     std::uint64_t lines = 0;
@@ -111,6 +122,33 @@ RecordEnds record_ends(std::string_view text, const Dialect& dialect) {
     return found;
 }
 
+#if HWY_TARGET <= HWY_AVX3_DL
+
+HWY_INLINE auto mask_of(std::uint64_t bits) {
+    return hn::LoadMaskBits(hn::Full512<std::uint8_t>(), reinterpret_cast<const std::uint8_t*>(&bits));
+}
+
+/// Writes in sixteens, past the end if need be.
+HWY_INLINE void write_positions(std::uint64_t bits, std::uint32_t base, std::uint32_t* out) {
+    const hn::Full512<std::uint8_t> bytes;
+    const hn::Full512<std::uint32_t> words;
+    auto places = hn::Compress(hn::Iota(bytes, 0), mask_of(bits));
+    for (std::size_t done = 0, count = hwy::PopCount(bits);; done += 16) {
+        const auto first = hn::PromoteTo(words, hn::ResizeBitCast(hn::Full128<std::uint8_t>(), places));
+        hn::StoreU(hn::Add(first, hn::Set(words, base)), words, out + done);
+        if (done + 16 >= count) return;
+        places = hn::SlideDownBlocks<1>(bytes, places);
+    }
+}
+
+HWY_INLINE void copy_without(const char* block, std::uint64_t dropped, char* out) {
+    const hn::Full512<std::uint8_t> bytes;
+    hn::StoreU(hn::Compress(hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(block)), mask_of(~dropped)), bytes,
+               reinterpret_cast<std::uint8_t*>(out));
+}
+
+#else
+
 /// Writes in eights, past the end if need be, so that the number of bits hardly causes a branch.
 HWY_INLINE void write_positions(std::uint64_t bits, std::uint32_t base, std::uint32_t* out) {
     while (bits != 0) {
@@ -122,7 +160,33 @@ HWY_INLINE void write_positions(std::uint64_t bits, std::uint32_t base, std::uin
     }
 }
 
-void separators(std::string_view text, const Dialect& dialect, Separators& out) {
+HWY_INLINE void copy_without(const char* block, std::uint64_t dropped, char* out) {
+    const auto copy = [](const char* from, char* to) { std::memcpy(to, load<std::array<char, 64>>(from).data(), 64); };
+    copy(block, out);
+    for (; dropped != 0; dropped &= dropped - 1) {
+        const std::size_t at = hwy::Num0BitsBelowLS1Bit_Nonzero64(dropped);
+        copy(block + at + 1, out-- + at);
+    }
+}
+
+#endif
+
+char* undouble(std::string_view text, char* out) {
+    std::uint64_t carry = 0;
+    for (std::size_t at = 0; at < text.size(); at += 64) {
+        const std::size_t size = std::min<std::size_t>(text.size() - at, 64);
+        const std::uint64_t quotes = match(text.data() + at, '"') & valid_bits(size);
+        const std::uint64_t firsts = quotes & (running_parity(quotes) ^ (0 - carry));
+        const std::uint64_t seconds = quotes & ~firsts;
+        if ((firsts << 1 | carry) != seconds) return nullptr;
+        carry = firsts >> 63;
+        copy_without(text.data() + at, seconds, out);
+        out += size - hwy::PopCount(seconds);
+    }
+    return carry == 0 ? out : nullptr;
+}
+
+void separators(std::string_view text, Dialect dialect, Separators& out) {
     Hiding hiding(dialect);
     std::uint32_t* const positions = out.positions;
     std::uint32_t* const ends_of_records = out.record_ends;
@@ -160,6 +224,11 @@ namespace headrace {
 
 HWY_EXPORT(record_ends);
 HWY_EXPORT(separators);
+HWY_EXPORT(undouble);
+
+char* undouble_quotes(std::string_view text, char* out) {
+    return HWY_DYNAMIC_DISPATCH(undouble)(text, out);
+}
 
 RecordEnds find_record_ends(std::string_view text, const Dialect& dialect) {
     return HWY_DYNAMIC_DISPATCH(record_ends)(text, dialect);

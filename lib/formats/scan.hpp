@@ -34,4 +34,8 @@ struct Separators {
 
 void find_separators(std::string_view text, const Dialect& dialect, Separators& out);
 
+/// Copies a text with one quote for every two, and returns the copy's end, or null if a quote stands alone.
+/// It may read and write 128 bytes past the ends.
+[[nodiscard]] char* undouble_quotes(std::string_view text, char* out);
+
 }  // namespace headrace

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/strings.hpp"
+#include "formats/scan.hpp"
 #include "values/numbers.hpp"
 
 namespace headrace {
@@ -48,11 +49,11 @@ char escaped_byte(const char*& in, const char* end) {
 }  // namespace
 
 char* unquote_csv(std::string_view field, char* out) {
+    if (field.size() >= 2 && field.back() == '"') return undouble_quotes(field.substr(1, field.size() - 2), out);
     const char* in = field.data() + 1;
     const char* end = field.data() + field.size();
     while (copy_until('"', in, end, out)) {
-        if (++in == end) return out;
-        if (*in == '"') {
+        if (*++in == '"') {
             *out++ = *in++;
             continue;
         }

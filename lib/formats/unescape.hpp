@@ -1,7 +1,7 @@
 #pragma once
 
-// Both write to `out`, which has room for the field and 8 bytes more, and return the end of what they wrote.
-// They may read 8 bytes past the field.
+// Both write to `out`, which has room for the field, and return the end of what they wrote.
+// The field and `out` are padded as a Buffer is.
 
 #include <string_view>
 

@@ -181,7 +181,7 @@ std::string with_decimal_point(std::string_view text, bool integer) {
     return comma == std::string_view::npos ? number : number + '.' + std::string(text.substr(comma + 1));
 }
 
-std::optional<std::string> ambiguity(std::string_view text) {
+[[gnu::always_inline]] inline std::optional<std::string> ambiguity(std::string_view text) {
     const bool iso = text.size() > 4 && text[4] == '-' && is_digit(text[1]) && is_digit(text[2]);
     if (iso || !is_ambiguous_date(text)) return std::nullopt;
     return fmt::format("{} can be read as more than one date", in_quotes(text));

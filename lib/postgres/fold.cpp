@@ -25,7 +25,7 @@ bool numeric_fits(std::string_view cell, int modifier) {
     const auto field = [&](std::size_t index) {
         return static_cast<std::int16_t>(big_endian(load<std::uint16_t>(cell.data() + (2 * index))));
     };
-    if (modifier < 0 || field(0) == 0) return true;
+    if (modifier < 0 || field(0) == 0 || field(4) == 0) return true;
     const int precision = (modifier - modifier_offset) >> 16;
     const int scale = (((modifier - modifier_offset) & 0x7FF) ^ 0x400) - 0x400;
     const int whole_digits = (4 * field(1)) + static_cast<int>(std::to_string(field(4)).size());

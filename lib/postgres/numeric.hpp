@@ -3,7 +3,7 @@
 // numeric's binary form: four 16-bit fields (count, weight, sign, scale), then digits in base 10,000.
 // The scale goes as written, and the server rounds to the column's.
 
-#include <array>
+#include <bit>
 #include <string_view>
 
 #include "postgres/cells.hpp"
@@ -16,20 +16,20 @@ bool put_long_numeric(Buffer& out, std::string_view text);
 
 /// Returns false if the number is too long for this short cut.
 inline bool put_short_numeric(Buffer& out, const ShortDecimal& number) {
-    if (number.digits >= powers_of_ten[16]) return false;
-    const std::size_t fraction_groups = (number.scale + 3) / 4;
-    std::uint64_t rest = number.digits * powers_of_ten[(4 * fraction_groups) - number.scale];
-    std::array<std::uint16_t, 5> groups{};
-    std::size_t count = 0;
-    for (; rest != 0; rest /= 10'000) groups[count++] = static_cast<std::uint16_t>(rest % 10'000);
+    const std::uint32_t fraction_groups = (number.scale + 3) / 4;
+    const std::uint32_t padding = (4 * fraction_groups) - number.scale;
+    if (number.digits >= powers_of_ten[16 - padding]) return false;
+    const std::uint64_t whole = number.digits * powers_of_ten[padding];
+    const std::uint64_t high = whole / 100'000'000;
+    const std::uint64_t low = whole % 100'000'000;
+    const std::uint64_t groups = (high / 10'000) << 48 | (high % 10'000) << 32 | (low / 10'000) << 16 | (low % 10'000);
+    // Zero goes as one group of nothing, which the server strips along with its sign.
+    const auto count = static_cast<std::uint64_t>(4 - (std::countl_zero(groups | 1) / 16));
+    const std::uint64_t weight = (count - fraction_groups - 1) & 0xFFFF;
 
-    char* at = out.room(18);
-    at = put(at, static_cast<std::uint16_t>(count));
-    at = put(at, static_cast<std::uint16_t>(count == 0 ? 0 : count - fraction_groups - 1));
-    at = put(at, static_cast<std::uint16_t>(number.negative && count > 0 ? 0x4000 : 0));
-    at = put(at, static_cast<std::uint16_t>(number.scale));
-    while (count > 0) at = put(at, groups[--count]);
-    out.advance_to(at);
+    char* at = put(out.room(16), count << 48 | weight << 32 | std::uint64_t{number.negative} << 30 | number.scale);
+    put(at, groups << (64 - (16 * count)));
+    out.advance_to(at + (2 * count));
     return true;
 }
 

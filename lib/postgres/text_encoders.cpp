@@ -7,6 +7,7 @@
 #include "batch/cells.hpp"
 #include "postgres/cells.hpp"
 #include "postgres/numeric.hpp"
+#include "values/decimal_scan.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -58,13 +59,52 @@ Encoder integers() {
     });
 }
 
+/// Scans a column's numbers a stretch at a time, as its rows are asked for in order.
+class Decimals {
+public:
+    explicit Decimals(const Column& column) : column_(&column) {}
+
+    const ShortDecimal& operator[](std::size_t row) {
+        if (row >= end_) [[unlikely]] {
+            const ColumnLayout& layout = column_->layout();
+            first_ = row;
+            end_ = std::min(row + scanned_.size(), column_->size());
+            scan_decimals(static_cast<const char*>(layout.values), layout.starts + row, layout.ends + row, end_ - row,
+                          scanned_.data());
+        }
+        return scanned_[row - first_];
+    }
+
+private:
+    const Column* column_;
+    std::size_t first_ = 0;
+    std::size_t end_ = 0;
+    std::array<ShortDecimal, 256> scanned_;
+};
+
 template <class Float>
-Encoder floats() {
-    return fixed<sizeof(Float)>([](Padded text, char* out, const Reading&) {
+Cells floats(const Column& unpadded, const Reading& reading) {
+    const Column column = padded(unpadded);
+    Decimals decimals(column);
+    return fixed_cells<sizeof(Float)>(column, reading, [&](std::size_t row, char* out) {
+        const ShortDecimal& decimal = decimals[row];
+        if (Float nearest = 0; decimal.plain && to_float(decimal, nearest)) [[likely]] {
+            put(out, nearest);
+            return true;
+        }
         Float number = 0;
-        const bool sure = parse_float(text, number);
+        const bool sure = parse_float(column.text(row), number);
         put(out, number);
         return sure;
+    });
+}
+
+Cells numerics(const Column& unpadded, const Reading& reading) {
+    const Column column = padded(unpadded);
+    Decimals decimals(column);
+    return varying_cells(column, reading, [&](std::size_t row, Buffer& out) {
+        const ShortDecimal& decimal = decimals[row];
+        return (decimal.plain && put_short_numeric(out, decimal)) || put_long_numeric(out, column.text(row));
     });
 }
 
@@ -108,7 +148,10 @@ bool put_bytea(Padded padded_text, Buffer& out) {
 Column padded(const Column& text) {
     std::uint32_t last = 0;
     const std::uint32_t* ends = text.layout().ends;
-    for (std::size_t row = 0; row < text.size(); ++row) last = std::max(last, ends[row]);
+    // No less than the greatest, and much cheaper to find.
+    for (std::size_t row = 0; row < text.size(); ++row) last |= ends[row];
+    if (last + Padded::slack <= text.layout().readable_bytes) return text;
+    last = text.size() > 0 ? *std::max_element(ends, ends + text.size()) : 0;
     if (last + Padded::slack <= text.layout().readable_bytes) return text;
 
     const ColumnLayout& layout = text.layout();
@@ -154,17 +197,12 @@ Encoder text_encoder(const ColumnType& to) {
         case Codec::int2: return integers<std::int16_t>();
         case Codec::int4: return integers<std::int32_t>();
         case Codec::int8: return integers<std::int64_t>();
-        case Codec::float4: return floats<float>();
-        case Codec::float8: return floats<double>();
+        case Codec::float4: return floats<float>;
+        case Codec::float8: return floats<double>;
         case Codec::boolean:
             return parsed<1, bool>(
                 [](std::string_view text, bool& out, const Reading&) { return parse_bool(text, out); }, plainly);
-        case Codec::numeric:
-            return varying([](Padded text, Buffer& out) {
-                ShortDecimal number;
-                return (parse_short_decimal(text, number) && put_short_numeric(out, number)) ||
-                       put_long_numeric(out, text.view());
-            });
+        case Codec::numeric: return numerics;
         case Codec::bytea: return varying([](Padded text, Buffer& out) { return put_bytea(text, out); });
         case Codec::uuid:
             return fixed<16>([](Padded text, char* out, const Reading&) { return parse_uuid(text.view(), out); });

@@ -43,7 +43,7 @@ Encoder scaled(int scale) {
                 const auto number = static_cast<Int128>(load<From>(values + (row * sizeof(From))));
                 const UInt128 size = number < 0 ? 0 - static_cast<UInt128>(number) : static_cast<UInt128>(number);
                 const ShortDecimal brief{.digits = static_cast<std::uint64_t>(size),
-                                         .scale = static_cast<std::size_t>(scale),
+                                         .scale = static_cast<std::uint32_t>(scale),
                                          .negative = number < 0};
                 return (size == brief.digits && scale >= 0 && put_short_numeric(out, brief)) ||
                        put_long_numeric(out, format_scaled(number, scale));

@@ -41,17 +41,15 @@ public:
         for (out = 0; count < most && is_digit(peek()); ++count) out = (out * 10) + static_cast<unsigned>(*at_++ - '0');
         return count;
     }
-    /// YYYY-MM-DD, without a loop.
+    /// YYYY-MM-DD, all at once.
     bool iso_date(unsigned& year, unsigned& month, unsigned& day) {
         if (end_ - at_ < 10 || at_[4] != '-' || at_[7] != '-') return false;
-        const std::uint64_t word = load<std::uint32_t>(at_) | std::uint64_t{load<std::uint16_t>(at_ + 5)} << 32 |
-                                   std::uint64_t{load<std::uint16_t>(at_ + 8)} << 48;
-        std::uint64_t number = 0;
-        if (!word_digits(word, 8, number)) return false;
-        const auto packed = static_cast<unsigned>(number);
-        year = packed / 10000;
-        month = packed / 100 % 100;
-        day = packed % 100;
+        std::uint64_t pairs = load<std::uint32_t>(at_) | std::uint64_t{load<std::uint16_t>(at_ + 5)} << 32 |
+                              std::uint64_t{load<std::uint16_t>(at_ + 8)} << 48;
+        if (!digit_pairs(pairs)) return false;
+        year = static_cast<unsigned>(((pairs & 0xFF) * 100) + (pairs >> 16 & 0xFF));
+        month = static_cast<unsigned>(pairs >> 32 & 0xFF);
+        day = static_cast<unsigned>(pairs >> 48);
         at_ += 10;
         return true;
     }
@@ -60,6 +58,20 @@ private:
     const char* at_;
     const char* end_;
 };
+
+/// Days since 1970, if there is such a day in the years 1 to 9999.
+[[gnu::always_inline]] inline bool make_date(unsigned year, unsigned month, unsigned day, std::int32_t& days) {
+    static constexpr std::array<std::uint8_t, 12> lengths{31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    static constexpr std::array<std::uint16_t, 12> since_march{306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275};
+    if (year - 1 >= 9999 || month - 1 >= 12) return false;
+    // With years that start in March, the leap day comes last.
+    const unsigned years = year - static_cast<unsigned>(month <= 2);
+    days = static_cast<std::int32_t>((years * 365) + (years / 4) - (years / 100) + (years / 400) +
+                                     since_march[month - 1] + day) -
+           719'469;
+    return day - 1 < lengths[month - 1] ||
+           (month == 2 && day == 29 && std::chrono::year(static_cast<int>(year)).is_leap());
+}
 
 struct ThreeNumbers {
     std::array<unsigned, 3> value{};
@@ -90,7 +102,12 @@ bool take_other_date(Cursor& in, std::int32_t& days, DayMonth order) {
     unsigned year = 0;
     unsigned month = 0;
     unsigned day = 0;
-    return in.iso_date(year, month, day) ? make_date(year, month, day, days) : take_other_date(in, days, order);
+    if (in.iso_date(year, month, day)) return make_date(year, month, day, days);
+    // A copy, so that the cursor can stay in registers on the usual path.
+    Cursor other = in;
+    const bool sure = take_other_date(other, days, order);
+    in = other;
+    return sure;
 }
 
 /// What follows the hours: ":MM", ":MM:SS" or ":MM:SS.ffffff".
@@ -116,7 +133,7 @@ bool take_other_date(Cursor& in, std::int32_t& days, DayMonth order) {
     return in.two_digits(hours) && hours < 24 && take_after_hours(in, hours, micros);
 }
 
-bool take_offset(Cursor& in, std::optional<std::int32_t>& offset) {
+[[gnu::always_inline]] inline bool take_offset(Cursor& in, std::optional<std::int32_t>& offset) {
     offset = 0;
     if (in.take('Z')) return true;
     const bool west = in.take('-');
@@ -160,14 +177,6 @@ const char* infinity_of(T value) {
 }
 
 }  // namespace
-
-bool make_date(unsigned year, unsigned month, unsigned day, std::int32_t& days) {
-    if (year - 1 >= 9999 || month - 1 >= 12 || day - 1 >= 31) return false;
-    const std::chrono::year_month_day date{std::chrono::year(static_cast<int>(year)), std::chrono::month(month),
-                                           std::chrono::day(day)};
-    days = static_cast<std::int32_t>(Date(date).time_since_epoch().count());
-    return day <= 28 || date.ok();
-}
 
 bool parse_date(std::string_view text, std::int32_t& days, DayMonth order) {
     Cursor in(text);

@@ -31,9 +31,6 @@ struct ParsedTimestamp {
     std::optional<std::int32_t> offset;  ///< Seconds east of UTC, if the text gives them.
 };
 
-/// Days since 1970, if there is such a day in the years 1 to 9999.
-bool make_date(unsigned year, unsigned month, unsigned day, std::int32_t& days);
-
 bool parse_date(std::string_view text, std::int32_t& days, DayMonth order = DayMonth::neither);
 bool parse_time(std::string_view text, std::int64_t& micros);
 bool parse_timestamp(std::string_view text, ParsedTimestamp& out, DayMonth order = DayMonth::neither);

@@ -35,7 +35,7 @@ constexpr auto hex_values = [] {
 }  // namespace
 
 template <class Float>
-bool parse_long_float(std::string_view text, Float& out) {
+bool parse_float(std::string_view text, Float& out) {
     if (text == "NaN" || text == "Infinity" || text == "-Infinity") {
         constexpr Float infinity = std::numeric_limits<Float>::infinity();
         out = text[0] == 'N' ? std::numeric_limits<Float>::quiet_NaN() : (text[0] == '-' ? -infinity : infinity);
@@ -46,8 +46,8 @@ bool parse_long_float(std::string_view text, Float& out) {
     // Servers differ over underflow and over the other spellings of NaN.
     return error == std::errc() && end == last && (std::isnormal(out) || out == 0);
 }
-template bool parse_long_float(std::string_view, float&);
-template bool parse_long_float(std::string_view, double&);
+template bool parse_float(std::string_view, float&);
+template bool parse_float(std::string_view, double&);
 
 bool parse_long_decimal(std::string_view text, LongDecimal& out) {
     out = {};

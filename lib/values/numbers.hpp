@@ -12,6 +12,7 @@
 #include <limits>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace headrace {
 
@@ -52,11 +53,17 @@ inline constexpr auto powers_of_ten = [] {
     return powers;
 }();
 
-/// Reads the first `count` (1 to 8) bytes of a word as digits, all at once.
-inline bool word_digits(std::uint64_t word, std::size_t count, std::uint64_t& out) {
+/// Turns eight digits into four numbers below 100, one in every 16 bits.
+inline bool digit_pairs(std::uint64_t& word, std::size_t count = 8) {
     word = (word ^ 0x3030303030303030U) << (64 - (8 * count));
     const bool digits = ((word | (word + 0x7676767676767676U)) & 0x8080808080808080U) == 0;
     word = ((word * 2561) >> 8) & 0x00FF00FF00FF00FFU;
+    return digits;
+}
+
+/// Reads the first `count` (1 to 8) bytes of a word as digits, all at once.
+inline bool word_digits(std::uint64_t word, std::size_t count, std::uint64_t& out) {
+    const bool digits = digit_pairs(word, count);
     word = ((word * 6553601) >> 16) & 0x0000FFFF0000FFFFU;
     out = (word * 42949672960001U) >> 32;
     return digits;
@@ -93,8 +100,9 @@ inline bool parse_int(Padded text, std::int64_t& out) {
 /// A number with at most 19 digits and no exponent.
 struct ShortDecimal {
     std::uint64_t digits = 0;
-    std::size_t scale = 0;
+    std::uint32_t scale = 0;
     bool negative = false;
+    bool plain = false;  ///< The text was such a number.
 };
 
 /// The index of the first such byte in a word, or 8.
@@ -103,47 +111,55 @@ inline std::size_t find_byte(std::uint64_t word, char byte) {
     return static_cast<std::size_t>(std::countr_zero((word - 0x0101010101010101U) & ~word & 0x8080808080808080U)) / 8;
 }
 
-[[gnu::always_inline]] inline bool parse_short_decimal(Padded text, ShortDecimal& out) {
-    out.negative = text.data[0] == '-';
-    const char* first = text.data + static_cast<std::size_t>(out.negative);
-    const std::size_t size = text.size - static_cast<std::size_t>(out.negative);
-    const auto word = load<std::uint64_t>(first);
-    std::size_t point = find_byte(word, '.');
-    if (size - 1 < 8) [[likely]] {
-        // Closing the gap that the point leaves takes no branch, so varying lengths cost nothing.
-        point = std::min(point, size);
-        const std::size_t count = size - static_cast<std::size_t>(point < size);
-        const std::uint64_t after = (~std::uint64_t{0} << (4 * point)) << (4 * point);
-        out.scale = count - point;
-        return count > 0 && word_digits((word & ~after) | ((word >> 8) & after), count, out.digits);
+/// 10 to the power -i, rounded down to 64 bits: mantissa / 2^shift.
+struct Reciprocal {
+    std::uint64_t mantissa;
+    int shift;
+};
+inline constexpr auto reciprocals_of_ten = [] {
+    std::array<Reciprocal, powers_of_ten.size()> table{};
+    for (std::size_t i = 0; i < table.size(); ++i) {
+        const int shift = 63 + static_cast<int>(std::bit_width(powers_of_ten[i] - 1));
+        table[i] = {.mantissa = static_cast<std::uint64_t>((UInt128{1} << shift) / powers_of_ten[i]), .shift = shift};
     }
-    if (size - 1 >= 20) return false;
-    if (point == 8) point = text.view().substr(text.size - size).find('.');
-    point = std::min(point, size);
-    out.scale = point < size ? size - point - 1 : 0;
-    out.digits = 0;
-    return point + out.scale <= 19 && more_digits(first, point, out.digits) &&
-           more_digits(first + point + 1, out.scale, out.digits);
-}
+    return table;
+}();
 
+/// The nearest float. Fails for the few numbers so close to halfway between two that 64 bits cannot tell.
 template <class Float>
-bool parse_long_float(std::string_view text, Float& out);
-
-template <class Float>
-[[gnu::always_inline]] inline bool parse_float(Padded text, Float& out) {
-    // Both operands are exact here, so the one division rounds correctly.
-    constexpr std::uint64_t exact = std::uint64_t{1} << std::numeric_limits<Float>::digits;
-    constexpr std::size_t max_scale = sizeof(Float) == 4 ? 10 : 18;
-    ShortDecimal number;
-    if (!parse_short_decimal(text, number) || number.digits > exact || number.scale > max_scale) [[unlikely]] {
-        return parse_long_float(text.view(), out);
-    }
+inline bool to_float(const ShortDecimal& number, Float& out) {
     using Bits = std::conditional_t<sizeof(Float) == 4, std::uint32_t, std::uint64_t>;
-    const Float magnitude = static_cast<Float>(static_cast<std::int64_t>(number.digits)) /
-                            static_cast<Float>(static_cast<std::int64_t>(powers_of_ten[number.scale]));
-    out = std::bit_cast<Float>(std::bit_cast<Bits>(magnitude) | (Bits{number.negative} << ((8 * sizeof(Bits)) - 1)));
-    return true;
+    constexpr int precision = std::numeric_limits<Float>::digits;
+    constexpr std::uint64_t half = std::uint64_t{1} << (63 - precision);
+
+    // Both operands are exact here, so the one division rounds correctly.
+    if (number.scale <= 10 && number.digits <= std::uint64_t{1} << precision) {
+        static constexpr auto divisors = [] {
+            std::array<Float, 22> table{};
+            for (std::size_t i = 0; i < table.size(); ++i)
+                table[i] = static_cast<Float>(powers_of_ten[i / 2]) * (i % 2 == 0 ? Float{1} : Float{-1});
+            return table;
+        }();
+        out = static_cast<Float>(static_cast<std::int64_t>(number.digits)) /
+              divisors[(2 * number.scale) + std::uint32_t{number.negative}];
+        return true;
+    }
+    const auto [mantissa, shift] = reciprocals_of_ten[number.scale];
+    const int zeros = std::countl_zero(number.digits | 1);
+    auto high = static_cast<std::uint64_t>(UInt128{number.digits << zeros} * mantissa >> 64);
+    const int slack = static_cast<int>(1 - (high >> 63));
+    high <<= slack;  // The true value is from this to less than 4 more.
+    const int exponent = 127 - slack - zeros - shift + std::numeric_limits<Float>::max_exponent - 1;
+    // The leading bit adds one to the exponent, as does a mantissa that rounds up to the next power of two.
+    const std::uint64_t size =
+        (static_cast<std::uint64_t>(exponent - 1) << (precision - 1)) + (((high >> (63 - precision)) + 1) >> 1);
+    out = std::bit_cast<Float>(static_cast<Bits>((number.digits == 0 ? 0 : size) | std::uint64_t{number.negative}
+                                                                                       << ((8 * sizeof(Bits)) - 1)));
+    return half - (high & ((2 * half) - 1)) > 4;
 }
+
+template <class Float>
+bool parse_float(std::string_view text, Float& out);
 
 /// A decimal number of any length, with or without an exponent.
 struct LongDecimal {
