@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the programs. Run them under scripts/with-postgres."""
 
+import json
 import os
 import subprocess
 import uuid
@@ -11,6 +12,8 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from throwaway_postgres import ThrowawayPostgres
+
+pytest.register_assert_rewrite("support")
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -35,6 +38,26 @@ class Database:
     def value(self, sql, params=None):
         [(value,)] = self.rows(sql, params)
         return value
+
+    def table(self, name="t"):
+        """Every row, in the order of the first column and then of the rest."""
+        return self.rows(f"SELECT * FROM {name} AS whole_row ORDER BY 1, whole_row::text")
+
+    def texts(self, name="t"):
+        """Like `table`, with each value as the server prints it."""
+        with self.connect() as connection:
+            query = (
+                f"COPY (SELECT * FROM {name} AS whole_row ORDER BY 1, whole_row::text) TO STDOUT"
+            )
+            with connection.cursor().copy(query) as copy:
+                return list(copy.rows())
+
+    def exists(self, name="t"):
+        return self.value("SELECT to_regclass(%s) IS NOT NULL", [name])
+
+    def with_options(self, **options):
+        """The conninfo, with these keywords added or replaced."""
+        return make_conninfo(self.conninfo, **options)
 
 
 class OwnServer(ThrowawayPostgres):
@@ -80,6 +103,88 @@ def load(headrace, db):
         return result
 
     return run
+
+
+class Running(subprocess.Popen):
+    """A load in the background. Its output goes to files, so it never waits for a reader."""
+
+    def __init__(self, command, folder):
+        name = uuid.uuid4().hex
+        self.outputs = folder / f"{name}.out", folder / f"{name}.err"
+        with self.outputs[0].open("wb") as out, self.outputs[1].open("wb") as err:
+            super().__init__(command, stdin=subprocess.PIPE, stdout=out, stderr=err)
+
+    def feed(self, text):
+        self.stdin.write(text.encode())
+        self.stdin.flush()
+
+    def result(self, timeout=60):
+        """Waits for the end, and leaves standard input open."""
+        self.wait(timeout)
+        texts = (path.read_text(errors="replace") for path in self.outputs)
+        return subprocess.CompletedProcess(self.args, self.returncode, *texts)
+
+
+@pytest.fixture
+def start(headrace, db, tmp_path):
+    """Like `load`, but returns at once."""
+    with ExitStack() as processes:
+
+        def run(*args, conninfo=db.conninfo):
+            command = [headrace, "load", *map(str, args), "--db", conninfo]
+            process = processes.enter_context(Running(command, tmp_path))
+            processes.callback(process.kill)
+            return process
+
+        yield run
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves text or bytes exactly as given, and returns the path."""
+
+    def save(content, name="input.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def load_text(load, write):
+    """Saves text or bytes as a file, and loads it into `t`."""
+
+    def run(content, *args, name="input.csv", **options):
+        return load(write(content, name), "--target", "t", *args, **options)
+
+    return run
+
+
+@pytest.fixture
+def load_rejecting(load, tmp_path):
+    """Loads a file into `t` with no limit on bad rows, and returns them in line order."""
+
+    def run(source, *args, **options):
+        path = tmp_path / "rejects.jsonl"
+        flags = ["--max-errors", "unlimited", "--reject-file", path, "--json"]
+        result = load(source, "--target", "t", *flags, *args, **options)
+        assert result.returncode in (0, 3), result.stderr
+        rejects = [json.loads(line) for line in path.read_bytes().splitlines()]
+        assert result.returncode == (3 if rejects else 0)
+        assert json.loads(result.stdout)["rows_rejected"] == len(rejects)
+        return sorted(rejects, key=lambda reject: (reject["file"], reject["line"]))
+
+    return run
+
+
+@pytest.fixture
+def role(db):
+    """The name of a new role that may log in, and do nothing else."""
+    name = f"role_{uuid.uuid4().hex}"
+    db.execute(f"CREATE ROLE {name} LOGIN")
+    yield name
+    db.execute(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
 
 
 @pytest.fixture

@@ -1,0 +1,149 @@
+"""Passwords, TLS and PgBouncer."""
+
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from support import (
+    KEYED_TABLE,
+    NUMBERED_TABLE,
+    assert_numbered,
+    loaded,
+    numbered,
+    refused,
+    report,
+    wait_until,
+)
+
+PASSWORD = "correct-horse"
+
+
+def test_passwords_work_and_are_never_shown(own_server, load_text, write, monkeypatch):
+    server = own_server(hba="host all postgres all trust\nhost all ann all scram-sha-256\n")
+    server.db.execute(f"CREATE ROLE ann LOGIN SUPERUSER PASSWORD '{PASSWORD}'; {NUMBERED_TABLE}")
+    address = f"{server.host}:{server.port}"
+    keywords = server.db.with_options(user="ann")
+
+    def attempt(conninfo):
+        result = load_text("id,body\n1,a\n", "--trace-level", 9, "--json", conninfo=conninfo)
+        assert "horse" not in result.stdout + result.stderr
+        return result
+
+    refused(attempt(keywords), "password")
+    refused(attempt(f"{keywords} password=wrong-horse"), "password authentication failed")
+    refused(attempt(f"{keywords} password=correct horse"), "--db", status=2)
+    refused(attempt(f"{keywords} password='{PASSWORD}"), "--db", status=2)
+    refused(attempt(f"postgresql://ann:%zzhorse@{address}/postgres"), "--db", status=2)
+    loaded(attempt(f"{keywords} password={PASSWORD}"))
+    loaded(attempt(f"postgresql://ann:{PASSWORD}@{address}/postgres"))
+    passfile = write(f"{address}:*:ann:{PASSWORD}\n", "pgpass")
+    passfile.chmod(0o600)
+    monkeypatch.setenv("PGPASSFILE", str(passfile))
+    loaded(attempt(keywords))
+    passfile.unlink()
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    loaded(attempt(keywords))
+    assert server.db.table() == [(1, "a")] * 4
+
+
+def test_a_usage_error_does_not_repeat_a_password(db, headrace):
+    conninfo = db.with_options(password=PASSWORD)
+    for args in (["--dbb", conninfo], ["--db", conninfo, "--db", conninfo]):
+        command = [headrace, "load", "-", "--target", "t", *args]
+        result = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
+        assert PASSWORD not in refused(result, "--db", status=2).stderr
+
+
+def make_certificate(folder, name):
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1"
+    arguments = [*command.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(arguments, check=True, capture_output=True)
+    return certificate, key
+
+
+def test_tls_carries_a_load_and_checks_the_certificate(own_server, load_text, tmp_path):
+    files = {path.name: path.read_text() for path in make_certificate(tmp_path, "server")}
+    db = own_server({"ssl": "on"}, hba="hostssl all all all trust\n", files=files).db
+    db.execute(KEYED_TABLE)
+
+    def trusting(certificate):
+        return db.with_options(sslmode="verify-full", sslrootcert=str(certificate))
+
+    stranger, _ = make_certificate(tmp_path, "stranger")
+    refused(load_text(numbered(), conninfo=trusting(stranger)), "certificate")
+    refused(load_text(numbered(), conninfo=db.with_options(sslmode="disable")), "pg_hba.conf")
+    conninfo = trusting(tmp_path / "server.crt")
+    refused(load_text(numbered(replace={5: "1,twin"}), conninfo=conninfo), "line 6")
+    loaded(load_text(numbered(), "--parallel", 3, conninfo=conninfo))
+    assert_numbered(db)
+
+
+@pytest.fixture
+def pooled(db, request):
+    """The conninfo of a PgBouncer in transaction mode, whose pool size is the parameter."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    if not program and os.environ.get("CI") != "true":
+        pytest.skip("pgbouncer is not installed")
+    assert program, "pgbouncer is not installed"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    conninfo = db.with_options(host="127.0.0.1", port=port)
+    # PgBouncer refuses to run as root.
+    account = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
+
+    def answers():
+        try:
+            psycopg.connect(conninfo).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    with tempfile.NamedTemporaryFile("w", suffix=".ini", dir="/tmp") as settings:
+        Path(settings.name).chmod(0o644)
+        settings.write(
+            f"[databases]\n{conninfo_to_dict(db.conninfo)['dbname']} = {db.conninfo}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {request.param}\n"
+        )
+        settings.flush()
+        with subprocess.Popen([program, settings.name], user=account) as process:
+            try:
+                wait_until(answers, "PgBouncer")
+                yield conninfo
+            finally:
+                process.kill()
+
+
+@pytest.mark.parametrize(
+    ("pooled", "flags"),
+    [
+        (1, ""),
+        (2, "--label l --commit-every 2000"),
+        (2, "--upsert-key id --timezone Asia/Tokyo --date-order dmy"),
+    ],
+    indirect=["pooled"],
+)
+def test_a_pool_smaller_than_parallel_loads_and_is_left_as_it_was(db, load_text, pooled, flags):
+    db.execute(KEYED_TABLE)
+    changed = "SELECT name FROM pg_settings WHERE source = 'session' AND setting <> reset_val"
+    flags = [*flags.split(), "--parallel", 4, "--max-errors", 1, "--json"]
+    report(load_text(numbered(replace={9000: "x,y"}), *flags, conninfo=pooled), 3)
+    assert_numbered(db, without=[9000])
+    assert set(type(db)(pooled).rows(changed)) <= {("application_name",)}
+
+
+@pytest.mark.parametrize("pooled", [2], indirect=True)
+def test_a_duplicate_across_a_full_pool_fails_without_hanging(db, load_text, pooled):
+    db.execute(KEYED_TABLE)
+    twins = {i: f"{i - 2500},twin" for i in range(3000, 20_000, 5000)}
+    refused(load_text(numbered(replace=twins), "--parallel", 2, conninfo=pooled), "duplicate key")
+    assert db.table() == []
