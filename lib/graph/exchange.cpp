@@ -27,6 +27,7 @@ std::vector<Parcel> Exchange::divide(Parcel parcel) const {
     parcel.claim.settle(Outcome::committed);
     parts.front().rejects = std::move(parcel.rejects);
     parts.front().skipped = parcel.skipped;
+    parts.front().onward = std::move(parcel.onward);
     for (const Batch& batch : parcel.batches) {
         std::vector<std::uint64_t> hashes(batch.size());
         in_node(node_, [&] { hash_(batch, hashes); });

@@ -20,13 +20,14 @@ constexpr std::size_t most_gathered = 16;
 class Lane::Step final : public Output {
 public:
     Step(Lane& lane, std::size_t id)
-        : lane_(&lane), id_(id), node_(&(*lane.route_->topology)[id]), choose_(node_->choose) {
+        : lane_(&lane),
+          id_(id),
+          node_(&(*lane.route_->topology)[id]),
+          choose_(node_->choose),
+          ways_(lane.ways_from(id)) {
         if (node_->make_operator) operator_ = node_->make_operator();
         if (operator_ && !(*lane.route_->topology)[node_->inputs[0].node].schema.empty()) {
             open((*lane.route_->topology)[node_->inputs[0].node].schema);
-        }
-        for (const auto& [end, outlet] : lane.outlets_) {
-            if (lane.route_->topology->reaches(id, end)) after_.push_back(&lane.outlets_.at(end));
         }
     }
 
@@ -60,17 +61,18 @@ public:
             const bool row_for_row = current_ != nullptr && current_->size() == batch.size();
             batch = batch.with_provenance(row_for_row ? current_->provenance()
                                                       : Provenance{.input = node_->name, .first_line = made_ + 1});
+            if (current_ != nullptr && batch.target().empty()) batch = batch.with_target(current_->target());
         }
         made_ += batch.size();
         lane_->leave(id_, 0, batch);
     }
 
     void reject(Reject reject) override {
-        for (Outlet* outlet : after_) outlet->parcel.rejects.push_back(reject);
+        for (const auto& [job, way] : ways_) leave_out(job, *way, {&reject, 1}, 0);
     }
 
     void skip(std::size_t rows) override {
-        for (Outlet* outlet : after_) outlet->parcel.skipped += rows;
+        for (const auto& [job, way] : ways_) leave_out(job, *way, {}, rows);
     }
 
 private:
@@ -98,8 +100,8 @@ private:
     std::size_t id_;
     const Node* node_;
     std::function<std::size_t(const Row&)> choose_;
+    Ways ways_;
     std::unique_ptr<Operator> operator_;
-    std::vector<Outlet*> after_;
     Schema input_;
     Schema output_;
     const Batch* current_ = nullptr;
@@ -108,8 +110,9 @@ private:
 
 Lane::Lane(const Route& route, std::size_t number) : route_(&route) {
     for (const auto& [node, inlet] : route.inlets) {
-        outlets_.emplace(node, Outlet{.inlet = inlet, .sender = {.stage = route.head, .lane = number}});
+        outlets_.emplace(node, Outlet{.node = node, .inlet = inlet, .sender = {.stage = route.head, .lane = number}});
     }
+    ways_ = ways_from(route.head);
     const std::scoped_lock lock(*route.factory_mutex);
     for (const std::size_t id : route.nodes) {
         const Node& node = (*route.topology)[id];
@@ -119,6 +122,26 @@ Lane::Lane(const Route& route, std::size_t number) : route_(&route) {
 }
 
 Lane::~Lane() = default;
+
+Lane::Ways Lane::ways_from(std::size_t node) {
+    const Topology& topology = *route_->topology;
+    Ways ways;
+    for (auto& [end, outlet] : outlets_) {
+        if (!topology.reaches(node, end)) continue;
+        for (const std::size_t job : topology.jobs_after(end)) ways.try_emplace(job, &outlet);
+    }
+    return ways;
+}
+
+void Lane::leave_out(std::size_t job, Outlet& way, std::span<const Reject> rejects, std::uint64_t skipped) {
+    if (rejects.empty() && skipped == 0) return;
+    const auto add_to = [&](auto& account) {
+        account.rejects.insert(account.rejects.end(), rejects.begin(), rejects.end());
+        account.skipped += skipped;
+    };
+    if (way.node == job) return add_to(way.parcel);
+    add_to(way.parcel.onward[job]);
+}
 
 void Lane::begin_split(std::uint64_t split) {
     for (auto& [node, outlet] : outlets_) {
@@ -156,20 +179,24 @@ void Lane::send(Outlet& outlet) {
     parcel.batches = std::exchange(outlet.parcel.batches, {});
     parcel.rejects = std::exchange(outlet.parcel.rejects, {});
     parcel.skipped = std::exchange(outlet.parcel.skipped, 0);
+    parcel.onward = std::exchange(outlet.parcel.onward, {});
     outlet.inlet->deliver(outlet.sender, std::move(parcel));
 }
 
 void Lane::carry(Parcel parcel) {
+    const bool flush = parcel.flush;
+    pass(std::move(parcel), flush);
+}
+
+void Lane::pass(Parcel parcel, bool flush) {
     envelope_ = parcel.envelope();
     parcel.claim.settle(Outcome::committed);
-    for (auto& [node, outlet] : outlets_) {
-        outlet.parcel.rejects = parcel.rejects;
-        outlet.parcel.skipped = parcel.skipped;
-    }
+    for (const auto& [job, way] : ways_) leave_out(job, *way, parcel.rejects, parcel.skipped);
+    for (const auto& [job, rows] : parcel.onward) leave_out(job, *ways_.at(job), rows.rejects, rows.skipped);
     for (const Batch& batch : parcel.batches) {
         if (batch.size() > 0) enter(route_->head, batch);
     }
-    if (parcel.flush) {
+    if (flush) {
         for (auto& [node, step] : steps_) step->flush();
     }
     for (auto& [node, outlet] : outlets_) send(outlet);
@@ -179,7 +206,8 @@ void Lane::carry(Parcel parcel) {
 void Lane::finish() {
     // What operators still hold comes after everything that a source has asked to commit.
     constexpr std::uint64_t last = ~std::uint64_t{0};
-    carry({.source = envelope_.source, .ticket = {.split = last, .chunk = last}, .flush = true});
+    // Only this lane's input has ended, so operators beyond an exchange are not flushed yet.
+    pass({.source = envelope_.source, .ticket = {.split = last, .chunk = last}}, true);
 }
 
 }  // namespace headrace

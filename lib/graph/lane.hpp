@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/parcel.hpp"
@@ -40,11 +41,17 @@ public:
 private:
     class Step;
     struct Outlet {
+        std::size_t node = 0;
         Inlet* inlet = nullptr;
         Sender sender{};
         Parcel parcel{};
     };
+    /// For each job, one outlet that leads there.
+    using Ways = std::map<std::size_t, Outlet*>;
 
+    [[nodiscard]] Ways ways_from(std::size_t node);
+    static void leave_out(std::size_t job, Outlet& way, std::span<const Reject> rejects, std::uint64_t skipped);
+    void pass(Parcel parcel, bool flush);
     void enter(std::size_t node, const Batch& batch);
     void leave(std::size_t node, std::size_t branch, const Batch& batch);
     void send(Outlet& outlet);
@@ -52,6 +59,7 @@ private:
     const Route* route_;
     std::map<std::size_t, std::unique_ptr<Step>> steps_;
     std::map<std::size_t, Outlet> outlets_;
+    Ways ways_;
     Parcel envelope_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -63,11 +64,19 @@ struct Ticket {
     auto operator<=>(const Ticket&) const = default;
 };
 
+/// Rows that will not reach a job, but that it must account for.
+struct LeftOut {
+    std::vector<Reject> rejects{};
+    std::uint64_t skipped = 0;
+};
+
 /// What a chunk has become on its way to one job or exchange. It commits as a whole.
 struct Parcel {
     std::vector<Batch> batches{};
     std::vector<Reject> rejects{};
     std::uint64_t skipped = 0;
+    /// The same, for just one of the jobs beyond an exchange. A job that has several ways in is told along one.
+    std::map<std::size_t, LeftOut> onward{};
 
     std::size_t source = 0;  ///< The source's number.
     Ticket ticket{};
@@ -75,7 +84,9 @@ struct Parcel {
     bool flush = false;  ///< Operators must let go of what they hold.
     Claim claim{};
 
-    [[nodiscard]] bool has_rows() const { return !batches.empty() || !rejects.empty() || skipped > 0; }
+    [[nodiscard]] bool has_rows() const {
+        return !batches.empty() || !rejects.empty() || skipped > 0 || !onward.empty();
+    }
 
     /// The same place in the input, with no rows.
     [[nodiscard]] Parcel envelope() const {
