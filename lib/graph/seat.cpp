@@ -86,6 +86,8 @@ Outcome Seat::resolve(const std::stop_token& give_up) {
         } catch (const Error& error) {
             const bool again = error.code() == ErrorCode::transient && retry < job_->options().retry_count;
             if (!again || !sleep_for(retry_delay(retry), give_up)) return Outcome::unknown;
+        } catch (...) {
+            return Outcome::unknown;
         }
     }
 }
@@ -137,6 +139,8 @@ bool Seat::is_due(const std::map<std::size_t, Ticket>& requested) const {
     if (options.commit_every > 0 && account_.taken >= options.commit_every) return true;
     if (options.commit_interval.count() > 0 && Clock::now() - began_ >= options.commit_interval) return true;
     if (job_->commits_early() && job_->paused()) return true;
+    // A slot that has had no rows would otherwise keep its locks for as long as the source runs.
+    if (account_.earliest.empty()) return !requested.empty();
     return std::ranges::any_of(requested, [&](const auto& request) {
         const auto earliest = account_.earliest.find(request.first);
         return earliest != account_.earliest.end() && earliest->second <= request.second;
