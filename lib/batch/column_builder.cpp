@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -41,7 +42,13 @@ T narrow(const Value& value, Type type) {
     return static_cast<T>(number);
 }
 
+double wide_float(const Value& value) {
+    const auto* integer = std::get_if<std::int64_t>(&value.data());
+    return integer != nullptr ? static_cast<double>(*integer) : value.as<double>();
+}
+
 float narrow_float(const Value& value) {
+    if (const auto* integer = std::get_if<std::int64_t>(&value.data())) return static_cast<float>(*integer);
     const auto wide = value.as<double>();
     auto number = static_cast<float>(wide);
     if (std::isinf(number) != std::isinf(wide) || (number == 0) != (wide == 0)) refuse(value, Kind::float32);
@@ -49,6 +56,39 @@ float narrow_float(const Value& value) {
     float direct = 0;
     const auto* text = std::get_if<std::string>(&value.data());
     return text != nullptr && parse_float(trim(*text), direct) ? direct : number;
+}
+
+/// Reads "+12" or "-12", and then `unit`, off the front of the text.
+template <class T>
+bool take_signed(std::string_view& text, std::string_view unit, T& out) {
+    if (text.size() < 2 || (text[0] != '+' && text[0] != '-') || !is_digit(text[1])) return false;
+    const char* last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), last, out);
+    if (error != std::errc() || !std::string_view(end, last).starts_with(unit)) return false;
+    text = {end + unit.size(), last};
+    return true;
+}
+
+/// Also reads what format_interval() writes, which is what a column's own values are.
+bool parse_any_interval(std::string_view text, Interval& out) {
+    if (parse_interval(text, out)) return true;
+    if (!take_signed(text, " mons ", out.months) || !take_signed(text, " days ", out.days)) return false;
+    const bool negative = text.starts_with('-');
+    std::int64_t hours = 0;
+    std::int64_t rest = 0;
+    if (!take_signed(text, ":", hours) || !parse_time("00:" + std::string(text), rest)) return false;
+    return !__builtin_mul_overflow(hours, 3600 * micros_per_second, &out.microseconds) &&
+           !__builtin_add_overflow(out.microseconds, negative ? -rest : rest, &out.microseconds);
+}
+
+/// In JSON, bytes are written as \x and hexadecimal digits.
+std::string list_item(std::string_view element, Kind kind) {
+    if (kind == Kind::json) return std::string(element);
+    std::string text = json_unquote(element);
+    if (kind != Kind::bytes || !text.starts_with("\\x")) return text;
+    std::string bytes((text.size() - 2) / 2, '\0');
+    if (!parse_hex(std::string_view(text).substr(2), bytes.data())) refuse(text, kind);
+    return bytes;
 }
 
 template <class T, class Parse>
@@ -100,7 +140,7 @@ struct ColumnBuilder::State {
             if (element == "null") {
                 builder.append_null();
             } else {
-                builder.append_text(type.kind == Kind::json ? std::string(element) : json_unquote(element));
+                builder.append_text(list_item(element, type.kind));
             }
         }
     }
@@ -113,13 +153,13 @@ struct ColumnBuilder::State {
             case Kind::int32: return values.push(narrow<std::int32_t>(value, type));
             case Kind::int64: return values.push(value.as<std::int64_t>());
             case Kind::float32: return values.push(narrow_float(value));
-            case Kind::float64: return values.push(value.as<double>());
+            case Kind::float64: return values.push(wide_float(value));
             case Kind::date:
                 return values.push(narrow<std::int32_t>(value.as<Date>().time_since_epoch().count(), type));
             case Kind::timestamp: return values.push(value.as<Timestamp>().time_since_epoch().count());
             case Kind::timestamptz: return values.push(value.as<TimestampTz>().time_since_epoch().count());
             case Kind::time: return values.push(parsed<std::int64_t>(value, type, parse_time));
-            case Kind::interval: return values.push(parsed<Interval>(value, type, parse_interval));
+            case Kind::interval: return values.push(parsed<Interval>(value, type, parse_any_interval));
             case Kind::decimal:
                 return values.push(parsed<Int128>(value, type, [&](std::string_view text, Int128& out) {
                     return parse_scaled(text, type.scale, out);

@@ -68,7 +68,11 @@ std::int64_t Value::as<std::int64_t>() const {
 template <>
 double Value::as<double>() const {
     if (const auto* same = std::get_if<double>(&data_)) return *same;
-    if (const auto* integer = std::get_if<std::int64_t>(&data_)) return static_cast<double>(*integer);
+    if (const auto* integer = std::get_if<std::int64_t>(&data_)) {
+        const auto real = static_cast<double>(*integer);
+        if (real >= 0x1p63 || static_cast<std::int64_t>(real) != *integer) refuse(*this, "exact as a double");
+        return real;
+    }
     double parsed = 0;
     if (!parse_float(bare_text(*this), parsed)) refuse(*this, "a number");
     return parsed;
@@ -85,7 +89,11 @@ Date Value::as<Date>() const {
 template <>
 Timestamp Value::as<Timestamp>() const {
     if (const auto* same = std::get_if<Timestamp>(&data_)) return *same;
-    if (const auto* day = std::get_if<Date>(&data_)) return Timestamp(day->time_since_epoch());
+    if (const auto* day = std::get_if<Date>(&data_)) {
+        constexpr auto reach = std::chrono::floor<std::chrono::days>(microseconds::max());
+        if (*day > Date(reach) || *day < Date(-reach)) refuse(*this, "within the range of a timestamp");
+        return Timestamp(day->time_since_epoch());
+    }
     ParsedTimestamp parsed;
     if (!parse_timestamp(bare_text(*this), parsed) || parsed.offset) {
         refuse(*this, "a timestamp with no zone, such as 2024-01-31 09:30:00");

@@ -106,6 +106,7 @@ OperatorFactory partition_by(std::vector<std::string> fields) {
 }
 
 OperatorFactory transform(std::function<Batch(const Batch&)> function, Schema output) {
+    if (!function) throw Error(ErrorCode::usage, "transform() needs a function");
     return factory_of<Transform>(std::move(function), std::move(output));
 }
 

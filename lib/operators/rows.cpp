@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "batch/cells.hpp"
 #include "headrace/operators.hpp"
 #include "operators/factory.hpp"
 
@@ -33,6 +34,13 @@ private:
     std::function<bool(const Row&)> keep_;
 };
 
+/// As a double, the float32 0.1 would be spelt 0.10000000149011612.
+Value value_to_cast(const Column& column, std::size_t row, Type to) {
+    const bool spelt = to.kind == Kind::text || to.kind == Kind::json || to.kind == Kind::decimal;
+    if (spelt && column.type() == Type(Kind::float32) && !column.is_null(row)) return cell_text(column, row);
+    return column.value(row);
+}
+
 /// Computes one field. Without a function, it converts the field that is there.
 class Derive final : public Operator {
 public:
@@ -57,7 +65,7 @@ public:
             } else if (batch.column(index_).is_absent(row)) {
                 values.append_absent();
             } else {
-                values.append(batch.column(index_).value(row));
+                values.append(value_to_cast(batch.column(index_), row, field_.type));
             }
             kept.push_back(row);
         };
@@ -94,6 +102,7 @@ private:
 }  // namespace
 
 OperatorFactory filter(std::function<bool(const Row&)> keep) {
+    if (!keep) throw Error(ErrorCode::usage, "filter() needs a function");
     return factory_of<Filter>(std::move(keep));
 }
 
@@ -107,6 +116,7 @@ OperatorFactory cast(std::string field, Type type) {
 }
 
 OperatorFactory to_target(std::function<std::string(const Row&)> target) {
+    if (!target) throw Error(ErrorCode::usage, "to_target() needs a function");
     return factory_of<ToTarget>(std::move(target));
 }
 
