@@ -1,0 +1,26 @@
+find_package(Catch2 3 CONFIG REQUIRED)
+find_package(PostgreSQL REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+include(Catch)
+
+add_executable(headrace_tests
+    library/batch_test.cpp
+    library/database.cpp
+    library/differential_test.cpp
+    library/formats_test.cpp
+    library/job_test.cpp
+    library/operators_test.cpp
+    library/postgres_test.cpp
+    library/spellings.cpp
+    library/support.cpp
+    library/writer_test.cpp)
+# A few tests reach behind the public API, to choose range sizes and to learn which values go in binary.
+target_include_directories(headrace_tests PRIVATE "${PROJECT_SOURCE_DIR}/lib")
+target_link_libraries(headrace_tests PRIVATE
+    headrace::headrace Catch2::Catch2WithMain PostgreSQL::PostgreSQL fmt::fmt hwy::hwy)
+# The time goes to the library and the server, so optimising the tests would only slow the build.
+target_compile_options(headrace_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+headrace_warnings(headrace_tests)
+
+catch_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
