@@ -75,13 +75,19 @@ def test_a_constraint_that_fails_the_load_names_the_line(db, load_text, fault):
     refused(load_text(f"id,v\n1,a\n{raw}\n3,b\n"), "line 3")
 
 
-@pytest.mark.parametrize("when", TRIGGERS)
+@pytest.mark.parametrize("when", ["before", "after"])
 def test_a_row_that_a_trigger_refuses_is_set_aside(db, load_rejecting, write, when):
     db.execute(f"{PICKY} {TRIGGERS[when]} FOR EACH ROW EXECUTE FUNCTION picky()")
     [reject] = load_rejecting(write("id,v\n1,a\n2,z\n3,b\n"))
     assert (reject["line"], reject["raw"]) == (3, "2,z")
     assert "no z, please" in reject["error"]
     assert db.table() == [(1, "a"), (3, "b")]
+
+
+def test_a_deferred_triggers_refusal_fails_the_whole_load(db, load_text):
+    db.execute(f"{PICKY} {TRIGGERS['deferred']} FOR EACH ROW EXECUTE FUNCTION picky()")
+    refused(load_text("id,v\n1,a\n2,z\n", "--max-errors", 5), "no z, please")
+    assert db.table() == []
 
 
 def test_bytes_that_are_not_utf8_are_kept_in_hex(db, load_rejecting, write):

@@ -27,6 +27,8 @@ def variants():
 
 @pytest.mark.parametrize(("name", "unpack"), list(variants()))
 def test_case(name, unpack, db, load, tmp_path):
+    if name == "numeric-scale-rounding" and int(db.value("SHOW server_version_num")) < 140000:
+        pytest.skip("numeric has no infinity before PostgreSQL 14")
     case = CASES / name
     expect = json.loads((case / "expect.json").read_text())
     source = next(case.glob("input.*"))

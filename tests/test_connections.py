@@ -27,7 +27,8 @@ PASSWORD = "correct-horse"
 
 
 def test_passwords_work_and_are_never_shown(own_server, load_text, write, monkeypatch):
-    server = own_server(hba="host all postgres all trust\nhost all ann all scram-sha-256\n")
+    hba = "host all postgres all trust\nhost all ann all scram-sha-256\n"
+    server = own_server({"password_encryption": "scram-sha-256"}, hba=hba)
     server.db.execute(f"CREATE ROLE ann LOGIN SUPERUSER PASSWORD '{PASSWORD}'; {NUMBERED_TABLE}")
     address = f"{server.host}:{server.port}"
     keywords = server.db.with_options(user="ann")

@@ -120,3 +120,8 @@ def test_create_reads_a_pipe_once(db, load):
 def test_an_empty_file_makes_no_table(db, load_text):
     refused(load_text("", "--create"), "empty")
     assert not db.exists()
+
+
+def test_a_json_document_is_not_called_empty(db, load_text):
+    refused(load_text('[{"id":1}]\n', "--create", name="a.json"), "object")
+    assert not db.exists()

@@ -53,7 +53,7 @@ def test_it_does_not_wait_for_the_end_of_a_pipe(db, start):
     assert len(report(process.result())["rows"]) == 10
 
 
-def test_it_works_in_a_read_only_session(db, load_text):
+def test_it_says_that_a_read_only_session_could_not_load(db, load_text):
     db.execute(NUMBERED_TABLE)
     conninfo = db.with_options(options="-c default_transaction_read_only=on")
-    loaded(load_text(numbered(3), "--dry-run", conninfo=conninfo))
+    refused(load_text(numbered(3), "--dry-run", conninfo=conninfo), "session is read-only")

@@ -97,7 +97,7 @@ class Round:
             process.kill()
         elif kind == "terminate backends":
             pids = loader_backends(self.db)
-            terminate(self.db, self.rng.choice([pids, pids[:1], pids[-1:]]))
+            terminate(self.db, self.rng.choice([pids, pids[::2], pids[-1:]]))
         else:
             self.server.restart(kind.split()[0])
         result = self.end_of(process)

@@ -86,10 +86,10 @@ def test_rename_and_time_format_apply(db, load_lines):
     assert db.texts() == [("1970-01-01 00:00:01.5+00",)]
 
 
-def test_decimal_comma_leaves_json_numbers_alone(db, load_lines):
+def test_decimal_comma_applies_to_json_strings(db, load_lines):
     db.execute("CREATE TABLE t (v numeric)")
-    loaded(load_lines('{"v":1.234}\n{"v":"2,5"}\n', "--decimal-comma"))
-    assert db.texts() == [("1.234",), ("2.5",)]
+    loaded(load_lines('{"v":1.25}\n{"v":"2,5"}\n', "--decimal-comma"))
+    assert db.texts() == [("1.25",), ("2.5",)]
 
 
 def test_each_bad_line_costs_only_itself(db, load_rejecting, write):

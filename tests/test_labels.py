@@ -216,3 +216,10 @@ def test_a_role_that_cannot_keep_labels_is_told_why(db, load, write, role):
     result = load(write(numbered(5)), *LABELLED, conninfo=db.with_options(user=role))
     refused(result, "--label", "schema headrace")
     assert db.table() == []
+
+
+def test_a_recreated_table_is_never_taken_for_loaded(db, load, write):
+    path = write(numbered(5))
+    loaded(load(path, *LABELLED))
+    db.execute(f"DROP TABLE t; {NUMBERED_TABLE}")
+    assert_numbered(db, 5 if load(path, *LABELLED).returncode == 0 else 0)

@@ -68,15 +68,32 @@ def test_a_pipe_that_cannot_be_read_again_is_never_loaded_in_part(db, start):
     assert_numbered(db, 500 if process.result().returncode == 0 else 0)
 
 
-@pytest.mark.parametrize("delivered", [False, True])
 @pytest.mark.parametrize("skip", [0, 1])
-def test_a_cut_commit_is_resolved(db, load_text, cutter, delivered, skip):
-    cutter.arm(delivered=delivered, skip=skip)
+def test_a_commit_whose_answer_is_lost_is_found_to_have_happened(db, load_text, cutter, skip):
+    cutter.arm(delivered=True, skip=skip)
     conninfo = db.with_options(**cutter.options)
     result = load_text(numbered(), "--parallel", 3, "--json", conninfo=conninfo)
     assert cutter.cuts == 1
     assert report(result)["rows_loaded"] == MANY
     assert_numbered(db)
+
+
+def test_a_lone_commit_that_never_arrived_is_retried(db, load_text, cutter):
+    cutter.arm(delivered=False)
+    conninfo = db.with_options(**cutter.options)
+    found = report(load_text(numbered(), "--parallel", 1, "--json", conninfo=conninfo))
+    assert (found["rows_loaded"], found["retries"]) == (MANY, 1)
+    assert_numbered(db)
+
+
+def test_one_lost_commit_among_several_is_counted_exactly(db, load_text, cutter):
+    cutter.arm(delivered=False, skip=1)
+    conninfo = db.with_options(**cutter.options)
+    result = load_text(numbered(), "--parallel", 3, "--json", conninfo=conninfo)
+    found = report(refused(result, "rolled back", "twice"), 1)
+    committed = found["rows_loaded"]
+    assert (found["rows_uncommitted"], found["rows_unknown"]) == (MANY - committed, 0)
+    assert db.rows("SELECT count(*), count(DISTINCT id) FROM t") == [(committed, committed)]
 
 
 @pytest.mark.parametrize("delivered", [False, True])

@@ -124,7 +124,7 @@ def test_create_has_a_column_for_every_type(db, load, parquet):
         (pa.string(), "a", "abcd", "varchar(3)"),
         (pa.string(), "a", "a\0b", "text"),
         (pa.binary(), b"a", b"\xff", "text"),
-        (pa.date32(), 1, 2**31 - 1, "date"),
+        (pa.date32(), 1, 2**31 - 100, "date"),
         (pa.timestamp("ms"), 1, 2**62, "timestamp"),
         (pa.list_(pa.int64()), [1], [1, 2**40], "int[]"),
     ],

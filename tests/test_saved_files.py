@@ -112,3 +112,9 @@ def test_what_a_csv_writer_wrote_comes_back(db, load_text, parallel):
     csv.writer(text).writerows([("id", "body"), *rows])
     loaded(load_text(text.getvalue(), "--parallel", parallel))
     assert_same_rows(db.table(), rows)
+
+
+def test_a_header_with_spaces_for_underscores_is_not_a_row(db, load_text):
+    db.execute("CREATE TABLE t (first_name text, last_name text)")
+    loaded(load_text("Last Name,First Name\nLee,Ann\n"))
+    assert db.table() == [("Ann", "Lee")]

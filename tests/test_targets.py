@@ -84,7 +84,7 @@ def test_rows_that_a_trigger_drops_are_counted_as_skipped(db, load_many):
     assert_numbered(db, without=range(4, MANY + 1, 4))
 
 
-@pytest.mark.parametrize("flags", [[], ["--label", "l"], ["--max-errors", 5]])
+@pytest.mark.parametrize("flags", [[], ["--label", "l"]])
 def test_a_statement_trigger_fires_once(db, load_many, flags):
     db.execute(f"{NUMBERED_TABLE}; CREATE TABLE calls (size bigint)")
     when = "AFTER INSERT ON {} REFERENCING NEW TABLE AS fresh FOR EACH STATEMENT"

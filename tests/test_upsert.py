@@ -1,6 +1,7 @@
 """Upserts give what applying the rows one by one would, at any parallelism."""
 
 import csv
+import datetime
 import io
 import random
 import uuid
@@ -107,6 +108,11 @@ def uuid_spellings(n):
     return [text, text.upper(), f"{{{text}}}", text.replace("-", "")]
 
 
+def date_spellings(n):
+    day = datetime.date(2020, 1, 1) + datetime.timedelta(n)
+    return [f"{day}", f"{day}", f"{day:%Y%m%d}", f"{day:%d %b %Y}", f"{day} 23:00"]
+
+
 def time_spellings(n):
     clock = f"{n // 60:02}:{n % 60:02}"
     return [
@@ -126,6 +132,7 @@ KEYS = {
     "char": [("char(6)", lambda n: [f"{n}", f"{n} "])],
     "uuid": [("uuid", uuid_spellings)],
     "timestamp": [("timestamptz(3)", time_spellings)],
+    "date": [("date", date_spellings)],
     "inet": [("inet", lambda n: [f"::{n:x}", f"0::{n:04X}", f"::{n:x}/128"])],
     "composite": [
         ("text", lambda n: [f"é{n % 7}"]),
@@ -165,10 +172,6 @@ def replay(db, rows, keys, policy):
     bad = []
     with db.connect() as connection:
         for line, row in enumerate(rows, 2):
-            # A value that its type refuses is bad even where the policy would not store it.
-            if row["short"] == "abcd":
-                bad.append(line)
-                continue
             try:
                 if not connection.execute(
                     f"UPDATE model SET {changes} WHERE {match}", row

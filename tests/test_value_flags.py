@@ -97,3 +97,8 @@ def test_without_the_flag_the_zone_is_the_sessions(db, load_text):
     conninfo = db.with_options(options="-c TimeZone=Asia/Tokyo")
     loaded(load_text("v\n2024-01-01 09:00:00\n", conninfo=conninfo))
     assert db.texts() == [("2024-01-01 00:00:00+00",)]
+
+
+def test_decimal_comma_never_makes_money_a_hundred_times_more(db, load_value):
+    result = load_value("money", "1,50", "--decimal-comma")
+    assert db.texts() == ([("1", "$1.50")] if result.returncode == 0 else [])
