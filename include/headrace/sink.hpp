@@ -63,7 +63,7 @@ struct SinkContext {
 
 struct SinkInfo {
     Schema expected{};         ///< Its columns, under the names that the input uses for them.
-    bool wants_types = false;  ///< It will create its table from the input's schema.
+    KindGuesser guess_kind{};  ///< Set if it will create its table from the input's schema.
 
     // What earlier runs of the label left.
     bool keeps_positions = false;  ///< Only a sink that says so can take a label.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -48,12 +49,15 @@ struct Chunk {
 /// A stretch of input that one lane reads from start to end: each call gives the next chunk, then nothing.
 using Split = std::function<std::optional<Chunk>(std::stop_token)>;
 
+/// Says what kind of value a text spells, as a sink will read it.
+using KindGuesser = std::function<Kind(std::string_view)>;
+
 struct SourceContext {
     Log log{};
     std::stop_token stop{};
     /// The columns that the sinks expect, where they know them. A file's header is recognised by these.
     Schema expected{};
-    bool wants_types = false;        ///< A sink will create its table: fill in Field::looks_like.
+    KindGuesser guess_kind{};        ///< Set if a sink will create its table: fill in Field::looks_like.
     bool wants_checkpoints = false;  ///< A job has a label, or commits along the way.
     bool wants_fingerprint = false;  ///< A job has a label.
     /// For each split, the last checkpoint that every job has committed. Go on from there.

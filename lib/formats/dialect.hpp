@@ -13,7 +13,8 @@ enum class Syntax {
 struct Dialect {
     Syntax syntax = Syntax::csv;
     char delimiter = ',';
-    char newline = '\n';  ///< '\r' only in a file that has no other line end.
+    char newline = '\n';                ///< '\r' only in a file that has no other line end.
+    bool spaces_before_quotes = false;  ///< A quote still opens a field after spaces.
 };
 
 }  // namespace headrace

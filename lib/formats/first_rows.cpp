@@ -31,25 +31,25 @@ void each_batch(std::string_view rows, const Dialect& dialect, const Parser& par
     }
 }
 
-Kind kind_of_json(std::string_view json) {
+Kind kind_of_json(std::string_view json, const KindGuesser& guess) {
     if (json.starts_with('{') || json.starts_with('[')) return Kind::json;
     if (json == "true" || json == "false") return Kind::boolean;
     if (!json.starts_with('"')) return guess_kind(json) == Kind::int64 ? Kind::int64 : Kind::decimal;
     // JSON has its own way to write numbers and booleans, so a string that looks like one is meant as text.
-    const Kind kind = guess_kind(json.substr(1, json.size() - 2));
+    const Kind kind = guess(json.substr(1, json.size() - 2));
     return kind == Kind::int64 || kind == Kind::decimal || kind == Kind::boolean ? Kind::text : kind;
 }
 
 }  // namespace
 
-Schema with_guessed_types(std::string_view rows, const DelimitedLayout& layout) {
+Schema with_guessed_types(std::string_view rows, const DelimitedLayout& layout, const KindGuesser& guess) {
     std::vector<TypeGuess> guesses(layout.schema.size());
     const DelimitedParser parser({}, layout, [](LogLevel, std::string_view) {});
     each_batch(rows, layout.dialect, parser, [&](const Batch& batch) {
         for (std::size_t i = 0; i < guesses.size(); ++i) {
             const Column& column = batch.column(i);
             for (std::size_t row = 0; row < column.size(); ++row) {
-                if (!column.is_null(row)) guesses[i].add(guess_kind(column.text(row)));
+                if (!column.is_null(row)) guesses[i].add(guess(column.text(row)));
             }
         }
     });
@@ -58,7 +58,7 @@ Schema with_guessed_types(std::string_view rows, const DelimitedLayout& layout) 
     return Schema(std::move(fields), layout.schema.match());
 }
 
-Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::Setup setup, bool guess_types) {
+Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::Setup setup, const KindGuesser& guess) {
     struct Seen {
         std::size_t index = 0;
         TypeGuess guess{};
@@ -66,7 +66,7 @@ Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::S
     };
     std::vector<Field> fields;
     std::map<std::string, Seen> seen;
-    setup.all_json = guess_types;
+    setup.all_json = static_cast<bool>(guess);
     const Schema expected = setup.expected;
     each_batch(rows, {.syntax = Syntax::lines, .newline = newline}, JsonLinesParser(std::move(setup)),
                [&](const Batch& batch) {
@@ -76,16 +76,16 @@ Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::S
                                                                    Seen{.index = fields.size()});
                        if (is_new) fields.push_back(batch.schema()[i]);
                        const Column& column = batch.column(i);
-                       for (std::size_t row = 0; guess_types && row < column.size(); ++row) {
+                       for (std::size_t row = 0; guess && row < column.size(); ++row) {
                            if (column.is_null(row)) continue;
-                           const Kind kind = kind_of_json(column.text(row));
+                           const Kind kind = kind_of_json(column.text(row), guess);
                            key->second.guess.add(kind);
                            key->second.nested |= kind == Kind::json;
                        }
                    }
                });
     for (const auto& [key, found] : seen) {
-        if (!guess_types || found.nested) continue;
+        if (!guess || found.nested) continue;
         fields[found.index].type = Kind::text;
         fields[found.index].looks_like = found.guess.kind();
     }

@@ -10,10 +10,10 @@
 namespace headrace {
 
 /// The layout's schema, with the type that each field looks like.
-[[nodiscard]] Schema with_guessed_types(std::string_view rows, const DelimitedLayout& layout);
+[[nodiscard]] Schema with_guessed_types(std::string_view rows, const DelimitedLayout& layout, const KindGuesser& guess);
 
-/// The keys that the rows have, and with `guess_types` the type that each looks like.
+/// The keys that the rows have, and with a `guess` the type that each looks like.
 [[nodiscard]] Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::Setup setup,
-                                       bool guess_types);
+                                       const KindGuesser& guess);
 
 }  // namespace headrace

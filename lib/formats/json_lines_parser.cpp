@@ -9,6 +9,7 @@
 
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
+#include "formats/json_scalars.hpp"
 #include "formats/text_columns.hpp"
 #include "values/json.hpp"
 
@@ -20,27 +21,6 @@ namespace json = simdjson::ondemand;
 constexpr std::size_t most_cells = std::size_t{1} << 20;
 constexpr std::size_t most_fields = 10'000;
 
-/// simdjson would check a number only by converting it, which fails for the long ones that numeric can hold.
-bool is_json_number(std::string_view text) {
-    const char* at = text.data();
-    const char* end = at + text.size();
-    const auto digits = [&] {
-        const char* first = at;
-        while (at < end && is_digit(*at)) ++at;
-        return at - first;
-    };
-    const auto take = [&](char a, char b) { return at < end && (*at == a || *at == b) && ++at != nullptr; };
-    take('-', '-');
-    const bool zero = at < end && *at == '0';
-    const std::ptrdiff_t whole = digits();
-    if (whole == 0 || (zero && whole > 1) || (take('.', '.') && digits() == 0)) return false;
-    if (take('e', 'E')) {
-        take('+', '-');
-        if (digits() == 0) return false;
-    }
-    return at == end;
-}
-
 std::string_view token_of(json::value& value) {
     std::string_view token = value.raw_json_token();
     while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') {
@@ -51,9 +31,8 @@ std::string_view token_of(json::value& value) {
 }
 
 void check_scalar(std::string_view token) {
-    if (!is_json_number(token) && token != "true" && token != "false" && token != "null") {
+    if (skip_plain_value(token.data()) != token.data() + token.size())
         throw BadValue(in_quotes(token) + " is not a JSON value");
-    }
 }
 
 /// Reads through a value, so that every part of it is checked.
@@ -92,8 +71,10 @@ public:
     Chunk run(RangeCursor& cursor) {
         const std::uint64_t first_line = cursor.line;
         const std::string_view text(text_, range_->size);
+        const bool utf8 = is_utf8(text.substr(cursor.at));
         while (cursor.at < text.size() && rows_.size() * fields_.size() < most_cells &&
                fields_.size() - setup_->schema.size() < most_fields / 2) {
+            if (utf8 && read_like_last(cursor, text.back())) continue;
             const std::size_t end = std::min(text.find(text.back(), cursor.at), text.size());
             const std::string_view line = trim(text.substr(cursor.at, end - cursor.at));
             if (!line.empty()) read_line(line, cursor.line);
@@ -105,8 +86,13 @@ public:
 
 private:
     struct Cell {
-        std::uint32_t field, start, end;
-        bool null;
+        std::uint32_t field, start, end, null;
+    };
+    /// What stood before one value in the last line that simdjson read.
+    struct Lead {
+        std::string_view text;
+        std::uint32_t field;
+        bool as_json;
     };
     struct RowSpan {
         std::size_t cells_end;
@@ -122,10 +108,43 @@ private:
         std::string_view spelling;
     };
 
+    /// Most lines differ from the one before only in plain values. Checking that is several times faster than parsing.
+    bool read_like_last(RangeCursor& cursor, char newline) {
+        if (leads_.empty()) return false;
+        const char* const start = text_ + cursor.at;
+        const char* const limit = text_ + range_->size;
+        const char* at = start;
+        const auto take = [&](std::string_view expected) {
+            if (!std::string_view(at, limit).starts_with(expected)) return false;
+            at += expected.size();
+            return at < limit;
+        };
+        auto* cell = reinterpret_cast<Cell*>(cells_->room(leads_.size() * sizeof(Cell)));
+        for (const Lead& lead : leads_) {
+            const char* end = take(lead.text) ? skip_plain_value(at) : nullptr;
+            if (end == nullptr) return false;
+            const std::ptrdiff_t quote = *at == '"' && !lead.as_json ? 1 : 0;
+            cell->field = lead.field;
+            cell->start = static_cast<std::uint32_t>(at + quote - text_);
+            cell->end = static_cast<std::uint32_t>(end - quote - text_);
+            cell++->null = static_cast<std::uint32_t>(*at == 'n');
+            at = end;
+        }
+        if (!take(closing_)) return false;
+        const std::string_view raw(start, at);
+        if (*at == '\r' && newline == '\n') ++at;
+        if (*at != newline) return false;
+        cells_->advance_to(reinterpret_cast<const char*>(cell));
+        rows_.push_back({.cells_end = cells_->size() / sizeof(Cell), .raw = raw, .line = cursor.line});
+        cursor = {.at = static_cast<std::size_t>(at + 1 - text_), .line = cursor.line + 1};
+        return true;
+    }
+
     void read_line(std::string_view line, std::uint64_t number) {
         const std::size_t cells_before = cells_->size();
         const auto reject = [&](std::string reason, std::string remedy = {}) {
             cells_->resize(cells_before);
+            leads_.clear();
             chunk_.rejects.push_back({.input = setup_->input,
                                       .line = number,
                                       .column = current_ ? fields_[*current_].name : "",
@@ -154,6 +173,9 @@ private:
     void read_object(std::string_view line, std::uint64_t number) {
         json::document document = json_.iterate(line.data(), line.size(), line.size() + Buffer::padding);
         std::size_t position = 0;
+        const char* value_end = line.data();
+        bool flat = true;
+        leads_.clear();
         for (auto result : document.get_object()) {
             json::field member = std::move(result).take_value();
             const std::string_view spelling = member.escaped_key();
@@ -168,10 +190,18 @@ private:
                                            in_quotes(last_set_[field].spelling), in_quotes(spelling)));
             }
             last_set_[field] = {.line = number, .spelling = spelling};
-            read_value(member.value(), field, line);
+            const std::string_view token = token_of(member.value());
+            leads_.push_back({.text = {value_end, token.data()},
+                              .field = static_cast<std::uint32_t>(field),
+                              .as_json = fields_[field].type.kind == Kind::json});
+            value_end = token.data() + token.size();
+            flat = flat && token != "{" && token != "[";
+            read_value(member.value(), token, field, line);
             current_.reset();
         }
         if (!document.at_end()) throw BadValue("there is more on the line than one JSON object");
+        closing_ = {value_end, line.data() + line.size()};
+        if (!flat) leads_.clear();
     }
 
     std::size_t field_of(std::string_view spelling) {
@@ -198,9 +228,8 @@ private:
         return by_spelling_[spelling] = fields_.size() - 1;
     }
 
-    void read_value(json::value value, std::size_t field, std::string_view line) {
-        std::string_view text = token_of(value);
-        const bool null = text == "null";
+    void read_value(json::value value, std::string_view text, std::size_t field, std::string_view line) {
+        const auto null = static_cast<std::uint32_t>(text == "null");
         if (text.starts_with('"')) {
             const bool keep = fields_[field].type.kind == Kind::json;
             if (text.find('\\') != std::string_view::npos) {
@@ -251,8 +280,8 @@ private:
             for (const Cell* end = cells_->as<Cell>() + rows_[row].cells_end; cell != end; ++cell) {
                 skip_to(cell->field, row);
                 // Of two equal keys the later wins, as in jsonb.
-                if (cell->null || next_row[cell->field] > row)
-                    set_bit(columns.validity(cell->field, true), row, !cell->null);
+                if (cell->null != 0 || next_row[cell->field] > row)
+                    set_bit(columns.validity(cell->field, true), row, cell->null == 0);
                 next_row[cell->field] = row + 1;
                 columns.starts(cell->field)[row] = cell->start;
                 columns.ends(cell->field)[row] = cell->end;
@@ -277,6 +306,8 @@ private:
     std::vector<Field> fields_;
     std::vector<LastSet> last_set_;
     std::vector<Key> keys_;
+    std::vector<Lead> leads_;
+    std::string_view closing_;
     std::unordered_map<std::string_view, std::size_t> by_spelling_;
     std::unordered_map<std::string, std::size_t> by_name_;
     std::optional<std::size_t> current_;

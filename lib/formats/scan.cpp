@@ -56,7 +56,8 @@ public:
         const std::uint64_t marks = match(block, dialect_.syntax == Syntax::csv ? '"' : '\\') & valid;
         seen_ |= marks;
         if (dialect_.syntax == Syntax::text) return after_backslashes(marks);
-        if (marks != 0) return inside_quotes(marks, newlines | delimiters());
+        if (dialect_.spaces_before_quotes) return inside_quotes(marks, newlines | delimiters(), match(block, ' '));
+        if (marks != 0) return inside_quotes(marks, newlines | delimiters(), 0);
         may_open_ = static_cast<std::uint64_t>(block[63] == dialect_.delimiter) | newlines >> 63;
         return carry_;
     }
@@ -76,14 +77,17 @@ private:
         return hidden;
     }
 
-    HWY_INLINE std::uint64_t inside_quotes(std::uint64_t quotes, std::uint64_t separators) {
+    HWY_INLINE std::uint64_t inside_quotes(std::uint64_t quotes, std::uint64_t separators, std::uint64_t spaces) {
         while (true) {
             const std::uint64_t inside = running_parity(quotes) ^ carry_;
             // A quote opens only at the start of a field, or right after one that closed. Any other is data.
             const std::uint64_t before_opening = (separators | quotes) & ~inside;
-            const std::uint64_t stray = quotes & inside & ~(before_opening << 1 | may_open_);
+            // Adding a field's first bit to a run of spaces carries it to the byte after them.
+            const std::uint64_t spaced = spaces + (spaces & ((separators & ~inside) << 1 | in_leading_spaces_));
+            const std::uint64_t stray = quotes & inside & ~(before_opening << 1 | may_open_ | (spaced & ~spaces));
             if (stray == 0) {
-                may_open_ = before_opening >> 63;
+                in_leading_spaces_ = (separators & ~inside) >> 63 | static_cast<std::uint64_t>(spaced < spaces);
+                may_open_ = before_opening >> 63 | in_leading_spaces_;
                 carry_ = 0 - (inside >> 63);
                 return inside;
             }
@@ -94,6 +98,7 @@ private:
     Dialect dialect_;
     std::uint64_t carry_ = 0;
     std::uint64_t may_open_ = 1;
+    std::uint64_t in_leading_spaces_ = 1;
     std::uint64_t seen_ = 0;
 };
 

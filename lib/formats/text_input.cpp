@@ -37,7 +37,7 @@ Buffer read_head(Lookahead& input, Dialect& dialect, const FileOptions& options,
     const Patience patience{
         .stop = context.stop,
         .limit = context.wants_fingerprint ? std::nullopt : std::optional<std::chrono::milliseconds>(quiet_time)};
-    std::size_t size = context.wants_types ? type_sample_bytes : head_bytes;
+    std::size_t size = context.guess_kind ? type_sample_bytes : head_bytes;
     std::string_view seen;
     while (true) {
         seen = input.peek(size, patience);
@@ -69,19 +69,20 @@ TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, 
                           .max_row_bytes = options.max_row_bytes,
                           .eager = !context.wants_fingerprint,
                           .log = context.log};
+    cutting.dialect.spaces_before_quotes = options.trim;
     if (options.delimiter) cutting.dialect.delimiter = *options.delimiter;
     const Buffer head = read_head(*input, cutting.dialect, options, context);
     TextInput text{.small = input->sees_end() && head.size() <= range_bytes};
 
     if (options.format == Format::jsonl) {
         JsonLinesParser::Setup setup{.input = name, .expected = context.expected, .max_depth = options.max_json_depth};
-        text.schema = setup.schema =
-            json_lines_schema(head.view(), cutting.dialect.newline, setup, context.wants_types);
+        text.schema = setup.schema = json_lines_schema(head.view(), cutting.dialect.newline, setup, context.guess_kind);
         text.parser = std::make_shared<JsonLinesParser>(std::move(setup));
     } else {
         Recognised found = recognise(head.view(), name, cutting.dialect, options, context);
-        if (context.wants_types && !found.layout.schema.empty()) {
-            found.layout.schema = with_guessed_types(head.view().substr(found.data_start), found.layout);
+        if (context.guess_kind && !found.layout.schema.empty()) {
+            found.layout.schema =
+                with_guessed_types(head.view().substr(found.data_start), found.layout, context.guess_kind);
         }
         text.schema = found.layout.schema;
         // Whatever else such an input holds is blank, unclosed or too long, and the parser will say which.

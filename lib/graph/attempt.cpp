@@ -107,7 +107,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
         for (const Field& field : sink.expected.fields()) {
             if (std::ranges::find(expected, field.name, &Field::name) == expected.end()) expected.push_back(field);
         }
-        context.wants_types |= sink.wants_types;
+        if (sink.guess_kind) context.guess_kind = sink.guess_kind;
         context.wants_checkpoints |= state.labelled() || state.commits_early();
         context.wants_fingerprint |= state.labelled();
     }

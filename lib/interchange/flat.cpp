@@ -45,7 +45,7 @@ std::int64_t to_micros(std::int64_t count, char unit) {
     if (unit == 'n') return nanos_to_micros(count);
     std::int64_t micros = 0;
     if (!__builtin_mul_overflow(count, unit == 's' ? 1'000'000 : 1000, &micros)) return micros;
-    throw BadValue("a time is too far from 1970");
+    throw OutOfRange(std::to_string(count) + (unit == 's' ? " s" : " ms") + " (out of range)");
 }
 
 float half_to_float(std::uint16_t bits) {
@@ -100,7 +100,8 @@ Column temporal(const Slice& slice, Type type) {
     if (format == "tdm") {
         return converted<std::int64_t>(slice, type, [](std::int64_t milliseconds) {
             const std::int64_t days = floor_div(milliseconds, 86'400'000);
-            if (!std::in_range<std::int32_t>(days)) throw BadValue("a date is too far from 1970");
+            if (!std::in_range<std::int32_t>(days))
+                throw OutOfRange(std::to_string(milliseconds) + " ms (out of range)");
             return static_cast<std::int32_t>(days);
         });
     }

@@ -139,6 +139,20 @@ Column import_column(const Slice& slice) {
     return format[0] == '+' ? from_lists(slice, type) : import_flat(slice, type);
 }
 
+namespace {
+
+/// A column in which some value has no counterpart, as text, so that a sink refuses just that row.
+Column import_as_text(const Slice& slice) {
+    return built(slice, Kind::text, [&](std::size_t row, ColumnBuilder& out) {
+        try {
+            out.append(as_text(import_column({slice.schema, slice.array, slice.first + row, 1, slice.owner})).value(0));
+        } catch (const OutOfRange& bad) {
+            out.append_text(bad.what());
+        }
+    });
+}
+
+}  // namespace
 }  // namespace interchange
 
 Batch from_arrow(const ArrowSchema& schema, ArrowArray& array) {
@@ -147,18 +161,25 @@ Batch from_arrow(const ArrowSchema& schema, ArrowArray& array) {
         delete moved;
     });
     array.release = nullptr;
-    Schema fields = from_arrow(schema);
+    std::vector<Field> fields = from_arrow(schema).fields();
     const interchange::Slice rows{&schema, owned.get(), static_cast<std::size_t>(owned->offset),
                                   static_cast<std::size_t>(owned->length), owned};
     std::vector<Column> columns;
     for (std::size_t i = 0; i < fields.size(); ++i) {
         try {
-            columns.push_back(interchange::import_column(rows.child(i, rows.first, rows.size)));
+            const interchange::Slice slice = rows.child(i, rows.first, rows.size);
+            try {
+                columns.push_back(interchange::import_column(slice));
+            } catch (const interchange::OutOfRange&) {
+                const Type type = fields[i].type;
+                if (type.list || type.kind == Kind::json) throw;
+                fields[i].type = columns.emplace_back(interchange::import_as_text(slice)).type();
+            }
         } catch (const BadValue& bad) {
             throw Error(ErrorCode::input, fmt::format("the field {}: {}", in_quotes(fields[i].name), bad.what()));
         }
     }
-    return {std::move(fields), std::move(columns)};
+    return {Schema(std::move(fields), Match::by_name), std::move(columns)};
 }
 
 }  // namespace headrace

@@ -12,6 +12,12 @@
 
 namespace headrace::interchange {
 
+/// A date or time that no Kind can hold. It says what the value was.
+class OutOfRange : public BadValue {
+public:
+    using BadValue::BadValue;
+};
+
 /// Some consecutive rows of an Arrow array.
 struct Slice {
     const ArrowSchema* schema;

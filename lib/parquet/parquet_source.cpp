@@ -1,6 +1,7 @@
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
@@ -52,8 +53,10 @@ void check(const arrow::Status& status) {
 std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
                                                         std::shared_ptr<parquet::FileMetaData> metadata,
                                                         std::int64_t batch_rows) {
+    // Arrow's own allocator takes, and clears, tens of megabytes for each thread.
+    arrow::MemoryPool* memory = arrow::system_memory_pool();
+    parquet::ReaderProperties pages(memory);
     // Page by page, so that memory does not follow the size of a row group.
-    parquet::ReaderProperties pages;
     pages.enable_buffered_stream();
     pages.set_buffer_size(read_bytes);
     pages.set_page_checksum_verification(true);
@@ -63,8 +66,8 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     arrays.set_arrow_extensions_enabled(true);
     arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
     parquet::arrow::FileReaderBuilder builder;
-    check(builder.Open(value_of(arrow::io::ReadableFile::Open(file.path)), pages, std::move(metadata)));
-    return value_of(builder.properties(arrays)->Build());
+    check(builder.Open(value_of(arrow::io::ReadableFile::Open(file.path, memory)), pages, std::move(metadata)));
+    return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
 }
 
 /// An exported schema, released when it goes.

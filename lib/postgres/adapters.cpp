@@ -187,19 +187,23 @@ std::string with_decimal_point(std::string_view text, bool integer) {
     return fmt::format("{} can be read as more than one date", in_quotes(text));
 }
 
-std::optional<std::string> ambiguity_in_array(std::string_view literal) {
+std::optional<std::string> ambiguity_in_parts(std::string_view literal) {
     for (std::size_t at = 0; at < literal.size();) {
-        const std::size_t end = std::min(literal.find_first_of("{},\"", at), literal.size());
+        const std::size_t end = std::min(literal.find_first_of("{}[](),\"", at), literal.size());
         if (auto reason = ambiguity(literal.substr(at, end - at))) return reason;
         at = end + 1;
     }
     return std::nullopt;
 }
 
-Adapter no_surprises(Kind guessed) {
+Adapter no_surprises(Kind guessed, KindGuesser guess) {
     return checking("Make the table yourself, with a type that holds every value, and load again.",
-                    [guessed](std::string_view text) {
-                        const bool fits = common_kind(guessed, guess_kind(text)) == guessed;
+                    [guessed, guess = std::move(guess)](std::string_view text) {
+                        // Among other decimals, 12E3 is no code.
+                        const bool exponent = guessed == Kind::decimal &&
+                                              text.find_first_of("eE") != std::string_view::npos &&
+                                              guess(text.substr(0, text.find_first_of("eE"))) == Kind::int64;
+                        const bool fits = exponent || common_kind(guessed, guess(text)) == guessed;
                         return fits
                                    ? std::nullopt
                                    : std::optional(fmt::format(
@@ -219,19 +223,35 @@ Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options)
                              out.append_text(with_decimal_point(column.text(row), integer));
                          });
     }
-    const bool dated = to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
+    const bool dated =
+        to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
     if (!text || !dated || options.date_order != DateOrder::unknown) return {.output = from};
-    if (to.array) return checking(std::string(date_order_remedy), ambiguity_in_array);
+    if (to.array || to.time_range) return checking(std::string(date_order_remedy), ambiguity_in_parts);
     return checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
 }
 
 }  // namespace
 
+DayMonth day_month(DateOrder order) {
+    if (order == DateOrder::dmy) return DayMonth::day_first;
+    return order == DateOrder::mdy ? DayMonth::month_first : DayMonth::neither;
+}
+
+KindGuesser kind_guesser(const PostgresOptions& options) {
+    return [comma = options.decimal_comma, order = day_month(options.date_order)](std::string_view text) {
+        const Kind kind = guess_kind(text, order);
+        if (!comma || (kind != Kind::decimal && kind != Kind::text)) return kind;
+        // Without a comma, 1.234 and 555 123 could be anything.
+        if (std::ranges::count(text, ',') != 1 || text != trim(text)) return Kind::text;
+        return guess_kind(with_decimal_point(text, false)) == Kind::decimal ? Kind::decimal : Kind::text;
+    };
+}
+
 Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options, bool guessed) {
     Adapter adapter = reshape(field.type, to);
-    const bool was_guessed =
-        guessed && field.type == Type(Kind::text) && field.looks_like == to.as_type() && !to.is(Codec::text);
-    if (was_guessed) adapter = no_surprises(to.as_type().kind);
+    if (guessed && adapter.output == Type(Kind::text) && !to.array && !to.is(Codec::text) && !to.is_json()) {
+        adapter = then(std::move(adapter), no_surprises(to.as_type().kind, kind_guesser(options)));
+    }
     const Type shaped = adapter.output;
     return then(std::move(adapter), respell(shaped, to, options));
 }

@@ -8,6 +8,7 @@
 
 #include "headrace/postgres.hpp"
 #include "postgres/table.hpp"
+#include "values/datetime.hpp"
 
 namespace headrace::pg {
 
@@ -24,6 +25,11 @@ struct Adapter {
     /// Empty if the column is fine as it is.
     std::function<Column(const Column&, std::vector<Objection>&)> apply{};
 };
+
+/// Guesses kinds by the spellings that the options allow.
+[[nodiscard]] KindGuesser kind_guesser(const PostgresOptions& options);
+
+[[nodiscard]] DayMonth day_month(DateOrder order);
 
 /// `guessed` means that the column's type was guessed from this input, so a value of another kind is a surprise.
 [[nodiscard]] Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options,

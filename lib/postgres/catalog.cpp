@@ -56,6 +56,10 @@ Codec builtin_codec(std::uint32_t oid) {
     return known != codecs.end() ? known->second : Codec::none;
 }
 
+bool is_time_range(std::uint32_t oid) {
+    return oid == 3908 || oid == 3910 || oid == 3912 || (oid >= 4533 && oid <= 4535);
+}
+
 struct TypeRow {
     char kind = 'b';
     std::uint32_t base = 0;
@@ -76,11 +80,13 @@ ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint
         return {.codec = element.array ? Codec::none : element.codec,
                 .array = true,
                 .domain = element.domain,
+                .time_range = element.time_range,
                 .oid = row.element,
                 .modifier = element.modifier,
                 .base_name = row.name};
     }
     return {.codec = row.kind == 'e' ? Codec::label : builtin_codec(oid),
+            .time_range = is_time_range(oid),
             .oid = oid,
             .modifier = modifier,
             .base_name = row.name};
@@ -258,6 +264,8 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
     const auto table = std::make_shared<Table>(
         Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(connection, oid)});
     table->index_columns();
+    // The defaults behind a view cannot be seen from here.
+    for (TableColumn& column : table->columns) column.has_default |= kind == "v";
     table->traits.opaque = kind == "v" || kind == "f";
     table->traits.needs_insert = kind == "v" || about.flag(6);
 

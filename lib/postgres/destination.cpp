@@ -145,11 +145,6 @@ void Destination::begin(Connection& connection) const {
     connection.defer(begin_sql_);
 }
 
-DayMonth Destination::day_month() const {
-    if (options_.date_order == DateOrder::dmy) return DayMonth::day_first;
-    return options_.date_order == DateOrder::mdy ? DayMonth::month_first : DayMonth::neither;
-}
-
 std::shared_ptr<const ZoneTable> Destination::zone(const std::string& name,
                                                    const std::function<Connection&()>& free_connection) {
     std::unique_lock lock(mutex_);
@@ -163,7 +158,7 @@ std::shared_ptr<const ZoneTable> Destination::zone(const std::string& name,
 
 Mapping Destination::map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state) {
     Mapping mapping = map_fields(schema, std::move(table), state.target, state.column_order);
-    if (state.created && !mapping.ignored.empty()) {
+    if (state.guessed_types && !mapping.ignored.empty()) {
         throw Error(ErrorCode::input,
                     fmt::format("the field {} was not among the first rows, from which the table was made",
                                 in_quotes(schema[mapping.ignored[0]].name)),

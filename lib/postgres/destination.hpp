@@ -15,7 +15,6 @@
 #include "postgres/mapping.hpp"
 #include "postgres/peers.hpp"
 #include "postgres/zone_table.hpp"
-#include "values/datetime.hpp"
 
 namespace headrace::pg {
 
@@ -71,7 +70,7 @@ public:
 
     /// Starts a transaction with the session settings that the options ask for.
     void begin(Connection& connection) const;
-    [[nodiscard]] DayMonth day_month() const;
+
     [[nodiscard]] std::shared_ptr<const ZoneTable> zone(const std::string& name,
                                                         const std::function<Connection&()>& free_connection);
 

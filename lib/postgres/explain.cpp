@@ -56,7 +56,7 @@ std::vector<std::string> constraint_columns(const Refusal& refusal, const Table&
 std::string remedy_for(const Reject& reject, const ColumnType* type, const Mapping& mapping) {
     const std::string_view value = trim(reject.value);
     if (reject.sqlstate == "22021")
-        return is_utf8(reject.value) ? "PostgreSQL cannot store a NUL character in text."
+        return is_utf8(reject.value) ? "Text cannot hold a NUL character. If the file is UTF-16, give its `encoding`."
                                      : "If the file is not UTF-8, give its `encoding`.";
     if (type == nullptr || !reject.sqlstate.starts_with("22") || type->is(Codec::text)) return {};
     const std::string word = ascii_lower(value);

@@ -14,8 +14,12 @@ namespace {
 std::string input_expression(const ColumnType& type, std::size_t parameter, bool binary) {
     if (binary) return fmt::format("pg_catalog.unnest(${}::{}[])", parameter, type.base_name);
     const std::string text = fmt::format("pg_catalog.unnest(${}::text[])", parameter);
-    if (type.is(Codec::interval))
-        return fmt::format("pg_catalog.interval_in(pg_catalog.textout({}), 0, {})", text, type.modifier);
+    // These two read a text differently under a modifier, so their input functions must be told it.
+    if (type.modifier != -1 && (type.codec == Codec::interval || type.codec == Codec::numeric)) {
+        const std::string arguments = fmt::format("pg_catalog.textout({}), {}, {}", text, type.oid, type.modifier);
+        if (type.array) return fmt::format("pg_catalog.array_in({})::text::{}", arguments, type.base_name);
+        return fmt::format("pg_catalog.{}_in({})", type.codec == Codec::interval ? "interval" : "numeric", arguments);
+    }
     return fmt::format("{}::{}", text, type.base_name);
 }
 

@@ -20,6 +20,7 @@ constexpr const char* create_tables = R"(
         epoch bigint NOT NULL DEFAULT 1,
         fingerprint text NOT NULL DEFAULT '',
         initialized boolean NOT NULL DEFAULT false,
+        created boolean NOT NULL DEFAULT false,
         complete boolean NOT NULL DEFAULT false,
         finalized boolean NOT NULL DEFAULT false,
         last_run timestamptz NOT NULL DEFAULT now(),
@@ -67,7 +68,7 @@ Label::Label(Connection& connection, const std::string& name, const std::string&
                                .query(R"(
             INSERT INTO headrace.labels AS earlier (label, target) VALUES ($1, $2)
             ON CONFLICT (label, target) DO UPDATE SET epoch = earlier.epoch + 1, last_run = now()
-            RETURNING id, epoch, fingerprint, initialized, complete, finalized)",
+            RETURNING id, epoch, fingerprint, initialized, complete, finalized, created)",
                                       {name, table})
                                .at(0);
         connection.execute("COMMIT");
@@ -77,6 +78,7 @@ Label::Label(Connection& connection, const std::string& name, const std::string&
         initialized_ = row.flag(3);
         complete_ = row.flag(4);
         finalized_ = row.flag(5);
+        created_ = row.flag(6);
     } catch (ServerError& error) {
         if (error.sqlstate == "55P03")
             error.message = fmt::format("another run is loading under the label {}", in_quotes(name));
@@ -146,24 +148,25 @@ void Label::mark_complete(Connection& connection) const {
                      {id_, epoch_});
 }
 
+void Label::note(Connection& connection, Step step, bool done) const {
+    const std::string_view column =
+        step == Step::initialized ? "initialized" : (step == Step::created ? "created" : "finalized");
+    connection.query(fmt::format("UPDATE headrace.labels SET {} = {} WHERE id = $1", column, done), {id_});
+}
+
 void Label::run_once(Connection& connection, Step step, const std::string& sql) const {
-    const auto note = [&] {
-        connection.query(fmt::format("UPDATE headrace.labels SET {} = true WHERE id = $1",
-                                     step == Step::initialized ? "initialized" : "finalized"),
-                         {id_});
-    };
     connection.defer(begin);
     hold(connection);
     try {
         connection.execute(sql);
-        note();
+        note(connection, step);
         connection.execute("COMMIT");
     } catch (const ServerError& error) {
         // VACUUM, CREATE INDEX CONCURRENTLY and procedures that commit.
         if (error.sqlstate != "25001" && error.sqlstate != "2D000") throw;
         connection.execute("ROLLBACK");
         connection.execute(sql);
-        note();
+        note(connection, step);
     }
 }
 

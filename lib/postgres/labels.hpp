@@ -21,6 +21,7 @@ public:
     // As they were when the label was taken.
     [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
     [[nodiscard]] bool initialized() const { return initialized_; }
+    [[nodiscard]] bool created() const { return created_; }
     [[nodiscard]] bool complete() const { return complete_; }
     [[nodiscard]] bool finalized() const { return finalized_; }
     [[nodiscard]] std::vector<Checkpoint> positions(Connection& connection) const;
@@ -33,7 +34,8 @@ public:
     /// Every row of the fingerprinted input is in, so its positions are no longer needed.
     void mark_complete(Connection& connection) const;
 
-    enum class Step { initialized, finalized };
+    enum class Step { initialized, created, finalized };
+    void note(Connection& connection, Step step, bool done = true) const;
     /// Runs a user's SQL and notes that it has, in one transaction if the SQL allows.
     void run_once(Connection& connection, Step step, const std::string& sql) const;
 
@@ -43,6 +45,7 @@ private:
     std::string epoch_;
     std::string fingerprint_;
     bool initialized_ = false;
+    bool created_ = false;
     bool complete_ = false;
     bool finalized_ = false;
 };

@@ -9,6 +9,7 @@
 #include "postgres/catalog.hpp"
 #include "postgres/insert_sql.hpp"
 #include "postgres/key_hash.hpp"
+#include "postgres/key_router.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -33,48 +34,13 @@ std::vector<std::string> routing_columns(const std::vector<ConflictIndex>& index
             return std::ranges::find(index.equal_columns, name) == index.equal_columns.end();
         };
         const bool may_take_default = column.has_default && mapping.schema.match() == Match::by_name;
-        return !has_true_hash(column.type) || !mapping.binding_of(name) || may_take_default ||
+        return !KeyRouter::can_route_by(column.type) || !mapping.binding_of(name) || may_take_default ||
                std::ranges::any_of(indexes, lacks_it);
     });
+    const auto costly = [&](const std::string& name) { return !has_true_hash(mapping.table->find(name)->type); };
+    if (!std::ranges::all_of(names, costly)) std::erase_if(names, costly);
     return names;
 }
-
-/// Hashes batches by some of the table's columns, whichever fields go to them.
-class KeyRouter {
-public:
-    KeyRouter(const Mapping& first, TargetState target, PostgresOptions options, std::vector<std::string> columns)
-        : target_(std::move(target)), options_(std::move(options)), columns_(std::move(columns)), table_(first.table) {}
-
-    void operator()(const Batch& batch, std::span<std::uint64_t> hashes) {
-        // Other targets were added during the run, and are known not to mind.
-        if (!batch.target().empty() && batch.target() != target_.target.table) return;
-        const std::shared_ptr<const Mapping> mapping = mapping_for(batch.schema());
-        for (const std::string& name : columns_) {
-            const std::optional<std::size_t> binding = mapping->binding_of(name);
-            if (!binding) continue;
-            const auto [field, column] = mapping->bindings[*binding];
-            const Adapter adapter = choose_adapter(batch.schema()[field], column->type, options_, false);
-            std::vector<Objection> ignored;
-            hash_key(adapter.apply ? adapter.apply(batch.column(field), ignored) : batch.column(field), column->type,
-                     hashes);
-        }
-    }
-
-private:
-    std::shared_ptr<const Mapping> mapping_for(const Schema& schema) {
-        const std::scoped_lock lock(mutex_);
-        if (!last_ || last_->schema != schema)
-            last_ = std::make_shared<const Mapping>(map_fields(schema, table_, target_.target, target_.column_order));
-        return last_;
-    }
-
-    TargetState target_;
-    PostgresOptions options_;
-    std::vector<std::string> columns_;
-    std::shared_ptr<const Table> table_;
-    std::mutex mutex_;
-    std::shared_ptr<const Mapping> last_;
-};
 
 }  // namespace
 
@@ -83,18 +49,18 @@ bool order_matters(const Table& table, const Target& target, bool rejects_allowe
            (rejects_allowed && !table.traits.conflict_indexes.empty());
 }
 
-SlotRules slot_rules(const Mapping& mapping, const TargetState& target, const PostgresOptions& options,
-                     bool rejects_allowed) {
-    if (!order_matters(*mapping.table, target.target, rejects_allowed)) return {};
+SlotRules slot_rules(Destination& destination, Connection& connection, const Mapping& mapping,
+                     const TargetState& target) {
+    if (!order_matters(*mapping.table, target.target, destination.attempt().rejects_allowed)) return {};
     if (needs_one_slot(mapping.table->traits)) return {.ordered = true};
     std::vector<ConflictIndex> indexes = mapping.table->traits.conflict_indexes;
     std::erase_if(indexes, [&](const ConflictIndex& index) { return !can_conflict(index, mapping); });
     if (indexes.empty()) return {};
     std::vector<std::string> columns = routing_columns(indexes, mapping);
     if (columns.empty()) return {.ordered = true};
-    const auto router = std::make_shared<KeyRouter>(mapping, target, options, std::move(columns));
+    const auto router = std::make_shared<KeyRouter>(destination, connection, target, mapping.table, std::move(columns));
     return {.ordered = true,
-            .hash = [router](const Batch& batch, std::span<std::uint64_t> hashes) { (*router)(batch, hashes); }};
+            .hash = [router](const Batch& batch, std::span<std::uint64_t> hashes) { router->hash(batch, hashes); }};
 }
 
 void check_upsert(Connection& connection, const Mapping& mapping, const Target& target) {

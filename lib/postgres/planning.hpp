@@ -8,8 +8,8 @@
 namespace headrace::pg {
 
 /// How rows may be spread over slots so that the table ends up as it would after one connection had sent them all.
-[[nodiscard]] SlotRules slot_rules(const Mapping& mapping, const TargetState& target, const PostgresOptions& options,
-                                   bool rejects_allowed);
+[[nodiscard]] SlotRules slot_rules(Destination& destination, Connection& connection, const Mapping& mapping,
+                                   const TargetState& target);
 
 /// Whether the order in which rows arrive can make a difference to this table.
 [[nodiscard]] bool order_matters(const Table& table, const Target& target, bool rejects_allowed);

@@ -4,6 +4,7 @@
 
 #include "base/strings.hpp"
 #include "headrace/postgres.hpp"
+#include "postgres/adapters.hpp"
 #include "postgres/catalog.hpp"
 #include "postgres/planning.hpp"
 #include "postgres/postgres_slot.hpp"
@@ -117,11 +118,13 @@ private:
             if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
             state.sql_name = found.sql;
             // A resumed run must be as wary of surprises as the one that made the table.
-            state.guessed_types = state.target.create && (!found.exists || state.created || !info.stored.empty());
-            info.wants_types |= state.guessed_types;
+            const std::optional<Label>& label = destination_.attempt().label;
+            state.guessed_types =
+                state.target.create && (!found.exists || state.created || (label && label->created()));
+            if (state.guessed_types) info.guess_kind = kind_guesser(destination_.options());
             if (found.exists) {
                 const Table& table = *(tables_[name] = describe(connection, state));
-                if (info.expected.empty() && !state.created) info.expected = expected_fields(table, state.target);
+                if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
             }
             destination_.update(state);
         }
@@ -144,7 +147,11 @@ private:
             if (state.sql_name.empty()) continue;
             if (!tables_.contains(name)) {
                 const std::string sql = create_table_sql(state.sql_name, schema, state.target);
-                connection.execute(sql);
+                if (const std::optional<Label>& label = destination_.attempt().label) {
+                    label->run_once(connection, Label::Step::created, sql);
+                } else {
+                    connection.execute(sql);
+                }
                 state.created = true;
                 destination_.update(state);
                 if (const Log& log = connection.endpoint().log) log(LogLevel::info, printable(sql, 4000));
@@ -159,7 +166,7 @@ private:
             }
             const Mapping mapping = destination_.map(schema, table, state);
             if (!state.target.upsert_key.empty()) check_upsert(connection, mapping, state.target);
-            rules = slot_rules(mapping, state, destination_.options(), rejects_allowed);
+            rules = slot_rules(destination_, connection, mapping, state);
         }
         return rules;
     }
@@ -184,6 +191,8 @@ private:
             quietly([&](Connection& connection) {
                 connection.execute(fmt::format("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {}", state.sql_name));
                 const bool empty = connection.query(fmt::format("SELECT FROM {} LIMIT 1", state.sql_name)).empty();
+                if (const std::optional<Label>& label = destination_.attempt().label; label && empty)
+                    label->note(connection, Label::Step::created, false);
                 connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");
             });
         }

@@ -46,6 +46,7 @@ public:
         guarded([&] {
             look_for_waiters();
             writer_for(batch.target(), batch.schema()).write(batch);
+            written_ = Clock::now();
         });
     }
 
@@ -102,7 +103,10 @@ public:
     }
 
     void idle() override {
-        guarded([&] { look_for_waiters(); });
+        guarded([&] {
+            look_for_waiters();
+            if (current_ != nullptr && Clock::now() - written_ > look_period) current_->rest();
+        });
     }
 
 private:
@@ -237,6 +241,7 @@ private:
     std::map<std::string, TableWriter> writers_;
     TableWriter* current_ = nullptr;
     Clock::time_point looked_;
+    Clock::time_point written_;
 
     // What resolve() goes by.
     std::string transaction_;

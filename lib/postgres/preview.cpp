@@ -79,6 +79,9 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     // The transaction is never committed: closing the connection rolls it back.
     Connection connection(destination.attempt().endpoint);
     destination.begin(connection);
+    if (connection.query("SHOW transaction_read_only").at(0).text(0) == "on") {
+        throw Error(ErrorCode::destination, "the session is read-only, so no load could run in it");
+    }
     TableName name = resolve_table(connection, options.target.table);
     if (!name.exists && !trim(options.init_sql).empty()) {
         // Inside DO, a COMMIT in it is an error rather than a change.
@@ -89,8 +92,9 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
 
     const bool upserting = !options.target.upsert_key.empty();
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
-    source.open(
-        {.log = log, .expected = table ? expected_fields(*table, options.target) : Schema(), .wants_types = !table});
+    source.open({.log = log,
+                 .expected = table ? expected_fields(*table, options.target) : Schema(),
+                 .guess_kind = table ? KindGuesser() : kind_guesser(options)});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 

@@ -39,7 +39,8 @@ struct ColumnType {
     Codec codec = Codec::none;  ///< Of the elements, for an array.
     bool array = false;
     bool domain = false;
-    std::uint32_t oid = 0;  ///< Of the base type or, for an array, of its elements as declared.
+    bool time_range = false;  ///< A range or multirange of dates or timestamps.
+    std::uint32_t oid = 0;    ///< Of the base type or, for an array, of its elements as declared.
     int modifier = -1;
     std::string base_name{};  ///< As SQL, with no modifier.
 

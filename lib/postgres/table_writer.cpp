@@ -12,6 +12,8 @@ namespace headrace::pg {
 namespace {
 
 constexpr std::size_t copy_chunk_bytes = std::size_t{4} << 20;
+/// Rows must be kept until their statement has passed, so with rejects allowed even this one has to end.
+constexpr std::size_t unbroken_chunk_bytes = std::size_t{32} << 20;
 /// An INSERT blocks its lane, so it must be short enough for the queue before it to bridge.
 constexpr std::size_t insert_chunk_bytes = std::size_t{768} << 10;
 constexpr std::size_t part_cells = 131'072;
@@ -28,7 +30,7 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
       target_(std::move(target)),
       table_(std::move(table)),
       inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
-      reading_{.day_month = destination.day_month(),
+      reading_{.day_month = day_month(destination.options().date_order),
                .array_nulls = session_.array_nulls,
                .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
@@ -43,7 +45,7 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
     const bool rejects_allowed = destination.attempt().rejects_allowed;
     const bool refers_to_itself = !traits.self_references.empty();
     // Triggers and foreign keys that look at the end of a statement must see what they would after one COPY.
-    unbroken_ = !inserting_ && (refers_to_itself || (traits.has_after_triggers && !rejects_allowed));
+    unbroken_ = !inserting_ && (refers_to_itself || traits.has_after_triggers);
     if (inserting_) {
         statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8);
     } else {
@@ -54,7 +56,9 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
     if (refers_to_itself && must_find_rows) {
         sender_ = parents_first_sender(*statement_, context, connection);
     } else if (must_find_rows || (traits.has_late_checks && !unbroken_)) {
-        sender_ = careful_sender(*statement_, context, connection, inserting_ ? insert_chunk_bytes : copy_chunk_bytes);
+        sender_ =
+            careful_sender(*statement_, context, connection,
+                           inserting_ ? insert_chunk_bytes : (unbroken_ ? unbroken_chunk_bytes : copy_chunk_bytes));
     } else {
         sender_ = streaming_sender(*statement_, context, unbroken_);
     }

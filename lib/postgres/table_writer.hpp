@@ -39,6 +39,10 @@ public:
     void write(const Batch& batch);
     /// Frees the connection for other statements.
     void pause() { sender_->pause(); }
+    /// No rows are coming just now, so it is a good time to hear of a bad one.
+    void rest() {
+        if (!unbroken_) pause();
+    }
     /// Gets the server's verdict on every row so far.
     void finish() { sender_->finish(); }
 

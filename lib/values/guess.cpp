@@ -26,15 +26,15 @@ std::optional<Kind> guess_number(std::string_view text) {
 
 }  // namespace
 
-Kind guess_kind(std::string_view text) {
+Kind guess_kind(std::string_view text, DayMonth order) {
     if (const std::optional<Kind> number = guess_number(text)) return *number;
     std::int32_t days = 0;
     std::int64_t micros = 0;
     ParsedTimestamp stamp;
     std::array<char, 16> uuid{};
-    const bool iso = text.size() >= 10 && text[4] == '-' && text[7] == '-';
-    if (iso && parse_date(text, days)) return Kind::date;
-    if (iso && parse_timestamp(text, stamp)) return stamp.offset ? Kind::timestamptz : Kind::timestamp;
+    const bool dated = order != DayMonth::neither || (text.size() >= 10 && text[4] == '-' && text[7] == '-');
+    if (dated && parse_date(text, days, order)) return Kind::date;
+    if (dated && parse_timestamp(text, stamp, order)) return stamp.offset ? Kind::timestamptz : Kind::timestamp;
     if (text.size() >= 8 && parse_time(text, micros)) return Kind::time;
     if (text.size() == 36 && parse_uuid(text, uuid.data())) return Kind::uuid;
     if (text.size() <= 5 && (ascii_lower(text) == "true" || ascii_lower(text) == "false")) return Kind::boolean;

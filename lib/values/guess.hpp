@@ -4,12 +4,13 @@
 #include <string_view>
 
 #include "headrace/schema.hpp"
+#include "values/datetime.hpp"
 
 namespace headrace {
 
 /// The type whose plain spelling this text is, and which would give the same text's meaning back: 007 is text.
 /// One of boolean, int64, decimal, date, time, timestamp, timestamptz, uuid and text.
-[[nodiscard]] Kind guess_kind(std::string_view text);
+[[nodiscard]] Kind guess_kind(std::string_view text, DayMonth order = DayMonth::neither);
 
 /// The narrowest kind that holds the values of both unchanged.
 [[nodiscard]] Kind common_kind(Kind a, Kind b);
