@@ -1,0 +1,21 @@
+// CSV and the text format give the same rows wherever they are cut. The first two bytes choose the options.
+
+#include "reading.hpp"
+#include "values/guess.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-identifier-naming)
+    using namespace headrace;
+    if (size < 2) return 0;
+    const auto chosen = [&](unsigned bit) { return (data[0] >> bit & 1) != 0; };
+    FileOptions options{.format = chosen(0) ? Format::text : Format::csv, .trim = chosen(1)};
+    if (chosen(2)) options.null_as = "NA";
+    if (chosen(3)) options.header = chosen(4);
+    if (!chosen(3) && chosen(4)) options.encoding = chosen(1) ? "UTF-16LE" : "SJIS";
+    SourceContext context;
+    if (chosen(5)) context.guess_kind = [](std::string_view value) { return guess_kind(value); };
+    if (chosen(6)) context.expected = chosen(7) ? Schema{{"a"}} : Schema{{"a", Kind::int32}, {"b"}, {"c", Kind::date}};
+
+    const std::string_view text(reinterpret_cast<const char*>(data) + 2, size - 2);
+    fuzz::require(fuzz::read(text, options, context, 1U + data[1]) == fuzz::read(text, options, context, size * 4));
+    return 0;
+}
