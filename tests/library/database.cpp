@@ -12,7 +12,7 @@ using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
 std::string conninfo_for(const std::string& schema) {
     // Without them, libpq's defaults could reach a server that someone cares about.
-    if (std::getenv("PGHOST") == nullptr || std::getenv("PGPORT") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    if (std::getenv("PGHOST") == nullptr || std::getenv("PGPORT") == nullptr) {
         throw std::runtime_error("this test needs a throwaway server: run it under scripts/with-postgres");
     }
     return "options='-c search_path=" + schema + " -c client_min_messages=error'";

@@ -51,7 +51,7 @@ TEST_CASE("an exception before the sink fails the run, names its node and commit
     const std::string node = GENERATE("numbers", "filter", "derive", "route", "to_target", "transform");
     CAPTURE(node);
     const auto trip = [&](std::string_view here, std::int64_t id) {
-        if (here == node && id > 500) throw 42;  // NOLINT(*-exception-baseclass): a node may throw anything
+        if (here == node && id > 500) throw 42;
         return std::size_t{0};
     };
     const auto source = numbers({.splits = 100});

@@ -277,6 +277,22 @@ TEST_CASE("a load that waits for a lock can be cancelled, or time out", "[postgr
     check_untouched(db);
 }
 
+TEST_CASE("a cancelled load leaves no backend waiting in the middle of a COPY", "[postgres]") {
+    Database db("CREATE TABLE t (id bigint PRIMARY KEY)");
+    Session other = db.connect();
+    other.query("BEGIN; INSERT INTO t VALUES (1)");
+    Writer writer({{"id", Kind::int64}}, {.batch_rows = 10'000});
+    Graph graph;
+    graph.from(writer.source()).to(postgres(db.options()), {.parallel = 1});
+    Run run = graph.start();
+    // Enough to be sent, and little enough for the socket to hold, so that the client itself does not wait.
+    writer.write(id_batch(1, 10'000));
+    CHECK(db.comes_true("EXISTS (SELECT " + db.loaders() + " AND wait_event_type = 'Lock')"));
+    run.cancel();
+    CHECK(failure_of(run).code == ErrorCode::cancelled);
+    check_untouched(db);
+}
+
 TEST_CASE("init and finalize SQL run once, even across a retry", "[postgres]") {
     Database db("CREATE TABLE steps (n serial, what text)");
     PostgresOptions options = db.options();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <fstream>
 #include <numeric>
 #include <thread>
@@ -13,7 +14,14 @@ namespace {
 
 constexpr std::chrono::seconds patience{30};
 
+std::uint64_t chosen_seed() {
+    const char* text = std::getenv("HEADRACE_TEST_SEED");
+    return text != nullptr ? std::stoull(text) : 0;
+}
+
 }  // namespace
+
+Random::Random(std::uint64_t seed) : engine_(seed ^ (chosen_seed() << 32)) {}
 
 std::string Random::text(std::string_view alphabet, std::size_t size) {
     std::string result;

@@ -25,7 +25,8 @@ inline constexpr std::uint64_t any_number = ~std::uint64_t{0};
 /// The same numbers on every platform, which the standard distributions do not promise.
 class Random {
 public:
-    explicit Random(std::uint64_t seed) : engine_(seed) {}
+    /// Set HEADRACE_TEST_SEED to a number to try other values than the usual ones.
+    explicit Random(std::uint64_t seed);
 
     std::uint64_t bits() { return engine_(); }
     std::size_t below(std::size_t end) { return engine_() % end; }

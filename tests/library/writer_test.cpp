@@ -82,7 +82,9 @@ TEST_CASE("a failed run wakes a Writer that is waiting", "[writer]") {
     Graph graph;
     graph.from(writer.source()).to(sink);
     const bool flushing = GENERATE(false, true);
-    sink->fail_at(flushing ? "commit" : "write", 1, ErrorCode::destination);
+    sink->on_step = [flushing](std::string_view step) {
+        if (step == (flushing ? "commit" : "write")) throw Error(ErrorCode::destination, "no");
+    };
     Run run = graph.start();
     failure_of([&] {
         while (true) {
