@@ -125,3 +125,9 @@ def test_an_empty_file_makes_no_table(db, load_text):
 def test_a_json_document_is_not_called_empty(db, load_text):
     refused(load_text('[{"id":1}]\n', "--create", name="a.json"), "object")
     assert not db.exists()
+
+
+def test_a_system_columns_name_suggests_rename(db, load_text):
+    refused(load_text("id,xmin\n1,2\n", "--create"), "xmin", "--rename")
+    loaded(load_text("id,xmin\n1,2\n", "--create", "--rename", "xmin=west"))
+    assert db.table() == [(1, 2)]

@@ -139,3 +139,8 @@ def test_keys_that_match_no_column_do_not_load_as_empty_rows(db, load_lines):
     db.execute(NUMBERED_TABLE)
     refused(load_lines('{"key":1,"words":"a"}\n'), "--rename")
     assert db.table() == []
+
+
+def test_a_rename_that_no_line_uses_is_warned_of(db, load_lines):
+    db.execute(NUMBERED_TABLE)
+    assert "typo" in loaded(load_lines('{"id":1}\n', "--rename", "typo=body")).stderr

@@ -222,4 +222,8 @@ def test_a_recreated_table_is_never_taken_for_loaded(db, load, write):
     path = write(numbered(5))
     loaded(load(path, *LABELLED))
     db.execute(f"DROP TABLE t; {NUMBERED_TABLE}")
-    assert_numbered(db, 5 if load(path, *LABELLED).returncode == 0 else 0)
+    loaded(load(path, *LABELLED))
+    assert_numbered(db, 5)
+    db.execute(f"DROP TABLE t; {NUMBERED_TABLE}; INSERT INTO t VALUES (0, 'other')")
+    refused(load(path, *LABELLED), "label")
+    assert db.table() == [(0, "other")]

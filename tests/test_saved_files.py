@@ -118,3 +118,11 @@ def test_a_header_with_spaces_for_underscores_is_not_a_row(db, load_text):
     db.execute("CREATE TABLE t (first_name text, last_name text)")
     loaded(load_text("Last Name,First Name\nLee,Ann\n"))
     assert db.table() == [("Ann", "Lee")]
+
+
+def test_a_file_that_quotes_everything_needs_quoted_nulls(db, load_text):
+    db.execute(PEOPLE)
+    text = '"id","name","score"\n"1","Ann","1.5"\n"2","Bo b",""\n'
+    refused(load_text(text), "line 3", "--quoted-nulls")
+    loaded(load_text(text, "--quoted-nulls"))
+    assert db.texts() == ROWS

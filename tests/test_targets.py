@@ -221,7 +221,8 @@ def test_a_latin1_database_takes_what_it_can_hold(db, load_rejecting, write, fla
     try:
         latin1.execute("CREATE TABLE t (größe int PRIMARY KEY, v varchar(3))")
         path = write("größe,v\n1,éèê\n2,€\n3,c\n")
-        assert places(load_rejecting(path, *flags, conninfo=latin1.conninfo)) == [(3, "v")]
+        [reject] = load_rejecting(path, *flags, conninfo=latin1.conninfo)
+        assert (reject["line"], reject["sqlstate"]) == (3, "22P05")
         assert latin1.table() == [(1, "éèê"), (3, "c")]
     finally:
         db.execute(f"DROP DATABASE {name} WITH (FORCE)")

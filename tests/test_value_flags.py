@@ -100,5 +100,5 @@ def test_without_the_flag_the_zone_is_the_sessions(db, load_text):
 
 
 def test_decimal_comma_never_makes_money_a_hundred_times_more(db, load_value):
-    result = load_value("money", "1,50", "--decimal-comma")
-    assert db.texts() == ([("1", "$1.50")] if result.returncode == 0 else [])
+    refused(load_value("money", "1,50", "--decimal-comma"), "line 2", "money")
+    assert db.table() == []
