@@ -141,6 +141,7 @@ void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
         ->excludes(header);
     flags.add("--null-as", "S", "The unquoted field that means NULL (default: empty; \\N in text)",
               [&](const std::string& text) { file.null_as = text; });
+    flags.flag("--quoted-nulls", "That field means NULL also in quotes", file.quoted_nulls);
     flags.flag("--trim", "Drop the spaces around each field", file.trim);
     flags.text("--encoding", "NAME", "Such as LATIN1, WIN1252 or UTF-16 (default: UTF8)", file.encoding);
     flags.number("--max-row-bytes", "The longest row (default: 64 MiB)", file.max_row_bytes);
@@ -229,6 +230,9 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
     load.add_option(
             "FILE",
             [&](const CLI::results_t& given) {
+                if (std::ranges::any_of(given, [](const std::string& name) { return name.starts_with("password="); })) {
+                    throw CLI::ValidationError("the value of --db needs quotes around it");
+                }
                 command.files.assign(given.begin(), given.end());
                 return true;
             },

@@ -46,7 +46,7 @@ RejectFile::RejectFile(const LoadCommand& command) : path_(command.reject_file),
     if (!label_.empty() && fs::is_regular_file(path_, missing)) earlier_bytes_ = fs::file_size(path_);
     out_.open(path_, earlier_bytes_ > 0 ? std::ios::app : std::ios::trunc);
     // A crash may have torn the last line.
-    if (earlier_bytes_ > 0) out_ << '\n' << std::flush;
+    if (earlier_bytes_ > 0 && std::ifstream(path_).seekg(-1, std::ios::end).get() != '\n') out_ << '\n' << std::flush;
     check();
 }
 

@@ -30,6 +30,8 @@ struct FileOptions {
     std::optional<bool> header{};
     /// The whole, unquoted field that means NULL. Without one: the empty field, or \N in the text format.
     std::optional<std::string> null_as{};
+    /// That field means NULL also in quotes, as in files that quote everything.
+    bool quoted_nulls = false;
     /// Drops the spaces around each field, outside quotes.
     bool trim = false;
     /// A PostgreSQL name such as LATIN1 or WIN1252, or an iconv name such as UTF-16. Empty is UTF-8.

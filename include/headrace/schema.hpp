@@ -78,7 +78,8 @@ public:
     [[nodiscard]] const Field& operator[](std::size_t index) const { return fields()[index]; }
     [[nodiscard]] Match match() const { return match_; }
 
-    /// The field of that name or, failing that, the only one that differs just in letter case and outer spaces.
+    /// The field of that name or, failing that, the only one that differs just in letter case, outer spaces, or
+    /// a space or hyphen for an underscore.
     [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
     /// Like find(), but throws an Error that lists the fields there are.
     [[nodiscard]] std::size_t index_of(std::string_view name) const;

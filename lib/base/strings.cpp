@@ -42,8 +42,12 @@ bool is_storable(std::string_view text) {
     return is_utf8(text) && text.find('\0') == std::string_view::npos;
 }
 
-std::string name_key(std::string_view name) {
-    name = trim(name);
+std::string name_key(std::string_view given) {
+    std::string joined(given);
+    for (std::size_t at = 0; (at = joined.find("\u00A0", at)) != std::string::npos;) joined.replace(at, 2, " ");
+    joined = std::string(trim(joined));
+    std::ranges::replace_if(joined, [](char c) { return c == ' ' || c == '-'; }, '_');
+    std::string_view name = joined;
     const bool ascii = std::ranges::all_of(name, [](char c) { return (c & 0x80) == 0; });
     if (ascii || !is_utf8(name)) return ascii_lower(name);
 

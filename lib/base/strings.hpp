@@ -23,8 +23,8 @@ constexpr int hex_value(char c) {
 /// UTF-8 with no NUL, as a database's text must be.
 [[nodiscard]] bool is_storable(std::string_view text);
 
-/// Equal for names that differ only in letter case and outer spaces.
-[[nodiscard]] std::string name_key(std::string_view name);
+/// Equal for names that differ only in letter case, in outer spaces, or in a space or hyphen for an underscore.
+[[nodiscard]] std::string name_key(std::string_view given);
 
 /// A user's text made safe for one line of a log or terminal, and cut to about `limit` bytes.
 [[nodiscard]] std::string printable(std::string_view text, std::size_t limit);

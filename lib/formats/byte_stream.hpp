@@ -56,6 +56,7 @@ private:
 [[nodiscard]] std::unique_ptr<ByteStream> unpacked(std::unique_ptr<ByteStream> stream, const std::string& name,
                                                    std::uint64_t max_expansion, const std::stop_token& stop);
 
+[[nodiscard]] bool is_utf8_encoding(const std::string& encoding);
 /// Throws unless the encoding is known.
 void check_encoding(const std::string& encoding);
 /// A byte that the encoding does not allow comes out as 0xFF, which fails just its own row.

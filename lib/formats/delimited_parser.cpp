@@ -53,6 +53,7 @@ private:
 
     /// The text between two positions, less the CR of a CRLF.
     [[nodiscard]] std::string_view record(std::size_t start, std::size_t end) const {
+        if (start < end && text_[start] == '\n') ++start;  // Where CR ends the lines.
         return {text_ + start, end - start - (end > start && text_[end - 1] == '\r' ? 1 : 0)};
     }
 
@@ -141,6 +142,9 @@ private:
         };
         gather(0, columns.starts(width_));
         after(columns.starts(width_), columns.starts(0));
+        if (layout_->dialect.newline == '\r') {
+            for (std::uint32_t& start : std::span(columns.starts(0), rows)) start += text_[start] == '\n' ? 1 : 0;
+        }
         std::copy_n(columns.starts(0), rows, columns.starts(width_));
         for (std::size_t column = 0; column < width_; ++column) {
             gather(column + 1, columns.ends(column));
@@ -187,6 +191,8 @@ private:
                 set_bit(columns.validity(column, true), row, false);
             } else if (csv ? field.starts_with('"') : field.find('\\') != std::string_view::npos) {
                 field = unescaped(field, row, column);
+                if (csv && layout_->quoted_nulls && field == null_as)
+                    set_bit(columns.validity(column, true), row, false);
             } else if (!trimming) {
                 continue;
             }

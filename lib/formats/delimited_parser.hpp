@@ -14,6 +14,7 @@ struct DelimitedLayout {
     Dialect dialect{};
     Schema schema{};
     std::string null_as{};
+    bool quoted_nulls = false;
     bool trim = false;
     bool trailing_delimiter = false;  ///< A row may have one more field, if that is empty.
 };

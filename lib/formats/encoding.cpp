@@ -108,12 +108,15 @@ private:
 
 }  // namespace
 
+bool is_utf8_encoding(const std::string& encoding) {
+    return iconv_name(encoding) == "UTF-8";
+}
+
 void check_encoding(const std::string& encoding) {
-    if (iconv_name(encoding) != "UTF-8") open_converter(encoding);
+    if (!is_utf8_encoding(encoding)) open_converter(encoding);
 }
 
 std::unique_ptr<ByteStream> as_utf8(std::unique_ptr<ByteStream> stream, const std::string& encoding) {
-    if (iconv_name(encoding) == "UTF-8") return stream;
     return std::make_unique<Transcoder>(std::move(stream), encoding);
 }
 

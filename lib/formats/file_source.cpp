@@ -55,6 +55,7 @@ public:
             if (context.wants_fingerprint) info.fingerprint = fingerprint_of(files_, context.stop);
         }
         bytes_read_ = bytes_reported_ = 0;
+        schema_ = {};
         open_file(0, context.stop);
         // An empty first file says nothing about the fields.
         while (input_.schema.empty() && bytes_read_ == 0 && file_ + 1 < files_.size())
@@ -93,6 +94,16 @@ private:
         FileOptions options = options_;
         if (options.format == Format::automatic) options.format = format_of(file.path());
         input_ = open_text(file.open(bytes_read_), file.name(), options, context_, range_bytes_);
+        const auto same_name = [](const Field& a, const Field& b) { return name_key(a.name) == name_key(b.name); };
+        const std::vector<Field>& columns = context_.expected.fields();
+        // As in the parts of a file that was split.
+        if (index > 0 && input_.schema.match() == Match::by_position && schema_.match() == Match::automatic &&
+            !columns.empty() &&
+            std::ranges::mismatch(schema_.fields(), columns, same_name).in1 != schema_.fields().end()) {
+            throw Error(ErrorCode::input,
+                        file.name() + " has no header, and that of the first file is not in the table's order",
+                        "Give it a header too, or join the files with cat.");
+        }
     }
 
     /// Names sort in input order.
@@ -103,7 +114,7 @@ private:
     [[nodiscard]] Checkpoint checkpoint_of(const Range& range) const {
         return {.split = split_name(range.offset),
                 .offset = range.first_line + range.lines,
-                .state = fmt::format("{}:{:016x}", range.size, hash_bytes(range.text->view())),
+                .state = fmt::format("{}:{:016x}", range.size, hash_bytes(range.text->view(), input_.reading)),
                 .counts_lines = true};
     }
 

@@ -67,13 +67,12 @@ Schema json_lines_schema(std::string_view rows, char newline, JsonLinesParser::S
     std::vector<Field> fields;
     std::map<std::string, Seen> seen;
     setup.all_json = static_cast<bool>(guess);
-    const Schema expected = setup.expected;
+
     each_batch(rows, {.syntax = Syntax::lines, .newline = newline}, JsonLinesParser(std::move(setup)),
                [&](const Batch& batch) {
                    for (std::size_t i = 0; i < batch.schema().size() && fields.size() < most_sampled_keys; ++i) {
                        const std::string& name = batch.schema()[i].name;
-                       const auto [key, is_new] = seen.try_emplace(expected.find(name) ? '=' + name : name_key(name),
-                                                                   Seen{.index = fields.size()});
+                       const auto [key, is_new] = seen.try_emplace(name, Seen{.index = fields.size()});
                        if (is_new) fields.push_back(batch.schema()[i]);
                        const Column& column = batch.column(i);
                        for (std::size_t row = 0; guess && row < column.size(); ++row) {

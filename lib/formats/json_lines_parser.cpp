@@ -65,7 +65,7 @@ public:
           cells_(parser.scratch_.take()),
           fields_(setup_->schema.fields()),
           last_set_(fields_.size()) {
-        for (std::size_t i = 0; i < fields_.size(); ++i) by_name_.emplace(name_key(fields_[i].name), i);
+        for (std::size_t i = 0; i < fields_.size(); ++i) by_name_.emplace(fields_[i].name, i);
     }
 
     Chunk run(RangeCursor& cursor) {
@@ -207,19 +207,15 @@ private:
     std::size_t field_of(std::string_view spelling) {
         if (const auto known = by_spelling_.find(spelling); known != by_spelling_.end()) return known->second;
         const std::string name = json_unquote('"' + std::string(spelling) + '"');
-        const auto same = std::ranges::find(setup_->schema.fields(), name, &Field::name);
-        if (same != setup_->schema.fields().end()) {
-            return by_spelling_[spelling] = static_cast<std::size_t>(same - setup_->schema.fields().begin());
-        }
-        // Spellings are one field, unless the sink has a column for each.
+        if (const auto same = by_name_.find(name); same != by_name_.end()) return by_spelling_[spelling] = same->second;
+        // All spellings that mean one of the sink's columns are one field.
         const std::optional<std::size_t> column = setup_->expected.find(name);
         const std::string& meant = column ? setup_->expected[*column].name : name;
-        const auto [known, is_new] = by_name_.try_emplace(name_key(name), fields_.size());
-        if (!is_new && (!column || fields_[known->second].name == meant)) return by_spelling_[spelling] = known->second;
-        if (fields_.size() >= most_fields) {
-            if (is_new) by_name_.erase(known);
+        if (const auto same = by_name_.find(meant); same != by_name_.end())
+            return by_spelling_[spelling] = same->second;
+        if (fields_.size() >= most_fields)
             throw BadValue(fmt::format("there are more than {} different keys", most_fields));
-        }
+        by_name_.emplace(meant, fields_.size());
         const Type wanted = column ? setup_->expected[*column].type : Type();
         fields_.push_back(
             {.name = meant,

@@ -32,6 +32,7 @@ public:
         const Sample sample = choose_delimiter(usual);
         Recognised found{.layout = {.dialect = sample.dialect,
                                     .null_as = options_->null_as.value_or(usual.syntax == Syntax::text ? "\\N" : ""),
+                                    .quoted_nulls = options_->quoted_nulls,
                                     .trim = options_->trim}};
         if (sample.records.empty()) return found;
         if (sample.usual_width() > most_fields) {
@@ -74,7 +75,8 @@ private:
             const SampleRecord& record = sample.records[i];
             const std::size_t count = matches(record);
             // One name alone, among rows with more in them, is a title or a value.
-            const bool lone = count == 1 && record.filled() == 1 && columns_->size() > 1 && sample.usual_width() > 1;
+            const bool lone = count == 1 && record.filled() == 1 && !trim(record.fields[0]).empty() &&
+                              columns_->size() > 1 && sample.usual_width() > 1;
             if (count > most && 2 * count > possible(record) && !lone) std::tie(best, most) = std::pair(i, count);
         }
         return best;
@@ -105,6 +107,12 @@ private:
         return {0};
     }
 
+    /// Whether a few bad rows could account for the difference between two merits.
+    [[nodiscard]] static bool are_close(const std::vector<std::size_t>& a, const std::vector<std::size_t>& b) {
+        if (a[0] != b[0] || (a[0] != 1 && a[0] != 2)) return false;
+        return a == b || (a[0] == 2 && std::min(a[1], b[1]) > 0 && 2 * std::min(a[1], b[1]) >= std::max(a[1], b[1]));
+    }
+
     [[nodiscard]] Sample choose_delimiter(Dialect dialect) const {
         // Excel's way to say it.
         const bool declared =
@@ -122,11 +130,18 @@ private:
             dialect.delimiter = delimiter;
             Sample other(head_, dialect);
             const std::vector<std::size_t> other_merit = merit(other);
-            if (other_merit == best_merit && (best_merit[0] == 1 || best_merit[0] == 2)) rival = delimiter;
-            if (other_merit <= best_merit) continue;
-            best = std::move(other);
-            best_merit = other_merit;
-            rival.reset();
+            // A format that names the tab gives it up only for a much better reading.
+            const bool weak =
+                other_merit[0] <= best_merit[0] || (other_merit[0] == 1 && other.records[0].fields.size() == 1);
+            if (best.dialect.delimiter == '\t' && usual == '\t' && weak) continue;
+            const bool close = are_close(best_merit, other_merit);
+            if (other_merit > best_merit) {
+                rival = close ? std::optional(best.dialect.delimiter) : std::nullopt;
+                best = std::move(other);
+                best_merit = other_merit;
+            } else if (close) {
+                rival = delimiter;
+            }
         }
         if (rival) {
             throw Error(ErrorCode::input,
@@ -145,21 +160,32 @@ private:
 
     /// Whether a record above a header could be one of its rows, and so must not be taken for a title.
     [[nodiscard]] bool looks_like_row(const SampleRecord& record, const SampleRecord& header) const {
-        if (record.fields.size() != header.fields.size() || 2 * record.filled() <= header.filled()) return false;
+        if (record.fields.size() != header.fields.size()) return false;
+        std::size_t fitting = 0;
+        std::size_t misfits = 0;
         for (std::size_t i = 0; i < record.fields.size(); ++i) {
             const auto column = names_.find(name_key(header.fields[i]));
-            if (column != names_.end() && !could_be(column->second, record.fields[i])) return false;
+            const std::string& field = record.fields[i];
+            if (column == names_.end() || column->second == Type(Kind::text) || field.empty() ||
+                field == options_->null_as)
+                continue;
+            ++(could_be(column->second, field) ? fitting : misfits);
         }
-        return true;
+        if (fitting + misfits > 0)
+            return fitting >= misfits && (misfits == 0 || record.filled() == header.filled()) &&
+                   (guess_kind(record.fields[0]) != Kind::text || 2 * record.filled() > header.filled());
+        return 2 * record.filled() > header.filled();
     }
 
-    /// The first record that fills the usual width, if those above it are mostly empty.
+    /// The first record that is no title. A title starts with words, and leaves most of the width empty.
     [[nodiscard]] static std::size_t first_after_titles(const Sample& sample) {
         const std::size_t width = sample.usual_width();
         for (std::size_t i = 0; i < std::min(sample.records.size(), most_title_rows); ++i) {
             const SampleRecord& record = sample.records[i];
-            if (record.fields.size() + 1 >= width && record.fields.size() > width / 2 && 2 * record.filled() > width)
-                return i;
+            const std::string_view first = trim(record.fields[0]);
+            const bool wide = record.fields.size() + 1 >= width && record.fields.size() > width / 2;
+            if (wide && (2 * record.filled() > width || (first.empty() && record.filled() + 1 >= width))) return i;
+            if (wide && guess_kind(first) != Kind::text) return 0;
         }
         return 0;
     }
@@ -167,12 +193,25 @@ private:
     [[nodiscard]] std::optional<std::size_t> find_header(const Sample& sample) const {
         if (options_->header == false) return std::nullopt;
         if (const std::optional<std::size_t> header = clear_header(sample)) {
-            for (std::size_t i = 0; i < *header && !options_->header; ++i) {
-                if (looks_like_row(sample.records[i], sample.records[*header])) refuse_header(sample, *header);
+            for (std::size_t i = 0; i < *header; ++i) {
+                if (!looks_like_row(sample.records[i], sample.records[*header])) continue;
+                if (options_->header) return i;
+                throw Error(
+                    ErrorCode::input,
+                    fmt::format("{}: line {} looks like a header, but line {} above it like a row", *input_,
+                                line_of(sample, *header), line_of(sample, i)),
+                    "Remove the lines above the header, or say how the file starts with `header` or `no_header`.");
             }
             return header;
         }
         const std::size_t candidate = first_after_titles(sample);
+        // A title over two columns, or a header over one whose values have a separator in them?
+        if (columns_->empty() && candidate == 1 && sample.usual_width() == 2 && sample.records[0].fields.size() == 1 &&
+            line_of(sample, 1) == line_of(sample, 0) + 1 && !options_->delimiter) {
+            throw Error(ErrorCode::input,
+                        fmt::format("{}: line 1 could be a title, or the header of one column", *input_),
+                        "Give the `delimiter`: that of the two columns, or one that the file does not have.");
+        }
         const SampleRecord& record = sample.records[candidate];
         const auto is_word = [](const std::string& field) { return guess_kind(trim(field)) == Kind::text; };
         const bool words = std::ranges::all_of(record.fields, is_word);
@@ -186,8 +225,13 @@ private:
         }
         const std::size_t count = matches(record);
         if (count == 0) return std::nullopt;
-        if (!fits_by_position(record) || (words && record.fields.size() != columns_->size())) return candidate;
-        if (2 * count == possible(record)) refuse_header(sample, candidate);
+        if (!fits_by_position(record)) return candidate;
+        if (2 * count == possible(record) || (words && record.fields.size() != columns_->size()))
+            refuse_header(sample, candidate);
+        context_->log(
+            LogLevel::warning,
+            fmt::format("{}: line {} has a column's name in it, but is taken for a row; `header` says otherwise",
+                        *input_, line_of(sample, candidate)));
         return std::nullopt;
     }
 
@@ -207,13 +251,15 @@ private:
     void name_fields(const Sample& sample, std::size_t header, Recognised& found) const {
         std::vector<std::string> names = sample.records[header].fields;
         const bool last_unnamed = names.size() > 1 && trim(names.back()).empty();
-        if (last_unnamed && all_trail(sample, header, names.size() - 1)) names.pop_back();
+        if (last_unnamed &&
+            (all_trail(sample, header, names.size() - 1) || sample.usual_width(header + 1) + 1 == names.size()))
+            names.pop_back();
         found.layout.trailing_delimiter =
             names.size() < sample.records[header].fields.size() || all_trail(sample, header + 1, names.size());
         std::vector<Field> fields;
         for (const std::string& name : names) {
             fields.push_back(
-                {.name = trim(name).empty() ? fmt::format("c{}", fields.size() + 1) : std::string(trim(name))});
+                {.name = trim(name).empty() ? fmt::format("unnamed_{}", fields.size() + 1) : std::string(trim(name))});
         }
         found.layout.schema = Schema(std::move(fields));
         found.data_start = sample.records[header].end;

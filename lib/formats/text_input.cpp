@@ -1,7 +1,11 @@
 #include "formats/text_input.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "base/hash.hpp"
+#include "base/strings.hpp"
 #include "formats/first_rows.hpp"
 #include "formats/recognise.hpp"
 #include "formats/scan.hpp"
@@ -31,6 +35,26 @@ void skip_byte_order_mark(Lookahead& input, const std::string& name, const std::
     if (start.starts_with("\xEF\xBB\xBF")) input.skip(3);
 }
 
+/// CR, if that alone ends the first record.
+char line_end_of(std::string_view text, Dialect dialect, bool whole) {
+    dialect.newline = '\n';
+    const std::size_t feed = find_record_ends(text, dialect).first;
+    dialect.newline = '\r';
+    const std::size_t ret = find_record_ends(text, dialect).first;
+    return ret > 0 && (feed == 0 || ret + 1 < feed) && (whole || ret < text.size()) ? '\r' : '\n';
+}
+
+/// Unpacks and transcodes.
+std::unique_ptr<Lookahead> decoded(std::unique_ptr<ByteStream> bytes, const std::string& name,
+                                   const FileOptions& options, const std::stop_token& stop) {
+    auto raw = std::make_unique<Lookahead>(unpacked(std::move(bytes), name, options.max_expansion, stop));
+    if (is_utf8_encoding(options.encoding)) return raw;
+    if (raw->peek(3, {.stop = stop}).starts_with("\xEF\xBB\xBF")) {
+        throw Error(ErrorCode::input, name + " starts with the byte order mark of UTF-8", "Leave `encoding` out.");
+    }
+    return std::make_unique<Lookahead>(as_utf8(std::move(raw), options.encoding));
+}
+
 /// The start of an input, with at least one whole record if it has one within the limit. Sets the dialect's line end.
 Buffer read_head(Lookahead& input, Dialect& dialect, const FileOptions& options, const SourceContext& context) {
     // What a label has committed is known by its cuts, so nothing about those may depend on timing.
@@ -41,9 +65,7 @@ Buffer read_head(Lookahead& input, Dialect& dialect, const FileOptions& options,
     std::string_view seen;
     while (true) {
         seen = input.peek(size, patience);
-        const bool only_returns =
-            seen.find('\n') == std::string_view::npos && seen.find('\r') < seen.size() - (input.sees_end() ? 0 : 1);
-        dialect.newline = only_returns && !seen.empty() ? '\r' : '\n';
+        dialect.newline = line_end_of(seen, dialect, input.sees_end());
         if (input.sees_end() || size > options.max_row_bytes) break;
         const RecordEnds ends = find_record_ends(seen, dialect);
         if (seen.find_first_not_of("\r\n") < ends.last) break;
@@ -60,8 +82,7 @@ Buffer read_head(Lookahead& input, Dialect& dialect, const FileOptions& options,
 
 TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, const FileOptions& options,
                     const SourceContext& context, std::size_t range_bytes) {
-    auto input = std::make_unique<Lookahead>(
-        as_utf8(unpacked(std::move(bytes), name, options.max_expansion, context.stop), options.encoding));
+    std::unique_ptr<Lookahead> input = decoded(std::move(bytes), name, options, context.stop);
     skip_byte_order_mark(*input, name, context.stop);
     Cutter::Setup cutting{.name = name,
                           .dialect = usual_dialect(options.format),
@@ -77,6 +98,11 @@ TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, 
     if (options.format == Format::jsonl) {
         JsonLinesParser::Setup setup{.input = name, .expected = context.expected, .max_depth = options.max_json_depth};
         text.schema = setup.schema = json_lines_schema(head.view(), cutting.dialect.newline, setup, context.guess_kind);
+        const std::string_view start = trim(head.view());
+        if (text.schema.empty() && (start.starts_with('[') || start.starts_with("{\n") || start.starts_with("{\r"))) {
+            throw Error(ErrorCode::input, name + " is one JSON document, not JSON Lines",
+                        "Put one whole object on each line, as jq -c '.[]' does.");
+        }
         text.parser = std::make_shared<JsonLinesParser>(std::move(setup));
     } else {
         Recognised found = recognise(head.view(), name, cutting.dialect, options, context);
@@ -93,6 +119,10 @@ TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, 
         cutting.line += static_cast<std::uint64_t>(
             std::ranges::count(head.view().substr(0, found.data_start), cutting.dialect.newline));
         input->skip(cutting.offset);
+        const DelimitedLayout& layout = found.layout;
+        text.reading = hash_bytes(fmt::format("{}{}{}{}{}\n{}", layout.dialect.syntax == Syntax::csv,
+                                              layout.dialect.delimiter, layout.trim, layout.quoted_nulls,
+                                              layout.null_as, head.view().substr(0, found.data_start)));
         text.parser = std::make_shared<DelimitedParser>(name, std::move(found.layout), context.log);
     }
     text.cutter = std::make_unique<Cutter>(std::move(input), std::move(cutting));

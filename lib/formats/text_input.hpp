@@ -16,7 +16,8 @@ struct TextInput {
     Schema schema{};  ///< Empty if the input has no row and no header.
     std::unique_ptr<Cutter> cutter{};
     std::shared_ptr<const Parser> parser{};
-    bool small = false;  ///< All of it fits one range.
+    std::uint64_t reading = 0;  ///< A hash of its header, and of the options that decide what its rows mean.
+    bool small = false;         ///< All of it fits one range.
 };
 
 [[nodiscard]] TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name,

@@ -16,6 +16,7 @@ namespace headrace::pg {
 namespace {
 
 constexpr std::size_t most_dimensions = 6;
+constexpr std::uint32_t money_oid = 790;
 constexpr std::string_view date_order_remedy = "Set `date_order` to dmy, mdy or ymd.";
 
 /// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
@@ -212,16 +213,30 @@ Adapter no_surprises(Kind guessed, KindGuesser guess) {
 }
 
 /// Applies the options that say how values are spelt.
-Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options) {
+Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options, Match match) {
     const bool text = from == Type(Kind::text);
     const bool number = !from.list && from.kind >= Kind::int16 && from.kind <= Kind::decimal;
     if (to.is_timestamp() && options.time_format != TimeFormat::raw && (text || number))
         return from_epoch(options.time_format);
     if (text && options.decimal_comma && (to.is_fractional() || to.is_integer())) {
         return rewriting(Kind::text, "With `decimal_comma`, write it with a comma, or with no point.",
-                         [integer = to.is_integer()](const Column& column, std::size_t row, ColumnBuilder& out) {
-                             out.append_text(with_decimal_point(column.text(row), integer));
+                         [integer = to.is_integer(), keyed = match == Match::by_name](
+                             const Column& column, std::size_t row, ColumnBuilder& out) {
+                             // A number of JSON's has a point, whatever the strings around it have.
+                             const std::string_view value = column.text(row);
+                             if (keyed && value.find(',') == std::string_view::npos) return out.append_text(value);
+                             out.append_text(with_decimal_point(value, integer));
                          });
+    }
+    if (text && options.decimal_comma && to.oid == money_oid) {
+        return checking(
+            "Load it into a numeric column, or without `decimal_comma` under an lc_monetary that has the comma.",
+            [](std::string_view value) {
+                const bool marked = value.find_first_of(",.") != std::string_view::npos;
+                return marked ? std::optional<std::string>(
+                                    "money is read by the server's lc_monetary, whatever `decimal_comma` says")
+                              : std::nullopt;
+            });
     }
     const bool dated =
         to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
@@ -247,13 +262,14 @@ KindGuesser kind_guesser(const PostgresOptions& options) {
     };
 }
 
-Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options, bool guessed) {
-    Adapter adapter = reshape(field.type, to);
+Adapter choose_adapter(const Schema& schema, std::size_t field, const ColumnType& to, const PostgresOptions& options,
+                       bool guessed) {
+    Adapter adapter = reshape(schema[field].type, to);
     if (guessed && adapter.output == Type(Kind::text) && !to.array && !to.is(Codec::text) && !to.is_json()) {
         adapter = then(std::move(adapter), no_surprises(to.as_type().kind, kind_guesser(options)));
     }
     const Type shaped = adapter.output;
-    return then(std::move(adapter), respell(shaped, to, options));
+    return then(std::move(adapter), respell(shaped, to, options, schema.match()));
 }
 
 }  // namespace headrace::pg

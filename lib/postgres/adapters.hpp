@@ -32,7 +32,7 @@ struct Adapter {
 [[nodiscard]] DayMonth day_month(DateOrder order);
 
 /// `guessed` means that the column's type was guessed from this input, so a value of another kind is a surprise.
-[[nodiscard]] Adapter choose_adapter(const Field& field, const ColumnType& to, const PostgresOptions& options,
-                                     bool guessed);
+[[nodiscard]] Adapter choose_adapter(const Schema& schema, std::size_t field, const ColumnType& to,
+                                     const PostgresOptions& options, bool guessed);
 
 }  // namespace headrace::pg

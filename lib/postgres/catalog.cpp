@@ -164,7 +164,8 @@ void read_triggers(Connection& connection, const std::string& tree, bool upserti
 void read_constraints(Connection& connection, const std::string& tree, Table& table) {
     std::string last;
     for (const Record& row : connection.query(R"(
-        SELECT c.oid, conname, contype, condeferrable, confrelid = ANY($1) AND conparentid = 0,
+        SELECT c.oid, conname, contype, condeferrable, (conparentid = 0 OR conrelid = ($1::oid[])[1])
+                   AND (confrelid = ($1::oid[])[1] OR confrelid IN (SELECT pg_catalog.pg_partition_ancestors(($1::oid[])[1])::oid)),
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = conrelid AND attnum = conkey[i]),
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = confrelid AND attnum = confkey[i])
         FROM pg_catalog.pg_constraint c, pg_catalog.generate_series(1, coalesce(pg_catalog.cardinality(conkey), 1)) i
@@ -186,7 +187,7 @@ void read_constraints(Connection& connection, const std::string& tree, Table& ta
 void read_indexes(Connection& connection, const std::string& tree, Table& table) {
     std::string last;
     for (const Record& row : connection.query(R"(
-        SELECT c.oid, relname, relispartition,
+        SELECT c.oid, relname, relispartition AND indrelid <> ($1::oid[])[1],
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = indrelid AND attnum = indkey[i]),
                NOT indisexclusion AND indclass[i] < 16384
                    AND coalesce((SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true)
@@ -206,7 +207,24 @@ void read_indexes(Connection& connection, const std::string& tree, Table& table)
     }
 }
 
-/// The table and its partitions, as an array of oids.
+/// A function that someone wrote may do anything, such as update a counter.
+bool has_scripted_defaults(Connection& connection, const std::string& oid, const std::vector<TableColumn>& columns) {
+    if (std::ranges::none_of(columns, [](const TableColumn& column) {
+            return !column.from_sequence() && column.default_sql.find('(') != std::string::npos;
+        }))
+        return false;
+    return !connection
+                .query(R"(
+        SELECT FROM pg_catalog.pg_attrdef a
+        JOIN pg_catalog.pg_depend d ON d.classid = a.tableoid AND d.objid = a.oid
+        JOIN pg_catalog.pg_proc p ON d.refclassid = p.tableoid AND d.refobjid = p.oid
+        JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+        WHERE adrelid = $1 AND provolatile = 'v' AND lanname NOT IN ('c', 'internal'))",
+                       {oid})
+                .empty();
+}
+
+/// The table and then its partitions, as an array of oids.
 std::string read_partitions(Connection& connection, const std::string& oid, Table& table) {
     for (const Record& row : connection.query(R"(
         SELECT attname FROM pg_catalog.pg_partitioned_table JOIN pg_catalog.pg_attribute
@@ -214,7 +232,9 @@ std::string read_partitions(Connection& connection, const std::string& oid, Tabl
                                               {oid})) {
         table.constraint_columns[""].push_back(row.text(0));
     }
-    return connection.query("SELECT pg_catalog.array_agg(relid::oid) FROM pg_catalog.pg_partition_tree($1::oid)", {oid})
+    return connection
+        .query("SELECT pg_catalog.array_agg(relid::oid ORDER BY level) FROM pg_catalog.pg_partition_tree($1::oid)",
+               {oid})
         .at(0)
         .text(0);
 }
@@ -269,7 +289,9 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
     table->traits.opaque = kind == "v" || kind == "f";
     table->traits.needs_insert = kind == "v" || about.flag(6);
 
-    const bool partitioned = kind == "p";
+    table->traits.has_scripted_defaults = has_scripted_defaults(connection, oid, table->columns);
+
+    const bool partitioned = table->partitioned = kind == "p";
     const std::string tree = partitioned ? read_partitions(connection, oid, *table) : '{' + oid + '}';
     if (partitioned || about.flag(4)) read_triggers(connection, tree, upserting, table->traits);
     if (partitioned || about.flag(4) || about.flag(5)) read_constraints(connection, tree, *table);

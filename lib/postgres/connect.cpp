@@ -78,6 +78,12 @@ void check_conninfo(const std::string& db) {
     for (const PQconninfoOption* option = parsed.get(); sound && option->keyword != nullptr; ++option) {
         const std::string_view keyword = option->keyword;
         const std::string_view value = option->val != nullptr ? option->val : "";
+        // After a wrong separator, a password is a part of some other value, which errors quote.
+        const std::string lower = ascii_lower(value);
+        if (!keyword.ends_with("password") &&
+            (lower.find("password=") != std::string::npos || lower.find("pwd=") != std::string::npos))
+            sound = false;
+        if (!sound) break;
         if (keyword == "host") sound = value.starts_with('/') || value.find('@', 1) == std::string_view::npos;
         if (keyword == "port") sound = value.find_first_not_of("0123456789, ") == std::string_view::npos;
     }

@@ -90,7 +90,10 @@ Connection::Connection(Endpoint endpoint, std::chrono::milliseconds limit)
                                    PQbackendPID(raw_)));
 }
 
-Connection::~Connection() = default;
+Connection::~Connection() {
+    // In the middle of a COPY, the backend may be waiting for a lock, and would not notice that its client has gone.
+    if (PQtransactionStatus(raw_) == PQTRANS_ACTIVE) watchdog_->cancel_statement();
+}
 
 int Connection::server_version() const {
     return PQserverVersion(raw_);

@@ -27,7 +27,7 @@ Converter::Converter(Mapping mapping, const PostgresOptions& options, bool guess
     : mapping_(std::make_shared<const Mapping>(std::move(mapping))) {
     for (const Binding& binding : mapping_->bindings) {
         const Adapter& adapter = adapters_.emplace_back(
-            choose_adapter(mapping_->schema[binding.field], binding.column->type, options, guessed_types));
+            choose_adapter(mapping_->schema, binding.field, binding.column->type, options, guessed_types));
         encoders_.push_back(binary ? choose_encoder(adapter.output, binding.column->type) : Encoder());
     }
 }

@@ -59,6 +59,9 @@ std::string remedy_for(const Reject& reject, const ColumnType* type, const Mappi
         return is_utf8(reject.value) ? "Text cannot hold a NUL character. If the file is UTF-16, give its `encoding`."
                                      : "If the file is not UTF-8, give its `encoding`.";
     if (type == nullptr || !reject.sqlstate.starts_with("22") || type->is(Codec::text)) return {};
+    if (reject.value.empty()) return R"(If "" means NULL, say so with `quoted_nulls`.)";
+    if (type->is_integer() && value.ends_with(".0"))
+        return "An integer column takes no decimal point. Write the number without one, or use a numeric column.";
     const std::string word = ascii_lower(value);
     if (word == "na" || word == "n/a" || word == "null" || word == "none" || word == "\\n" || word == "-") {
         return fmt::format("If {} means NULL, say so with `null_as`.", in_quotes(value));

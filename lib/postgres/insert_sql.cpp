@@ -33,6 +33,11 @@ class Builder {
 public:
     Builder(const Mapping& mapping, const ColumnList& columns, const Target& target)
         : table_(mapping.table.get()), target_(&target) {
+        const auto checked = [](const TableColumn& column) {
+            return column.generated && (column.not_null || column.type.domain);
+        };
+        checks_whole_row_ =
+            table_->traits.has_checks || table_->traits.needs_insert || std::ranges::any_of(table_->columns, checked);
         for (const std::size_t i : columns) given_.push_back(mapping.bindings[i].column);
         for (const std::string& key : target.upsert_key) keys_.push_back(table_->find(key));
     }
@@ -46,8 +51,9 @@ public:
             inputs.push_back(fmt::format("{} AS c{}", input_expression(given_[i]->type, i + 1, binary[i]), i));
             names.push_back(quote_name(given_[i]->name));
             const std::string fresh = fmt::format("fresh.c{}", i);
-            values.push_back(
-                look_up && !is_key(given_[i]) ? combined(target_->on_conflict, fresh, old_value(*given_[i])) : fresh);
+            // A trigger would be applied to the stored value a second time.
+            const bool completed = look_up && !is_key(given_[i]) && !table_->traits.has_triggers;
+            values.push_back(completed ? combined(target_->on_conflict, fresh, old_value(*given_[i])) : fresh);
         }
         for (const TableColumn& column : table_->columns) {
             if (!look_up || !must_carry_over(column)) continue;
@@ -82,7 +88,7 @@ private:
 
     [[nodiscard]] bool must_carry_over(const TableColumn& column) const {
         if (is_given(&column) || column.generated || column.from_sequence()) return false;
-        return column.required() || (column.type.domain && !column.has_default) || table_->traits.has_checks;
+        return column.required() || (column.type.domain && !column.has_default) || checks_whole_row_;
     }
 
     /// ON CONFLICT checks the row that would be inserted, even when it goes on to update. A row that is only a
@@ -92,7 +98,7 @@ private:
             !std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); }))
             return false;
         const auto may_be_partial = [&](const TableColumn* column) {
-            return !is_key(column) && (column->not_null || column->type.domain || table_->traits.has_checks);
+            return !is_key(column) && (column->not_null || column->type.domain || checks_whole_row_);
         };
         return (target_->on_conflict != OnConflict::replace && std::ranges::any_of(given_, may_be_partial)) ||
                std::ranges::any_of(table_->columns, [&](const TableColumn& column) { return must_carry_over(column); });
@@ -104,8 +110,8 @@ private:
         for (const TableColumn* key : keys_)
             equal.push_back(
                 fmt::format("t.{}::{} = fresh.c{}", quote_name(key->name), key->type.base_name, position(key)));
-        return fmt::format(" LEFT JOIN LATERAL (SELECT t.ctid, t.* FROM {} t WHERE {} LIMIT 1) stored ON true",
-                           table_->sql_name, fmt::join(equal, " AND "));
+        return fmt::format(" LEFT JOIN LATERAL (SELECT t.ctid, t.* FROM {}{} t WHERE {} LIMIT 1) stored ON true",
+                           table_->partitioned ? "" : "ONLY ", table_->sql_name, fmt::join(equal, " AND "));
     }
 
     void add_conflict_clause(InsertSql& insert) const {
@@ -125,6 +131,7 @@ private:
 
     const Table* table_;
     const Target* target_;
+    bool checks_whole_row_;
     std::vector<const TableColumn*> given_;
     std::vector<const TableColumn*> keys_;
 };

@@ -71,7 +71,7 @@ void KeyRouter::hash(const Batch& batch, std::span<std::uint64_t> hashes) {
         const std::optional<std::size_t> binding = mapping->binding_of(name);
         if (!binding) continue;
         const auto [field, column] = mapping->bindings[*binding];
-        const Adapter adapter = choose_adapter(batch.schema()[field], column->type, destination_->options(), false);
+        const Adapter adapter = choose_adapter(batch.schema(), field, column->type, destination_->options(), false);
         std::vector<Objection> ignored;
         const Column values = adapter.apply ? adapter.apply(batch.column(field), ignored) : batch.column(field);
         if (has_true_hash(column->type)) {

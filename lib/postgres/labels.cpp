@@ -1,6 +1,7 @@
 #include "postgres/labels.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/strings.hpp"
 
@@ -17,6 +18,9 @@ constexpr const char* create_tables = R"(
         id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
         label text NOT NULL,
         target text NOT NULL,
+        relation regclass,
+        last_recovery timestamptz,
+        reading text NOT NULL DEFAULT '',
         epoch bigint NOT NULL DEFAULT 1,
         fingerprint text NOT NULL DEFAULT '',
         initialized boolean NOT NULL DEFAULT false,
@@ -58,6 +62,15 @@ void ensure_tables(Connection& connection) {
 
 }  // namespace
 
+std::string reading_of(const PostgresOptions& options) {
+    const Target& target = options.target;
+    return printable(
+        fmt::format("time format {}, zone {}, date order {}, decimal comma {}, rename {}, key {}, policy {}",
+                    fmt::underlying(options.time_format), options.timezone, fmt::underlying(options.date_order),
+                    options.decimal_comma, target.rename, target.upsert_key, fmt::underlying(target.on_conflict)),
+        std::string::npos);
+}
+
 Label::Label(Connection& connection, const std::string& name, const std::string& table) : name_(name) {
     if (!is_storable(name) || name.size() > 1000)
         throw Error(ErrorCode::usage, "a `label` is text of at most 1000 bytes");
@@ -68,7 +81,7 @@ Label::Label(Connection& connection, const std::string& name, const std::string&
                                .query(R"(
             INSERT INTO headrace.labels AS earlier (label, target) VALUES ($1, $2)
             ON CONFLICT (label, target) DO UPDATE SET epoch = earlier.epoch + 1, last_run = now()
-            RETURNING id, epoch, fingerprint, initialized, complete, finalized, created)",
+            RETURNING id, epoch, fingerprint, initialized, complete, finalized, created, reading)",
                                       {name, table})
                                .at(0);
         connection.execute("COMMIT");
@@ -79,6 +92,7 @@ Label::Label(Connection& connection, const std::string& name, const std::string&
         complete_ = row.flag(4);
         finalized_ = row.flag(5);
         created_ = row.flag(6);
+        reading_ = row.text(7);
     } catch (ServerError& error) {
         if (error.sqlstate == "55P03")
             error.message = fmt::format("another run is loading under the label {}", in_quotes(name));
@@ -108,10 +122,37 @@ void Label::hold(Connection& connection) const {
     }
 }
 
-void Label::set_fingerprint(Connection& connection, const std::string& fingerprint) const {
-    if (fingerprint == fingerprint_) return;
-    connection.query("UPDATE headrace.labels SET fingerprint = $3 WHERE id = $1 AND epoch = $2",
-                     {id_, epoch_, fingerprint});
+bool Label::belongs_to(Connection& connection, const std::string& table) const {
+    // Recovery from a crash empties unlogged tables, and resets the statistics.
+    return connection
+        .query(R"(
+        SELECT relation = pg_catalog.to_regclass($2)
+            AND (last_recovery IS NOT DISTINCT FROM (SELECT stats_reset FROM pg_catalog.pg_stat_archiver)
+                 OR NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relpersistence = 'u'
+                                AND (oid = relation OR (relispartition AND pg_catalog.pg_partition_root(oid) = relation))))
+        FROM headrace.labels WHERE id = $1)",
+               {id_, table})
+        .at(0)
+        .flag(0);
+}
+
+void Label::start_afresh(Connection& connection) {
+    connection.query(R"(
+        WITH afresh AS (
+            UPDATE headrace.labels SET initialized = false, created = false, complete = false, finalized = false
+            WHERE id = $1 AND epoch = $2 RETURNING id)
+        DELETE FROM headrace.positions WHERE label_id IN (SELECT id FROM afresh))",
+                     {id_, epoch_});
+    initialized_ = created_ = complete_ = finalized_ = false;
+}
+
+void Label::bind(Connection& connection, const std::string& table, const std::string& fingerprint,
+                 const std::string& reading) const {
+    connection.query(R"(
+        UPDATE headrace.labels SET relation = $3, fingerprint = $4, reading = $5,
+            last_recovery = (SELECT stats_reset FROM pg_catalog.pg_stat_archiver)
+        WHERE id = $1 AND epoch = $2)",
+                     {id_, epoch_, table, fingerprint, reading});
 }
 
 void Label::store(Connection& connection, std::span<const Checkpoint> checkpoints) const {

@@ -4,10 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "headrace/postgres.hpp"
 #include "headrace/source.hpp"
 #include "postgres/connection.hpp"
 
 namespace headrace::pg {
+
+/// The options that decide what becomes of a row. Labels store this text, so its form must not change.
+[[nodiscard]] std::string reading_of(const PostgresOptions& options);
 
 /// One run's hold on a label, in the schema `headrace`.
 ///
@@ -20,6 +24,7 @@ public:
 
     // As they were when the label was taken.
     [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+    [[nodiscard]] const std::string& reading() const { return reading_; }
     [[nodiscard]] bool initialized() const { return initialized_; }
     [[nodiscard]] bool created() const { return created_; }
     [[nodiscard]] bool complete() const { return complete_; }
@@ -28,7 +33,12 @@ public:
 
     /// Throws if a later run has taken the label. Inside a transaction, it keeps any from doing so.
     void hold(Connection& connection) const;
-    void set_fingerprint(Connection& connection, const std::string& fingerprint) const;
+    /// Says which table and which input the rows to come are of.
+    void bind(Connection& connection, const std::string& table, const std::string& fingerprint,
+              const std::string& reading) const;
+    /// False if the table that bind() named has been dropped, replaced, or emptied by a crash.
+    [[nodiscard]] bool belongs_to(Connection& connection, const std::string& table) const;
+    void start_afresh(Connection& connection);
     void store(Connection& connection, std::span<const Checkpoint> checkpoints) const;
     [[nodiscard]] bool has(Connection& connection, const Checkpoint& checkpoint) const;
     /// Every row of the fingerprinted input is in, so its positions are no longer needed.
@@ -44,6 +54,7 @@ private:
     std::string id_;
     std::string epoch_;
     std::string fingerprint_;
+    std::string reading_;
     bool initialized_ = false;
     bool created_ = false;
     bool complete_ = false;

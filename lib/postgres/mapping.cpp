@@ -71,7 +71,7 @@ std::vector<const TableColumn*> match_positions(Mapping& mapping, const std::vec
     const Schema& schema = mapping.schema;
     // One field for many columns is what a file looks like under the wrong delimiter.
     if (schema.size() > order.size() ||
-        (schema.size() == 1 && order.size() > 1 && schema.match() == Match::by_position)) {
+        (schema.size() == 1 && order.size() > 1 && schema[0].type == Type(Kind::text))) {
         throw Error(ErrorCode::input,
                     fmt::format("rows have {} field{} and no names that match, but the table has {} columns: {}",
                                 schema.size(), schema.size() == 1 ? "" : "s", order.size(), listed(order)),
@@ -173,6 +173,11 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
             fmt::format("the field {} is ignored: {}", in_quotes(schema[field].name),
                         columns[field] != nullptr ? "its column is generated" : "it matches no column"));
     }
+    for (const auto& [from, to] : target.rename) {
+        if (!schema.find(from))
+            mapping.warnings.push_back(
+                fmt::format("`rename` names the field {}, which the first rows do not have", in_quotes(from)));
+    }
     check_columns(mapping, target);
     return mapping;
 }
@@ -199,6 +204,11 @@ std::string create_table_sql(const std::string& sql_name, const Schema& schema, 
         if (name.empty() || !is_storable(name)) {
             throw Error(ErrorCode::input, fmt::format("{} cannot be the name of a column", in_quotes(name)),
                         "If the file is not UTF-8, give its `encoding`.");
+        }
+        for (const std::string_view taken : {"xmin", "xmax", "cmin", "cmax", "ctid", "tableoid"}) {
+            if (name == taken)
+                throw Error(ErrorCode::input, in_quotes(name) + " is the name of a system column",
+                            "Give the field another with `rename`.");
         }
         columns.push_back({.name = name});
         definitions.push_back(quote_name(name) + ' ' + sql_type(schema[i].looks_like.value_or(schema[i].type)));

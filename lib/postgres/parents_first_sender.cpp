@@ -35,26 +35,35 @@ std::vector<std::uint64_t> hashes_of(const RowList& rows, const std::vector<std:
     return all;
 }
 
-/// For each self-reference, two lists that give the row which each row must follow: its parent, and the
-/// previous row with its own key.
+/// For each row, the last one before it with its key. `last_with` ends up with the last of all.
+std::vector<std::size_t> previous_with(const std::vector<std::uint64_t>& keys,
+                                       std::unordered_map<std::uint64_t, std::size_t>& last_with) {
+    std::vector<std::size_t> previous(keys.size(), none);
+    for (std::size_t row = 0; row < keys.size(); ++row) {
+        if (keys[row] != 0) previous[row] = std::exchange(last_with.try_emplace(keys[row], none).first->second, row);
+    }
+    return previous;
+}
+
+/// Lists that each give a row which a row must follow: one that it may conflict with, or its parent.
 std::vector<std::vector<std::size_t>> predecessors(const RowList& rows) {
+    const TableTraits& traits = rows.pieces().front().rows->mapping->table->traits;
     std::vector<std::vector<std::size_t>> lists;
-    for (const SelfReference& reference : rows.pieces().front().rows->mapping->table->traits.self_references) {
+    for (const ConflictIndex& index : traits.conflict_indexes) {
+        std::unordered_map<std::uint64_t, std::size_t> last_with;
+        if (!index.columns.empty() && index.columns == index.equal_columns)
+            lists.push_back(previous_with(hashes_of(rows, index.columns), last_with));
+    }
+    for (const SelfReference& reference : traits.self_references) {
         const std::vector<std::uint64_t> keys = hashes_of(rows, reference.to);
         const std::vector<std::uint64_t> parent_keys = hashes_of(rows, reference.from);
         std::unordered_map<std::uint64_t, std::size_t> last_with;
-        std::vector<std::size_t> previous(rows.size(), none);
-        std::vector<std::size_t> parents(rows.size(), none);
-        for (std::size_t row = 0; row < rows.size(); ++row) {
-            if (keys[row] != 0)
-                previous[row] = std::exchange(last_with.try_emplace(keys[row], none).first->second, row);
-        }
+        lists.push_back(previous_with(keys, last_with));
+        std::vector<std::size_t>& parents = lists.emplace_back(rows.size(), none);
         for (std::size_t row = 0; row < rows.size(); ++row) {
             const auto parent = last_with.find(parent_keys[row]);
             if (parent != last_with.end() && parent_keys[row] != keys[row]) parents[row] = parent->second;
         }
-        lists.push_back(std::move(previous));
-        lists.push_back(std::move(parents));
     }
     return lists;
 }

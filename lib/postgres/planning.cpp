@@ -15,7 +15,8 @@ namespace headrace::pg {
 namespace {
 
 bool needs_one_slot(const TableTraits& traits) {
-    return traits.opaque || traits.needs_insert || traits.has_triggers || !traits.self_references.empty();
+    return traits.opaque || traits.needs_insert || traits.has_triggers || traits.has_scripted_defaults ||
+           !traits.self_references.empty();
 }
 
 /// An index with a column that a sequence fills cannot set two of the load's rows against each other.

@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::chrono::seconds clean_up_limit{5};
 
+bool is_empty(Connection& connection, const std::string& sql_name) {
+    return connection.query(fmt::format("SELECT FROM {} LIMIT 1", sql_name)).empty();
+}
+
 class TableSink final : public PostgresSink {
 public:
     explicit TableSink(PostgresOptions options) : destination_(std::move(options)) {}
@@ -45,7 +49,7 @@ public:
                 connection.reset();
                 connection = destination_.take_connection();
             }
-            look_up(*connection, info);
+            if (!info.complete) look_up(*connection, info);
             destination_.give_back(std::move(connection));
             return info;
         });
@@ -55,8 +59,10 @@ public:
         return with_errors([&] {
             std::unique_ptr<Connection> connection = destination_.take_connection();
             Destination::Attempt& attempt = destination_.attempt();
-            if (attempt.label) attempt.label->set_fingerprint(*connection, fingerprint);
             SlotRules rules = plan_targets(*connection, schema);
+            if (attempt.label)
+                attempt.label->bind(*connection, destination_.target({}).sql_name, fingerprint,
+                                    reading_of(destination_.options()));
             rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
             attempt.spread = rules.max_slots != 1;
             destination_.give_back(std::move(connection));
@@ -76,9 +82,33 @@ public:
 
 private:
     void take_label(Connection& connection, const std::string& name, SinkInfo& info) {
-        const std::string table = resolve_table(connection, destination_.options().target.table).sql;
-        const Label& label = destination_.attempt().label.emplace(connection, name, table);
+        const TableName table = resolve_table(connection, destination_.options().target.table);
+        Label& label = destination_.attempt().label.emplace(connection, name, table.sql);
         info.stored = label.positions(connection);
+        // Finalize SQL may well have renamed the table, or dropped it.
+        if ((label.complete() || !info.stored.empty()) && !label.finalized() &&
+            !label.belongs_to(connection, table.sql)) {
+            if (table.exists && !is_empty(connection, table.sql)) {
+                throw Error(
+                    ErrorCode::destination,
+                    fmt::format("the table has been replaced or reset since rows were loaded under the label {}, and "
+                                "may or may not hold them",
+                                in_quotes(name)),
+                    "Use another `label` to load them all again.");
+            }
+            label.start_afresh(connection);
+            info.stored.clear();
+        }
+        // Giving a date order at last changes nothing about the dates that loaded without one.
+        PostgresOptions without_order = destination_.options();
+        without_order.date_order = DateOrder::unknown;
+        if (!info.stored.empty() && label.reading() != reading_of(destination_.options()) &&
+            label.reading() != reading_of(without_order)) {
+            throw Error(
+                ErrorCode::input,
+                fmt::format("the options have changed since rows were loaded under the label {}", in_quotes(name)),
+                "Give the same options, or another `label` to load every row again.");
+        }
         info.fingerprint = label.fingerprint();
         info.complete = label.complete();
     }
@@ -190,7 +220,7 @@ private:
             if (!state.created) continue;
             quietly([&](Connection& connection) {
                 connection.execute(fmt::format("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {}", state.sql_name));
-                const bool empty = connection.query(fmt::format("SELECT FROM {} LIMIT 1", state.sql_name)).empty();
+                const bool empty = is_empty(connection, state.sql_name);
                 if (const std::optional<Label>& label = destination_.attempt().label; label && empty)
                     label->note(connection, Label::Step::created, false);
                 connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");

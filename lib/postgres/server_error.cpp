@@ -37,7 +37,8 @@ bool ServerError::blames_row() const {
             context.find("COPY ") != std::string::npos && context.find(": \"") != std::string::npos &&
             std::ranges::count(context.substr(context.find("COPY "), context.find(": \"") - context.find("COPY ")),
                                ',') >= 2;
-        return in_value || function == "ExecWithCheckOptions" || function == "prssyntaxerror";
+        return in_value || function == "ExecWithCheckOptions" || function == "prssyntaxerror" ||
+               function == "exec_stmt_raise";
     }
     return true;
 }

@@ -93,6 +93,7 @@ struct TableTraits {
     bool opaque = false;        ///< A view or a foreign table, behind which there may be anything.
     bool has_triggers = false;
     bool has_after_triggers = false;  ///< Or statement triggers: both see where a statement ends.
+    bool has_scripted_defaults = false;
     bool has_checks = false;
     bool has_late_checks = false;  ///< Foreign keys and deferrable constraints, whose errors name no line.
     std::vector<ConflictIndex> conflict_indexes{};
@@ -104,11 +105,12 @@ struct Table {
     std::string sql_name{};   ///< Qualified and quoted.
     std::string bare_name{};  ///< As the server's messages have it.
     std::vector<TableColumn> columns{};
+    bool partitioned = false;
     TableTraits traits{};
     /// By the name of a constraint or unique index; the partition key's are under the empty name.
     std::map<std::string, std::vector<std::string>> constraint_columns{};
 
-    /// The column of that name or, failing that, the only one that differs just in letter case and outer spaces.
+    /// The column of that name or, failing that, the only one with its name_key().
     [[nodiscard]] const TableColumn* find(std::string_view name) const;
     /// Call once the columns are there.
     void index_columns();

@@ -30,6 +30,7 @@ Watchdog::Watchdog(pg_conn* connection, const std::stop_token& stop)
 
 Watchdog::~Watchdog() {
     thread_ = {};
+    if (cancel_wanted_ && bite_ == Bite::none) send_cancel();
     PQcancelFinish(canceller_);
     close(socket_);
 }

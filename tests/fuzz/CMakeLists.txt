@@ -3,7 +3,8 @@ set(lib "${PROJECT_SOURCE_DIR}/lib")
 if(HEADRACE_BUILD_FUZZERS)
     file(GLOB parsers "${lib}/base/*.cpp" "${lib}/values/*.cpp" "${lib}/batch/*.cpp" "${lib}/formats/*.cpp"
          "${lib}/postgres/*encoder*.cpp" "${lib}/postgres/numeric.cpp" "${lib}/postgres/adapters.cpp"
-         "${lib}/postgres/table.cpp" "${lib}/postgres/zone_table.cpp" "${lib}/postgres/key_hash.cpp")
+         "${lib}/postgres/table.cpp" "${lib}/postgres/zone_table.cpp" "${lib}/postgres/key_hash.cpp"
+         "${lib}/postgres/conn*.cpp" "${lib}/postgres/server_error.cpp" "${lib}/postgres/watchdog.cpp")
     add_library(headrace_parsers STATIC ${parsers})
     get_target_property(includes headrace INCLUDE_DIRECTORIES)
     target_include_directories(headrace_parsers PRIVATE ${includes})

@@ -13,7 +13,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (!chosen(3) && chosen(4)) options.encoding = chosen(1) ? "UTF-16LE" : "SJIS";
     SourceContext context;
     if (chosen(5)) context.guess_kind = [](std::string_view value) { return guess_kind(value); };
-    if (chosen(6)) context.expected = chosen(7) ? Schema{{"a"}} : Schema{{"a", Kind::int32}, {"b"}, {"c", Kind::date}};
+    if (chosen(6)) context.expected = {{"a", Kind::int32}, {"b"}, {"c", Kind::date}};
+    if (chosen(7)) context.expected = {{"a"}};
 
     const std::string_view text(reinterpret_cast<const char*>(data) + 2, size - 2);
     fuzz::require(fuzz::read(text, options, context, 1U + data[1]) == fuzz::read(text, options, context, size * 4));

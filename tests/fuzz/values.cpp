@@ -57,7 +57,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     pg::hash_key(column, to, {&hash, 1});
 
     std::vector<pg::Objection> objections;
-    if (const pg::Adapter adapter = pg::choose_adapter(field, to, options, false); adapter.apply)
+    if (const pg::Adapter adapter = pg::choose_adapter({field}, 0, to, options, false); adapter.apply)
         column = adapter.apply(column, objections);
     const pg::Cells cells = pg::choose_encoder(column.type(), to)(column, reading);
     if (column.is_null(0) || !cells.unsure.empty()) return 0;
