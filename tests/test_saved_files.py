@@ -69,7 +69,7 @@ def test_null_as_matches_only_whole_unquoted_fields(db, load_text):
     [
         ("x,y;z\nu,v;w\n", "--delimiter", ["--delimiter", ";"], [("u,v", "w"), ("x,y", "z")]),
         ("a,x\nu,v\n", "--no-header", ["--no-header"], [("a", "x"), ("u", "v")]),
-        ("u,v\na,b\nw,x\n", "--header", ["--header"], [("w", "x")]),
+        ("u,v\na,b\nw,x\n", "--header", ["--header"], [("a", "b"), ("w", "x")]),
     ],
 )
 def test_an_ambiguous_layout_names_the_flag_that_settles_it(

@@ -58,7 +58,7 @@ public:
 
     template <class T>
     CLI::Option* choice(const std::string& name, const std::string& help, T& into,
-                        std::vector<std::pair<std::string, T>> choices) {
+                        const std::vector<std::pair<std::string, T>>& choices) {
         std::string names;
         for (const auto& [word, meaning] : choices) names += (names.empty() ? "" : "|") + word;
         return add(name, names, help, [&into, choices, names](const std::string& given) {

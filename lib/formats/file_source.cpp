@@ -54,6 +54,7 @@ public:
             for (const InputFile& file : files_) info.bytes += file.size().value_or(0);
             if (context.wants_fingerprint) info.fingerprint = fingerprint_of(files_, context.stop);
         }
+        fingerprinted_ = !info.fingerprint.empty();
         bytes_read_ = bytes_reported_ = 0;
         schema_ = {};
         open_file(0, context.stop);
@@ -114,7 +115,8 @@ private:
     [[nodiscard]] Checkpoint checkpoint_of(const Range& range) const {
         return {.split = split_name(range.offset),
                 .offset = range.first_line + range.lines,
-                .state = fmt::format("{}:{:016x}", range.size, hash_bytes(range.text->view(), input_.reading)),
+                .state = fmt::format("{}:{:016x}", range.size,
+                                     fingerprinted_ ? input_.reading : hash_bytes(range.text->view(), input_.reading)),
                 .counts_lines = true};
     }
 
@@ -153,6 +155,7 @@ private:
     SourceContext context_;
     Schema schema_;
     std::map<std::string, Checkpoint> committed_;
+    bool fingerprinted_ = false;  ///< Then the ranges need no hashes of their own.
     std::size_t file_ = 0;
     TextInput input_;
     std::uint64_t bytes_read_ = 0;

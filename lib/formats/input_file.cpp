@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <future>
 #include <system_error>
 
 #include "base/hash.hpp"
@@ -18,6 +20,7 @@ namespace {
 
 constexpr int poll_milliseconds = 50;
 constexpr int pipe_bytes = 1 << 20;
+constexpr std::uint64_t fingerprint_threads = 4;
 constexpr std::size_t fingerprint_block = std::size_t{256} << 10;
 
 [[noreturn]] void cannot_read(const std::string& name, int error) {
@@ -70,6 +73,19 @@ private:
     std::uint64_t* bytes_read_;
 };
 
+/// A sum over blocks, so that it does not matter how they are shared out.
+std::uint64_t hash_blocks(const InputFile& file, std::uint64_t first, std::uint64_t end, const std::stop_token& stop) {
+    std::uint64_t bytes_read = 0;
+    Lookahead stream(file.open(bytes_read, first * fingerprint_block));
+    std::uint64_t sum = 0;
+    for (std::uint64_t index = first; index < end; ++index) {
+        const std::string_view block = stream.peek(fingerprint_block, {.stop = stop});
+        sum += hash_number(hash_bytes(block), index + 1);
+        stream.skip(block.size());
+    }
+    return sum;
+}
+
 }  // namespace
 
 InputFile::InputFile(std::filesystem::path path)
@@ -85,11 +101,12 @@ InputFile::InputFile(std::filesystem::path path)
     size_ = static_cast<std::uint64_t>(status.st_size) - start_;
 }
 
-std::unique_ptr<ByteStream> InputFile::open(std::uint64_t& bytes_read) const {
+std::unique_ptr<ByteStream> InputFile::open(std::uint64_t& bytes_read, std::uint64_t from) const {
     // Without O_NONBLOCK, opening a named pipe would wait for its writer, and could not be cancelled.
     const int descriptor = path_ == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                         : ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return std::make_unique<FileStream>(descriptor, name_, size_ ? std::optional(start_) : std::nullopt, bytes_read);
+    return std::make_unique<FileStream>(descriptor, name_, size_ ? std::optional(start_ + from) : std::nullopt,
+                                        bytes_read);
 }
 
 std::vector<InputFile> input_files(const std::vector<std::filesystem::path>& paths) {
@@ -104,19 +121,19 @@ std::string name_of(const std::vector<InputFile>& files) {
 std::string fingerprint_of(const std::vector<InputFile>& files, const std::stop_token& stop) {
     std::uint64_t bytes = 0;
     std::uint64_t hash = 0;
-    Buffer block;
     for (const InputFile& file : files) {
-        const std::unique_ptr<ByteStream> stream = file.open(bytes);
-        for (bool ended = false; !ended;) {
-            block.resize(0);
-            while (!ended && block.size() < fingerprint_block) {
-                const std::size_t missing = fingerprint_block - block.size();
-                const std::size_t count = stream->read({block.room(missing), missing}, {.stop = stop}).value_or(0);
-                block.resize(block.size() + count);
-                ended = count == 0;
-            }
-            hash = hash_number(hash_bytes(block.view()), hash);
+        const std::uint64_t blocks = (file.size().value_or(0) + fingerprint_block - 1) / fingerprint_block;
+        const std::uint64_t share =
+            std::max<std::uint64_t>((blocks + fingerprint_threads - 1) / fingerprint_threads, 16);
+        std::vector<std::future<std::uint64_t>> parts;
+        for (std::uint64_t first = 0; first < blocks; first += share) {
+            parts.push_back(std::async(first == 0 ? std::launch::deferred : std::launch::async, hash_blocks,
+                                       std::cref(file), first, std::min(first + share, blocks), std::cref(stop)));
         }
+        std::uint64_t sum = 0;
+        for (std::future<std::uint64_t>& part : parts) sum += part.get();
+        hash = hash_number(sum, hash);
+        bytes += file.size().value_or(0);
     }
     return fmt::format("{}:{:016x}", bytes, hash);
 }

@@ -24,7 +24,7 @@ public:
     [[nodiscard]] std::optional<std::uint64_t> size() const { return size_; }
 
     /// The stream adds what it reads to `bytes_read`.
-    [[nodiscard]] std::unique_ptr<ByteStream> open(std::uint64_t& bytes_read) const;
+    [[nodiscard]] std::unique_ptr<ByteStream> open(std::uint64_t& bytes_read, std::uint64_t from = 0) const;
 
 private:
     std::filesystem::path path_;

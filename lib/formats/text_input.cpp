@@ -100,7 +100,7 @@ TextInput open_text(std::unique_ptr<ByteStream> bytes, const std::string& name, 
         text.schema = setup.schema = json_lines_schema(head.view(), cutting.dialect.newline, setup, context.guess_kind);
         const std::string_view start = trim(head.view());
         if (text.schema.empty() && (start.starts_with('[') || start.starts_with("{\n") || start.starts_with("{\r"))) {
-            throw Error(ErrorCode::input, name + " is one JSON document, not JSON Lines",
+            throw Error(ErrorCode::input, name + ": line 1 starts one JSON document, which is not JSON Lines",
                         "Put one whole object on each line, as jq -c '.[]' does.");
         }
         text.parser = std::make_shared<JsonLinesParser>(std::move(setup));

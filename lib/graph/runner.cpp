@@ -120,7 +120,8 @@ Error Runner::with_effect(const Error& error) const {
         std::string effect =
             fmt::format("Nothing was committed to {}{}.", job->name(), report.resumed ? " by this run" : "");
         if (report.rows_loaded > 0 || report.rows_unknown > 0) {
-            effect = fmt::format("{} {} committed to {}", report.rows_loaded, report.rows_loaded == 1 ? "row was" : "rows were", job->name());
+            effect = fmt::format("{} {} committed to {}", report.rows_loaded,
+                                 report.rows_loaded == 1 ? "row was" : "rows were", job->name());
             if (report.rows_unknown > 0) effect += fmt::format(", {} more may have been", report.rows_unknown);
             if (report.rows_uncommitted > 0)
                 effect += fmt::format(", and {} were rolled back", report.rows_uncommitted);

@@ -21,7 +21,7 @@ constexpr std::string_view date_order_remedy = "Set `date_order` to dmy, mdy or 
 
 /// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
 template <class Restate>
-Adapter rewriting(Type output, std::string remedy, Restate restate) {
+Adapter rewriting(Type output, const std::string& remedy, Restate restate) {
     return {.output = output, .apply = [=](const Column& column, std::vector<Objection>& objections) {
                 ColumnBuilder out(output);
                 for (std::uint32_t row = 0; row < column.size(); ++row) {
@@ -44,7 +44,7 @@ Adapter rewriting(Type output, std::string remedy, Restate restate) {
 
 /// An adapter that only looks. `object(text)` returns a reason, or nothing.
 template <class Object>
-Adapter checking(std::string remedy, Object object) {
+Adapter checking(const std::string& remedy, const Object& object) {
     return {.output = Kind::text, .apply = [=](const Column& column, std::vector<Objection>& objections) {
                 for (std::uint32_t row = 0; row < column.size(); ++row) {
                     if (column.is_null(row)) continue;
@@ -241,7 +241,7 @@ Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options,
     const bool dated =
         to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
     if (!text || !dated || options.date_order != DateOrder::unknown) return {.output = from};
-    if (to.array || to.time_range) return checking(std::string(date_order_remedy), ambiguity_in_parts);
+    if (to.array || to.time_range) return checking(std::string(date_order_remedy), &ambiguity_in_parts);
     return checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
 }
 

@@ -130,7 +130,7 @@ private:
         CHECK(report.rows_loaded + report.rows_rejected == rows.size());
         const std::string found = differences(rows, stored, rejects.items());
         INFO(found);
-        CHECK(found.size() == 0);
+        CHECK(found.empty());
     }
 
     [[nodiscard]] std::string differences(const Rows& rows, const Verdicts& stored,

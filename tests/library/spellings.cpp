@@ -88,7 +88,7 @@ std::string iso_date(Random& random) {
 
 std::string iso_time(Random& random) {
     const int second = random.between(0, 86'399);
-    const std::string minute = fmt::format("{:02}:{:02}", second / 3600, second / 60 % 60);
+    std::string minute = fmt::format("{:02}:{:02}", second / 3600, second / 60 % 60);
     if (random.one_in(8)) return minute;
     return fmt::format("{}:{:02}{}", minute, second % 60,
                        random.one_in(2) ? "" : '.' + digits(random, 1, random.one_in(8) ? 9 : 6));
