@@ -21,23 +21,37 @@ Column all_null(Type type, std::size_t size) {
     return builder.finish();
 }
 
-std::uint32_t index_at(const Slice& slice, std::size_t row) {
+template <class Index>
+std::vector<std::uint32_t> indexes_as(const Slice& slice) {
+    std::vector<std::uint32_t> indexes(slice.size);
+    for (std::size_t row = 0; row < slice.size; ++row) indexes[row] = static_cast<std::uint32_t>(slice.at<Index>(row));
+    for (std::size_t row = 0; slice.validity() != nullptr && row < slice.size; ++row) {
+        if (slice.is_null(row)) indexes[row] = 0;
+    }
+    return indexes;
+}
+
+std::vector<std::uint32_t> indexes_of(const Slice& slice) {
     switch (slice.format()[0] | 0x20) {
-        case 'c': return slice.at<std::uint8_t>(row);
-        case 's': return slice.at<std::uint16_t>(row);
-        case 'i': return slice.at<std::uint32_t>(row);
-        default: return static_cast<std::uint32_t>(slice.at<std::uint64_t>(row));
+        case 'c': return indexes_as<std::uint8_t>(slice);
+        case 's': return indexes_as<std::uint16_t>(slice);
+        case 'i': return indexes_as<std::uint32_t>(slice);
+        default: return indexes_as<std::uint64_t>(slice);
     }
 }
 
 Column from_dictionary(const Slice& slice, Type type) {
     const ArrowArray& dictionary = *slice.array->dictionary;
     if (dictionary.length == 0) return all_null(type, slice.size);
-    std::vector<std::uint32_t> indexes(slice.size);
-    for (std::size_t row = 0; row < slice.size; ++row) indexes[row] = slice.is_null(row) ? 0 : index_at(slice, row);
-    Column values =
-        import_column(slice.of(slice.schema->dictionary, &dictionary, 0, static_cast<std::size_t>(dictionary.length)))
-            .take(indexes);
+    Column words =
+        import_column(slice.of(slice.schema->dictionary, &dictionary, 0, static_cast<std::size_t>(dictionary.length)));
+    // A built column is padded, which spares an encoder copying every row.
+    if (holds_bytes(type) && words.size() < slice.size) {
+        ColumnBuilder copy(type);
+        for (std::size_t i = 0; i < words.size(); ++i) copy.append(words.value(i));
+        words = copy.finish();
+    }
+    Column values = words.take(indexes_of(slice));
     if (slice.validity() == nullptr) return values;
 
     const auto both = std::make_shared<std::pair<Column, std::vector<std::uint8_t>>>(values, (slice.size / 8) + 1);

@@ -23,6 +23,7 @@ constexpr std::int64_t batch_bytes = 512 << 10;
 constexpr std::int64_t most_batch_rows = 4096;
 
 constexpr std::int64_t read_bytes = 64 << 10;
+constexpr std::int64_t small_dictionary_bytes = 2048;
 
 struct ParquetFile {
     std::string name;
@@ -50,9 +51,20 @@ void check(const arrow::Status& status) {
     if (!status.ok()) throw parquet::ParquetException(status.message());
 }
 
+/// Such strings are cheaper to take as indexes than to have copied one by one.
+bool has_only_small_dictionary(const parquet::ColumnChunkMetaData& chunk) {
+    const auto from_dictionary = [](const parquet::PageEncodingStats& pages) {
+        return pages.page_type == parquet::PageType::DICTIONARY_PAGE ||
+               pages.encoding == parquet::Encoding::RLE_DICTIONARY;
+    };
+    return chunk.type() == parquet::Type::BYTE_ARRAY && chunk.has_dictionary_page() &&
+           chunk.data_page_offset() - chunk.dictionary_page_offset() < small_dictionary_bytes &&
+           !chunk.encoding_stats().empty() && std::ranges::all_of(chunk.encoding_stats(), from_dictionary);
+}
+
 std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
                                                         std::shared_ptr<parquet::FileMetaData> metadata,
-                                                        std::int64_t batch_rows) {
+                                                        std::int64_t batch_rows, std::optional<int> row_group = {}) {
     // Arrow's own allocator takes, and clears, tens of megabytes for each thread.
     arrow::MemoryPool* memory = arrow::system_memory_pool();
     parquet::ReaderProperties pages(memory);
@@ -62,9 +74,17 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
+    arrays.set_smallest_decimal_enabled(true);
     arrays.set_batch_size(batch_rows);
     arrays.set_arrow_extensions_enabled(true);
     arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    for (int i = 0; row_group && i < metadata->num_columns(); ++i) {
+        const parquet::ColumnDescriptor& column = *metadata->schema()->Column(i);
+        const bool plain_string = column.logical_type()->is_string() && column.path()->ToDotVector().size() == 1 &&
+                                  column.max_repetition_level() == 0;
+        arrays.set_read_dictionary(
+            i, plain_string && has_only_small_dictionary(*metadata->RowGroup(*row_group)->ColumnChunk(i)));
+    }
     parquet::arrow::FileReaderBuilder builder;
     check(builder.Open(value_of(arrow::io::ReadableFile::Open(file.path, memory)), pages, std::move(metadata)));
     return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
@@ -99,7 +119,7 @@ public:
     std::optional<Chunk> next() {
         return reading(file_, [&]() -> std::optional<Chunk> {
             if (!batches_) {
-                reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows));
+                reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows), group_.index);
                 batches_ = value_of(reader_->GetRecordBatchReader({group_.index}));
                 schema_ = std::make_unique<Exported>(*batches_->schema());
             }
