@@ -1,6 +1,7 @@
 """Parquet files, as pyarrow writes them."""
 
 import datetime as dt
+import random
 import uuid
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from support import (
     NUMBERED_TABLE,
     Gate,
     assert_numbered,
+    assert_same_rows,
     body,
     loaded,
     numbered,
@@ -144,6 +146,62 @@ def test_row_groups_load_in_parallel(db, load, parquet, compression, group):
     path = parquet(numbered_columns(), compression=compression, row_group_size=group)
     loaded(load(path, "--target", "t", "--parallel", 4))
     assert_numbered(db)
+
+
+def varied_columns(nulls):
+    """Every type that is read without Arrow, with few and with many distinct values."""
+    generator = random.Random(nulls)
+    kinds = {
+        "int": (pa.int32(), lambda n: n),
+        "bigint": (pa.int64(), lambda n: n << 30),
+        "real": (pa.float32(), lambda n: n / 4),
+        "float8": (pa.float64(), lambda n: n / 7),
+        "date": (pa.date32(), lambda n: NOON.date() + dt.timedelta(n)),
+        "timestamp": (pa.timestamp("us"), lambda n: NOON + dt.timedelta(microseconds=n)),
+        "numeric(9,2)": (pa.decimal128(9, 2), lambda n: Decimal(n) / 100),
+        "numeric(18,2)": (pa.decimal128(18, 2), lambda n: Decimal(n << 30) / 100),
+        "numeric(30,0)": (pa.decimal128(30, 0), lambda n: Decimal(n << 70)),
+        "text": (pa.string(), lambda n: f"é{n}" * (n % 4)),
+        "bytea": (pa.binary(), lambda n: bytes(n % 5) + str(n).encode()),
+    }
+    columns = {"int": pa.array(range(5000), pa.int32())}
+    for spread in (3, 100_000):
+        for name, (kind, make) in kinds.items():
+            numbers = (generator.randint(-spread, spread) for _ in range(5000))
+            values = [None if generator.random() < nulls else make(n) for n in numbers]
+            columns[f"{name} /* {spread} */"] = pa.array(values, kind)
+    return columns
+
+
+@pytest.mark.parametrize("nulls", [0, 0.3, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_dictionary": False, "data_page_version": "2.0"},
+        {"dictionary_pagesize_limit": 500, "store_decimal_as_integer": True},
+        {
+            "use_dictionary": False,
+            "column_encoding": {
+                "v1": "DELTA_BINARY_PACKED",
+                "v4": "BYTE_STREAM_SPLIT",
+                "v9": "DELTA_BYTE_ARRAY",
+                "v10": "DELTA_LENGTH_BYTE_ARRAY",
+                "v20": "BYTE_STREAM_SPLIT",
+                "v21": "DELTA_BYTE_ARRAY",
+            },
+        },
+    ],
+)
+def test_every_page_encoding_gives_the_same_values(db, load, tmp_path, options, nulls):
+    columns = varied_columns(nulls)
+    db.execute(f"CREATE TABLE t ({', '.join(f'v{i} {name}' for i, name in enumerate(columns))})")
+    fields = [pa.field(f"v{i}", a.type, nulls > 0) for i, a in enumerate(columns.values())]
+    table = pa.table(list(columns.values()), schema=pa.schema(fields))
+    path = tmp_path / "input.parquet"
+    pq.write_table(table, path, data_page_size=700, write_batch_size=97, **options)
+    loaded(load(path, "--target", "t"))
+    assert_same_rows(db.table(), [tuple(row.values()) for row in table.to_pylist()])
 
 
 def test_row_numbers_run_across_row_groups(db, load_rejecting, parquet):

@@ -5,15 +5,18 @@
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "formats/input_file.hpp"
 #include "headrace/arrow.hpp"
 #include "headrace/parquet.hpp"
+#include "parquet/flat_column.hpp"
 
 namespace headrace {
 namespace {
@@ -23,7 +26,6 @@ constexpr std::int64_t batch_bytes = 512 << 10;
 constexpr std::int64_t most_batch_rows = 4096;
 
 constexpr std::int64_t read_bytes = 64 << 10;
-constexpr std::int64_t small_dictionary_bytes = 2048;
 
 struct ParquetFile {
     std::string name;
@@ -51,20 +53,9 @@ void check(const arrow::Status& status) {
     if (!status.ok()) throw parquet::ParquetException(status.message());
 }
 
-/// Such strings are cheaper to take as indexes than to have copied one by one.
-bool has_only_small_dictionary(const parquet::ColumnChunkMetaData& chunk) {
-    const auto from_dictionary = [](const parquet::PageEncodingStats& pages) {
-        return pages.page_type == parquet::PageType::DICTIONARY_PAGE ||
-               pages.encoding == parquet::Encoding::RLE_DICTIONARY;
-    };
-    return chunk.type() == parquet::Type::BYTE_ARRAY && chunk.has_dictionary_page() &&
-           chunk.data_page_offset() - chunk.dictionary_page_offset() < small_dictionary_bytes &&
-           !chunk.encoding_stats().empty() && std::ranges::all_of(chunk.encoding_stats(), from_dictionary);
-}
-
 std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
                                                         std::shared_ptr<parquet::FileMetaData> metadata,
-                                                        std::int64_t batch_rows, std::optional<int> row_group = {}) {
+                                                        std::int64_t batch_rows) {
     // Arrow's own allocator takes, and clears, tens of megabytes for each thread.
     arrow::MemoryPool* memory = arrow::system_memory_pool();
     parquet::ReaderProperties pages(memory);
@@ -78,13 +69,6 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     arrays.set_batch_size(batch_rows);
     arrays.set_arrow_extensions_enabled(true);
     arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
-    for (int i = 0; row_group && i < metadata->num_columns(); ++i) {
-        const parquet::ColumnDescriptor& column = *metadata->schema()->Column(i);
-        const bool plain_string = column.logical_type()->is_string() && column.path()->ToDotVector().size() == 1 &&
-                                  column.max_repetition_level() == 0;
-        arrays.set_read_dictionary(
-            i, plain_string && has_only_small_dictionary(*metadata->RowGroup(*row_group)->ColumnChunk(i)));
-    }
     parquet::arrow::FileReaderBuilder builder;
     check(builder.Open(value_of(arrow::io::ReadableFile::Open(file.path, memory)), pages, std::move(metadata)));
     return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
@@ -98,6 +82,12 @@ struct Exported {
     ~Exported() { schema.release(&schema); }
     ArrowSchema schema{};
 };
+
+Schema schema_of(parquet::arrow::FileReader& reader) {
+    std::shared_ptr<arrow::Schema> schema;
+    check(reader.GetSchema(&schema));
+    return from_arrow(Exported(*schema).schema);
+}
 
 struct RowGroup {
     std::size_t file = 0;
@@ -117,24 +107,53 @@ public:
         : file_(std::move(file)), metadata_(std::move(metadata)), group_(group), checkpoints_(checkpoints) {}
 
     std::optional<Chunk> next() {
-        return reading(file_, [&]() -> std::optional<Chunk> {
-            if (!batches_) {
-                reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows), group_.index);
-                batches_ = value_of(reader_->GetRecordBatchReader({group_.index}));
-                schema_ = std::make_unique<Exported>(*batches_->schema());
-            }
-            const std::shared_ptr<arrow::RecordBatch> batch = value_of(batches_->Next());
-            if (!batch && rows_read_ != group_.rows)
-                throw parquet::ParquetException("a row group has fewer rows than it says");
-            if (!batch) return std::nullopt;
-            check(batch->Validate());
-            ArrowArray array{};
-            check(arrow::ExportRecordBatch(*batch, &array));
-            return chunk_of(from_arrow(schema_->schema, array));
+        if (rows_read_ == group_.rows) return std::nullopt;
+        return reading(file_, [&] {
+            if (!reader_) open();
+            return chunk_of(read(std::min(group_.batch_rows, group_.rows - rows_read_)));
         });
     }
 
 private:
+    void open() {
+        reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows));
+        schema_ = schema_of(*reader_);
+        pages_ = reader_->parquet_reader()->RowGroup(group_.index);
+        std::vector<int> other_leaves(static_cast<std::size_t>(metadata_->num_columns()));
+        std::iota(other_leaves.begin(), other_leaves.end(), 0);
+        for (const parquet::arrow::SchemaField& field : reader_->manifest().schema_fields) {
+            const Type type = schema_[flat_.size()].type;
+            flat_.push_back(field.is_leaf() ? flat_column_reader(*pages_, field.column_index, type) : nullptr);
+            if (flat_.back()) std::erase(other_leaves, field.column_index);
+        }
+        if (other_leaves.empty()) return;
+        others_ = value_of(reader_->GetRecordBatchReader({group_.index}, other_leaves));
+        others_schema_ = std::make_unique<Exported>(*others_->schema());
+    }
+
+    Batch read_others(std::size_t rows) {
+        const std::shared_ptr<arrow::RecordBatch> batch = value_of(others_->Next());
+        if (!batch || std::cmp_not_equal(batch->num_rows(), rows))
+            throw parquet::ParquetException("a row group does not have the rows that it says");
+        check(batch->Validate());
+        ArrowArray array{};
+        check(arrow::ExportRecordBatch(*batch, &array));
+        return from_arrow(others_schema_->schema, array);
+    }
+
+    Batch read(std::size_t rows) {
+        const Batch others = others_ ? read_others(rows) : Batch();
+        std::vector<Column> columns;
+        std::vector<Field> fields = schema_.fields();
+        for (std::size_t next_other = 0; const FlatColumnReader& flat : flat_) {
+            Column column = flat ? flat(rows) : others.column(next_other++);
+            // A value out of range turns its column into text.
+            fields[columns.size()].type = column.type();
+            columns.push_back(std::move(column));
+        }
+        return {fields == schema_.fields() ? schema_ : Schema(std::move(fields), schema_.match()), std::move(columns)};
+    }
+
     Chunk chunk_of(const Batch& batch) {
         const std::uint64_t line = group_.first_line + std::exchange(rows_read_, rows_read_ + batch.size());
         Chunk chunk(batch.with_provenance({.input = file_.name, .first_line = line}));
@@ -149,8 +168,11 @@ private:
     RowGroup group_;
     bool checkpoints_;
     std::unique_ptr<parquet::arrow::FileReader> reader_;
-    std::unique_ptr<arrow::RecordBatchReader> batches_;
-    std::unique_ptr<Exported> schema_;
+    Schema schema_;
+    std::shared_ptr<parquet::RowGroupReader> pages_;
+    std::vector<FlatColumnReader> flat_;  ///< For each field; empty for those that `others_` reads.
+    std::unique_ptr<arrow::RecordBatchReader> others_;
+    std::unique_ptr<Exported> others_schema_;
     std::uint64_t rows_read_ = 0;
 };
 
@@ -222,9 +244,7 @@ private:
     void survey(std::size_t file) {
         const std::shared_ptr<parquet::FileMetaData> metadata = metadata_of(file);
         if (file == 0) {
-            std::shared_ptr<arrow::Schema> schema;
-            check(open_reader(files_[0], metadata, most_batch_rows)->GetSchema(&schema));
-            schema_ = from_arrow(Exported(*schema).schema);
+            schema_ = schema_of(*open_reader(files_[0], metadata, most_batch_rows));
         }
         std::uint64_t line = 1;
         for (int index = 0; index < metadata->num_row_groups(); ++index) {
