@@ -66,8 +66,11 @@ class Dataset:
         )
 
     def spoiled(self, value: str) -> Path:
-        """The CSV file, with `value` in the integer column of one row in a thousand."""
-        return self._cached(f"spoiled-{value}.csv", lambda path: self._spoil(path, value))
+        """The CSV file, with one row in a thousand spoiled in its integer column.
+
+        The text there is `value` and the row's number, so that no two are the same.
+        """
+        return self._cached(f"spoiled-by-{value}.csv", lambda path: self._spoil(path, value))
 
     def repeated(self, times: int, path: Path) -> None:
         with self.csv().open("rb") as source, path.open("wb") as out:
@@ -110,7 +113,7 @@ class Dataset:
                     out.write(line)
                 elif value is not None:
                     fields = line.split(b",", column + 1)
-                    fields[column] = value.encode()
+                    fields[column] = f"{value}{number}".encode()
                     out.write(b",".join(fields))
 
     def _load(self, table: str, csv: Path) -> None:

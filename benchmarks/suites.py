@@ -72,7 +72,7 @@ def _rejects(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
 
     return [
         spoiled("type errors", "oops"),
-        spoiled("CHECK violations", "-1"),
+        spoiled("CHECK violations", "-"),
         Trial("clean", HEADRACE, run.headrace(shape, data.csv()), setup, data.contents()),
     ]
 
