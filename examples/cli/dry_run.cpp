@@ -64,7 +64,6 @@ void print_words(const headrace::Preview& preview) {
 }
 
 void print_json(const headrace::Preview& preview) {
-    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     Json json{{"status", "dry_run"},
               {"rows_loaded", 0},
               {"rows_rejected", preview.rejects.size()},

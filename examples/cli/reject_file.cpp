@@ -20,8 +20,11 @@ std::string json_text(const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+Json or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
 Json to_json(const headrace::Reject& reject) {
-    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     Json json{{"file", reject.input},
               {"line", reject.line},
               {"column", or_null(reject.column)},

@@ -12,6 +12,7 @@
 namespace cli {
 
 [[nodiscard]] nlohmann::ordered_json to_json(const headrace::Reject& reject);
+[[nodiscard]] nlohmann::ordered_json or_null(const std::string& text);
 /// On one line. Bytes that are not UTF-8 become U+FFFD.
 [[nodiscard]] std::string json_text(const nlohmann::ordered_json& json);
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/hash.hpp"
+#include "base/require.hpp"
 #include "base/strings.hpp"
 #include "formats/input_file.hpp"
 #include "formats/text_input.hpp"
@@ -19,9 +20,6 @@ constexpr std::size_t largest_row_limit = std::size_t{1} << 30;
 constexpr std::size_t largest_depth_limit = 10'000;
 
 void check(const FileOptions& options) {
-    const auto require = [](bool condition, std::string otherwise) {
-        if (!condition) throw Error(ErrorCode::usage, std::move(otherwise));
-    };
     require(options.max_row_bytes >= 1 && options.max_row_bytes <= largest_row_limit,
             "`max_row_bytes` must be from 1 byte to 1 GiB");
     require(options.max_json_depth >= 1 && options.max_json_depth <= largest_depth_limit,

@@ -2,18 +2,12 @@
 
 #include <utility>
 
+#include "base/require.hpp"
 #include "graph/job_state.hpp"
 #include "graph/runner.hpp"
 #include "graph/topology.hpp"
 
 namespace headrace {
-namespace {
-
-void require(bool condition, const char* otherwise) {
-    if (!condition) throw Error(ErrorCode::usage, otherwise);
-}
-
-}  // namespace
 
 Stream Stream::then(OperatorFactory factory) const {
     const std::unique_ptr<Operator> sample = factory ? factory() : nullptr;

@@ -50,9 +50,8 @@ public:
 
     void emit(Batch batch) override {
         if (batch.size() == 0) return;
-        const auto same = [](const Field& a, const Field& b) { return a.name == b.name && a.type == b.type; };
         if (batch.schema() != output_) {
-            if (!std::ranges::equal(batch.schema().fields(), output_.fields(), same)) {
+            if (!same_fields(batch.schema(), output_)) {
                 throw Error(ErrorCode::usage, "it emitted a batch that does not have the schema it declared");
             }
             batch = batch.with_columns(output_, batch.columns());

@@ -11,11 +11,6 @@
 namespace headrace {
 namespace {
 
-bool same_fields(const Schema& a, const Schema& b) {
-    return std::ranges::equal(a.fields(), b.fields(),
-                              [](const Field& x, const Field& y) { return x.name == y.name && x.type == y.type; });
-}
-
 std::string describe(const Schema& schema) {
     std::string text;
     for (const Field& field : schema.fields()) {
@@ -34,6 +29,11 @@ std::vector<std::size_t> ids_where(std::size_t count, Test test) {
 }
 
 }  // namespace
+
+bool same_fields(const Schema& a, const Schema& b) {
+    return std::ranges::equal(a.fields(), b.fields(),
+                              [](const Field& x, const Field& y) { return x.name == y.name && x.type == y.type; });
+}
 
 Topology::Topology(GraphOptions options)
     : log_([log = std::move(options.log), mutex = std::make_shared<std::mutex>()](LogLevel level,

@@ -30,6 +30,9 @@ struct Node {
     Schema schema{};  ///< Of its output; empty while unknown.
 };
 
+/// Whether they agree in names and types.
+[[nodiscard]] bool same_fields(const Schema& a, const Schema& b);
+
 /// The nodes of a Graph. Each comes after its inputs.
 class Topology {
 public:

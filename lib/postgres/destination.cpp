@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/require.hpp"
 #include "base/strings.hpp"
 #include "postgres/connect.hpp"
 
@@ -12,10 +13,6 @@ namespace headrace::pg {
 namespace {
 
 constexpr std::size_t most_warnings = 2000;
-
-void require(bool condition, std::string otherwise) {
-    if (!condition) throw Error(ErrorCode::usage, std::move(otherwise));
-}
 
 void check(const Target& target) {
     require(!trim(target.table).empty() && is_storable(target.table), "`target` must name a table");

@@ -39,7 +39,7 @@ Encoder scaled(int scale) {
     return [scale](const Column& column, const Reading& reading) {
         return varying_cells(
             column, reading,
-            [&, values = static_cast<const char*>(column.layout().values)](std::size_t row, Buffer& out) {
+            [scale, values = static_cast<const char*>(column.layout().values)](std::size_t row, Buffer& out) {
                 const auto number = static_cast<Int128>(load<From>(values + (row * sizeof(From))));
                 const UInt128 size = number < 0 ? 0 - static_cast<UInt128>(number) : static_cast<UInt128>(number);
                 const ShortDecimal brief{.digits = static_cast<std::uint64_t>(size),
