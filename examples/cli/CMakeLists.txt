@@ -4,7 +4,7 @@ find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 add_library(headrace_commands OBJECT
-    command_line.cpp console.cpp dry_run.cpp load.cpp main.cpp reject_file.cpp summary.cpp)
+    command_line.cpp console.cpp dry_run.cpp load.cpp main.cpp summary.cpp)
 target_compile_definitions(headrace_commands PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_commands
     PUBLIC headrace::headrace fmt::fmt

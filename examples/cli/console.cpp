@@ -47,6 +47,12 @@ std::string with_flags(std::string_view message) {
     }
 }
 
+headrace::Reject with_flags(headrace::Reject reject) {
+    reject.reason = with_flags(reject.reason);
+    reject.remedy = with_flags(reject.remedy);
+    return reject;
+}
+
 std::string grouped(std::uint64_t number) {
     return fmt::format("{}", fmt::group_digits(number));
 }

@@ -4,14 +4,12 @@
 
 #include <algorithm>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
-#include "reject_file.hpp"
+#include "json.hpp"
 
 namespace cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Table = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t rows_shown = 10;
@@ -78,7 +76,7 @@ void print_json(const headrace::Preview& preview) {
         Json& cells = json["rows"].emplace_back(Json::array());
         for (const auto& cell : row) cells.push_back(cell ? Json(*cell) : Json());
     }
-    for (const headrace::Reject& reject : preview.rejects) json["rejects"].push_back(to_json(reject));
+    for (const headrace::Reject& reject : preview.rejects) json["rejects"].push_back(reject_json(reject));
     std::cout << json_text(json) << '\n';
 }
 

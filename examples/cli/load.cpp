@@ -8,7 +8,6 @@
 
 #include "console.hpp"
 #include "dry_run.hpp"
-#include "reject_file.hpp"
 #include "summary.hpp"
 
 namespace cli {
@@ -53,12 +52,12 @@ ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
     const std::shared_ptr<headrace::Source> source = source_of(command);
     if (command.dry_run) return dry_run(command, *source, console);
 
-    std::optional<RejectFile> reject_file;
-    if (!command.reject_file.empty()) reject_file.emplace(command);
+    std::optional<headrace::RejectFile> reject_file;
+    if (!command.reject_file.empty()) reject_file.emplace(command.reject_file, command.job.label, command.files);
     headrace::JobOptions job = command.job;
     job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
         if (reject_file) {
-            reject_file->write(reject);
+            reject_file->write(with_flags(reject));
         } else if (++count <= most_rejects_shown) {
             console.log(headrace::LogLevel::warning, "rejected " + headrace::Error(reject).failure().message);
         }

@@ -3,14 +3,11 @@
 #include <fmt/format.h>
 
 #include <iostream>
-#include <nlohmann/json.hpp>
 
-#include "reject_file.hpp"
+#include "json.hpp"
 
 namespace cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json to_json(std::string_view status, const headrace::Report& report) {
     return {{"status", status},
@@ -65,7 +62,7 @@ ExitStatus report_failure(const LoadCommand& command, const headrace::Error& err
         Json json = to_json(error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
         json["error"] = with_flags(failure.message);
         if (!failure.sqlstate.empty()) json["sqlstate"] = failure.sqlstate;
-        if (failure.row) json["row"] = cli::to_json(*failure.row);
+        if (failure.row) json["row"] = reject_json(*failure.row);
         std::cout << json_text(json) << '\n';
     }
     return error.code() == headrace::ErrorCode::usage ? wrong_usage : failed;

@@ -10,4 +10,5 @@
 #include "headrace/memory.hpp"
 #include "headrace/operators.hpp"
 #include "headrace/postgres.hpp"
+#include "headrace/reject_file.hpp"
 #include "headrace/writer.hpp"

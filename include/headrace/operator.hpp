@@ -39,6 +39,7 @@ public:
     [[nodiscard]] virtual std::string name() const { return "operator"; }
 
     /// Declares the output's schema, or throws if the input does not suit.
+    /// An empty schema lets each batch say; then nothing downstream is checked before rows flow.
     /// Called before the first batch and, after a flush(), again whenever the input's schema changes.
     virtual Schema open(const Schema& input) { return input; }
 

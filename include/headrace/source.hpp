@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -110,5 +111,9 @@ private:
 
 /// A split of one chunk, which `make` produces on the lane that reads it.
 [[nodiscard]] HEADRACE_API Split split_of(std::function<Chunk()> make);
+
+/// Lets a bounded source without checkpoints take a label. Under a label it is first read whole, into memory, to
+/// identify its rows; their lines must rise from first to last. Without a label, nothing changes.
+[[nodiscard]] HEADRACE_API std::shared_ptr<Source> repeatable(std::shared_ptr<Source> source);
 
 }  // namespace headrace

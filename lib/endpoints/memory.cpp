@@ -51,7 +51,7 @@ private:
 }  // namespace
 
 std::shared_ptr<Source> read_batches(std::vector<Batch> batches) {
-    return std::make_shared<BatchSource>(std::move(batches));
+    return repeatable(std::make_shared<BatchSource>(std::move(batches)));
 }
 
 std::shared_ptr<Sink> discard() {

@@ -50,7 +50,7 @@ public:
 
     void emit(Batch batch) override {
         if (batch.size() == 0) return;
-        if (batch.schema() != output_) {
+        if (!output_.empty() && batch.schema() != output_) {
             if (!same_fields(batch.schema(), output_)) {
                 throw Error(ErrorCode::usage, "it emitted a batch that does not have the schema it declared");
             }

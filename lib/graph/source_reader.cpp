@@ -4,13 +4,9 @@
 #include <ranges>
 #include <utility>
 
+#include "batch/source_access.hpp"
+
 namespace headrace {
-
-class SourceAccess {
-public:
-    static void rewind(Source& source) { source.handed_out_ = false; }
-};
-
 namespace {
 
 /// Takes a parcel's first `rows` rows, and the rejects before `line`, into a parcel with a checkpoint of its own.

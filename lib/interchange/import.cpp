@@ -43,8 +43,14 @@ std::vector<std::uint32_t> indexes_of(const Slice& slice) {
 Column from_dictionary(const Slice& slice, Type type) {
     const ArrowArray& dictionary = *slice.array->dictionary;
     if (dictionary.length == 0) return all_null(type, slice.size);
-    Column words =
-        import_column(slice.of(slice.schema->dictionary, &dictionary, 0, static_cast<std::size_t>(dictionary.length)));
+    const Slice whole = slice.of(slice.schema->dictionary, &dictionary, 0, static_cast<std::size_t>(dictionary.length));
+    // Converting all of a large dictionary for each few rows would take quadratic time.
+    if (whole.format() != "u" && (slice.size == 1 || whole.size > 32 * slice.size)) {
+        return built(slice, type, [&, indexes = indexes_of(slice)](std::size_t row, ColumnBuilder& out) {
+            out.append(import_column(slice.of(whole.schema, whole.array, indexes[row], 1)).value(0));
+        });
+    }
+    Column words = import_column(whole);
     // A built column is padded, which spares an encoder copying every row.
     if (holds_bytes(type) && words.size() < slice.size) {
         ColumnBuilder copy(type);
@@ -167,33 +173,36 @@ Column import_as_text(const Slice& slice) {
 }
 
 }  // namespace
-}  // namespace interchange
 
-Batch from_arrow(const ArrowSchema& schema, ArrowArray& array) {
-    const std::shared_ptr<ArrowArray> owned(new ArrowArray(array), [](ArrowArray* moved) {
-        if (moved->release != nullptr) moved->release(moved);
-        delete moved;
-    });
-    array.release = nullptr;
-    std::vector<Field> fields = from_arrow(schema).fields();
-    const interchange::Slice rows{&schema, owned.get(), static_cast<std::size_t>(owned->offset),
-                                  static_cast<std::size_t>(owned->length), owned};
+Batch import_rows(const Slice& rows) {
+    std::vector<Field> fields = from_arrow(*rows.schema).fields();
+    for (std::size_t row = 0; rows.validity() != nullptr && row < rows.size; ++row) {
+        if (rows.is_null(row)) throw Error(ErrorCode::input, "the Arrow data has a row that is null as a whole");
+    }
     std::vector<Column> columns;
     for (std::size_t i = 0; i < fields.size(); ++i) {
         try {
-            const interchange::Slice slice = rows.child(i, rows.first, rows.size);
+            const Slice slice = rows.child(i, rows.first, rows.size);
             try {
-                columns.push_back(interchange::import_column(slice));
-            } catch (const interchange::OutOfRange&) {
+                columns.push_back(import_column(slice));
+            } catch (const OutOfRange&) {
                 const Type type = fields[i].type;
                 if (type.list || type.kind == Kind::json) throw;
-                fields[i].type = columns.emplace_back(interchange::import_as_text(slice)).type();
+                fields[i].type = columns.emplace_back(import_as_text(slice)).type();
             }
         } catch (const BadValue& bad) {
             throw Error(ErrorCode::input, fmt::format("the field {}: {}", in_quotes(fields[i].name), bad.what()));
         }
     }
     return {Schema(std::move(fields), Match::by_name), std::move(columns)};
+}
+
+}  // namespace interchange
+
+Batch from_arrow(const ArrowSchema& schema, ArrowArray& array) {
+    const std::shared_ptr<ArrowArray> owned = interchange::take_over(array);
+    return interchange::import_rows({&schema, owned.get(), static_cast<std::size_t>(owned->offset),
+                                     static_cast<std::size_t>(owned->length), owned});
 }
 
 }  // namespace headrace

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "base/buffer.hpp"
-#include "headrace/column.hpp"
-#include "interchange/abi.hpp"
+#include "headrace/arrow_abi.hpp"
+#include "headrace/batch.hpp"
 #include "values/numbers.hpp"
 
 namespace headrace::interchange {
@@ -61,9 +61,22 @@ struct Slice {
     }
 };
 
+/// Moves a schema, an array or a stream into a pointer that releases it.
+template <class Struct>
+[[nodiscard]] std::shared_ptr<Struct> take_over(Struct& from) {
+    const Struct moved = from;
+    from.release = nullptr;
+    return {new Struct(moved), [](Struct* owned) {
+                if (owned->release != nullptr) owned->release(owned);
+                delete owned;
+            }};
+}
+
 /// Throws BadValue if there is none.
 [[nodiscard]] Type type_of(const ArrowSchema& schema);
 
+/// Some rows of a record batch.
+[[nodiscard]] Batch import_rows(const Slice& rows);
 [[nodiscard]] Column import_column(const Slice& slice);
 /// For the types without children.
 [[nodiscard]] Column import_flat(const Slice& slice, Type type);

@@ -1,5 +1,7 @@
 // From typed values to the server's binary forms. A value out of range is "unsure", so the server words the refusal.
 
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -64,6 +66,40 @@ Encoder from_integer(Codec to) {
     }
 }
 
+/// For floats that stand for integers, as pandas has them in a column with gaps.
+template <class To>
+Encoder whole_floats() {
+    return each<double, sizeof(To)>([](double value, char* out) {
+        if (!(std::abs(value) < 0x1p63)) return false;
+        const auto whole = static_cast<std::int64_t>(value);
+        put(out, static_cast<To>(whole));
+        return static_cast<double>(whole) == value && std::in_range<To>(whole);
+    });
+}
+
+Encoder narrowed_floats() {
+    return each<double, 4>([](double value, char* out) {
+        const double size = std::abs(value);
+        const bool normal = size >= std::numeric_limits<float>::min() && size <= std::numeric_limits<float>::max();
+        // Midway between two floats, the value's text could round the other way.
+        const bool midway = (std::bit_cast<std::uint64_t>(value) & 0x1FFF'FFFF) == 0x1000'0000;
+        const bool sure = normal ? !midway : size == 0 || !std::isfinite(value);
+        if (sure) put(out, static_cast<float>(value));
+        return sure;
+    });
+}
+
+Encoder from_double(Codec to) {
+    switch (to) {
+        case Codec::int2: return whole_floats<std::int16_t>();
+        case Codec::int4: return whole_floats<std::int32_t>();
+        case Codec::int8: return whole_floats<std::int64_t>();
+        case Codec::float4: return narrowed_floats();
+        case Codec::float8: return converted<double, double>();
+        default: return {};
+    }
+}
+
 bool in_reach(std::int64_t micros) {
     return micros > earliest_day * micros_per_day && micros < latest_day * micros_per_day;
 }
@@ -94,7 +130,6 @@ Encoder counterpart(Kind from) {
     switch (from) {
         case Kind::boolean: return booleans;
         case Kind::float32: return converted<float, float>();
-        case Kind::float64: return converted<double, double>();
         case Kind::bytes: return [](const Column& column, const Reading&) { return bytes_as_cells(column); };
         case Kind::uuid:
             return each<std::array<char, 16>, 16>([](const std::array<char, 16>& bytes, char* out) {
@@ -129,6 +164,7 @@ Encoder typed_encoder(Type from, const ColumnType& to) {
     if (from.kind == Kind::int16) return from_integer<std::int16_t>(to.codec);
     if (from.kind == Kind::int32) return from_integer<std::int32_t>(to.codec);
     if (from.kind == Kind::int64) return from_integer<std::int64_t>(to.codec);
+    if (from.kind == Kind::float64) return from_double(to.codec);
     if (from.kind == Kind::decimal && to.codec == Codec::numeric) return scaled<Int128>(from.scale);
     if (from.kind == Kind::timestamp && to.codec == Codec::timestamptz) return wall_to_instant;
     if (from.kind == Kind::timestamptz && to.codec == Codec::timestamp) return same_clock();

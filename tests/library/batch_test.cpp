@@ -2,7 +2,7 @@
 #include <limits>
 #include <numeric>
 
-#include "interchange/abi.hpp"
+#include "headrace/arrow_abi.hpp"
 #include "support.hpp"
 
 namespace headrace::test {

@@ -1,4 +1,4 @@
-#include "reject_file.hpp"
+#include "headrace/reject_file.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,9 +9,8 @@
 #include <span>
 #include <system_error>
 
-#include "console.hpp"
-
-namespace cli {
+namespace headrace {
+namespace {
 
 using Json = nlohmann::ordered_json;
 namespace fs = std::filesystem;
@@ -24,12 +23,12 @@ Json or_null(const std::string& text) {
     return text.empty() ? Json() : Json(text);
 }
 
-Json to_json(const headrace::Reject& reject) {
+Json object_of(const Reject& reject) {
     Json json{{"file", reject.input},
               {"line", reject.line},
               {"column", or_null(reject.column)},
-              {"error", with_flags(reject.reason)},
-              {"remedy", or_null(with_flags(reject.remedy))},
+              {"error", reject.reason},
+              {"remedy", or_null(reject.remedy)},
               {"sqlstate", or_null(reject.sqlstate)},
               {"raw", reject.raw}};
     const Json raw = reject.raw;
@@ -39,11 +38,17 @@ Json to_json(const headrace::Reject& reject) {
     return json;
 }
 
-RejectFile::RejectFile(const LoadCommand& command) : path_(command.reject_file), label_(command.job.label) {
+}  // namespace
+
+std::string to_json(const Reject& reject) {
+    return json_text(object_of(reject));
+}
+
+RejectFile::RejectFile(fs::path path, std::string label, const std::vector<fs::path>& inputs) : path_(std::move(path)), label_(std::move(label)) {
     std::error_code missing;
-    for (const fs::path& input : command.files) {
+    for (const fs::path& input : inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
-            throw headrace::Error(headrace::ErrorCode::usage, "`reject_file` names an input, which it would overwrite");
+            throw Error(ErrorCode::usage, "`reject_file` names an input, which it would overwrite");
         }
     }
     if (!label_.empty() && fs::is_regular_file(path_, missing)) earlier_bytes_ = fs::file_size(path_);
@@ -55,12 +60,12 @@ RejectFile::RejectFile(const LoadCommand& command) : path_(command.reject_file),
 
 void RejectFile::check() const {
     if (out_) return;
-    throw headrace::Error(headrace::ErrorCode::destination, fmt::format("{} cannot be written: {}", path_.string(),
+    throw Error(ErrorCode::destination, fmt::format("{} cannot be written: {}", path_.string(),
                                                                         std::generic_category().message(errno)));
 }
 
-void RejectFile::write(const headrace::Reject& reject) {
-    Json json = to_json(reject);
+void RejectFile::write(const Reject& reject) {
+    Json json = object_of(reject);
     if (!label_.empty()) json["label"] = label_;
     out_ << json_text(json) << '\n' << std::flush;
     check();
@@ -84,4 +89,4 @@ void RejectFile::finish(bool resumed) {
     fs::rename(tidied, path_);
 }
 
-}  // namespace cli
+}  // namespace headrace

@@ -1,11 +1,15 @@
 #pragma once
 
-// The two structs whose layout Arrow's C data interface fixes.
+// The structs whose layout Arrow's C data and stream interfaces fix.
 
 #include <cstdint>
 
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
+
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
 
 struct ArrowSchema {
     const char* format;
@@ -29,6 +33,19 @@ struct ArrowArray {
     ArrowArray** children;
     ArrowArray* dictionary;
     void (*release)(ArrowArray*);
+    void* private_data;
+};
+
+#endif
+
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+
+struct ArrowArrayStream {
+    int (*get_schema)(ArrowArrayStream*, ArrowSchema*);
+    int (*get_next)(ArrowArrayStream*, ArrowArray*);
+    const char* (*get_last_error)(ArrowArrayStream*);
+    void (*release)(ArrowArrayStream*);
     void* private_data;
 };
 

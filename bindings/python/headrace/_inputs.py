@@ -1,0 +1,103 @@
+"""Chooses the source for what a user gives as data."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sized
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from . import _core, _frames, _options
+from ._convert import Converter, check_data, is_table, schema_of
+from ._errors import UsageError
+from ._feed import Feed, RunEnded
+from ._source import CollectionAdapter, Source, SourceAdapter
+
+
+@dataclass
+class Input:
+    source: _core.Source
+    files: list[bytes] = field(default_factory=list)
+    rows: int = 0
+    """How many there are, or 0."""
+    feed: Feed | None = None
+    unread: object = None
+    """What `pump` has to push into the feed."""
+
+    def pump(self) -> None:
+        """Runs the user's iterator on this thread, which a database cursor may insist on."""
+        assert self.feed is not None
+        data, self.unread = self.unread, None
+        try:
+            with suppress(RunEnded):
+                self.feed.extend(data)
+                self.feed.finish()
+        except BaseException as failure:
+            self.feed.fail(failure)
+            if isinstance(failure, KeyboardInterrupt | SystemExit):
+                raise
+
+
+def _paths(data: object) -> list[bytes]:
+    several = isinstance(data, list | tuple) and len(data) > 0
+    items: Any = data if several else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return []
+    paths = [os.fsencode(item) for item in items]
+    if any(b"\0" in path for path in paths):
+        raise UsageError("a path cannot hold a NUL")
+    return paths
+
+
+def _is_in_memory(table: object) -> bool:
+    """Other libraries' streams may run a query, which need not give the same rows twice."""
+    library = type(table).__module__.partition(".")[0]
+    streams = hasattr(table, "__arrow_c_stream__")
+    return streams and library in ("pyarrow", "polars") and isinstance(table, Sized)
+
+
+def _refuse(options: Mapping[str, object], reason: str) -> None:
+    for name in options:
+        raise UsageError(f"`{name}` {reason}")
+
+
+def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = None) -> Input:
+    """With `first_rows`, an iterator is read now, and no further than that."""
+    row_options = _options.part(options, _options.RowOptions)
+    if paths := _paths(data):
+        _refuse(row_options, "is for data in memory; see `header` and `rename`")
+        return Input(_core.file_source(paths, _options.checked(options, _options.FileOptions)), paths)
+    _refuse(_options.part(options, _options.FileOptions), "is for files only")
+    if isinstance(data, Source):
+        _refuse(row_options, "is not for a Source, which has a `schema` of its own")
+        return Input(_core.python_source(SourceAdapter(data)))
+
+    check_data(data)
+    name = type(data).__name__ if is_table(data) else "rows"
+    if _frames.is_frame(data) and not row_options:
+        table = _frames.as_arrow(_frames.with_index(data))
+        data = data if table is None else table
+    if _is_in_memory(data) and not row_options:
+        return Input(_core.arrow_source(data, name, True), rows=len(data))
+
+    schema = schema_of(options.get("schema"))
+    make_converter = partial(Converter, name, options.get("columns"), schema)
+    if isinstance(data, Mapping):
+        data = {
+            name: values if isinstance(values, Sized) or not hasattr(values, "__next__") else [*values]
+            for name, values in data.items()
+        }
+    elif first_rows is not None and not is_table(data):
+        data = list(itertools.islice(data, first_rows))
+    at_hand = isinstance(data, list | tuple | Mapping) or _frames.is_frame(data)
+    if isinstance(data, list | tuple) and data and is_table(data[0]) and first_rows is None:
+        at_hand = all(_is_in_memory(table) or _frames.is_frame(table) for table in data)
+    if at_hand or _is_in_memory(data) or first_rows is not None:
+        source = _core.repeatable(_core.python_source(CollectionAdapter(data, make_converter)))
+        plain_rows = isinstance(data, list | tuple) and data and not is_table(data[0])
+        return Input(source, rows=len(data) if plain_rows or _frames.is_frame(data) else 0)
+    feed = Feed(make_converter(), waits_for_schema=True, flushes=False)
+    return Input(_core.repeatable(_core.python_source(feed)), feed=feed, unread=data)

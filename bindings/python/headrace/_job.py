@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from . import _core, _options
+from ._errors import UsageError
+from ._log import logger
+from ._records import Reject, Report
+from ._sink import Sink
+
+_KEPT_BESIDE_OTHERS = 1000
+
+
+class Rejects:
+    """Hears of one job's rejects, and passes them on."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._path = settings.get("reject_file")
+        self._label = settings.get("label", "")
+        self._callback = settings.get("on_reject")
+        self._keeps_all = not (self._path or self._callback or "reject_sink" in settings)
+        self._file: _core.RejectFile | None = None
+        self._kept: list[Reject] = []
+
+    def __call__(self, reject: Reject) -> None:
+        if self._file:
+            self._file.write(reject)
+        if self._keeps_all or len(self._kept) < _KEPT_BESIDE_OTHERS:
+            self._kept.append(reject)
+        if self._callback:
+            self._callback(reject)
+
+    def open(self, inputs: list[bytes]) -> None:
+        if self._path:
+            self._file = _core.RejectFile(self._path, self._label, inputs)
+
+    def close(self, succeeded: bool, resumed: bool) -> None:
+        file, self._file = self._file, None
+        try:
+            if file and succeeded:
+                file.finish(resumed)
+        except Exception as failure:
+            logger.warning("the reject file may name rows twice: %s", failure)
+
+    def in_order(self) -> list[Reject]:
+        return sorted(self._kept, key=lambda reject: (reject.input, reject.line))
+
+
+class Job:
+    """A handle on the loading of one sink. Any thread may use it, before, during and after a run."""
+
+    def __init__(self, _stream: _core.Stream, _sink: Sink, _given: Mapping[str, object]) -> None:
+        settings = _options.checked(_given, _options.JobOptions)
+        self._rejects = settings["on_reject"] = Rejects(settings)
+        self._labelled = "label" in settings
+        self._sink = _sink
+        if "reject_sink" in settings:
+            if not isinstance(settings["reject_sink"], Sink):
+                raise UsageError("`reject_sink` takes a Sink")
+            settings["reject_sink"] = settings["reject_sink"]._as_native()
+        self._native = _stream.to(_sink._as_native(), settings)
+
+    def report(self) -> Report:
+        """The job's counters, and its rejects so far."""
+        return replace(self._native.report(), rejects=self._rejects.in_order())
+
+    def pause(self) -> None:
+        """Stops taking rows, which holds the sources back.
+
+        A job that commits along the way commits what it has; any other keeps its transactions open.
+        """
+        self._native.pause()
+
+    def resume(self) -> None:
+        """Takes rows again."""
+        self._native.resume()
+
+    def resize(self, slots: int) -> None:
+        """Spreads further rows over this many slots. A job that keeps order ignores it."""
+        self._native.resize(_options.checked_value("parallel", slots))

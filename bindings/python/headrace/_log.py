@@ -1,0 +1,10 @@
+import logging
+
+logger = logging.getLogger("headrace")
+
+# In the order of headrace::LogLevel.
+_LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING)
+
+
+def log(level: int, message: str) -> None:
+    logger.log(_LEVELS[level], "%s", message)

@@ -1,0 +1,175 @@
+"""Operators written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from . import _core
+from ._batch import Batch
+from ._convert import NO_SCHEMA, Converter, Data, SchemaLike, names_in, schema_of
+from ._errors import UsageError, add_note
+from ._records import Piece, Reject
+
+
+class Output:
+    """Where an operator puts its results."""
+
+    def __init__(self, _adapter: OperatorAdapter, _given: _core.Batch | None) -> None:
+        self._adapter = _adapter
+        self._given = _given
+        self._piece = Piece()
+        self._skipped = 0
+
+    def emit(self, data: Data) -> None:
+        """Passes on a Batch, a list of rows, a dict of columns, a frame or Arrow data.
+
+        A Batch keeps its rows' origins. Other data gets those of the input if it has as many rows.
+        """
+        self._piece.add(self._adapter.convert(data, self._given))
+
+    def reject(self, reject: Reject) -> None:
+        """Sets a row aside. It counts against `max_errors`. See `Batch.reject`."""
+        self._piece.rejects.append(reject)
+
+    def skip(self, rows: int = 1) -> None:
+        """Accounts for rows that were left out on purpose."""
+        if rows < 0:
+            raise UsageError(f"{rows} rows cannot be skipped")
+        self._skipped += rows
+
+
+class Operator:
+    """Turns batches into batches. Each lane has an instance of its own, and so needs no locks."""
+
+    partition_key: str | Sequence[str] = ()
+    """Rows that are equal in these fields all reach the same instance, in input order."""
+
+    @property
+    def name(self) -> str:
+        """What errors and logs call it."""
+        return type(self).__name__
+
+    def open(self, schema: dict[str, str]) -> SchemaLike | None:
+        """Hears the input's schema, before the first batch and whenever it changes.
+
+        May return the output's. Then results are converted to it, and checked before rows flow.
+        """
+        return None
+
+    def process(self, batch: Batch, out: Output) -> None:
+        """Emits, rejects or skips each row, or holds it back for `flush`."""
+        raise UsageError(f"{self.name} must override process()")
+
+    def flush(self, out: Output) -> None:
+        """Emits whatever is held back. Called before a checkpoint passes, and at the end."""
+
+
+def name_of(function: object) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+class Transform(Operator):
+    def __init__(
+        self, function: Callable[..., Data], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> None:
+        self._function, self._args, self._kwargs = function, args, kwargs
+
+    @property
+    def name(self) -> str:
+        return name_of(self._function)
+
+    def process(self, batch: Batch, out: Output) -> None:
+        result = self._function(batch, *self._args, **self._kwargs)
+        if result is None:
+            raise UsageError(f"{self.name} returned None; to drop every row, return []")
+        out.emit(result)
+        out.skip(max(len(batch) - out._piece.size, 0))
+
+
+@dataclass
+class Step:
+    """What all instances of one operator share."""
+
+    make: Callable[[], Operator]
+    schema: _core.Schema = NO_SCHEMA
+    feeds_new_table: bool = False
+
+    def __call__(self) -> OperatorAdapter:
+        return OperatorAdapter(self)
+
+
+class OperatorAdapter:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._operator = step.make()
+        self.name = self._operator.name
+        key = self._operator.partition_key
+        self.partition_key = names_in(key, "partition_key") if key else []
+        self._input = self._declared = NO_SCHEMA
+        self._converter = Converter(self.name)
+
+    def open(self, schema: _core.Schema) -> _core.Schema:
+        declared = self._step.schema or schema_of(self._operator.open(dict(schema.fields())))
+        self._input = schema
+        self._declared = declared.descended_from(schema) if declared else NO_SCHEMA
+        self._converter = Converter(self.name, schema=self._declared)
+        return self._declared if declared or not self._step.feeds_new_table else self._probe()
+
+    def process(self, batch: _core.Batch) -> tuple[Piece, int]:
+        out = Output(self, batch)
+        self._operator.process(Batch(batch), out)
+        return out._piece, out._skipped
+
+    def flush(self) -> tuple[Piece, int]:
+        out = Output(self, None)
+        self._operator.flush(out)
+        return out._piece, out._skipped
+
+    def convert(self, data: Data, given: _core.Batch | None) -> Piece:
+        if isinstance(data, Batch):
+            batch = data._native
+            return batch.conformed(self._declared) if self._declared else Piece([batch])
+        first_line = self._converter.line
+        piece = self._converter.whole(data)
+        if not self._declared:
+            piece.batches = [
+                batch.with_schema(batch.schema().descended_from(self._input))
+                for batch in piece.batches
+            ]
+        if given is None:
+            return piece
+        piece.batches = [batch.with_target(given.target()) for batch in piece.batches]
+        return _with_origins(piece, first_line, given) if piece.size == len(given) else piece
+
+    def _probe(self) -> _core.Schema:
+        """A table is made before rows flow, so another instance is shown an empty batch."""
+        advice = f"`create` needs the fields that {self.name} gives; pass `schema` to then()"
+        probe = OperatorAdapter(replace(self._step, feeds_new_table=False))
+        try:
+            probe.open(self._input)
+            batches = probe.process(_core.Batch(self._input))[0].batches + probe.flush()[0].batches
+        except Exception as failure:
+            add_note(failure, f"headrace: it was tried on an empty batch, because {advice}.")
+            raise
+        schema = batches[0].schema() if batches else probe._converter.empty_schema
+        if not schema:
+            raise UsageError(advice)
+        self._declared = schema.descended_from(self._input)
+        return self._declared
+
+
+def _with_origins(piece: Piece, first_line: int, given: _core.Batch) -> Piece:
+    """Row n of the result stands for row n of the input."""
+    batches = []
+    for batch in filter(len, piece.batches):
+        start, last = batch.line(0) - first_line, batch.line(len(batch) - 1) - first_line
+        if last - start < len(batch):
+            origins = given.slice(start, len(batch))
+        else:
+            origins = given.take([batch.line(row) - first_line for row in range(len(batch))])
+        batches.append(batch.with_origin_of(origins))
+    rejects = [
+        given.reject(bad.line - first_line, bad.error, bad.column or "") for bad in piece.rejects
+    ]
+    return Piece(batches, rejects)

@@ -1,0 +1,100 @@
+"""Plain records. The native module fills them by position, so the order of fields matters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from . import _core
+
+Outcome = Literal["committed", "not_committed", "unknown"]
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A row that could not be loaded."""
+
+    input: str
+    """The file, or the kind of data."""
+    line: int
+    """The line on which the row starts in a file, or else its number; from 1."""
+    column: str | None
+    error: str
+    raw: str = ""
+    """The record as it was read or, where there was no text, its values."""
+    value: str = ""
+    remedy: str | None = None
+    sqlstate: str | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a load would do."""
+
+    table: str
+    create_sql: str | None
+    mapping: list[tuple[str | None, str | None, str | None]]
+    """Field, column and type. A column without a field takes its default."""
+    rows: list[tuple[str | None, ...]]
+    """The first rows, as the server would print them."""
+    rejects: list[Reject]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What has become of the rows so far."""
+
+    rows_loaded: int = 0
+    """Committed."""
+    rows_rejected: int = 0
+    rows_skipped: int = 0
+    """Left out on purpose, by an operator, a trigger or a key."""
+    rows_uncommitted: int = 0
+    """In an open transaction or, once a run has failed, rolled back."""
+    rows_unknown: int = 0
+    """In a commit whose result could not be learned."""
+    bytes_read: int = 0
+    """Of files."""
+    bytes_total: int = 0
+    seconds: float = 0.0
+    commits: int = 0
+    retries: int = 0
+    slots: int = 0
+    resumed: bool = False
+    """An earlier run of the label had committed rows, which are not counted here."""
+    already_loaded: bool = False
+    rejects: list[Reject] = field(default_factory=list, repr=False)
+    """In order of line, once the run has ended. If something else takes them too, just 1,000."""
+    preview: Preview | None = field(default=None, repr=False)
+    """The result of `dry_run=True`."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """How far one split of a source has been read. It commits with the rows before it."""
+
+    split: str
+    offset: int
+    """Rises within the split."""
+    state: str = ""
+
+
+@dataclass
+class Piece:
+    """A chunk, as the native module takes it."""
+
+    batches: list[_core.Batch] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    checkpoint: Checkpoint | None = None
+    commit: bool = False
+    on_outcome: Callable[[Outcome], object] | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.batches)) + len(self.rejects)
+
+    def add(self, other: Piece) -> None:
+        self.batches += other.batches
+        self.rejects += other.rejects

@@ -1,0 +1,163 @@
+"""The values and rows that the native module does not know, reduced to those that it does."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+import enum
+import ipaddress
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from ._errors import BadValue
+
+_AS_TEXT = (
+    PurePath,
+    ipaddress.IPv4Address,
+    ipaddress.IPv6Address,
+    ipaddress.IPv4Network,
+    ipaddress.IPv6Network,
+)
+_MOST_RAW_CHARACTERS = 1 << 20
+_quote = json.encoder.encode_basestring
+
+
+def loose_utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def raw_text(row: object) -> bytes:
+    try:
+        text = repr(row)
+    except (RecursionError, ValueError):
+        text = f"<{type(row).__name__}>"
+    return text[:_MOST_RAW_CHARACTERS].encode(errors="backslashreplace")
+
+
+def _moment(value: dt.datetime) -> object:
+    if getattr(value, "nanosecond", 0) or not dt.MINYEAR <= value.year <= dt.MAXYEAR:
+        # The server rounds.
+        return (value.astimezone(dt.timezone.utc) if value.tzinfo else value).isoformat(" ")
+    return dt.datetime.combine(value.date(), value.timetz())
+
+
+def _span(value: dt.timedelta) -> dt.timedelta:
+    micros = round(value.microseconds + getattr(value, "nanoseconds", 0) / 1000)
+    return dt.timedelta(value.days, value.seconds, micros)
+
+
+def _from_numpy(value: Any) -> object:
+    kind = value.dtype.kind
+    if kind not in "mM":
+        # As a float, the float32 0.1 would be spelt 0.10000000149011612.
+        return float(str(value)) if kind == "f" else value.item()
+    if str(value) == "NaT":
+        return None
+    plain = value.item()
+    if not isinstance(plain, int):
+        return plain
+    if kind == "M":
+        return str(value).replace("T", " ")
+    if value.dtype.name != "timedelta64[ns]":
+        raise BadValue(f"a {value.dtype.name} has no fixed length")
+    return dt.timedelta(microseconds=round(Decimal(plain).scaleb(-3)))
+
+
+def simplify(value: Any) -> object:
+    """The same value in one of Python's own types. The result may need simplifying again."""
+    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return None
+    if numpy and isinstance(value, numpy.ndarray):
+        return list(value) if value.ndim else None if value is numpy.ma.masked else value[()]
+    if numpy and isinstance(value, numpy.generic) and value.dtype.kind not in "cV":
+        return _from_numpy(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, dt.datetime):
+        return _moment(value)
+    if isinstance(value, dt.date | dt.time):
+        return value.isoformat()
+    if isinstance(value, dt.timedelta):
+        return _span(value)
+    if isinstance(value, str):
+        return "".join(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(memoryview(value))
+    if isinstance(value, (UUID, *_AS_TEXT)):
+        return str(value)
+    for plain in (int, float, Decimal):
+        if isinstance(value, plain):
+            return plain(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence):
+        return list(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _fields_of(value)
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    raise BadValue(f"a value of type {type(value).__name__} cannot be loaded")
+
+
+def _fields_of(instance: Any) -> dict[str, object]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def simplify_row(row: Any, names_given: bool) -> object:
+    """A tuple or a dict, or None if this is no row."""
+    if hasattr(row, "_fields") and not names_given:
+        return dict(zip(row._fields, row, strict=True))
+    if hasattr(row, "keys") and not (names_given and isinstance(row, Sequence)):
+        return {key: row[key] for key in row.keys()}  # noqa: SIM118 (sqlite3.Row iterates values)
+    if dataclasses.is_dataclass(row) and not isinstance(row, type):
+        return _fields_of(row)
+    if isinstance(row, str | bytes | bytearray | memoryview):
+        return None
+    return tuple(row) if isinstance(row, Sequence) or getattr(row, "ndim", 0) == 1 else None
+
+
+def _json(value: Any) -> str:
+    kind = type(value)
+    if kind is str:
+        return _quote(value)
+    if value is None or kind is bool:
+        return json.dumps(value)
+    if kind is int or kind is Decimal or kind is float:
+        number = Decimal(repr(value) if kind is float else value)
+        return str(number) if number.is_finite() else f'"{number}"'
+    if kind is list:
+        return f"[{','.join(map(_json, value))}]"
+    if kind is dict:
+        return "{" + ",".join(f"{_key(key)}:{_json(item)}" for key, item in value.items()) + "}"
+    if kind is bytes:
+        return f'"\\\\x{value.hex()}"'
+    if kind is dt.datetime:
+        return f'"{value.isoformat()}"'
+    if kind is dt.timedelta:
+        return f'"{value // dt.timedelta(microseconds=1)} microseconds"'
+    return _json(simplify(value))
+
+
+def _key(key: object) -> str:
+    text = _json(key)
+    return text if text.startswith('"') else _quote(text)
+
+
+_plain_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+def to_json(value: object) -> str:
+    """JSON in which decimals keep their digits, and what JSON lacks is spelt for PostgreSQL."""
+    try:
+        try:
+            return _plain_json(value)
+        except (TypeError, ValueError):
+            return _json(value)
+    except RecursionError:
+        raise BadValue("the value is nested too deeply, or holds itself") from None

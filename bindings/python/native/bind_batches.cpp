@@ -1,0 +1,178 @@
+#include <pybind11/stl.h>
+
+#include <algorithm>
+
+#include "bind.hpp"
+#include "records.hpp"
+#include "row_reader.hpp"
+#include "values.hpp"
+
+namespace binding {
+namespace {
+
+using namespace headrace;
+
+template <class Struct, class From>
+py::capsule exported(const From& from, const char* name) {
+    auto made = std::make_unique<Struct>();
+    {
+        const NoGil others_may_run;
+        to_arrow(from, *made);
+    }
+    return {made.release(), name, [](void* pointer) {
+                const std::unique_ptr<Struct> held(static_cast<Struct*>(pointer));
+                if (held->release != nullptr) held->release(held.get());
+            }};
+}
+
+Type type_named(const std::string& name) {
+    std::string known;
+    for (int kind = 0; kind <= static_cast<int>(Kind::interval); ++kind) {
+        Type type(static_cast<Kind>(kind));
+        known += (known.empty() ? "" : ", ") + (type.kind == Kind::decimal ? "decimal(SCALE)" : type.name());
+        for (; type.scale <= (type.kind == Kind::decimal ? 38 : 0); ++type.scale) {
+            if (type.name() == name) return type;
+            if (Type::list_of(type).name() == name) return Type::list_of(type);
+        }
+    }
+    throw Error(ErrorCode::usage, '"' + name + "\" is not a type", "Use " + known + ", or \"list of\" one of them.");
+}
+
+Schema schema_of(const std::vector<std::pair<std::string, std::string>>& named_types) {
+    std::vector<Field> fields;
+    for (const auto& [name, type] : named_types) fields.push_back({name, type_named(type)});
+    return Schema(std::move(fields), Match::by_name);
+}
+
+/// What a function makes of a file's rows should map to columns, and create them, as those rows would have.
+Schema descended(const Schema& schema, const Schema& parent) {
+    std::vector<Field> fields = schema.fields();
+    for (Field& field : fields) {
+        const std::optional<std::size_t> same = parent.find(field.name);
+        if (same && parent[*same].type == field.type && !field.looks_like) field.looks_like = parent[*same].looks_like;
+    }
+    const bool same_names = std::ranges::equal(fields, parent.fields(), {}, &Field::name, &Field::name);
+    return Schema(std::move(fields), same_names ? parent.match() : schema.match());
+}
+
+/// Keeps what an operator gives.
+class Gathered final : public Output {
+public:
+    void emit(Batch given) override { batch = std::move(given); }
+    void reject(Reject reject) override { rejects.push_back(std::move(reject)); }
+    void skip(std::size_t /*rows*/) override {}
+
+    Batch batch;
+    std::vector<Reject> rejects;
+};
+
+/// Gives a batch the order and the types of a schema, and rejects the rows that do not convert.
+Chunk conformed(const Batch& batch, const Schema& schema) {
+    if (batch.schema().size() != schema.size()) {
+        throw Error(ErrorCode::usage, "the rows have " + std::to_string(batch.schema().size()) +
+                                          " fields, but the schema has " + std::to_string(schema.size()));
+    }
+    std::vector<Field> fields;
+    std::vector<Column> columns;
+    for (std::size_t i = 0; i < schema.size(); ++i) {
+        const bool in_place = batch.schema().match() == Match::by_position || batch.schema()[i].name == schema[i].name;
+        columns.push_back(in_place ? batch.column(i) : batch.column(schema[i].name));
+        fields.push_back({schema[i].name, columns.back().type()});
+    }
+    Gathered result;
+    result.batch = batch.with_columns(Schema(fields), std::move(columns));
+    for (std::size_t i = 0; i < schema.size(); ++i) {
+        if (fields[i].type == schema[i].type) continue;
+        const std::unique_ptr<Operator> convert = cast(schema[i].name, schema[i].type)();
+        convert->open(result.batch.schema());
+        convert->process(Batch(result.batch), result);
+    }
+    Chunk chunk(result.batch.with_columns(schema, result.batch.columns()));
+    chunk.rejects = std::move(result.rejects);
+    return chunk;
+}
+
+Batch empty_batch(const Schema& schema) {
+    return BatchBuilder(schema).finish();
+}
+
+/// Adds the columns of `extra`, or replaces those of the same names.
+Batch joined(const Batch& batch, const Batch& extra) {
+    std::vector<Field> fields = batch.schema().fields();
+    std::vector<Column> columns = batch.columns();
+    for (std::size_t i = 0; i < extra.schema().size(); ++i) {
+        const std::size_t at = batch.schema().find(extra.schema()[i].name).value_or(fields.size());
+        fields.resize(std::max(fields.size(), at + 1));
+        columns.resize(fields.size());
+        fields[at] = extra.schema()[i];
+        columns[at] = extra.column(i);
+    }
+    return batch.with_columns(Schema(std::move(fields), batch.schema().match()), std::move(columns));
+}
+
+void bind_schema(py::module_& module) {
+    py::class_<Schema>(module, "Schema")
+        .def(py::init(&schema_of))
+        .def("__len__", &Schema::size)
+        .def("__arrow_c_schema__", [](const Schema& schema) { return exported<ArrowSchema>(schema, "arrow_schema"); })
+        .def("index_of", &Schema::index_of)
+        .def("descended_from", &descended)
+        .def("fields", [](const Schema& schema) {
+            py::list fields;
+            for (const Field& field : schema.fields())
+                fields.append(py::make_tuple(readable(field.name), field.type.name()));
+            return fields;
+        });
+    module.def("import_schema",
+               [](const py::capsule& schema) { return from_arrow(unwrap<ArrowSchema>(schema, "arrow_schema")); });
+}
+
+void bind_batch(py::module_& module) {
+    py::class_<Batch>(module, "Batch")
+        .def(py::init(&empty_batch))
+        .def("__len__", &Batch::size)
+        .def("schema", [](const Batch& batch) { return batch.schema(); })
+        .def("target", &Batch::target)
+        .def("line", &Batch::line)
+        .def("values", [](const Batch& batch, std::size_t field) { return list_of(batch.columns().at(field)); })
+        .def("reject", [](const Batch& batch, std::size_t row, const std::string& reason,
+                          const std::string& column) { return to_python(batch.reject(row, reason, column)); })
+        .def("slice", &Batch::slice)
+        .def("take", [](const Batch& batch, const std::vector<std::uint32_t>& rows) { return batch.take(rows); })
+        .def("joined", &joined)
+        .def("conformed", [](const Batch& batch, const Schema& schema) { return to_python(conformed(batch, schema)); })
+        .def("with_schema",
+             [](const Batch& batch, const Schema& schema) { return batch.with_columns(schema, batch.columns()); })
+        .def("with_target", &Batch::with_target)
+        .def("with_origin",
+             [](const Batch& batch, const std::string& input, std::uint64_t first_line) {
+                 return batch.with_provenance({.input = input, .first_line = first_line});
+             })
+        .def("with_origin_of",
+             [](const Batch& batch, const Batch& other) { return batch.with_provenance(other.provenance()); })
+        .def("export_array", [](const Batch& batch) { return exported<ArrowArray>(batch, "arrow_array"); });
+    module.def("import_batch", [](const py::capsule& schema, const py::capsule& array) {
+        const ArrowSchema& types = unwrap<ArrowSchema>(schema, "arrow_schema");
+        auto& values = unwrap<ArrowArray>(array, "arrow_array");
+        const NoGil others_may_run;
+        return from_arrow(types, values);
+    });
+}
+
+}  // namespace
+
+void bind_batches(py::module_& module) {
+    bind_schema(module);
+    bind_batch(module);
+    py::class_<RowReader>(module, "RowReader")
+        .def(py::init<const std::optional<std::vector<std::string>>&>())
+        .def("__len__", &RowReader::size)
+        .def("append", &RowReader::append)
+        .def("extend", &RowReader::extend)
+        .def("halt", &RowReader::halt)
+        .def("take", [](RowReader& reader, const std::string& input, std::uint64_t first_line) {
+            return to_python(reader.take(input, first_line));
+        });
+}
+
+}  // namespace binding

@@ -1,0 +1,194 @@
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "bind.hpp"
+#include "nodes.hpp"
+#include "parquet_reader.hpp"
+#include "records.hpp"
+
+namespace binding {
+namespace {
+
+using namespace headrace;
+using Paths = std::vector<std::filesystem::path>;
+
+Paths paths_of(const std::vector<std::string>& names) {
+    return {names.begin(), names.end()};
+}
+
+std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::dict& given) {
+    const Paths paths = paths_of(names);
+    const FileOptions options = file_options(given);
+    const bool parquet = std::ranges::all_of(paths, [&](const std::filesystem::path& path) {
+        return (options.format == Format::automatic ? format_of(path) : options.format) == Format::parquet;
+    });
+    const ParquetReader* reader =
+        parquet ? py::capsule(imported("headrace._parquet", "reader")).get_pointer<ParquetReader>() : nullptr;
+    const NoGil others_may_run;
+    return reader != nullptr ? reader->read(paths) : read_files(paths, options);
+}
+
+ArrowArrayStream stream_of(const Held& data) {
+    return std::exchange(unwrap<ArrowArrayStream>(call_method(data, "__arrow_c_stream__"), "arrow_array_stream"), {});
+}
+
+std::shared_ptr<Source> arrow_source(const py::object& data, const std::string& name, bool replayable) {
+    if (replayable) {
+        return read_arrow([held = hold(data)](ArrowArrayStream& out) { out = in_python([&] { return stream_of(held); }); },
+                          name);
+    }
+    ArrowArrayStream stream = stream_of(hold(data));
+    const NoGil others_may_run;
+    return read_arrow(stream, name);
+}
+
+/// For a source each of whose splits is one batch.
+std::optional<Batch> next_batch(Source& source) {
+    const Split split = source.next_split({});
+    return split ? std::optional(split({}).value().batches.at(0)) : std::nullopt;
+}
+
+/// Ending a Run waits for its threads, and those may be waiting for the GIL.
+void end_run(Run* run, pid_t owner) {
+    // After a fork the threads do not exist, and at exit they cannot go on.
+    if (getpid() != owner || is_finalizing()) return;
+    const NoGil others_may_run;
+    delete run;
+}
+
+class DropLastField final : public Operator {
+public:
+    [[nodiscard]] std::string name() const override { return "route"; }
+    Schema open(const Schema& input) override {
+        return output_ = Schema({input.fields().begin(), input.fields().end() - 1}, input.match());
+    }
+    void process(const Batch& batch, Output& out) override {
+        out.emit(batch.with_columns(output_, {batch.columns().begin(), batch.columns().end() - 1}));
+    }
+
+private:
+    Schema output_;
+};
+
+/// Python has put each row's branch in the last field, so that it need not be called row by row from here.
+std::vector<Stream> route_by(const Stream& stream, std::size_t branches, const std::string& field) {
+    std::vector<Stream> streams = stream.route(
+        branches, [field](const Row& row) { return static_cast<std::size_t>(row.get<std::int64_t>(field)); });
+    for (Stream& branch : streams) branch = branch.then<DropLastField>();
+    return streams;
+}
+
+void bind_sources(py::module_& module) {
+    py::class_<std::stop_token>(module, "Stop").def("requested", [](const std::stop_token& stop) {
+        return stop.stop_requested();
+    });
+    py::class_<Source, std::shared_ptr<Source>>(module, "Source")
+        .def("schema", &Source::schema)
+        .def("next_batch", &next_batch, WithoutGil());
+    module.def("file_source", &file_source);
+    module.def("arrow_source", &arrow_source);
+    module.def("python_source", &python_source);
+    module.def("repeatable", &repeatable);
+}
+
+void bind_sinks(py::module_& module) {
+    const py::class_<Sink, std::shared_ptr<Sink>> sink(module, "Sink");
+    py::class_<PostgresSink, Sink, std::shared_ptr<PostgresSink>>(module, "PostgresSink")
+        .def("add_target", [](PostgresSink& tables, const py::dict& given) { tables.add_target(target_options(given)); });
+    py::class_<MemorySink, Sink, std::shared_ptr<MemorySink>>(module, "MemorySink")
+        .def(py::init())
+        .def("batches", &MemorySink::batches);
+    py::class_<RejectFile>(module, "RejectFile")
+        .def(py::init([](const std::string& path, const std::string& label, const std::vector<std::string>& inputs) {
+            return std::make_unique<RejectFile>(path, label, paths_of(inputs));
+        }))
+        .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
+        .def("finish", &RejectFile::finish);
+    module.def("postgres", [](const py::dict& given) { return postgres(postgres_options(given)); });
+    module.def("discard", &discard);
+    module.def("python_sink", &python_sink);
+    module.def("preview", [](Source& source, const py::dict& given, std::size_t rows, const py::object& log) {
+        const PostgresOptions options = postgres_options(given);
+        const Log hear = log_of(log);
+        return to_python([&] {
+            const NoGil others_may_run;
+            return preview(source, options, rows, hear);
+        }());
+    });
+}
+
+void bind_stream(py::module_& module) {
+    using Names = std::vector<std::string>;
+    py::class_<Stream>(module, "Stream")
+        .def("schema", &Stream::schema)
+        .def("then", [](const Stream& stream, const py::object& make) { return stream.then(python_operator(make)); })
+        .def("select", [](const Stream& stream, const Names& fields) { return stream.then(select(fields)); })
+        .def("rename", [](const Stream& stream,
+                          const std::map<std::string, std::string>& names) { return stream.then(rename(names)); })
+        .def("cast",
+             [](const Stream& stream, const Schema& fields) {
+                 Stream result = stream;
+                 for (const Field& field : fields.fields()) result = result.then(cast(field.name, field.type));
+                 return result;
+             })
+        .def("partition_by",
+             [](const Stream& stream, const Names& fields) { return stream.then(partition_by(fields)); })
+        .def("route_by", &route_by)
+        .def("to", [](const Stream& stream, const std::shared_ptr<Sink>& sink, const py::dict& given) {
+            return stream.to(sink, job_options(given));
+        });
+}
+
+/// The graph's threads may hold its locks while they wait for the GIL.
+template <class Get>
+py::object report_from(Get get) {
+    return to_python([&] {
+        const NoGil others_may_run;
+        return get();
+    }());
+}
+
+/// For a run that has ended. The exception is returned, so that Python cannot mistake a Ctrl-C for it.
+py::object failure_of(Run& run) {
+    try {
+        run.wait();
+    } catch (const Error& error) {
+        return to_python(error);
+    }
+    return py::none();
+}
+
+void bind_run(py::module_& module) {
+    py::class_<Job>(module, "Job")
+        .def("report", [](const Job& job) { return report_from([&] { return job.report(); }); })
+        .def("pause", &Job::pause, WithoutGil())
+        .def("resume", &Job::resume, WithoutGil())
+        .def("resize", &Job::resize, WithoutGil());
+    py::class_<Run, std::shared_ptr<Run>>(module, "Run")
+        .def("failure", &failure_of)
+        .def("progress", [](const Run& run) { return report_from([&] { return run.progress(); }); })
+        .def(
+            "wait_for", [](Run& run, int milliseconds) { return run.wait_for(std::chrono::milliseconds(milliseconds)); },
+            WithoutGil())
+        .def("cancel", &Run::cancel, WithoutGil());
+    py::class_<Graph>(module, "Graph")
+        .def(py::init([](const py::object& log) { return Graph({.log = log_of(log)}); }))
+        .def("read", &Graph::from)
+        .def("merge", &Graph::merge)
+        .def("start", [](Graph& graph) {
+            return std::shared_ptr<Run>(new Run(graph.start()), [owner = getpid()](Run* run) { end_run(run, owner); });
+        });
+}
+
+}  // namespace
+
+void bind_graph(py::module_& module) {
+    bind_sources(module);
+    bind_sinks(module);
+    bind_stream(module);
+    bind_run(module);
+}
+
+}  // namespace binding

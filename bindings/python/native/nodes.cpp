@@ -1,0 +1,164 @@
+#include "nodes.hpp"
+
+#include <pybind11/stl.h>
+
+#include "records.hpp"
+
+namespace binding {
+namespace {
+
+using namespace headrace;
+
+std::string name_of(const py::object& adapter) {
+    return adapter.attr("name").cast<std::string>();
+}
+
+class PythonSource final : public Source {
+public:
+    explicit PythonSource(const py::object& adapter) : adapter_(hold(adapter)), name_(name_of(adapter)) {}
+
+    [[nodiscard]] std::string name() const override { return name_; }
+    [[nodiscard]] Schema schema() const override {
+        return in_python([&] { return py::getattr(adapter_.get(), "schema").cast<Schema>(); });
+    }
+
+    SourceInfo open(const SourceContext& context) override {
+        return in_python([&] {
+            const py::tuple info = call_method(adapter_, "open", context.stop, to_python(context.resume),
+                                               static_cast<bool>(context.guess_kind));
+            return SourceInfo{.replayable = info[0].cast<bool>(),
+                              .fingerprint = info[1].cast<std::string>(),
+                              .max_splits = info[2].cast<std::size_t>()};
+        });
+    }
+
+    Split next_split(std::stop_token /*stop*/) override {
+        return in_python([&]() -> Split {
+            const py::object split = call_method(adapter_, "next_split");
+            if (split.is_none()) return {};
+            // A split of one piece need not wait for the GIL again.
+            if (PyCallable_Check(split.ptr()) == 0) return split_of([chunk = chunk_of(split)] { return chunk; });
+            return [next = hold(split)](const std::stop_token&) {
+                return in_python([&] {
+                    const py::object piece = call(next.get());
+                    return piece.is_none() ? std::nullopt : std::optional(chunk_of(piece));
+                });
+            };
+        });
+    }
+
+    void close() noexcept override {
+        in_python_quietly([&] { call_method(adapter_, "close"); });
+    }
+
+private:
+    Held adapter_;
+    std::string name_;
+};
+
+class PythonOperator final : public Operator {
+public:
+    explicit PythonOperator(const py::object& adapter)
+        : adapter_(hold(adapter)),
+          name_(name_of(adapter)),
+          key_(adapter.attr("partition_key").cast<std::vector<std::string>>()) {}
+
+    [[nodiscard]] std::string name() const override { return name_; }
+    [[nodiscard]] std::vector<std::string> partition_key() const override { return key_; }
+
+    Schema open(const Schema& input) override {
+        return in_python([&] { return call_method(adapter_, "open", input).cast<Schema>(); });
+    }
+    void process(const Batch& batch, Output& out) override { pass_on(out, "process", batch); }
+    void flush(Output& out) override { pass_on(out, "flush"); }
+
+private:
+    /// What follows on the lane, such as writing to the server, must run without the GIL.
+    template <class... Args>
+    void pass_on(Output& out, const char* method, const Args&... args) {
+        auto [chunk, skipped] = in_python([&] {
+            const py::tuple result = call_method(adapter_, method, args...);
+            return std::pair(chunk_of(result[0]), result[1].cast<std::size_t>());
+        });
+        out.skip(skipped);
+        for (Reject& reject : chunk.rejects) out.reject(std::move(reject));
+        for (Batch& batch : chunk.batches) out.emit(std::move(batch));
+    }
+
+    Held adapter_;
+    std::string name_;
+    std::vector<std::string> key_;
+};
+
+class PythonSlot final : public Slot {
+public:
+    PythonSlot(const py::object& adapter, SlotContext context) : adapter_(hold(adapter)), context_(std::move(context)) {}
+
+    void begin(bool /*extra*/) override { step("begin"); }
+    void prepare() override { step("prepare"); }
+    void commit() override { step("commit"); }
+    void abort() noexcept override {
+        in_python_quietly([&] { call_method(adapter_, "abort"); });
+    }
+
+    void write(const Batch& batch) override {
+        std::vector<Reject> rejects;
+        in_python([&] {
+            for (const py::handle reject : call_method(adapter_, "write", batch)) rejects.push_back(reject_of(reject));
+        });
+        for (Reject& reject : rejects) context_.reject(std::move(reject));
+    }
+
+private:
+    void step(const char* method) {
+        in_python([&] { call_method(adapter_, method); });
+    }
+
+    Held adapter_;
+    SlotContext context_;
+};
+
+class PythonSink final : public Sink {
+public:
+    explicit PythonSink(const py::object& adapter) : adapter_(hold(adapter)), name_(name_of(adapter)) {}
+
+    [[nodiscard]] std::string name() const override { return name_; }
+
+    SlotRules plan(const Schema& schema, const std::string& /*fingerprint*/) override {
+        return in_python([&] {
+            const py::tuple rules = call_method(adapter_, "plan", schema);
+            return SlotRules{.max_slots = rules[0].cast<std::size_t>(), .ordered = rules[1].cast<bool>()};
+        });
+    }
+
+    [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
+        return in_python(
+            [&] { return std::make_unique<PythonSlot>(call_method(adapter_, "make_slot"), std::move(context)); });
+    }
+
+    void close(bool succeeded, const Report& report) override {
+        in_python([&] { call_method(adapter_, "close", succeeded, to_python(report)); });
+    }
+
+private:
+    Held adapter_;
+    std::string name_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> python_source(const py::object& adapter) {
+    return std::make_shared<PythonSource>(adapter);
+}
+
+OperatorFactory python_operator(const py::object& make_adapter) {
+    return [make = hold(make_adapter)] {
+        return in_python([&] { return std::make_unique<PythonOperator>(call(make.get())); });
+    };
+}
+
+std::shared_ptr<Sink> python_sink(const py::object& adapter) {
+    return std::make_shared<PythonSink>(adapter);
+}
+
+}  // namespace binding

@@ -1,0 +1,25 @@
+#pragma once
+
+// Single values, to and from Python's.
+
+#include <headrace/headrace.hpp>
+#include <string>
+
+#include "interpreter.hpp"
+#include "loose_rows.hpp"
+
+namespace binding {
+
+/// Call it once, before the others.
+void prepare_values();
+
+/// Appends to `bytes` what the cell points to. Throws BadValue, or what Python raised.
+[[nodiscard]] Cell cell_of(py::handle value, std::string& bytes);
+
+/// A value that Python's type cannot hold, such as the year 10000, is given as its text.
+[[nodiscard]] py::list list_of(const headrace::Column& column);
+
+/// Lone surrogates give bytes that are not UTF-8, so that the server refuses just that row.
+[[nodiscard]] std::string_view utf8_of(py::handle text, py::object& keep);
+
+}  // namespace binding
