@@ -4,6 +4,7 @@ channels:
 dependencies:
   # Building
   - gxx_linux-64=15
+  - sysroot_linux-64=2.28  # the oldest glibc that the wheel runs on
   - cmake=4
   - ninja=1
   - ccache=4
@@ -24,13 +25,22 @@ dependencies:
   - cli11=2
   - indicators=2.3
   - nlohmann_json=3.12
+  # The Python package
+  - python=3.12
+  - pybind11=3
+  - pip
+  - auditwheel=6.6
+  - patchelf
   # Tests and benchmarks
   - postgresql=18
   - catch2=3
-  - python=3.12
   - pytest=9
   - psycopg=3
   - pyarrow=25
+  - pandas=3
+  - polars=1
+  - python-duckdb=1
+  - sqlalchemy=2
   - time=1
   # Linters
   - clang=22

@@ -1,17 +1,8 @@
-find_package(Threads REQUIRED)
-find_package(PostgreSQL 17 REQUIRED)
-find_package(libpqxx 8 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(hwy 1.3 CONFIG REQUIRED)
-find_package(simdjson CONFIG REQUIRED)
-find_package(zstd CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
-# Where GNU libiconv is installed its header shadows the C library's, but FindIconv would still pick the latter.
-find_library(GNU_ICONV_LIBRARY iconv)
-if(GNU_ICONV_LIBRARY)
-    set(Iconv_IS_BUILT_IN OFF)
-endif()
-find_package(Iconv REQUIRED)
+macro(headrace_find)
+    find_package(${ARGV} REQUIRED)
+endmacro()
+include(../cmake/Dependencies.cmake)
+find_package(nlohmann_json CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 function(headrace_library target alias)
@@ -25,9 +16,15 @@ function(headrace_library target alias)
         PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
     set_target_properties(${target} PROPERTIES
         EXPORT_NAME ${alias}
+        VERSION ${PROJECT_VERSION}
+        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+        DEFINE_SYMBOL ""
         POSITION_INDEPENDENT_CODE ON
         CXX_VISIBILITY_PRESET hidden
         VISIBILITY_INLINES_HIDDEN ON)
+    if(BUILD_SHARED_LIBS)
+        target_link_options(${target} PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+    endif()
     headrace_warnings(${target})
 endfunction()
 
@@ -36,7 +33,7 @@ headrace_library(headrace headrace base values batch interchange operators graph
 target_include_directories(headrace SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(headrace PRIVATE
     Threads::Threads PostgreSQL::PostgreSQL libpqxx::pqxx fmt::fmt hwy::hwy simdjson::simdjson
-    zstd::libzstd ZLIB::ZLIB Iconv::Iconv)
+    zstd::libzstd ZLIB::ZLIB Iconv::Iconv $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(HEADRACE_PARQUET)
     find_package(Parquet CONFIG REQUIRED)

@@ -16,6 +16,11 @@ function(headrace_program target name parquet_source)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
     target_link_libraries(${target} PRIVATE headrace_commands)
     headrace_warnings(${target})
+    if(SKBUILD)
+        install(TARGETS ${target} DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+    elseif(HEADRACE_INSTALL)
+        install(TARGETS ${target})
+    endif()
 endfunction()
 
 # Arrow's libraries take longer to start than a small load takes, so only a twin of the program links them.

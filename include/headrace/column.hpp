@@ -103,7 +103,7 @@ public:
     [[nodiscard]] Column finish();
 
 private:
-    struct State;
+    struct HEADRACE_HIDDEN State;
     std::unique_ptr<State> state_;
 };
 

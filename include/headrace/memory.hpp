@@ -27,7 +27,7 @@ public:
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override;
 
 private:
-    class Transaction;
+    class HEADRACE_HIDDEN Transaction;
     mutable std::mutex mutex_;
     std::vector<Batch> batches_;
 };

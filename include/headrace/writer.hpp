@@ -43,7 +43,7 @@ public:
     void close();
 
 private:
-    class Queue;
+    class HEADRACE_HIDDEN Queue;
     std::shared_ptr<Queue> queue_;
 };
 

@@ -44,7 +44,8 @@ std::string to_json(const Reject& reject) {
     return json_text(object_of(reject));
 }
 
-RejectFile::RejectFile(fs::path path, std::string label, const std::vector<fs::path>& inputs) : path_(std::move(path)), label_(std::move(label)) {
+RejectFile::RejectFile(fs::path path, std::string label, const std::vector<fs::path>& inputs)
+    : path_(std::move(path)), label_(std::move(label)) {
     std::error_code missing;
     for (const fs::path& input : inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
@@ -60,8 +61,8 @@ RejectFile::RejectFile(fs::path path, std::string label, const std::vector<fs::p
 
 void RejectFile::check() const {
     if (out_) return;
-    throw Error(ErrorCode::destination, fmt::format("{} cannot be written: {}", path_.string(),
-                                                                        std::generic_category().message(errno)));
+    throw Error(ErrorCode::destination,
+                fmt::format("{} cannot be written: {}", path_.string(), std::generic_category().message(errno)));
 }
 
 void RejectFile::write(const Reject& reject) {

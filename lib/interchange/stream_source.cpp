@@ -102,8 +102,8 @@ private:
         if (rest_.size <= sample_rows) return true;
         Slice sample = rest_;
         sample.size = sample_rows;
-        batch_rows_ =
-            std::clamp<std::size_t>(batch_bytes * sample_rows / approximate_bytes(import_rows(sample)), 1, most_batch_rows);
+        batch_rows_ = std::clamp<std::size_t>(batch_bytes * sample_rows / approximate_bytes(import_rows(sample)), 1,
+                                              most_batch_rows);
         return true;
     }
 

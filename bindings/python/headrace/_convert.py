@@ -98,7 +98,9 @@ class Converter:
 
     def take(self, reader: _core.RowReader | None = None) -> Piece:
         """The rows that have been appended to the reader."""
-        return self._finished((self.reader if reader is None else reader).take(self.name, self.line))
+        return self._finished(
+            (self.reader if reader is None else reader).take(self.name, self.line)
+        )
 
     def parts(self, data: Any) -> Iterator[Piece | Iterator[Any]]:
         """Pieces, and iterators of rows that the caller must pass through `reader`."""

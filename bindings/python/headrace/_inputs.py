@@ -69,7 +69,9 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     row_options = _options.part(options, _options.RowOptions)
     if paths := _paths(data):
         _refuse(row_options, "is for data in memory; see `header` and `rename`")
-        return Input(_core.file_source(paths, _options.checked(options, _options.FileOptions)), paths)
+        return Input(
+            _core.file_source(paths, _options.checked(options, _options.FileOptions)), paths
+        )
     _refuse(_options.part(options, _options.FileOptions), "is for files only")
     if isinstance(data, Source):
         _refuse(row_options, "is not for a Source, which has a `schema` of its own")
@@ -87,7 +89,9 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     make_converter = partial(Converter, name, options.get("columns"), schema)
     if isinstance(data, Mapping):
         data = {
-            name: values if isinstance(values, Sized) or not hasattr(values, "__next__") else [*values]
+            name: values
+            if isinstance(values, Sized) or not hasattr(values, "__next__")
+            else [*values]
             for name, values in data.items()
         }
     elif first_rows is not None and not is_table(data):

@@ -100,7 +100,11 @@ def _flag(value: object) -> bool:
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, str) or "\0" in value or value.encode(errors="ignore").decode() != value:
+    if (
+        not isinstance(value, str)
+        or "\0" in value
+        or value.encode(errors="ignore").decode() != value
+    ):
         raise _Wanted("a string")
     return value
 

@@ -36,8 +36,8 @@ ArrowArrayStream stream_of(const Held& data) {
 
 std::shared_ptr<Source> arrow_source(const py::object& data, const std::string& name, bool replayable) {
     if (replayable) {
-        return read_arrow([held = hold(data)](ArrowArrayStream& out) { out = in_python([&] { return stream_of(held); }); },
-                          name);
+        return read_arrow(
+            [held = hold(data)](ArrowArrayStream& out) { out = in_python([&] { return stream_of(held); }); }, name);
     }
     ArrowArrayStream stream = stream_of(hold(data));
     const NoGil others_may_run;
@@ -96,7 +96,8 @@ void bind_sources(py::module_& module) {
 void bind_sinks(py::module_& module) {
     const py::class_<Sink, std::shared_ptr<Sink>> sink(module, "Sink");
     py::class_<PostgresSink, Sink, std::shared_ptr<PostgresSink>>(module, "PostgresSink")
-        .def("add_target", [](PostgresSink& tables, const py::dict& given) { tables.add_target(target_options(given)); });
+        .def("add_target",
+             [](PostgresSink& tables, const py::dict& given) { tables.add_target(target_options(given)); });
     py::class_<MemorySink, Sink, std::shared_ptr<MemorySink>>(module, "MemorySink")
         .def(py::init())
         .def("batches", &MemorySink::batches);
@@ -170,7 +171,8 @@ void bind_run(py::module_& module) {
         .def("failure", &failure_of)
         .def("progress", [](const Run& run) { return report_from([&] { return run.progress(); }); })
         .def(
-            "wait_for", [](Run& run, int milliseconds) { return run.wait_for(std::chrono::milliseconds(milliseconds)); },
+            "wait_for",
+            [](Run& run, int milliseconds) { return run.wait_for(std::chrono::milliseconds(milliseconds)); },
             WithoutGil())
         .def("cancel", &Run::cancel, WithoutGil());
     py::class_<Graph>(module, "Graph")

@@ -49,7 +49,8 @@ std::string text_of(const Cell& cell, const LooseRows& rows);
 /// One column's buffers. A row that is given no cell is absent.
 class Filling {
 public:
-    Filling(Kind kind, std::size_t size) : kind_(kind), size_(size), valid_((size / 8) + 1), absent_(valid_.size(), 0xFF) {
+    Filling(Kind kind, std::size_t size)
+        : kind_(kind), size_(size), valid_((size / 8) + 1), absent_(valid_.size(), 0xFF) {
         if (varies()) {
             bounds_.resize(2 * size);
         } else {

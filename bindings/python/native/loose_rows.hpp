@@ -17,7 +17,7 @@ struct Cell {
     std::optional<headrace::Kind> kind{};
     std::uint32_t field = 0;
     std::int32_t length = 0;  ///< Of its bytes.
-    std::int64_t bits = 0;   ///< The value, or where its bytes start.
+    std::int64_t bits = 0;    ///< The value, or where its bytes start.
 };
 
 /// Rows in which each cell has a type of its own, as Python's have.

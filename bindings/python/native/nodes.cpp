@@ -92,7 +92,8 @@ private:
 
 class PythonSlot final : public Slot {
 public:
-    PythonSlot(const py::object& adapter, SlotContext context) : adapter_(hold(adapter)), context_(std::move(context)) {}
+    PythonSlot(const py::object& adapter, SlotContext context)
+        : adapter_(hold(adapter)), context_(std::move(context)) {}
 
     void begin(bool /*extra*/) override { step("begin"); }
     void prepare() override { step("prepare"); }

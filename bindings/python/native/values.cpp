@@ -59,10 +59,9 @@ std::int64_t micros_of(PyObject* span) {
 }
 
 Cell moment_of(PyObject* value) {
-    const std::int64_t wall =
-        (days_of(value) * micros_per_day) + micros_of(PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
-                                                      PyDateTime_DATE_GET_SECOND(value),
-                                                      PyDateTime_DATE_GET_MICROSECOND(value));
+    const std::int64_t wall = (days_of(value) * micros_per_day) +
+                              micros_of(PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
+                                        PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value));
     PyObject* zone = PyDateTime_DATE_GET_TZINFO(value);
     if (zone == Py_None) return {.kind = Kind::timestamp, .bits = wall};
     if (zone == PyDateTime_TimeZone_UTC) return {.kind = Kind::timestamptz, .bits = wall};

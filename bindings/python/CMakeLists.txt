@@ -1,0 +1,41 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 3 CONFIG REQUIRED)
+
+set(package "${PROJECT_BINARY_DIR}/python/headrace")
+
+function(headrace_extension name library)
+    list(TRANSFORM ARGN PREPEND native/)
+    Python_add_library(headrace${name}_module MODULE WITH_SOABI ${ARGN})
+    set(target headrace${name}_module)
+    set_target_properties(${target} PROPERTIES
+        OUTPUT_NAME ${name}
+        LIBRARY_OUTPUT_DIRECTORY "${package}"
+        CXX_VISIBILITY_PRESET hidden
+        VISIBILITY_INLINES_HIDDEN ON)
+    target_link_libraries(${target} PRIVATE ${library})
+    # Another extension in the process may hold another version of headrace.
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
+    headrace_warnings(${target})
+    if(SKBUILD)
+        install(TARGETS ${target} DESTINATION headrace)
+    endif()
+endfunction()
+
+headrace_extension(_core "headrace::headrace;pybind11::headers"
+    bind_batches.cpp bind_graph.cpp interpreter.cpp loose_rows.cpp module.cpp nodes.cpp records.cpp row_reader.cpp
+    values.cpp)
+target_compile_definitions(headrace_core_module PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+# These run once a batch at most, and pybind11's templates are slow to optimise.
+set_source_files_properties(native/bind_batches.cpp native/bind_graph.cpp native/module.cpp native/nodes.cpp
+    native/records.cpp PROPERTIES COMPILE_OPTIONS -O1)
+if(HEADRACE_PARQUET)
+    headrace_extension(_parquet headrace::parquet parquet_module.cpp)
+endif()
+
+# Links, so that a change to the Python source needs no build.
+file(GLOB sources CONFIGURE_DEPENDS headrace/*.py headrace/*.pyi headrace/py.typed)
+file(MAKE_DIRECTORY "${package}")
+foreach(source IN LISTS sources)
+    get_filename_component(name "${source}" NAME)
+    file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()

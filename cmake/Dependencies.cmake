@@ -1,0 +1,15 @@
+# What the library links. Both the build and the installed package read this, each with its own headrace_find().
+headrace_find(Threads)
+headrace_find(PostgreSQL 17)
+headrace_find(libpqxx 8 CONFIG)
+headrace_find(fmt CONFIG)
+headrace_find(hwy 1.3 CONFIG)
+headrace_find(simdjson CONFIG)
+headrace_find(zstd CONFIG)
+headrace_find(ZLIB)
+# Where GNU libiconv is installed its header shadows the C library's, but FindIconv would still pick the latter.
+find_library(GNU_ICONV_LIBRARY iconv)
+if(GNU_ICONV_LIBRARY)
+    set(Iconv_IS_BUILT_IN OFF)
+endif()
+headrace_find(Iconv)

@@ -1,0 +1,15 @@
+include(CMakePackageConfigHelpers)
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/headrace")
+
+install(DIRECTORY include/headrace TYPE INCLUDE)
+foreach(target headrace headrace_parquet)
+    if(TARGET ${target})
+        install(TARGETS ${target} EXPORT ${target}-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+        install(EXPORT ${target}-targets NAMESPACE headrace:: DESTINATION "${package_dir}")
+    endif()
+endforeach()
+
+configure_file(cmake/headrace-config.cmake.in package/headrace-config.cmake @ONLY)
+write_basic_package_version_file(package/headrace-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/package/" DESTINATION "${package_dir}")
+install(FILES cmake/Dependencies.cmake DESTINATION "${package_dir}")
