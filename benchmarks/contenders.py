@@ -1,5 +1,6 @@
 """The command lines of the loaders. Each loads table `t`."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,11 @@ HEADRACE = "headrace"
 PSQL = "psql"
 PARALLEL_COPY = "timescaledb-parallel-copy"
 CEILING = "ceiling"
-NAMES = (HEADRACE, PSQL, PARALLEL_COPY, CEILING)
+ADBC = "adbc_ingest"
+PGPQ = "pgpq"
+PSYCOPG = "psycopg"
+TO_SQL = "to_sql"
+NAMES = (HEADRACE, PSQL, PARALLEL_COPY, ADBC, PGPQ, PSYCOPG, TO_SQL, CEILING)
 
 Commands = list[list[str]]  # run side by side
 
@@ -28,6 +33,10 @@ class Contenders:
             flags = (*flags, "--null-as", shape.null)
         target = ["--target", "t", "--db", self.db.conninfo]
         return [[str(self.headrace_program), "load", str(file), *target, "--json", *flags]]
+
+    def python(self, loader: str, form: str, data: Dataset) -> Commands:
+        script = Path(__file__).with_name("python_loaders.py")
+        return [[sys.executable, str(script), loader, form, str(data.parquet()), self.db.conninfo]]
 
     def psql(self, shape: Shape, file: Path) -> Commands:
         return [self.db.psql(rf"\copy t FROM {literal(file)} ({shape.csv_options})")]

@@ -24,6 +24,8 @@ from trials import Result, run_interleaved
 ROOT = Path(__file__).resolve().parent.parent
 CORES = len(os.sched_getaffinity(0))
 WORKERS = min(max(CORES, 2), 8)  # headrace's default
+PYTHON_SUITES = {"arrow", "pandas", "operator"}
+PYTHON_PEERS = ("adbc-driver-postgresql", "pgpq")
 SETTINGS = {
     "fsync": "on",
     "shared_buffers": "1GB",
@@ -54,7 +56,18 @@ def parse_arguments() -> argparse.Namespace:
 
 def build_headrace(suites: list[str]) -> None:
     targets = ["headrace_cli", *(["headrace_cli_parquet"] if "formats" in suites else [])]
+    if PYTHON_SUITES.intersection(suites):
+        targets.append("headrace_core_module")
     subprocess.run([ROOT / "scripts/build", "release", *targets], check=True, stdout=sys.stderr)
+
+
+def install_python_peers(folder: Path) -> None:
+    """Outside the environment, and without a second pyarrow."""
+    if not folder.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder)]
+        needs = ["adbc-driver-manager", "importlib-resources"]
+        subprocess.run([*install, *PYTHON_PEERS, *needs], check=True, stdout=sys.stderr)
+    os.environ["PYTHONPATH"] += f"{os.pathsep}{folder}"
 
 
 def describe(db: Database, runs: int) -> str:
@@ -99,6 +112,8 @@ def main() -> None:
 
     if HEADRACE in options.contenders and options.runs > 0 and not options.headrace:
         build_headrace(options.suites)
+    if PYTHON_SUITES.intersection(options.suites):
+        install_python_peers(cache / "python-peers")
     headrace = (options.headrace or ROOT / "build/release/bin/headrace").absolute()
     parallel_copy = os.environ.get("TIMESCALEDB_PARALLEL_COPY", PARALLEL_COPY)
     skipped = []

@@ -1,10 +1,22 @@
 """What is compared with what. A suite lists one shape's trials; the last is the baseline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from contenders import CEILING, HEADRACE, PARALLEL_COPY, PSQL, Commands, Contenders
+from contenders import (
+    ADBC,
+    CEILING,
+    HEADRACE,
+    PARALLEL_COPY,
+    PGPQ,
+    PSQL,
+    PSYCOPG,
+    TO_SQL,
+    Commands,
+    Contenders,
+)
 from database import Contents, literal
 from dataset import Dataset
 from trials import Trial
@@ -102,6 +114,28 @@ def _upsert(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
     ]
 
 
+def _in_python(data: Dataset, run: Contenders, form: str, loader: str, contender: str) -> Trial:
+    trial = _plain(data, loader, contender, run.python(loader, form, data))
+    slow = loader.startswith((PSYCOPG, TO_SQL))
+    return replace(trial, times_itself=True, most_runs=1 if slow else None)
+
+
+def _from_memory(form: str, data: Dataset, run: Contenders, _: Path) -> list[Trial]:
+    # The binary writers send each Arrow type as one PostgreSQL type, whatever the column's is.
+    fits_peers = not {"uuid", "jsonb"} & set(data.shape.columns.values())
+    loaders = [HEADRACE, *([ADBC, PGPQ, PSYCOPG] if fits_peers else [])]
+    trials = [_in_python(data, run, form, loader, loader) for loader in loaders]
+    if form == "pandas" and fits_peers:
+        trials.append(_in_python(data, run, form, "to_sql_method", TO_SQL))
+        trials.append(_in_python(data, run, form, TO_SQL, TO_SQL))
+    return [*trials, _plain(data, CEILING, CEILING, run.ceiling(data))]
+
+
+def _operator(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
+    loaders = ("pass-through", "through pyarrow", HEADRACE)
+    return [_in_python(data, run, "arrow", loader, HEADRACE) for loader in loaders]
+
+
 SUITES = {
     "csv": Suite("CSV", _csv),
     "memory": Suite("Memory", _memory, measures_cost=True, most_runs=1),
@@ -109,4 +143,7 @@ SUITES = {
     "rejects": Suite("One bad row in 1,000", _rejects, measures_cost=True),
     "label": Suite("Labels", _label, measures_cost=True),
     "upsert": Suite("Upsert into a table that holds half of the keys", _upsert),
+    "arrow": Suite("From an Arrow table", partial(_from_memory, "arrow")),
+    "pandas": Suite("From a pandas frame", partial(_from_memory, "pandas")),
+    "operator": Suite("A Python operator", _operator, measures_cost=True),
 }

@@ -3,7 +3,7 @@
 import json
 import statistics
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from contenders import HEADRACE, Commands
@@ -22,6 +22,8 @@ class Trial:
     expected: Contents
     rejects: int = 0
     reject_file: Path | None = None
+    times_itself: bool = False
+    most_runs: int | None = None
 
 
 @dataclass
@@ -45,8 +47,12 @@ def run_interleaved(db: Database, trials: list[Trial], runs: int) -> list[Result
     pairs = list(zip(trials, results, strict=True))
     for run in range(runs):
         for trial, result in pairs:
+            if run >= (trial.most_runs or runs):
+                continue
             db.run(*trial.setup, "CHECKPOINT")
             usage = measure(trial.commands, EXIT_WITH_REJECTS if trial.rejects else 0)
+            if trial.times_itself:
+                usage = replace(usage, **json.loads(usage.stdout))
             print(f"  run {run + 1}, {trial.name}: {usage.seconds:.2f} s", file=sys.stderr)
             _verify(db, trial, usage)
             result.seconds.append(usage.seconds)
@@ -65,7 +71,7 @@ def _verify(db: Database, trial: Trial, usage: Usage) -> None:
             raise RuntimeError(f"{trial.name}: {what} is {found}, but should be {wanted}")
 
     expect("the table", db.contents("t"), trial.expected)
-    if trial.contender == HEADRACE:
+    if trial.contender == HEADRACE and not trial.times_itself:
         summary = json.loads(usage.stdout)
         expect("rows_loaded", summary["rows_loaded"], trial.expected.rows)
         expect("rows_rejected", summary["rows_rejected"], trial.rejects)

@@ -5,6 +5,7 @@ find_package(hwy CONFIG REQUIRED)
 include(Catch)
 
 add_executable(headrace_tests
+    library/arrow_stream_test.cpp
     library/batch_test.cpp
     library/database.cpp
     library/differential_test.cpp

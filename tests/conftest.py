@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from throwaway_postgres import ThrowawayPostgres
 
@@ -23,6 +23,15 @@ class Database:
 
     def __init__(self, conninfo):
         self.conninfo = conninfo
+
+    @property
+    def name(self):
+        return conninfo_to_dict(self.conninfo)["dbname"]
+
+    @property
+    def environment(self):
+        """Variables under which a program connects here by default."""
+        return os.environ | {"PGDATABASE": self.name}
 
     def connect(self, *, autocommit=True, **options):
         return psycopg.connect(self.conninfo, autocommit=autocommit, **options)
@@ -51,6 +60,11 @@ class Database:
             )
             with connection.cursor().copy(query) as copy:
                 return list(copy.rows())
+
+    def types(self, name="t"):
+        query = """SELECT format_type(atttypid, atttypmod) FROM pg_attribute
+                   WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum"""
+        return [kind for (kind,) in self.rows(query, [name])]
 
     def exists(self, name="t"):
         return self.value("SELECT to_regclass(%s) IS NOT NULL", [name])

@@ -1,8 +1,14 @@
 """Assertions, inputs and means of waiting that the test files share."""
 
 import json
+import re
+import subprocess
+import threading
 import time
+from concurrent.futures import Future
+from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 NUMBERED_TABLE = "CREATE TABLE t (id int, body text)"
 KEYED_TABLE = "CREATE TABLE t (id int PRIMARY KEY, body text)"
 # About 2 MB, which is eight ranges.
@@ -42,6 +48,10 @@ def numbered(count=MANY, *, first=1, header=True, replace=None):
     return ("id,body\n" if header else "") + "".join(lines)
 
 
+def numbered_rows(count=MANY):
+    return [(i, body(i)) for i in range(1, count + 1)]
+
+
 def assert_numbered(db, count=MANY, *, without=(), table="t"):
     """The table holds exactly the rows of `numbered(count)`, each once."""
     differences = db.rows(
@@ -68,6 +78,30 @@ def wait_until(fact, what, seconds=30):
     while not fact():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
+
+
+def in_background(function, *args):
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*args))
+        except BaseException as failure:
+            future.set_exception(failure)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def succeeds(*command, **options):
+    """Runs a program, and returns what it printed."""
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 def loader_backends(db):

@@ -1,10 +1,8 @@
 """The one-file samples in examples/."""
 
-import os
 import subprocess
 
 import pytest
-from psycopg.conninfo import conninfo_to_dict
 
 from support import MANY, NUMBERED_TABLE, assert_numbered, loaded, numbered, refused
 
@@ -14,7 +12,7 @@ def sample(headrace, db):
     def run(name, *args):
         return subprocess.run(
             [headrace.with_name(f"sample_{name}"), *args],
-            env=os.environ | {"PGDATABASE": conninfo_to_dict(db.conninfo)["dbname"]},
+            env=db.environment,
             capture_output=True,
             text=True,
             timeout=60,

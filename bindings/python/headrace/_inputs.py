@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -88,12 +88,7 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     schema = schema_of(options.get("schema"))
     make_converter = partial(Converter, name, options.get("columns"), schema)
     if isinstance(data, Mapping):
-        data = {
-            name: values
-            if isinstance(values, Sized) or not hasattr(values, "__next__")
-            else [*values]
-            for name, values in data.items()
-        }
+        data = {key: [*each] if isinstance(each, Iterator) else each for key, each in data.items()}
     elif first_rows is not None and not is_table(data):
         data = list(itertools.islice(data, first_rows))
     at_hand = isinstance(data, list | tuple | Mapping) or _frames.is_frame(data)

@@ -49,7 +49,7 @@ class Rejects:
 
 
 class Job:
-    """A handle on the loading of one sink. Any thread may use it, before, during and after a run."""
+    """The loading of one sink. Any thread may use it, before, during and after the run."""
 
     def __init__(self, _stream: _core.Stream, _sink: Sink, _given: Mapping[str, object]) -> None:
         settings = _options.checked(_given, _options.JobOptions)

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _KEYWORDS = """host hostaddr port dbname user password passfile options connect_timeout sslmode
     sslcert sslkey sslrootcert sslcrl sslpassword target_session_attrs""".split()  # noqa: SIM905
 
+_TABLE_AND_ZONE = """
+    SELECT format('%I.%I', nspname, relname), current_setting('TimeZone')
+    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))"""
+
 
 def _conninfo(driver: Any) -> str:
     info = getattr(driver, "info", None)
@@ -64,14 +69,8 @@ def to_sql_method(
 
         conninfo = _conninfo(connection.connection.dbapi_connection) if db is None else db
         # The engine's session may have a search path or a time zone of its own.
-        target, zone = connection.execute(
-            text("""SELECT pg_catalog.format('%I.%I', nspname, relname),
-                           pg_catalog.current_setting('TimeZone')
-                    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-                    WHERE c.oid = CAST(pg_catalog.concat_ws('.',
-                        pg_catalog.quote_ident(:schema), pg_catalog.quote_ident(:name)) AS regclass)"""),
-            {"schema": table.schema, "name": table.name},
-        ).one()
+        named = {"schema": table.schema, "name": table.name}
+        target, zone = connection.execute(text(_TABLE_AND_ZONE), named).one()
         _publish_table(table, connection)
         settings: dict[str, Any] = {"timezone": zone, **options}
         return load(rows, target, conninfo, columns=list(map(str, keys)), **settings).rows_loaded

@@ -1,0 +1,98 @@
+"""The program of docs/embedding.md, built outside the checkout in each of the ways that it shows."""
+
+import re
+import subprocess
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from support import ROOT, code_blocks, succeeds
+
+[PROGRAM] = code_blocks("docs/embedding.md", "cpp")
+START, INSTALLED, SUBDIRECTORY, FETCHED, PARQUET = code_blocks("docs/embedding.md", "cmake")
+USERS = {"name": ["a", "b"], "email": ["a@example.org", "b"]}
+# With the release preset's flags, ccache has the library's objects already.
+AS_RELEASE = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DHEADRACE_WERROR=ON"]
+
+
+@pytest.fixture(scope="module", params=["static", "shared"])
+def prefix(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    build = ROOT / "build/release"
+    if request.param == "shared":
+        build = folder / "build"
+        options = ["-DBUILD_SHARED_LIBS=ON", "-DHEADRACE_PARQUET=ON"]
+        succeeds("cmake", "-S", ROOT, "-B", build, *AS_RELEASE, *options)
+        succeeds("cmake", "--build", build)
+    succeeds("cmake", "--install", build, "--prefix", folder / "first place")
+    return (folder / "first place").rename(folder / "moved")
+
+
+@pytest.fixture
+def build_and_run(db, tmp_path):
+    def run(way, *options, program=PROGRAM):
+        (tmp_path / "CMakeLists.txt").write_text(START + way)
+        (tmp_path / "main.cpp").write_text(program)
+        (tmp_path / "users.csv").write_text("name,email\na,a@example.org\nb,b\n")
+        pyarrow.parquet.write_table(pa.table(USERS), tmp_path / "users.parquet")
+        build = tmp_path / "build"
+        succeeds("cmake", "-S", tmp_path, "-B", build, *AS_RELEASE, *options)
+        succeeds("cmake", "--build", build)
+        assert succeeds(build / "app", cwd=tmp_path, env=db.environment) == "1 loaded, 1 rejected\n"
+        assert db.table("users") == [("a", "a@example.org")]
+        return build
+
+    return run
+
+
+def test_the_installed_package_links(prefix, build_and_run):
+    build = build_and_run(INSTALLED, f"-Dheadrace_ROOT={prefix}")
+    assert "libarrow" not in succeeds("ldd", build / "app")
+
+
+def test_the_parquet_component_links(prefix, build_and_run):
+    program = PROGRAM.replace('read_file("users.csv")', 'read_parquet({"users.parquet"})')
+    program = "#include <headrace/parquet.hpp>\n" + program
+    build_and_run(PARQUET, f"-Dheadrace_ROOT={prefix}", program=program)
+
+
+def test_a_missing_component_is_named(prefix, build_and_run):
+    with pytest.raises(AssertionError, match="no component orc"):
+        build_and_run(PARQUET.replace("parquet", "orc"), f"-Dheadrace_ROOT={prefix}")
+
+
+def test_the_installed_command_loads_parquet(prefix, db, tmp_path):
+    pyarrow.parquet.write_table(pa.table(USERS), tmp_path / "users.parquet")
+    load = ["load", tmp_path / "users.parquet", "--target", "t", "--create"]
+    succeeds(prefix / "bin/headrace", *load, env=db.environment)
+    assert len(db.table()) == 2
+
+
+@pytest.mark.parametrize("prefix", ["shared"], indirect=True)
+def test_the_shared_libraries_export_just_the_public_api(prefix):
+    headers = "".join(path.read_text() for path in (prefix / "include/headrace").iterdir())
+    classes = set(re.findall(r"(?:class|struct) HEADRACE_API (\w+)", headers))
+    functions = set(re.findall(r"HEADRACE_API [^(;{]*?(\w+)\(", headers))
+    listing = succeeds("nm", "-DCj", "--defined-only", *prefix.glob("lib*/libheadrace*.so"))
+    found = set()
+    for symbol in listing.splitlines():
+        name = re.search(r"headrace::([\w:~]+)", symbol)
+        assert name, symbol
+        outer, *inner = name[1].split("::")
+        assert len(inner) <= 1 if outer in classes else outer in functions and not inner, symbol
+        found.add(outer)
+    assert functions <= found
+
+
+@pytest.mark.parametrize("way", [SUBDIRECTORY, FETCHED], ids=["add_subdirectory", "FetchContent"])
+def test_a_build_from_source_makes_only_the_library(build_and_run, tmp_path, way):
+    way = way.replace("add_subdirectory(headrace)", f'add_subdirectory("{ROOT}" headrace)')
+    options = [f"-DHEADRACE_GIT_URL={ROOT}", f"-DFETCHCONTENT_SOURCE_DIR_HEADRACE={ROOT}"]
+    build = build_and_run(way, *options)
+    commands = succeeds("ninja", "-C", build, "-t", "commands").splitlines()
+    assert not [line for line in commands if re.search(r"/(examples|tests|bindings)/", line)]
+    [own] = [line for line in commands if line.endswith("main.cpp")]
+    assert "-W" not in own
+    subprocess.run(["cmake", "--install", build, "--prefix", tmp_path / "prefix"], check=True)
+    assert not (tmp_path / "prefix").exists()
