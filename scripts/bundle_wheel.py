@@ -1,4 +1,4 @@
-"""Copies into a wheel every library that it needs but the C library's: bundle_wheel.py WHEEL FOLDER"""
+"""Copies the libraries that a wheel needs into it: bundle_wheel.py WHEEL FOLDER"""
 
 import json
 import sys

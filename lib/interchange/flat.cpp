@@ -82,6 +82,8 @@ Column decimals(const Slice& slice, Type type) {
         case 64: return widened<std::int64_t, Int128>(slice, type);
         case 128: return shared(slice, type);
         default:
+            if (type.kind == Kind::decimal)
+                return converted<std::array<Int128, 2>>(slice, type, [](const auto& halves) { return halves[0]; });
             return built(slice, type,
                          [&, scale = format_number(slice.format(), 1, 0)](std::size_t row, ColumnBuilder& out) {
                              out.append_text(format_256(slice.at<std::array<std::uint64_t, 4>>(row), scale));

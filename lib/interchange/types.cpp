@@ -38,6 +38,13 @@ Type nested_type(const ArrowSchema& schema) {
     return list && schema.children[0]->format[0] != '+' && !item.list ? Type::list_of(item) : Type(Kind::json);
 }
 
+/// A decimal too wide for any Kind travels as text, but is a number all the same.
+bool has_wide_decimals(const ArrowSchema& schema, Type type) {
+    if (schema.dictionary != nullptr) return has_wide_decimals(*schema.dictionary, type);
+    if (type.list) return has_wide_decimals(*schema.children[0], type.item());
+    return type.kind == Kind::text && std::string_view(schema.format).starts_with("d:");
+}
+
 }  // namespace
 
 int format_number(std::string_view format, std::size_t index, int otherwise) {
@@ -70,8 +77,7 @@ Type type_of(const ArrowSchema& schema) {
     if (format.starts_with("w:"))
         return format == "w:16" && extension_name(schema) == "arrow.uuid" ? Kind::uuid : Kind::bytes;
     if (format.starts_with("d:"))
-        return format_number(format, 2, 128) > 128 ? Type(Kind::text)
-                                                   : Type(Kind::decimal, format_number(format, 1, 0));
+        return format_number(format, 0, 0) > 38 ? Type(Kind::text) : Type(Kind::decimal, format_number(format, 1, 0));
     throw BadValue("the format " + in_quotes(format));
 }
 
@@ -86,6 +92,8 @@ Schema from_arrow(const ArrowSchema& schema) {
         Field& field = fields.emplace_back(Field{.name = child.name != nullptr ? child.name : ""});
         try {
             field.type = interchange::type_of(child);
+            if (interchange::has_wide_decimals(child, field.type))
+                field.looks_like = field.type.list ? Type::list_of(Kind::decimal) : Type(Kind::decimal);
         } catch (const BadValue& unsupported) {
             throw Error(ErrorCode::input,
                         fmt::format("the field {} has an Arrow type that cannot be loaded: {}", in_quotes(field.name),

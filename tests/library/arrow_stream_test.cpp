@@ -130,7 +130,7 @@ TEST_CASE("rows in memory resume under a label, however they are cut into batche
 TEST_CASE("the fingerprint of rows in memory never changes", "[label]") {
     const Batch rows = batch_of({{"id", Kind::int64}, {"name"}, {"list", Type::list_of(Kind::boolean)}},
                                 {{1, "a", "[true,null]"}, {2, nullptr, "[]"}});
-    CHECK(read_batches({rows})->open({.wants_fingerprint = true}).fingerprint == "rows:2:0");
+    CHECK(read_batches({rows})->open({.wants_fingerprint = true}).fingerprint == "rows:2:3a5509f0205c4357");
 }
 
 }  // namespace headrace::test

@@ -73,6 +73,7 @@ struct Stored {
     std::mutex mutex;
     Ids ids;
     std::map<std::string, Checkpoint> positions;
+    std::string fingerprint;
 };
 
 /// A transactional sink of ids, with a hook before each step. Set its members before the run.
@@ -107,14 +108,15 @@ public:
 
     SinkInfo open(const SinkContext& context) override {
         on_step("open");
-        SinkInfo info{.keeps_positions = true};
+        SinkInfo info{.keeps_positions = true, .fingerprint = stored_->fingerprint};
         const std::scoped_lock lock(stored_->mutex);
         for (const auto& [split, checkpoint] : stored_->positions) {
             if (!context.label.empty()) info.stored.push_back(checkpoint);
         }
         return info;
     }
-    SlotRules plan(const Schema& /*schema*/, const std::string& /*fingerprint*/) override {
+    SlotRules plan(const Schema& /*schema*/, const std::string& fingerprint) override {
+        stored_->fingerprint = fingerprint;
         on_step("plan");
         return rules;
     }

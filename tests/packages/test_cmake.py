@@ -1,4 +1,4 @@
-"""The program of docs/embedding.md, built outside the checkout in each of the ways that it shows."""
+"""The program of docs/embedding.md, built outside the checkout in each way that it shows."""
 
 import re
 import subprocess

@@ -185,7 +185,8 @@ def test_bad_rows_are_set_aside_with_their_numbers(db, into, as_iterator):
 def test_create_takes_types_from_the_values(db, into):
     row = {"n": 1, "x": 1, "d": Decimal("1.50"), "s": "007", "j": {}, "at": dt.datetime.now(dt.UTC)}
     into(iter([row, row | {"x": 0.5}]), create=True)
-    assert db.types() == ["bigint", "double precision", "numeric", "text", "jsonb", "timestamptz"]
+    zoned = "timestamp with time zone"
+    assert db.types() == ["bigint", "double precision", "numeric", "text", "jsonb", zoned]
 
 
 def test_a_schema_fixes_the_types(db, into):
