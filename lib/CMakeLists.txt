@@ -40,7 +40,8 @@ if(HEADRACE_PARQUET)
     headrace_library(headrace_parquet parquet parquet)
     if(BUILD_SHARED_LIBS)
         # The shared core does not export these.
-        target_sources(headrace_parquet PRIVATE base/buffer.cpp base/hash.cpp base/strings.cpp batch/cells.cpp formats/byte_stream.cpp formats/input_file.cpp)
+        target_sources(headrace_parquet PRIVATE base/buffer.cpp base/hash.cpp base/strings.cpp
+            formats/byte_stream.cpp formats/input_file.cpp)
         target_include_directories(headrace_parquet SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
     endif()
     target_link_libraries(headrace_parquet PUBLIC headrace PRIVATE Parquet::parquet_shared fmt::fmt simdjson::simdjson)

@@ -1,6 +1,7 @@
 """Copies the libraries that a wheel needs into it: bundle_wheel.py WHEEL FOLDER"""
 
 import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -11,8 +12,12 @@ from auditwheel.libc import Libc
 from auditwheel.wheeltools import InWheel
 from elftools.elf.elffile import ELFFile
 
-# The manylinux rules leave these to the system, but its libstdc++ may be older than the compiler's.
-ALSO_BUNDLED = {"libstdc++.so.6": ("GLIBCXX", "CXXABI"), "libz.so.1": ("ZLIB",)}
+# The manylinux rules leave these to the system, but its copies may be older than the compiler's.
+ALSO_BUNDLED = {
+    "libstdc++.so.6": ("GLIBCXX", "CXXABI"),
+    "libgcc_s.so.1": ("GCC",),
+    "libz.so.1": ("ZLIB",),
+}
 WEAK, GNU_UNIQUE = 2, 10
 
 
@@ -47,6 +52,20 @@ def keep_symbols_apart(library: Path) -> None:
         file.write(symbols)
 
 
+def share_unwinder(library: Path) -> None:
+    """glibc ends threads with the system's libgcc, and a second unwinder cannot work with that one.
+
+    So the bundled libgcc serves only the libraries that do not unwind, for its newer arithmetic.
+    """
+    with library.open("rb") as file:
+        elf = ELFFile(file)
+        tags = elf.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
+        bundled = [tag.needed for tag in tags if tag.needed.startswith("libgcc_s-")]
+        if not bundled or b"_Unwind_" not in elf.get_section_by_name(".dynstr").data():
+            return
+    subprocess.run(["patchelf", "--replace-needed", *bundled, "libgcc_s.so.1", library], check=True)
+
+
 def main() -> None:
     wheel, folder = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:
@@ -56,8 +75,9 @@ def main() -> None:
             sys.exit("auditwheel failed")
         [repaired] = Path(scratch).glob("*.whl")
         with InWheel(repaired, folder / repaired.name) as unpacked:
-            for library in unpacked.rglob("*.so*"):
+            for library in (*unpacked.rglob("*.so*"), *unpacked.glob("headrace/bin/*")):
                 keep_symbols_apart(library)
+                share_unwinder(library)
 
 
 if __name__ == "__main__":

@@ -55,10 +55,6 @@ std::size_t fixed_width(Type type) {
     }
 }
 
-bool holds_bytes(Type type) {
-    return !type.list && (type.kind == Kind::text || type.kind == Kind::bytes || type.kind == Kind::json);
-}
-
 void append_array_element(std::string& literal, std::string_view text) {
     literal += '"';
     for (const char c : text) {

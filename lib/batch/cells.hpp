@@ -15,7 +15,9 @@ namespace headrace {
 /// Bytes a value, or 0 for bits and for values of varying length.
 [[nodiscard]] std::size_t fixed_width(Type type);
 /// Whether Column::text() gives the values.
-[[nodiscard]] bool holds_bytes(Type type);
+[[nodiscard]] constexpr bool holds_bytes(Type type) {
+    return !type.list && (type.kind == Kind::text || type.kind == Kind::bytes || type.kind == Kind::json);
+}
 
 /// A cell that is not NULL, as PostgreSQL's input function for its type would take it.
 [[nodiscard]] std::string cell_text(const Column& column, std::size_t row);

@@ -12,7 +12,7 @@ namespace {
 constexpr int first_with_input_checks = 160000;
 constexpr std::size_t most_answers = 10'000;
 constexpr std::size_t longest_value = 1000;
-/// After a batch whose odd values were all valid, as when a whole column has an unusual spelling.
+/// For each batch whose odd values were all valid, as when a whole column has an unusual spelling.
 constexpr std::size_t rest_batches = 16;
 
 }  // namespace
@@ -46,40 +46,49 @@ void Screen::ask(const std::vector<Question>& questions) {
     }
 }
 
-void Screen::apply(Converted& rows) {
-    if (connection_->server_version() < first_with_input_checks) return;
-    if (batches_to_pass_ > 0) return (void)--batches_to_pass_;
+bool Screen::wants(const Converted& rows) {
+    if (connection_->server_version() < first_with_input_checks) return false;
+    if (batches_to_pass_ > 0) {
+        --batches_to_pass_;
+        return false;
+    }
+    return std::ranges::any_of(rows.cells, [](const auto& cells) { return cells && !cells->unsure.empty(); });
+}
+
+void Screen::apply(std::span<Converted> batches) {
     if (answers_.size() > most_answers) answers_.clear();
 
     struct Doubt {
+        Converted* rows;
         std::size_t binding;
         std::uint32_t row;
         const std::optional<ServerError>* answer;
     };
     std::vector<Doubt> doubts;
     std::vector<Question> questions;
-    for (std::size_t i = 0; i < rows.cells.size(); ++i) {
-        const std::optional<Cells>& cells = rows.cells[i];
-        if (!cells) continue;
-        for (const std::uint32_t row : cells->unsure) {
-            std::string text = cell_text(rows.columns[i], row);
-            if (text.size() > longest_value || !is_storable(text) || rows.refused.contains(row)) continue;
-            const auto [answer, is_new] =
-                answers_.try_emplace({rows.mapping->bindings[i].column->type_name, std::move(text)});
-            if (is_new) questions.push_back(answer->first);
-            doubts.push_back({.binding = i, .row = row, .answer = &answer->second});
+    for (Converted& rows : batches) {
+        for (std::size_t i = 0; i < rows.cells.size(); ++i) {
+            const std::optional<Cells>& cells = rows.cells[i];
+            if (!cells) continue;
+            for (const std::uint32_t row : cells->unsure) {
+                std::string text = cell_text(rows.columns[i], row);
+                if (text.size() > longest_value || !is_storable(text) || rows.refused.contains(row)) continue;
+                const auto [answer, is_new] =
+                    answers_.try_emplace({rows.mapping->bindings[i].column->type_name, std::move(text)});
+                if (is_new) questions.push_back(answer->first);
+                doubts.push_back({.rows = &rows, .binding = i, .row = row, .answer = &answer->second});
+            }
         }
     }
     if (!questions.empty()) ask(questions);
 
-    const std::size_t refused_before = rows.refused.size();
-    for (const auto& [binding, row, answer] : doubts) {
-        if (!*answer) continue;
+    std::erase_if(doubts, [](const Doubt& doubt) { return !*doubt.answer; });
+    for (const auto& [rows, binding, row, answer] : doubts) {
         Refusal refusal(**answer);
         refusal.binding = binding;
-        rows.refused.try_emplace(row, explain(refusal, rows, row));
+        rows->refused.try_emplace(row, explain(refusal, *rows, row));
     }
-    if (!questions.empty() && rows.refused.size() == refused_before) batches_to_pass_ = rest_batches;
+    if (!questions.empty() && doubts.empty()) batches_to_pass_ = rest_batches * batches.size();
 }
 
 }  // namespace headrace::pg

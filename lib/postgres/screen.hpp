@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -18,8 +19,9 @@ public:
     /// `pause` frees the connection.
     Screen(Connection& connection, std::function<void()> pause) : connection_(&connection), pause_(std::move(pause)) {}
 
-    /// Does nothing before PostgreSQL 16, which added the means to ask.
-    void apply(Converted& rows);
+    /// Whether to show it these rows. Never before PostgreSQL 16, which added the means to ask.
+    [[nodiscard]] bool wants(const Converted& rows);
+    void apply(std::span<Converted> batches);
 
 private:
     using Question = std::pair<std::string, std::string>;  ///< A type and a text.

@@ -16,6 +16,7 @@ constexpr std::size_t copy_chunk_bytes = std::size_t{4} << 20;
 constexpr std::size_t unbroken_chunk_bytes = std::size_t{32} << 20;
 /// An INSERT blocks its lane, so it must be short enough for the queue before it to bridge.
 constexpr std::size_t insert_chunk_bytes = std::size_t{768} << 10;
+constexpr std::size_t screened_bytes = std::size_t{2} << 20;
 constexpr std::size_t part_cells = 131'072;
 constexpr std::size_t most_converters = 8;
 
@@ -35,7 +36,7 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
                .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
                        zone_ = destination_->zone(session_.zone, [this]() -> Connection& {
-                           pause();
+                           sender_->pause();
                            return *connection_;
                        });
                    }
@@ -62,7 +63,7 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
     } else {
         sender_ = streaming_sender(*statement_, context, unbroken_);
     }
-    if (must_find_rows) screen_.emplace(connection, [this] { pause(); });
+    if (must_find_rows) screen_.emplace(connection, [this] { sender_->pause(); });
 }
 
 const Converter& TableWriter::converter_for(const Schema& schema) {
@@ -89,15 +90,39 @@ void TableWriter::write(const Batch& batch) {
 
 void TableWriter::write_part(const Batch& batch) {
     Converted converted = converter_for(batch.schema()).convert(batch, reading_, !inserting_);
-    if (screen_) screen_->apply(converted);
+    if (held_.empty() && !(screen_ && screen_->wants(converted))) return send(std::move(converted));
+    held_bytes_ += held_.emplace_back(std::move(converted)).bytes;
+    if (held_bytes_ >= screened_bytes) screen_held();
+}
+
+void TableWriter::screen_held() {
+    if (held_.empty()) return;
+    std::vector<Converted> batches = std::exchange(held_, {});
+    held_bytes_ = 0;
+    screen_->apply(batches);
+    for (Converted& converted : batches) send(std::move(converted));
+}
+
+void TableWriter::pause() {
+    screen_held();
+    sender_->pause();
+}
+
+void TableWriter::finish() {
+    screen_held();
+    sender_->finish();
+}
+
+void TableWriter::send(Converted converted) {
+    const std::size_t size = converted.batch.size();
     std::map<std::uint32_t, Reject> refused = std::exchange(converted.refused, {});
-    const Piece whole{.rows = std::make_shared<const Converted>(std::move(converted)), .begin = 0, .end = batch.size()};
+    const Piece whole{.rows = std::make_shared<const Converted>(std::move(converted)), .begin = 0, .end = size};
     std::size_t next = 0;
     for (auto& [row, reject] : refused) {
         if (row > next) sender_->add(whole.part(next, row));
         next = row + 1;
         // This will end the load, and an earlier bad row should be the one to do that.
-        if (!destination_->attempt().rejects_allowed && !unbroken_) pause();
+        if (!destination_->attempt().rejects_allowed && !unbroken_) sender_->pause();
         context_->reject(std::move(reject));
     }
     if (next < whole.size()) sender_->add(whole.part(next, whole.size()));

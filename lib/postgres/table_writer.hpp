@@ -38,17 +38,19 @@ public:
 
     void write(const Batch& batch);
     /// Frees the connection for other statements.
-    void pause() { sender_->pause(); }
+    void pause();
     /// No rows are coming just now, so it is a good time to hear of a bad one.
     void rest() {
         if (!unbroken_) pause();
     }
     /// Gets the server's verdict on every row so far.
-    void finish() { sender_->finish(); }
+    void finish();
 
 private:
     const Converter& converter_for(const Schema& schema);
     void write_part(const Batch& batch);
+    void screen_held();
+    void send(Converted converted);
 
     Destination* destination_;
     Connection* connection_;
@@ -65,6 +67,8 @@ private:
     std::unique_ptr<Statement> statement_;
     std::unique_ptr<RowSender> sender_;
     std::optional<Screen> screen_;
+    std::vector<Converted> held_;  ///< For the screen, whose every query ends a statement.
+    std::size_t held_bytes_ = 0;
 };
 
 }  // namespace headrace::pg
