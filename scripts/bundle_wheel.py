@@ -18,6 +18,8 @@ ALSO_BUNDLED = {
     "libgcc_s.so.1": ("GCC",),
     "libz.so.1": ("ZLIB",),
 }
+# The libraries that unwind need the libgcc of GCC 7, which every system of this age has.
+PLATFORM = "manylinux_2_28_x86_64"
 WEAK, GNU_UNIQUE = 2, 10
 
 
@@ -70,7 +72,8 @@ def main() -> None:
     wheel, folder = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:
         widen_policies(Path(scratch))
-        sys.argv[1:] = ["repair", "--zip-compression-level=0", "--wheel-dir", scratch, str(wheel)]
+        platform = ["--plat", PLATFORM, "--only-plat", "--zip-compression-level=0"]
+        sys.argv[1:] = ["repair", *platform, "--wheel-dir", scratch, str(wheel)]
         if auditwheel.main.main():
             sys.exit("auditwheel failed")
         [repaired] = Path(scratch).glob("*.whl")

@@ -23,12 +23,9 @@ namespace headrace {
 /// Takes over a record batch, also when it throws. Values are shared, not copied, where the layouts agree.
 [[nodiscard]] HEADRACE_API Batch from_arrow(const ArrowSchema& schema, ArrowArray& array);
 
-/// Fills `out`, which the caller must release.
-HEADRACE_API void to_arrow(const Schema& schema, ArrowSchema& out);
-
-/// Fills `out` with a record batch, which the caller must release. An absent value becomes NULL.
-/// Throws an Error that names the row if text is not UTF-8.
-HEADRACE_API void to_arrow(const Batch& batch, ArrowArray& out);
+/// Fills in a record batch, which the caller must release. An absent value becomes NULL. Intervals become durations,
+/// which more libraries know, if none has months or days. Throws an Error that names the row if text is not UTF-8.
+HEADRACE_API void to_arrow(const Batch& batch, ArrowSchema& schema, ArrowArray& array);
 
 /// Takes over a stream of record batches, also when it throws. Large batches are shared out among the lanes.
 /// A row's line is its number in the stream. The stream is read once, so a lost connection fails the run.

@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
-#include <numeric>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -78,21 +79,19 @@ void hand_over(std::unique_ptr<SchemaData> data, ArrowSchema& out) {
     children.hand_over(std::move(data), out);
 }
 
-void export_type(const std::string& name, Type type, ArrowSchema& out) {
-    auto data = std::make_unique<SchemaData>();
-    data->format = format_of(type);
-    data->name = is_storable(name) ? name : printable(name, std::string::npos);
-    if (type.list) export_type("item", type.item(), data->children.add());
-    if (type == Type(Kind::json) || type == Type(Kind::uuid)) {
-        const std::array<std::string, 4> texts{"ARROW:extension:name", "arrow." + type.name(),
-                                               "ARROW:extension:metadata", ""};
-        data->metadata.push(std::int32_t{texts.size() / 2});
-        for (const std::string& text : texts) {
-            data->metadata.push(static_cast<std::int32_t>(text.size()));
-            data->metadata.append(text);
-        }
+/// One column on its way out.
+struct Export {
+    std::unique_ptr<SchemaData> type = std::make_unique<SchemaData>();
+    std::unique_ptr<ArrayData> values = std::make_unique<ArrayData>();
+};
+
+void name_extension(const std::string& name, Buffer& metadata) {
+    const std::array<std::string, 4> texts{"ARROW:extension:name", name, "ARROW:extension:metadata", ""};
+    metadata.push(std::int32_t{texts.size() / 2});
+    for (const std::string& text : texts) {
+        metadata.push(static_cast<std::int32_t>(text.size()));
+        metadata.append(text);
     }
-    hand_over(std::move(data), out);
 }
 
 /// A value that Arrow cannot take.
@@ -140,9 +139,10 @@ void export_bytes(const Column& column, ArrayData& data) {
     }
 }
 
-void export_column(const Column& column, ArrowArray& out);
+void add_child(const std::string& name, const Column& column, Export& parent);
 
-void export_lists(const Column& column, ArrayData& data) {
+void export_lists(const Column& column, Export& lists) {
+    ArrayData& data = *lists.values;
     const ColumnLayout& layout = column.layout();
     Buffer& offsets = data.copies[1];
     std::vector<std::uint32_t> items;
@@ -154,7 +154,7 @@ void export_lists(const Column& column, ArrayData& data) {
     }
     data.buffers.push_back(offsets.data());
     try {
-        export_column(layout.items->take(items), data.children.add());
+        add_child("item", layout.items->take(items), lists);
     } catch (Unfit& unfit) {
         const std::span ends(offsets.as<std::uint32_t>() + 1, column.size());
         unfit.row = static_cast<std::size_t>(std::ranges::upper_bound(ends, unfit.row) - ends.begin());
@@ -162,15 +162,25 @@ void export_lists(const Column& column, ArrayData& data) {
     }
 }
 
-const void* in_nanoseconds(const Column& intervals, Buffer& copy) {
+void export_intervals(const Column& column, Export& out) {
+    const auto at = [&](std::size_t row) { return column.is_null(row) ? Interval() : column.values<Interval>()[row]; };
+    const bool durations = std::ranges::all_of(std::views::iota(std::size_t{0}, column.size()), [&](std::size_t row) {
+        return at(row).months == 0 && at(row).days == 0;
+    });
+    Buffer& copy = out.values->copies[1];
     copy.room(0);
-    for (std::size_t row = 0; row < intervals.size(); ++row) {
-        Interval span = intervals.is_null(row) ? Interval() : intervals.values<Interval>()[row];
-        if (__builtin_mul_overflow(span.microseconds, 1000, &span.microseconds))
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        Interval span = at(row);
+        if (durations) {
+            copy.push(span.microseconds);
+        } else if (__builtin_mul_overflow(span.microseconds, 1000, &span.microseconds)) {
             throw Unfit{row, "Arrow's intervals cannot hold that many hours", {}};
-        copy.push(span);
+        } else {
+            copy.push(span);
+        }
     }
-    return copy.data();
+    if (durations) out.type->format = "tDu";
+    out.values->buffers.push_back(copy.data());
 }
 
 void hand_over(std::unique_ptr<ArrayData> data, std::size_t rows, ArrowArray& out) {
@@ -183,47 +193,50 @@ void hand_over(std::unique_ptr<ArrayData> data, std::size_t rows, ArrowArray& ou
     children.hand_over(std::move(data), out);
 }
 
-void export_column(const Column& column, ArrowArray& out) {
-    auto data = std::make_unique<ArrayData>();
+void add_child(const std::string& name, const Column& column, Export& parent) {
+    Export child;
     const Type type = column.type();
-    data->shared = column;
-    data->buffers.push_back(aligned_bits(column, column.layout().validity, data->copies[0]));
+    child.type->format = format_of(type);
+    child.type->name = is_storable(name) ? name : printable(name, std::string::npos);
+    if (type == Type(Kind::json) || type == Type(Kind::uuid))
+        name_extension("arrow." + type.name(), child.type->metadata);
+
+    ArrayData& data = *child.values;
+    data.shared = column;
+    data.buffers.push_back(aligned_bits(column, column.layout().validity, data.copies[0]));
     if (type.list) {
-        export_lists(column, *data);
+        export_lists(column, child);
     } else if (holds_bytes(type)) {
-        export_bytes(column, *data);
+        export_bytes(column, data);
     } else if (type.kind == Kind::boolean) {
-        data->buffers.push_back(aligned_bits(column, column.layout().values, data->copies[1]));
+        data.buffers.push_back(aligned_bits(column, column.layout().values, data.copies[1]));
     } else if (type.kind == Kind::interval) {
-        data->buffers.push_back(in_nanoseconds(column, data->copies[1]));
+        export_intervals(column, child);
     } else {
-        data->buffers.push_back(column.layout().values);
+        data.buffers.push_back(column.layout().values);
     }
-    hand_over(std::move(data), column.size(), out);
+    hand_over(std::move(child.type), parent.type->children.add());
+    hand_over(std::move(child.values), column.size(), parent.values->children.add());
 }
 
 }  // namespace
 
-void to_arrow(const Schema& schema, ArrowSchema& out) {
-    auto data = std::make_unique<SchemaData>();
-    data->format = "+s";
-    for (const Field& field : schema.fields()) export_type(field.name, field.type, data->children.add());
-    hand_over(std::move(data), out);
-}
-
-void to_arrow(const Batch& batch, ArrowArray& out) {
-    auto data = std::make_unique<ArrayData>();
-    data->buffers.push_back(nullptr);
+void to_arrow(const Batch& batch, ArrowSchema& schema, ArrowArray& array) {
+    Export rows;
+    rows.type->format = "+s";
+    rows.values->buffers.push_back(nullptr);
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
+        const std::string& name = batch.schema()[i].name;
         try {
-            export_column(batch.column(i), data->children.add());
+            add_child(name, batch.column(i), rows);
         } catch (const Unfit& unfit) {
-            Reject row = batch.reject(unfit.row, std::string(unfit.reason), batch.schema()[i].name);
+            Reject row = batch.reject(unfit.row, std::string(unfit.reason), name);
             row.remedy = unfit.remedy.empty() ? "Correct the row." : unfit.remedy;
             throw Error(std::move(row));
         }
     }
-    hand_over(std::move(data), batch.size(), out);
+    hand_over(std::move(rows.type), schema);
+    hand_over(std::move(rows.values), batch.size(), array);
 }
 
 }  // namespace headrace

@@ -166,6 +166,11 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
     for (std::size_t field = 0; field < columns.size(); ++field) {
         if (columns[field] != nullptr && !columns[field]->generated) {
             mapping.bindings.push_back({.field = field, .column = columns[field]});
+            const Codec codec = columns[field]->type.codec;
+            if (schema[field].type.kind == Kind::timestamptz && (codec == Codec::timestamp || codec == Codec::date)) {
+                mapping.warnings.push_back(fmt::format("the column {} has no time zone, so it gets the times in UTC",
+                                                       in_quotes(columns[field]->name)));
+            }
             continue;
         }
         mapping.ignored.push_back(field);

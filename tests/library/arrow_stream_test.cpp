@@ -17,7 +17,9 @@ ArrowArrayStream stream_of(std::vector<Batch> batches, std::string error = {}) {
     static constexpr auto state = [](ArrowArrayStream* stream) { return static_cast<State*>(stream->private_data); };
     return {.get_schema =
                 [](ArrowArrayStream* stream, ArrowSchema* out) {
-                    to_arrow(state(stream)->batches.front().schema(), *out);
+                    ArrowArray unused{};
+                    to_arrow(state(stream)->batches.front(), *out, unused);
+                    unused.release(&unused);
                     return 0;
                 },
             .get_next =
@@ -25,7 +27,9 @@ ArrowArrayStream stream_of(std::vector<Batch> batches, std::string error = {}) {
                     State& rest = *state(stream);
                     *out = {};
                     if (rest.next == rest.batches.size()) return rest.error.empty() ? 0 : EIO;
-                    to_arrow(rest.batches[rest.next++], *out);
+                    ArrowSchema unused{};
+                    to_arrow(rest.batches[rest.next++], unused, *out);
+                    unused.release(&unused);
                     return 0;
                 },
             .get_last_error = [](ArrowArrayStream* stream) { return state(stream)->error.c_str(); },
@@ -40,9 +44,8 @@ ArrowArrayStream stream_of(std::vector<Batch> batches, std::string error = {}) {
 Batch through_arrow(const Batch& batch) {
     ArrowSchema schema{};
     ArrowArray array{};
-    to_arrow(batch.schema(), schema);
+    to_arrow(batch, schema, array);
     const std::shared_ptr<ArrowSchema> releasing(&schema, schema.release);
-    to_arrow(batch, array);
     return from_arrow(schema, array);
 }
 
@@ -61,7 +64,8 @@ TEST_CASE("every kind of value comes back from Arrow as it went", "[arrow]") {
     for (int i = 0; i < 20; ++i) {
         if (i % 3 == 0) rows.append(std::vector<Value>(schema.size()));
         rows.append({i % 2 == 0, i, std::to_string(i), "[1]", "12345678-1234-5678-1234-567812345678",
-                     TimestampTz(std::chrono::seconds(i)), "01:02:03", R"(["a",null])"});
+                     TimestampTz(std::chrono::seconds(i)), i < 15 ? "01:02:03" : "+1 mons +2 days +00:00:03",
+                     R"(["a",null])"});
     }
     const Batch whole = rows.finish();
     const std::vector<std::uint32_t> some{9, 0, 9, 2};

@@ -62,6 +62,17 @@ def test_it_brings_the_command(bare, venv, db):
         assert CONDA not in succeeds("ldd", program)
 
 
+def test_it_asks_no_more_of_the_system_than_its_tag_says(venv):
+    [packages] = venv.glob("lib/*/site-packages")
+    files = [*packages.glob("headrace*/*.so*"), *packages.glob("headrace/bin/*")]
+    listing = succeeds("readelf", "--version-info", *files)
+    needs = re.findall(r"File: (?:libc|libm|libgcc_s)\.so\.\d.*\n((?:.*Name: .*\n)+)", listing)
+    versions = re.findall(r"Name: (GLIBC|GCC)_(\d+)\.(\d+)", "".join(needs))
+    assert len(versions) > 100
+    newest = {"GLIBC": (2, 28), "GCC": (7, 0)}
+    assert [v for v in versions if (int(v[1]), int(v[2])) > newest[v[0]]] == []
+
+
 def test_it_has_its_types_and_the_commands_version(bare, venv):
     version = bare("python", "-c", "import headrace; print('headrace', headrace.__version__)")
     assert version == bare("headrace", "--version")

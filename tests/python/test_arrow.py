@@ -156,7 +156,7 @@ def test_a_batch_shares_arrows_numbers_and_exports_every_type():
             "json": pa.array([json.dumps({"a": 1}), None, "2"], pa.json_()),
             "words": [["a", None], None, []],
             "at": pa.array([1, None, 3], pa.timestamp("us", "UTC")),
-            "span": pa.array([(1, 2, 3000), None, (0, 0, 0)], pa.month_day_nano_interval()),
+            "span": pa.array([(1, 2, 3000), None, (0, 1, 0)], pa.month_day_nano_interval()),
         }
     )
     graph, sink = headrace.Graph(), headrace.MemorySink()
@@ -181,3 +181,9 @@ def test_text_that_is_not_utf8_does_not_become_arrow(write):
     with pytest.raises(headrace.BadRowError, match="`encoding`") as caught:
         graph.run()
     assert (caught.value.line, caught.value.column) == (3, "body")
+
+
+def test_polars_objects_are_loaded_rather_than_their_addresses(db, into):
+    some = uuid.uuid4()
+    into(pl.DataFrame({"id": pl.Series([some], dtype=pl.Object)}), create=True)
+    assert db.table() == [(some,)]

@@ -3,6 +3,8 @@
 import threading
 import traceback
 from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
@@ -59,7 +61,7 @@ def test_rows_that_a_function_drops_are_skipped(db, graph, table):
     def multiples(batch, of):
         return batch.filter(pc.equal(pc.bit_wise_and(pa.record_batch(batch)["id"], of - 1), 0))
 
-    graph.read(numbered_rows(), columns=["id", "body"]).then(multiples, of=4).to(table)
+    graph.read(numbered_rows(), columns=["id", "body"]).then(multiples, 4).to(table)
     report = graph.run()
     assert (report.rows_loaded, report.rows_skipped) == (MANY // 4, MANY * 3 // 4)
 
@@ -337,3 +339,62 @@ def test_a_job_is_paused_resized_and_counted(db, graph, table):
     assert run.done
     assert_numbered(db)
     wait_until(lambda: not loader_backends(db), "the connections to close")
+
+
+class Returns(headrace.Operator):
+    def process(self, batch, out):
+        return batch
+
+
+class Yields(headrace.Operator):
+    def process(self, batch, out):
+        yield batch
+
+
+async def awaited(batch):
+    pass
+
+
+def yielding(batch):
+    yield
+
+
+@pytest.mark.parametrize(
+    "compose",
+    [
+        lambda stream: stream.then(Returns).to(headrace.Discard()),
+        lambda stream: stream.then(Yields).to(headrace.Discard()),
+        lambda stream: stream.filter(awaited).to(headrace.Discard()),
+        lambda stream: stream.to(awaited),
+        lambda stream: stream.to(yielding),
+    ],
+)
+def test_a_callback_that_would_lose_rows_is_refused(graph, compose):
+    with pytest.raises(headrace.UsageError, match=r"yield|await"):
+        compose(graph.read([(1,)]))
+        graph.run()
+
+
+def test_an_operator_is_opened_also_when_then_has_the_schema(graph):
+    class Opened(headrace.Operator):
+        def open(self, schema):
+            self.names = list(schema)
+
+        def process(self, batch, out):
+            out.emit([self.names])
+
+    sink = headrace.MemorySink()
+    graph.read([{"id": 1}]).then(Opened, schema={"name": "text"}).to(sink)
+    graph.run()
+    assert sink.rows() == [("id",)]
+
+
+def test_callbacks_see_pythons_own_values_and_may_hand_them_on(db, graph):
+    db.execute("CREATE TABLE t (n numeric, list int[], json jsonb, span interval)")
+    row = {"n": Decimal("1.50"), "list": [1], "json": {"a": 0.1, "b": Decimal("0.10")}}
+    row["span"] = timedelta(days=2)
+    stream = graph.read([row]).filter(lambda seen: seen == row).then(list)
+    stream.to(headrace.Postgres("t", db.conninfo))
+    stream.select("span").then(pl.DataFrame).to(headrace.Discard())
+    assert graph.run().rows_loaded == 2
+    assert db.texts() == [("1.50", "{1}", '{"a": 0.1, "b": 0.10}', "48:00:00")]

@@ -78,9 +78,9 @@ LEFT_RUNNING = {
         graph.read(endless()).to(headrace.Postgres('t', db)).pause()
         graph.start()""",
     "a writer": """
-        writer = headrace.Writer('t', db)
+        writer = headrace.Writer('t', db, commit_every=9)
         writer.write((1, 'a'))
-        while not writer.report.rows_uncommitted: time.sleep(0.01)""",
+        while not writer.report().rows_uncommitted: time.sleep(0.01)""",
     "daemon threads that load again and again": """
         def again():
             while True:
@@ -112,11 +112,12 @@ def test_exit_neither_hangs_nor_crashes_nor_commits(db, python, case):
 
 def test_a_forked_child_loads_and_leaves_its_parents_run_alone(db, python):
     process = python("""
-        writer = headrace.Writer('t', db)
+        writer = headrace.Writer('t', db, commit_every=9)
         writer.write((1, 'parent'))
-        while not writer.report.rows_uncommitted: time.sleep(0.01)
+        while not writer.report().rows_uncommitted: time.sleep(0.01)
         if os.fork() == 0:
-            headrace.load([(2, 'child')], 't', db)
+            try: writer.write((3, 'lost'))
+            except headrace.UsageError: headrace.load([(2, 'child')], 't', db)
             sys.exit()
         assert os.wait()[1] == 0
         writer.close()""")
@@ -128,6 +129,33 @@ def test_a_forked_child_loads_and_leaves_its_parents_run_alone(db, python):
 def test_an_exit_handler_may_still_load(db, python):
     process = python("import atexit; atexit.register(headrace.load, [(1, 'a')], 't', db)")
     assert (process.communicate(timeout=60)[1], db.table()) == ("", [(1, "a")])
+
+
+def test_an_exit_handler_may_close_a_writer(db, python):
+    process = python("""
+        import atexit
+        atexit.register(lambda: writer.close())
+        writer = headrace.Writer('t', db)
+        writer.write((1, 'a'))""")
+    assert (process.communicate(timeout=60)[1], db.table()) == ("", [(1, "a")])
+
+
+def test_a_writer_keeps_every_row_that_it_took_before_ctrl_c(python):
+    process = python("""
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for trial in range(60):
+            graph, writer, taken = headrace.Graph(), headrace.Writer(), 0
+            graph.read(writer).to(headrace.Discard())
+            with graph.start() as run, writer:
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.01 + trial / 3000)
+                    while True:
+                        writer.write((taken, 'a') * 20)
+                        taken += 1
+                except KeyboardInterrupt:
+                    pass
+            assert run.wait().rows_loaded - taken in (0, 1)""")
+    assert process.communicate(timeout=120)[1] == ""
 
 
 def test_pyarrow_is_not_needed(db, python):

@@ -93,7 +93,7 @@ def test_an_error_has_line_column_and_sqlstate_and_can_be_pickled(db, into, writ
         into(write(numbered(replace={9000: "x,y"})))
     for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
         assert (error.line, error.column, error.sqlstate) == (9001, "id", "22P02")
-        assert (error.row.raw, error.report.rows_loaded) == ("x,y", 0)
+        assert (error.reject.raw, error.report.rows_loaded) == ("x,y", 0)
         assert "Nothing was committed" in str(error)
     assert db.table() == []
 

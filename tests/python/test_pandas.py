@@ -1,6 +1,7 @@
 """pandas' frames, and the helper for to_sql()."""
 
 import datetime as dt
+import enum
 import uuid
 from decimal import Decimal
 
@@ -122,3 +123,39 @@ def test_to_sql_does_not_commit_the_callers_changes(db, engine):
         connection.exec_driver_sql("INSERT INTO log VALUES (1)")
         FRAME.to_sql("t", connection, method=headrace.to_sql_method())
     assert (db.table("log"), db.exists()) == ([], False)
+
+
+def test_to_sql_leaves_the_old_rows_rather_than_risk_them(db, engine):
+    FRAME.to_sql("t", engine)
+    with pytest.raises(headrace.UsageError, match="old rows"):
+        FRAME.to_sql("t", engine, if_exists="delete_rows", method=headrace.to_sql_method())
+    assert len(db.table()) == 3
+
+
+def test_to_sql_stores_what_its_dtypes_would(db, engine):
+    Colour = enum.Enum("Colour", {"red": "r"})
+    frame = pd.DataFrame({"json": ["123", {"a": 1}], "colour": [Colour.red, None]})
+    dtype = {"json": sqlalchemy.JSON, "colour": sqlalchemy.Enum(Colour)}
+    frame.to_sql("plain", engine, dtype=dtype)
+    frame.to_sql("t", engine, dtype=dtype, method=headrace.to_sql_method())
+    assert db.table() == db.table("plain")
+    with pytest.raises(headrace.UsageError, match="converts its values"):
+        frame.to_sql(
+            "u", engine, dtype={"json": sqlalchemy.PickleType}, method=headrace.to_sql_method()
+        )
+
+
+def test_a_new_table_has_the_dtypes_on_either_path(db, into):
+    frame = typed_frame().iloc[1:]
+    into(frame, create=True)
+    through_arrow = db.types()
+    db.execute("DROP TABLE t")
+    into(frame.assign(odd=[SOME_UUID]), create=True)
+    assert db.types() == [*through_arrow, "uuid"]
+
+
+@pytest.mark.parametrize("form", [dict, lambda frame: (row for _, row in frame.iterrows())])
+def test_series_have_null_for_nan(db, into, form):
+    db.execute(NUMBERED_TABLE)
+    into(form(pd.DataFrame({"body": ["a", None], "id": [1, 2]})))
+    assert db.table() == [(1, "a"), (2, None)]

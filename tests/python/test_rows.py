@@ -5,9 +5,11 @@ import datetime as dt
 import enum
 import ipaddress
 import sqlite3
+import time
 import uuid
 from collections import OrderedDict, namedtuple
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -53,6 +55,7 @@ FORMS = {
     "named tuples": lambda ids: [Named(body(i), i) for i in ids],
     "dataclasses": lambda ids: [Record(body(i), i) for i in ids],
     "columns": lambda ids: {"body": map(body, ids), "id": np.array(ids)},
+    "records": lambda ids: np.array([(body(i), i) for i in ids], [("body", "U100"), ("id", "i4")]),
     "one dict that keeps changing": reused_dict,
     "a cursor that is tied to its thread": sqlite_cursor,
 }
@@ -217,6 +220,8 @@ def test_an_upsert_follows_the_order_of_an_iterator(db, into):
         ({"id": 1, "body": "a"}, "put a row in a list"),
         ({"id": [1, 2], "body": ["a"]}, "from 1 to 2 values"),
         ([1, 2], "not int"),
+        ([[(1, "a"), (2, "b")]], "chain.from_iterable"),
+        (iter([Path("a.csv")]), "paths must come in a list"),
     ],
 )
 def test_what_is_not_rows_is_refused(db, into, data, mention):
@@ -224,3 +229,36 @@ def test_what_is_not_rows_is_refused(db, into, data, mention):
     with pytest.raises(headrace.Error, match=mention):
         into(data)
     assert db.table() == []
+
+
+@pytest.mark.parametrize(
+    "names", [{"columns": ["id", "body"]}, {"schema": {"id": "int32", "body": "text"}}]
+)
+def test_named_tuples_go_by_name_also_when_names_are_given(db, into, names):
+    db.execute(NUMBERED_TABLE)
+    into([Named("7", 1), namedtuple("Other", "x y")(2, "8")], **names)
+    assert db.table() == [(1, "7"), (2, "8")]
+
+
+def test_a_key_that_the_schema_lacks_rejects_its_row(db, into):
+    db.execute(NUMBERED_TABLE)
+    with pytest.raises(headrace.BadRowError, match='"bdoy": the key is not in `schema`'):
+        into([{"id": 1, "bdoy": "a"}], schema={"id": "int32", "body": "text"})
+
+
+def test_a_slow_iterators_first_row_does_not_set_the_shape(db, into):
+    def rows():
+        yield (1,)
+        time.sleep(0.2)
+        yield from [(2, "b"), (3, "c")]
+
+    db.execute(NUMBERED_TABLE)
+    into(rows(), max_errors=9)
+    assert db.table() == [(2, "b"), (3, "c")]
+
+
+def test_an_instant_in_a_column_without_a_zone_is_utc_with_a_warning(db, into, caplog):
+    db.execute("CREATE TABLE t (at timestamp)")
+    into([(dt.datetime(2024, 1, 1, 0, 30, tzinfo=BERLIN),)])
+    assert db.texts() == [("2023-12-31 23:30:00",)]
+    assert "gets the times in UTC" in caplog.text

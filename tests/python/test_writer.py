@@ -29,7 +29,7 @@ def test_rows_are_durable_after_flush_and_after_close(db, open_writer):
         writer.write({"id": 3, "body": "c"})
         assert db.table() == [(1, None)]
     assert db.table() == [(1, None), (2, None), (3, "c")]
-    assert writer.report.rows_loaded == writer.close().rows_loaded == 3
+    assert writer.report().rows_loaded == writer.close().rows_loaded == 3
     with pytest.raises(headrace.UsageError, match="closed"):
         writer.write({"id": 4})
 
@@ -77,13 +77,13 @@ def test_rejects_are_numbered_across_rows_and_tables(db, open_writer):
         writer.write(("x", "a"))
         writer.write_many(pa.table({"id": ["2", "y"]}))
         writer.write_many([(4, "d"), (5,), (6, "f")])
-    assert [reject.line for reject in writer.report.rejects] == [1, 3, 5]
+    assert [reject.line for reject in writer.report().rejects] == [1, 3, 5]
 
 
 def test_a_dropped_writer_commits_nothing(db, open_writer):
-    writer = open_writer()
+    writer = open_writer(commit_every=2 * MANY)
     writer.write_many(numbered_rows())
-    wait_until(lambda w=writer: w.report.rows_uncommitted == MANY, "the rows to be sent")
+    wait_until(lambda w=writer: w.report().rows_uncommitted == MANY, "the rows to be sent")
     del writer
     gc.collect()
     wait_until(lambda: not loader_backends(db), "the connections to close")

@@ -36,7 +36,7 @@ class Batch:
         return dict(self._native.schema().fields())
 
     def __getitem__(self, field: str) -> list[Any]:
-        """One field's values. JSON, and what Python's types cannot hold, come as text."""
+        """One field's values. What Python's types cannot hold comes as text."""
         if not isinstance(field, str):
             raise TypeError("a Batch is indexed by the name of a field; see slice() and take()")
         return self._native.values(self._native.schema().index_of(field))
@@ -57,13 +57,13 @@ class Batch:
         """The row's line in its file, or else its number in the input; from 1."""
         return self._native.line(self._checked(row))
 
-    def reject(self, row: int, reason: str, column: str | None = None) -> Reject:
+    def reject(self, row: int, error: str, column: str | None = None) -> Reject:
         """A record of the row, with its origin and raw text, for `Output.reject`."""
-        return self._native.reject(self._checked(row), reason, column or "")
+        return self._native.reject(self._checked(row), error, column or "")
 
-    def slice(self, start: int, stop: int | None = None) -> Batch:
-        """The rows from `start` to before `stop`."""
-        rows = range(len(self))[start:stop]
+    def slice(self, offset: int, length: int | None = None) -> Batch:
+        """At most `length` rows, from `offset` on."""
+        rows = range(len(self))[offset:][:length]
         return Batch(self._native.slice(rows.start, len(rows)))
 
     def take(self, rows: Iterable[int]) -> Batch:
@@ -83,7 +83,7 @@ class Batch:
         if not values or not len(self):
             extra = _core.Batch(_core.Schema([(name, "text") for name in values]))
             return Batch(self._native.joined(extra))
-        reader = _core.RowReader(list(values))
+        reader = _core.RowReader(list(values), False)
         for row in zip(*values.values(), strict=True):
             reader.append(row)
         piece = Converter("columns").take(reader)
@@ -93,11 +93,8 @@ class Batch:
             raise UsageError("a column mixes bytes, lists or dicts with values of another type")
         return Batch(self._native.joined(piece.batches[0]))
 
-    def __arrow_c_schema__(self) -> object:
-        return self._native.schema().__arrow_c_schema__()
-
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
-        return self.__arrow_c_schema__(), self._native.export_array()
+        return self._native.export()
 
     def _checked(self, row: int) -> int:
         try:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from os import PathLike
 from typing import Any, Protocol, TypeAlias
 
 from . import _core, _frames
@@ -48,7 +49,7 @@ def names_in(given: str | Sequence[str], option: str) -> list[str]:
 
 
 def is_table(data: object) -> bool:
-    if type(data) in (tuple, dict, list):
+    if type(data) in (tuple, dict, list) or _frames.is_series(data):
         return False
     arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
     return arrow or _frames.is_frame(data)
@@ -60,6 +61,7 @@ def check_data(data: object) -> None:
     rows = isinstance(data, Iterable) and not isinstance(data, str | bytes | bytearray)
     if not rows and not is_table(data):
         hint = "; collect() it first" if hasattr(data, "collect") else ""
+        hint = "; give the result of its sql()" if hasattr(data, "sql") and not hint else hint
         raise UsageError(
             f"a {type(data).__name__} is neither Arrow data, a frame, rows nor columns{hint}"
         )
@@ -72,10 +74,20 @@ def _zipped(columns: Mapping[str, Any]) -> Iterator[tuple[object, ...]]:
             raise UsageError(
                 f"a dict is taken for columns, but {name!r} has one value; put a row in a list"
             )
-        lists.append(values if isinstance(values, Sized) else list(values))
-    if len(lengths := {len(values) for values in lists}) > 1:
+        lists.append(_frames.values_of(values) if _frames.is_series(values) else values)
+    if len(lengths := {len(values) for values in lists if isinstance(values, Sized)}) > 1:
         raise InputError(f"the columns have from {min(lengths)} to {max(lengths)} values")
     return zip(*lists, strict=True)
+
+
+def _check_first_row(row: object) -> None:
+    if isinstance(row, PathLike):
+        raise UsageError("paths must come in a list; write sorted(paths)")
+    if type(row) is list and row and all(isinstance(item, tuple | dict) for item in row):
+        raise UsageError(
+            "the first item could be one row, or a list of rows; "
+            "give each row as a tuple, or join the lists with itertools.chain.from_iterable()"
+        )
 
 
 class Converter:
@@ -90,7 +102,7 @@ class Converter:
         if schema and self.columns is not None:
             raise UsageError("`schema` has names too, so leave out `columns`")
         self.reader = _core.RowReader(
-            [name for name, _ in schema.fields()] if schema else self.columns
+            [name for name, _ in schema.fields()] if schema else self.columns, bool(schema)
         )
         self.empty_schema = schema
         """What the fields would have been, if there are no rows."""
@@ -102,20 +114,25 @@ class Converter:
             (self.reader if reader is None else reader).take(self.name, self.line)
         )
 
-    def parts(self, data: Any) -> Iterator[Piece | Iterator[Any]]:
+    def parts(
+        self, data: Any, before_table: Callable[[], None] = lambda: None
+    ) -> Iterator[Piece | Iterator[Any]]:
         """Pieces, and iterators of rows that the caller must pass through `reader`."""
         check_data(data)
         # pyarrow's reader keeps a generator's exception whole only when it is iterated.
         if hasattr(data, "read_next_batch"):
             self.empty_schema = self.schema or schema_of(data.schema)
         elif is_table(data) or isinstance(data, Mapping):
+            before_table()
             yield from self._table(data)
             return
         items = iter(data)
         for first in items:
             if not is_table(first):
+                _check_first_row(first)
                 yield itertools.chain([first], items)
                 return
+            before_table()
             yield from self._table(first)
 
     def pieces(self, data: Any) -> Iterator[Piece]:
@@ -152,16 +169,16 @@ class Converter:
     def _table(self, table: Any) -> Iterator[Piece]:
         frame = _frames.with_index(table) if _frames.is_frame(table) else None
         if frame is not None and _frames.names_of(frame) is None:
-            yield from self._rows(_frames.rows_of(frame), _core.RowReader(self.columns))
+            yield from self._rows(_frames.rows_of(frame), _core.RowReader(self.columns, False))
         elif self.columns is not None:
             raise UsageError("`columns` is for rows; this data has names, which `rename` changes")
         elif frame is not None:
             if (arrow := _frames.as_arrow(frame)) is not None:
                 yield from self._table(arrow)
             else:
-                names = _frames.names_of(frame) or []
-                self.empty_schema = self.schema or _core.Schema([(n, "text") for n in names])
-                yield from self._rows(_frames.rows_of(frame), _core.RowReader(names))
+                yield from self._frame_by_rows(frame)
+        elif _frames.has_polars_objects(table):
+            yield from self._rows(table.iter_rows(), _core.RowReader(table.columns, False))
         elif isinstance(getattr(table, "_native", None), _core.Batch):
             yield from self._batch(table._native)
         elif hasattr(table, "__arrow_c_stream__"):
@@ -172,4 +189,15 @@ class Converter:
         elif hasattr(table, "__arrow_c_array__"):
             yield from self._batch(_core.import_batch(*table.__arrow_c_array__()))
         elif table:
-            yield from self._rows(_zipped(table), _core.RowReader(names_in(list(table), "data")))
+            reader = _core.RowReader(names_in(list(table), "data"), False)
+            yield from self._rows(_zipped(table), reader)
+
+    def _frame_by_rows(self, frame: Any) -> Iterator[Piece]:
+        names, types = _frames.names_of(frame) or [], _frames.types_of(frame)
+        self.empty_schema = self.schema or schema_of(dict.fromkeys(names, "text") | types)
+        hints = NO_SCHEMA if self.schema else schema_of(types)
+        for piece in self._rows(_frames.rows_of(frame), _core.RowReader(names, False)):
+            piece.batches = [
+                each.with_schema(each.schema().hinted(hints)) for each in piece.batches
+            ]
+            yield piece

@@ -14,7 +14,8 @@ class Error(Exception):
     """Of the row at fault: its line in a file, or else its number; from 1."""
     column: str | None = None
     sqlstate: str | None = None
-    row: Reject | None = None
+    reject: Reject | None = None
+    """The whole record of that row."""
     remedy: str | None = None
     report: Report = Report()
     """What became of the rows."""
@@ -51,8 +52,8 @@ class CancelledError(Error):
 class BadValue(ValueError):
     """Raise it in a function that is given one row, to reject that row and no other."""
 
-    def __init__(self, reason: str, column: str | None = None) -> None:
-        super().__init__(reason)
+    def __init__(self, error: str, column: str | None = None) -> None:
+        super().__init__(error)
         self.column = column
 
 
@@ -103,7 +104,7 @@ def from_native(
             cause.report = report
         return cause
     error = _BY_CODE[code](text)
-    error.remedy, error.sqlstate, error.row, error.report = remedy, sqlstate, row, report
+    error.remedy, error.sqlstate, error.reject, error.report = remedy, sqlstate, row, report
     if row:
         error.line, error.column = row.line, row.column
     return error

@@ -21,7 +21,11 @@ class RunEnded(Exception):
 
 
 class Feed:
-    """The first methods are for one pushing thread at a time, and the last are the adapter's."""
+    """The first methods are for one pushing thread at a time, and the last are the adapter's.
+
+    Only the graph's threads move rows out of the reader. On the main thread, Ctrl-C could strike
+    while rows that have been accepted are neither there nor in the queue.
+    """
 
     def __init__(self, converter: Converter, *, waits_for_schema: bool, flushes: bool) -> None:
         self.name, self.schema = converter.name, converter.schema
@@ -29,51 +33,55 @@ class Feed:
         self.lingers = True
         """Whether rows go on after a short wait, rather than only in full batches."""
         self._converter = converter
+        self._reader = converter.reader
         self._waits_for_schema = waits_for_schema
         self._flushes = flushes
-        self._changed = threading.Condition()
+        # Entering the Condition itself is Python code, which Ctrl-C could leave with the lock held.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._ready: deque[Piece] = deque()
         self._pushed = 0
         self._unsettled: set[int] = set()
+        self._draining = False
         self._finished = False
         self._run_ended = False
         self._failure: BaseException | None = None
 
     def append(self, row: object) -> None:
-        if self._finished or self._run_ended:
-            self._check_open()
-        if self._converter.reader.append(row):
-            self._hand_on()
+        self._check_open()
+        if self._reader.append(row):
+            self._drain()
 
     def extend(self, data: Any) -> None:
-        # Rows are numbered as they are converted, so those that were appended must go first.
-        self._hand_on()
-        for part in self._converter.parts(data):
+        self._check_open()
+        # Rows are numbered as they leave the reader, so those in it must go before a table.
+        for part in self._converter.parts(data, before_table=self._drain):
             if isinstance(part, Piece):
-                self._hand_on(part)
-                continue
-            while self._converter.reader.extend(part):
-                self._hand_on()
+                with self._lock:
+                    self._wait_until(lambda: len(self._ready) < _QUEUED_PIECES)
+                    self._check_open()
+                    self._push(part)
+            else:
+                while self._reader.extend(part):
+                    self._drain()
 
     def request_commit(self) -> int:
         """Returns what `wait_for_commit` takes."""
-        with self._changed:
-            self._hand_on()
+        self._drain()
+        with self._lock:
             if self._unsettled:
                 self._ready.append(Piece(commit=True))
                 self._changed.notify_all()
             return self._pushed
 
     def wait_for_commit(self, end: int) -> None:
-        with self._changed:
+        with self._lock:
             self._wait_until(lambda: min(self._unsettled, default=end) >= end)
 
     def finish(self) -> None:
-        with self._changed:
-            if not self._finished:
-                self._hand_on()
-                self._finished = True
-                self._changed.notify_all()
+        with self._lock:
+            self._finished = True
+            self._changed.notify_all()
 
     def fail(self, failure: BaseException) -> None:
         """Takes no lock, since the garbage collector may call it."""
@@ -94,19 +102,13 @@ class Feed:
                 raise UsageError("the Writer would wait for ever, since its graph has not started")
             self._changed.wait(POLL_SECONDS)
 
-    def _hand_on(self, piece: Piece | None = None) -> None:
-        with self._changed:
+    def _drain(self) -> None:
+        with self._lock:
             self._check_open()
-            if piece is None:
-                self._take_rows()
-            else:
-                self._push(piece)
-            # Waiting comes last, so that no piece is lost if Ctrl-C cuts it short.
-            self._wait_until(lambda: len(self._ready) <= _QUEUED_PIECES)
-
-    def _take_rows(self) -> None:
-        if len(self._converter.reader):
-            self._push(self._converter.take())
+            self._draining = len(self._reader) > 0
+            self._changed.notify_all()
+            self._wait_until(lambda: not self._draining)
+            self._check_open()
 
     def _push(self, piece: Piece) -> None:
         number = self._pushed
@@ -114,43 +116,49 @@ class Feed:
 
         def settle(outcome: Outcome) -> None:
             # Any other outcome fails the run, and that ends the wait.
-            with self._changed:
+            with self._lock:
                 if outcome == "committed":
                     self._unsettled.discard(number)
                     self._changed.notify_all()
 
+        piece.on_outcome = settle if self._flushes else None
+        self._ready.append(piece)
         if self._flushes:
             self._unsettled.add(number)
-            piece.on_outcome = settle
-        self._ready.append(piece)
         self._changed.notify_all()
 
     def open(self, stop: _core.Stop, resume: list[Checkpoint], creating: bool) -> SourceInfo:
         self._stop = stop
-        with self._changed:
+        with self._lock:
             if not self.schema and (creating or self._waits_for_schema):
                 # A new table's types should come from more than the first row.
-                self._wait_for_piece(linger=not creating)
+                self._wait_for_piece(linger=self.lingers and not creating)
                 pieces = list(self._ready)
                 self.schema = first_schema(pieces, self._converter.empty_schema, creating)
             return False, "", max(len(self._ready), 1) if self._finished else 0
 
     def next_split(self) -> Piece | None:
-        with self._changed:
-            self._wait_for_piece(linger=True)
+        with self._lock:
+            self._wait_for_piece(self.lingers)
             self._changed.notify_all()
             return self._ready.popleft() if self._ready else None
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._run_ended = True
-            self._converter.reader.halt()
+            self._reader.halt()
             self._ready.clear()
             self._changed.notify_all()
 
     def _wait_for_piece(self, linger: bool) -> None:
-        while not (self._ready or self._finished or self._failure or self._stop.requested()):
-            if not self._changed.wait(POLL_SECONDS) and linger and self.lingers:
-                self._take_rows()
+        waited = False
+        while not (self._ready or self._failure or self._stop.requested()):
+            if len(self._reader) and (self._draining or self._finished or (linger and waited)):
+                self._push(self._converter.take())
+                self._draining = False
+            elif self._finished:
+                return
+            else:
+                waited = not self._changed.wait(POLL_SECONDS)
         if self._failure:
             raise self._failure

@@ -1,4 +1,7 @@
-"""pandas' frames. Their own Arrow export adds the index as a field, and fails on odd objects."""
+"""Frames whose own Arrow export will not do.
+
+That of pandas adds the index as a field and fails on odd objects; Polars gives their addresses.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,18 @@ def is_frame(data: object) -> bool:
     return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
+def is_series(data: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.Series)
+
+
+def has_polars_objects(data: Any) -> bool:
+    polars = sys.modules.get("polars")
+    return (
+        polars is not None and isinstance(data, polars.DataFrame) and polars.Object in data.dtypes
+    )
+
+
 def with_index(frame: Any) -> Any:
     """The levels of the index that have a name become columns."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -26,7 +41,26 @@ def with_index(frame: Any) -> Any:
 def names_of(frame: Any) -> list[str] | None:
     """None if the columns are just numbered."""
     names = list(frame.columns)
-    return None if names == list(range(len(names))) else [str(name) for name in names]
+    if names == list(range(len(names))):
+        return None
+    levels = (name if isinstance(name, tuple) else (name,) for name in names)
+    return ["_".join(str(level) for level in name if level != "") for name in levels]
+
+
+def types_of(frame: Any) -> dict[str, str]:
+    """What the dtypes say, for the columns that have one of NumPy's kinds."""
+    types = {}
+    for name, dtype in zip(names_of(frame) or (), frame.dtypes, strict=False):
+        bits = 8 * getattr(dtype, "itemsize", 0) * (2 if dtype.kind == "u" else 1)
+        if dtype.kind in "iu":
+            types[name] = f"int{max(bits, 16)}" if bits <= 64 else "decimal(0)"
+        elif dtype.kind == "f":
+            types[name] = "float32" if bits <= 32 else "float64"
+        elif dtype.kind == "M" and str(dtype).startswith("datetime64"):
+            types[name] = "timestamptz" if getattr(dtype, "tz", None) else "timestamp"
+        elif dtype.kind in "bm":
+            types[name] = "boolean" if dtype.kind == "b" else "interval"
+    return types
 
 
 def as_arrow(frame: Any) -> object | None:
@@ -53,10 +87,11 @@ def as_arrow(frame: Any) -> object | None:
     return table
 
 
-def _values(column: Any) -> list[object]:
+def values_of(column: Any) -> list[object]:
+    """With None for whatever pandas takes for missing."""
     if str(column.dtype).lower() == "float32":
         values = list(column.array)
-    elif column.dtype.kind == "M" and getattr(column.dtype, "unit", "") in ("s", "ms", "us"):
+    elif str(column.dtype).startswith(("datetime64[s", "datetime64[ms", "datetime64[us")):
         values = list(column.array.to_pydatetime())
     else:
         values = column.tolist()
@@ -68,4 +103,4 @@ def _values(column: Any) -> list[object]:
 def rows_of(frame: Any) -> Iterator[tuple[object, ...]]:
     for first in range(0, len(frame), _SLICE_ROWS):
         part = frame.iloc[first : first + _SLICE_ROWS]
-        yield from zip(*(_values(column) for _, column in part.items()), strict=True)
+        yield from zip(*(values_of(column) for _, column in part.items()), strict=True)

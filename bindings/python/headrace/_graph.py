@@ -15,7 +15,7 @@ from ._errors import UsageError
 from ._inputs import Input, input_of
 from ._job import Job
 from ._log import log
-from ._operator import Operator, Step, Transform
+from ._operator import Operator, Step, Transform, checked_function
 from ._records import Report
 from ._row_operators import BRANCH_FIELD, ChooseBranch, Derive, Filter, RowFunction, ToTarget
 from ._run import Run
@@ -26,12 +26,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._writer import Writer
-
-
-def _function(given: Any, method: str) -> Any:
-    if not callable(given):
-        raise UsageError(f"{method}() takes a function, not a {type(given).__name__}")
-    return given
 
 
 class Stream:
@@ -52,7 +46,6 @@ class Stream:
         operator: Callable[..., Data] | type[Operator],
         *args: Any,
         schema: SchemaLike | None = None,
-        **kwargs: Any,
     ) -> Stream:
         """Adds a function from batch to batch, or a subclass of Operator.
 
@@ -65,9 +58,9 @@ class Stream:
             raise UsageError(f"each lane needs a {name} of its own: write then({name}, arguments)")
         make: Callable[[], Operator]
         if isinstance(operator, type) and issubclass(operator, Operator):
-            make = partial(operator, *args, **kwargs)
+            make = partial(operator, *args)
         else:
-            make = partial(Transform, _function(operator, "then"), args, kwargs)
+            make = partial(Transform, checked_function(operator, "then"), args)
         return self._with_step(Step(make, schema_of(schema)))
 
     def select(self, *fields: str) -> Stream:
@@ -88,22 +81,26 @@ class Stream:
 
     def filter(self, keep: RowFunction) -> Stream:
         """Keeps the rows, given as dicts, for which `keep` is true. The others count as skipped."""
-        return self._with_step(Step(partial(Filter, _function(keep, "filter"))))
+        return self._with_step(Step(partial(Filter, checked_function(keep, "filter"))))
 
     def derive(self, field: str, type: str, compute: RowFunction) -> Stream:
         """Adds a field of that type, or replaces the one of that name."""
         schema_of({field: type})
-        return self._with_step(Step(partial(Derive, field, type, _function(compute, "derive"))))
+        return self._with_step(
+            Step(partial(Derive, field, type, checked_function(compute, "derive")))
+        )
 
     def to_target(self, choose: RowFunction) -> Stream:
         """Sends each row to the table that `choose` names; see `Postgres.add_target`."""
-        return self._with_step(Step(partial(ToTarget, _function(choose, "to_target"))))
+        return self._with_step(Step(partial(ToTarget, checked_function(choose, "to_target"))))
 
     def route(self, branches: int, choose: RowFunction) -> list[Stream]:
         """Sends each row down the one of `branches` streams whose index `choose` returns."""
         if not isinstance(branches, int) or branches < 1:
             raise UsageError("route() needs at least one branch")
-        marked = self._with_step(Step(partial(ChooseBranch, branches, _function(choose, "route"))))
+        marked = self._with_step(
+            Step(partial(ChooseBranch, branches, checked_function(choose, "route")))
+        )
         return [marked._next(each) for each in marked._native.route_by(branches, BRANCH_FIELD)]
 
     def to(
@@ -114,7 +111,7 @@ class Stream:
         if not isinstance(sink, Sink):
             if not callable(sink) or isinstance(sink, type):
                 raise UsageError("to() takes a Sink, such as Postgres(table), or a function")
-            sink = FunctionSink(sink)
+            sink = FunctionSink(checked_function(sink, "to"))
         if any(job._sink is sink for job, _ in self._graph._jobs):
             raise UsageError(f"{sink.name} is in the graph already; merge the streams instead")
         job = Job(self._native, sink, options)
@@ -198,12 +195,16 @@ class Graph:
             job._rejects.open(files)
             for step in steps:
                 step.feeds_new_table |= job._sink._creates()
+        # Timing should shape batches only if that shows rows sooner, and under a label never.
+        jobs = [job for job, _ in self._jobs]
+        lingers = any(job._shows_rows_early for job in jobs) and not any(
+            job._labelled for job in jobs
+        )
         for given in self._inputs:
             if given.feed:
                 given.feed.started = True
-                # Under a label, the same rows must give the same batches.
-                given.feed.lingers = not any(job._labelled for job, _ in self._jobs)
-        run = Run(self._native.start(), [job for job, _ in self._jobs])
+                given.feed.lingers = lingers
+        run = Run(self._native.start(), jobs)
         self._started = True
         for writer in self._writers:
             writer._run = run

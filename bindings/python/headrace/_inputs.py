@@ -14,6 +14,7 @@ from . import _core, _frames, _options
 from ._convert import Converter, check_data, is_table, schema_of
 from ._errors import UsageError
 from ._feed import Feed, RunEnded
+from ._log import logger
 from ._source import CollectionAdapter, Source, SourceAdapter
 
 
@@ -39,6 +40,9 @@ class Input:
             self.feed.fail(failure)
             if isinstance(failure, KeyboardInterrupt | SystemExit):
                 raise
+            # DuckDB turns Ctrl-C into an error of its own.
+            if isinstance(failure.__cause__, KeyboardInterrupt):
+                raise failure.__cause__ from None
 
 
 def _paths(data: object) -> list[bytes]:
@@ -57,6 +61,15 @@ def _is_in_memory(table: object) -> bool:
     library = type(table).__module__.partition(".")[0]
     streams = hasattr(table, "__arrow_c_stream__")
     return streams and library in ("pyarrow", "polars") and isinstance(table, Sized)
+
+
+def _is_at_hand(data: object) -> bool:
+    """Whether it can be read again, and on any thread."""
+    if isinstance(data, Mapping):
+        return not any(isinstance(values, Iterator) for values in data.values())
+    if isinstance(data, list | tuple):
+        return not data or not is_table(data[0]) or all(map(_is_at_hand, data))
+    return _frames.is_frame(data) or _is_in_memory(data)
 
 
 def _refuse(options: Mapping[str, object], reason: str) -> None:
@@ -82,19 +95,17 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     if _frames.is_frame(data) and not row_options:
         table = _frames.as_arrow(_frames.with_index(data))
         data = data if table is None else table
-    if _is_in_memory(data) and not row_options:
+    if _is_in_memory(data) and not row_options and not _frames.has_polars_objects(data):
         return Input(_core.arrow_source(data, name, True), rows=len(data))
 
     schema = schema_of(options.get("schema"))
     make_converter = partial(Converter, name, options.get("columns"), schema)
-    if isinstance(data, Mapping):
-        data = {key: [*each] if isinstance(each, Iterator) else each for key, each in data.items()}
-    elif first_rows is not None and not is_table(data):
-        data = list(itertools.islice(data, first_rows))
-    at_hand = isinstance(data, list | tuple | Mapping) or _frames.is_frame(data)
-    if isinstance(data, list | tuple) and data and is_table(data[0]) and first_rows is None:
-        at_hand = all(_is_in_memory(table) or _frames.is_frame(table) for table in data)
-    if at_hand or _is_in_memory(data) or first_rows is not None:
+    at_hand = _is_at_hand(data)
+    if first_rows is not None and not at_hand:
+        logger.warning("a dry run uses up the first rows of an iterator or a stream")
+        if not is_table(data) and not isinstance(data, Mapping):
+            data = itertools.islice(data, first_rows)
+    if at_hand or first_rows is not None:
         source = _core.repeatable(_core.python_source(CollectionAdapter(data, make_converter)))
         plain_rows = isinstance(data, list | tuple) and data and not is_table(data[0])
         return Input(source, rows=len(data) if plain_rows or _frames.is_frame(data) else 0)

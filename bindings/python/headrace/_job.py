@@ -7,6 +7,7 @@ from typing import Any
 from . import _core, _options
 from ._errors import UsageError
 from ._log import logger
+from ._postgres import Postgres
 from ._records import Reject, Report
 from ._sink import Sink
 
@@ -55,6 +56,8 @@ class Job:
         settings = _options.checked(_given, _options.JobOptions)
         self._rejects = settings["on_reject"] = Rejects(settings)
         self._labelled = "label" in settings
+        commits_early = "commit_every" in settings or "commit_interval" in settings
+        self._shows_rows_early = commits_early or not isinstance(_sink, Postgres)
         self._sink = _sink
         if "reject_sink" in settings:
             if not isinstance(settings["reject_sink"], Sink):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from . import _core
 from ._batch import Batch
@@ -69,18 +71,24 @@ def name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def checked_function(given: Any, method: str) -> Any:
+    if not callable(given):
+        raise UsageError(f"{method}() takes a function, not a {type(given).__name__}")
+    if inspect.iscoroutinefunction(given) or inspect.isasyncgenfunction(given):
+        raise UsageError(f"{method}() cannot await {name_of(given)}")
+    return given
+
+
 class Transform(Operator):
-    def __init__(
-        self, function: Callable[..., Data], args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> None:
-        self._function, self._args, self._kwargs = function, args, kwargs
+    def __init__(self, function: Callable[..., Data], args: Sequence[object]) -> None:
+        self._function, self._args = function, args
 
     @property
     def name(self) -> str:
         return name_of(self._function)
 
     def process(self, batch: Batch, out: Output) -> None:
-        result = self._function(batch, *self._args, **self._kwargs)
+        result = self._function(batch, *self._args)
         if result is None:
             raise UsageError(f"{self.name} returned None; to drop every row, return []")
         out.emit(result)
@@ -110,20 +118,23 @@ class OperatorAdapter:
         self._converter = Converter(self.name)
 
     def open(self, schema: _core.Schema) -> _core.Schema:
-        declared = self._step.schema or schema_of(self._operator.open(dict(schema.fields())))
+        returned = schema_of(self._operator.open(dict(schema.fields())))
+        declared = self._step.schema or returned
         self._input = schema
         self._declared = declared.descended_from(schema) if declared else NO_SCHEMA
         self._converter = Converter(self.name, schema=self._declared)
         return self._declared if declared or not self._step.feeds_new_table else self._probe()
 
     def process(self, batch: _core.Batch) -> tuple[Piece, int]:
-        out = Output(self, batch)
-        self._operator.process(Batch(batch), out)
-        return out._piece, out._skipped
+        return self._gathered(self._operator.process, Batch(batch), Output(self, batch))
 
     def flush(self) -> tuple[Piece, int]:
-        out = Output(self, None)
-        self._operator.flush(out)
+        return self._gathered(self._operator.flush, Output(self, None))
+
+    def _gathered(self, method: Callable[..., object], *args: Any) -> tuple[Piece, int]:
+        if method(*args) is not None:
+            raise UsageError(f"{name_of(method)}() must not return or yield; call out.emit()")
+        out: Output = args[-1]
         return out._piece, out._skipped
 
     def convert(self, data: Data, given: _core.Batch | None) -> Piece:

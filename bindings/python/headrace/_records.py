@@ -66,7 +66,7 @@ class Report:
     """An earlier run of the label had committed rows, which are not counted here."""
     already_loaded: bool = False
     rejects: list[Reject] = field(default_factory=list, repr=False)
-    """In order of line, once the run has ended. If something else takes them too, just 1,000."""
+    """Job by job, in order of line. If something else takes them too, just the first 1,000."""
     preview: Preview | None = field(default=None, repr=False)
     """The result of `dry_run=True`."""
 

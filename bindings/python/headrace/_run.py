@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from . import _core
-from ._errors import Error, add_note
+from ._errors import Error, UsageError, add_note
 from ._job import Job
 from ._log import logger
 from ._records import Report
@@ -33,6 +33,7 @@ class Run:
     def __init__(self, _native: _core.Run, _jobs: Sequence[Job]) -> None:
         self._native: _core.Run | None = _native
         self._jobs = _jobs
+        self._process = os.getpid()
         self._lock = threading.Lock()
         self._report = Report()
         self._failure: BaseException | None = None
@@ -56,12 +57,12 @@ class Run:
 
     def progress(self) -> Report:
         """The counters of all jobs, added up."""
-        native = self._native
+        native = self._own_native()
         return native.progress() if native else self._report
 
     def cancel(self) -> None:
         """Rolls back what is not committed. Returns at once; a commit under way may finish."""
-        if native := self._native:
+        if native := self._own_native():
             native.cancel()
 
     def wait(self, timeout: float | None = None) -> Report:
@@ -77,6 +78,11 @@ class Run:
             raise self._failure
         return self._report
 
+    def _own_native(self) -> _core.Run | None:
+        if self._native and self._process != os.getpid():
+            raise UsageError("this was started before a fork, and works only in the parent")
+        return self._native
+
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
         try:
@@ -87,12 +93,15 @@ class Run:
 
     def _abandon(self, reason: BaseException) -> None:
         """Cancels the run, and notes on the exception what became of the rows."""
+        if self._process != os.getpid():
+            return
         self.cancel()
         ended = self._ended_within(_PATIENCE_SECONDS)
         if reason is self._failure:
             return
         report = self.progress()
-        effect = f"{report.rows_loaded:,} rows were committed"
+        rows = "row was" if report.rows_loaded == 1 else "rows were"
+        effect = f"{report.rows_loaded:,} {rows} committed"
         if report.rows_unknown:
             effect += f", and {report.rows_unknown:,} more may have been"
         if not ended:
@@ -105,7 +114,7 @@ class Run:
 
     def _ended_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while native := self._native:
+        while native := self._own_native():
             left = deadline - time.monotonic()
             # In short waits, between which Python handles signals.
             if native.wait_for(math.ceil(1000 * min(max(left, 0), 0.05))):

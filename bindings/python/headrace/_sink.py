@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _core
 from ._batch import Batch
 from ._errors import UsageError
-from ._operator import name_of
+from ._operator import checked_function, name_of
 from ._records import Reject, Report
 
 
@@ -105,7 +106,9 @@ class FunctionSink(Sink, Slot):
         return self
 
     def write(self, batch: Batch) -> None:
-        self._function(batch)
+        result = self._function(batch)
+        if inspect.isgenerator(result) or inspect.isawaitable(result):
+            raise UsageError(f"{self.name} did not run, since it yields or has to be awaited")
 
 
 class _SinkAdapter:
@@ -124,8 +127,10 @@ class _SinkAdapter:
 
 class _SlotAdapter:
     def __init__(self, slot: Slot) -> None:
-        self.begin, self.prepare = slot.begin, slot.prepare
-        self.commit, self.abort = slot.commit, slot.abort
+        steps = (slot.begin, slot.prepare, slot.commit, slot.abort)
+        self.begin, self.prepare, self.commit, self.abort = (
+            checked_function(step, "make_slot") for step in steps
+        )
         self._slot = slot
 
     def write(self, batch: _core.Batch) -> list[Reject]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -37,18 +38,46 @@ def _conninfo(driver: Any) -> str:
     return " ".join(f"{key}={quoted(known[key])}" for key in _KEYWORDS if known.get(key))
 
 
+def _pandas_began(table: Any) -> bool:
+    """pandas has something to close just when it made the transaction itself."""
+    return bool(getattr(getattr(table.pd_sql, "exit_stack", None), "_exit_callbacks", None))
+
+
 def _publish_table(table: Any, connection: Any) -> None:
     """The load has connections of its own, which see only what is committed."""
     pending = "SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL"
     if not connection.exec_driver_sql(pending).scalar():
         return
-    # pandas has something to close just when it made the transaction itself.
-    if not getattr(getattr(table.pd_sql, "exit_stack", None), "_exit_callbacks", None):
+    if not _pandas_began(table):
         raise UsageError(
             "the connection's transaction has changes, which the load could not see; "
             "commit them first, or give to_sql() an engine"
         )
     connection.connection.commit()
+
+
+def _as_bound(table: Any, keys: list[str], rows: Iterable[Any]) -> Iterable[Any]:
+    """Gives values the meaning that SQLAlchemy's column types would."""
+    import sqlalchemy
+
+    def binder(name: str) -> Callable[[Any], Any] | None:
+        kind = table.table.columns[name].type
+        if isinstance(kind, sqlalchemy.TypeDecorator) and not isinstance(kind, sqlalchemy.Interval):
+            raise UsageError(f"the dtype of {name!r} converts its values; do that in the frame")
+        if isinstance(kind, sqlalchemy.JSON):
+            return lambda value: json.dumps(value) if isinstance(value, str) else value
+        if isinstance(kind, sqlalchemy.Enum):
+            bind: Callable[[Any], Any] = kind.bind_processor(table.pd_sql.con.dialect)
+            return bind
+        return None
+
+    binders = [binder(str(key)) for key in keys]
+    if not any(binders):
+        return rows
+    return (
+        tuple(bind(value) if bind else value for bind, value in zip(binders, row, strict=True))
+        for row in rows
+    )
 
 
 def to_sql_method(
@@ -67,7 +96,16 @@ def to_sql_method(
             raise UsageError("to_sql() needs an SQLAlchemy engine for PostgreSQL")
         from sqlalchemy import text
 
-        conninfo = _conninfo(connection.connection.dbapi_connection) if db is None else db
+        try:
+            if table.if_exists == "delete_rows":
+                raise UsageError("the old rows would be gone if the load failed; use `upsert_key`")
+            rows = _as_bound(table, keys, rows)
+            conninfo = _conninfo(connection.connection.dbapi_connection) if db is None else db
+        except UsageError:
+            # pandas would commit what it has dropped or deleted, even after an exception.
+            if _pandas_began(table):
+                connection.connection.rollback()
+            raise
         # The engine's session may have a search path or a time zone of its own.
         named = {"schema": table.schema, "name": table.name}
         target, zone = connection.execute(text(_TABLE_AND_ZONE), named).one()

@@ -9,12 +9,13 @@ import ipaddress
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from ._errors import BadValue
+from ._frames import is_series, values_of
 
 _AS_TEXT = (
     PurePath,
@@ -39,11 +40,18 @@ def raw_text(row: object) -> bytes:
     return text[:_MOST_RAW_CHARACTERS].encode(errors="backslashreplace")
 
 
+def _micros(nanoseconds: int) -> dt.timedelta:
+    return dt.timedelta(microseconds=round(Decimal(nanoseconds).scaleb(-3)))
+
+
 def _moment(value: dt.datetime) -> object:
-    if getattr(value, "nanosecond", 0) or not dt.MINYEAR <= value.year <= dt.MAXYEAR:
-        # The server rounds.
-        return (value.astimezone(dt.timezone.utc) if value.tzinfo else value).isoformat(" ")
-    return dt.datetime.combine(value.date(), value.timetz())
+    if not dt.MINYEAR <= value.year <= dt.MAXYEAR:
+        return value.isoformat(" ")
+    plain = dt.datetime.combine(value.date(), value.timetz())
+    if not (nanoseconds := getattr(value, "nanosecond", 0)):
+        return plain
+    plain = plain.astimezone(dt.timezone.utc) if plain.tzinfo else plain
+    return plain.replace(microsecond=0) + _micros(plain.microsecond * 1000 + nanoseconds)
 
 
 def _span(value: dt.timedelta) -> dt.timedelta:
@@ -61,11 +69,13 @@ def _from_numpy(value: Any) -> object:
     plain = value.item()
     if not isinstance(plain, int):
         return plain
+    if value.dtype.name == "datetime64[ns]":
+        return dt.datetime(1970, 1, 1) + _micros(plain)
     if kind == "M":
         return str(value).replace("T", " ")
     if value.dtype.name != "timedelta64[ns]":
         raise BadValue(f"a {value.dtype.name} has no fixed length")
-    return dt.timedelta(microseconds=round(Decimal(plain).scaleb(-3)))
+    return _micros(plain)
 
 
 def simplify(value: Any) -> object:
@@ -109,12 +119,23 @@ def _fields_of(instance: Any) -> dict[str, object]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
-def simplify_row(row: Any, names_given: bool) -> object:
+def _names_of(row: Any) -> Sequence[str]:
+    """For the rows that have both names and an order."""
+    if hasattr(row, "_fields"):
+        return list(row._fields)
+    if hasattr(row, "keys"):
+        return list(row.keys())
+    return getattr(getattr(row, "dtype", None), "names", None) or ()
+
+
+def simplify_row(row: Any, columns: set[str]) -> object:
     """A tuple or a dict, or None if this is no row."""
-    if hasattr(row, "_fields") and not names_given:
-        return dict(zip(row._fields, row, strict=True))
-    if hasattr(row, "keys") and not (names_given and isinstance(row, Sequence)):
-        return {key: row[key] for key in row.keys()}  # noqa: SIM118 (sqlite3.Row iterates values)
+    if isinstance(row, Mapping):
+        return dict(row)
+    if names := _names_of(row):
+        values = values_of(row) if is_series(row) else tuple(row)
+        by_name = columns.issubset(names)
+        return dict(zip(names, values, strict=True)) if by_name else tuple(values)
     if dataclasses.is_dataclass(row) and not isinstance(row, type):
         return _fields_of(row)
     if isinstance(row, str | bytes | bytearray | memoryview):
@@ -161,3 +182,22 @@ def to_json(value: object) -> str:
             return _json(value)
     except RecursionError:
         raise BadValue("the value is nested too deeply, or holds itself") from None
+
+
+def _number(text: str) -> float | Decimal:
+    return float(text) if repr(float(text)) == text else Decimal(text)
+
+
+def from_json(text: str) -> object:
+    """An object or an array. Any other value stays text, since it would come back as that."""
+    try:
+        return json.loads(text, parse_float=_number) if text.lstrip()[:1] in ("[", "{") else text
+    except (ValueError, RecursionError):
+        return text
+
+
+def decimal_or_text(text: object) -> object:
+    try:
+        return Decimal(text) if isinstance(text, str) else text
+    except InvalidOperation:
+        return text

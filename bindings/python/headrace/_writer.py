@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _core, _options
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Writer:
-    """Takes rows one by one, from any number of threads.
+    """Takes rows one by one, from any threads but those that run its own callbacks.
 
         with headrace.Writer("readings", db, columns=["sensor", "celsius"]) as writer:
             writer.write((7, 21.5))
@@ -47,7 +47,8 @@ class Writer:
         self._run: Run | None = None
         self._lock = threading.RLock()
         dropped = CancelledError("the Writer was dropped before it was closed")
-        weakref.finalize(self, self._feed.fail, dropped)
+        # An exit handler may yet close it.
+        weakref.finalize(self, self._feed.fail, dropped).atexit = False  # type: ignore[misc]
         if target is not None:
             sink = Postgres(target, db, **_options.part(options, _options.PostgresOptions))
             graph = Graph()
@@ -65,7 +66,6 @@ class Writer:
         else:
             self._feed.fail(CancelledError("the Writer's block raised an exception"))
 
-    @property
     def report(self) -> Report:
         """The counters so far and, after `close`, the rejects."""
         return self._run.progress() if self._run else Report()
@@ -74,40 +74,33 @@ class Writer:
         """Takes one tuple or dict. Waits while the server is behind."""
         if is_table(row):
             raise UsageError("write() takes one row; give a table to write_many()")
-        try:
-            with self._lock:
-                self._feed.append(row)
-        except RunEnded:
-            self._raise_reason()
+        self._push(self._feed.append, row)
 
     def write_many(self, data: Data) -> None:
         """Takes rows, a dict of columns, a frame or Arrow data."""
-        try:
-            with self._lock:
-                self._feed.extend(data)
-        except RunEnded:
-            self._raise_reason()
+        self._push(self._feed.extend, data)
 
     def flush(self) -> None:
         """Commits every row written so far, except those that an operator holds back."""
+        end = self._push(self._feed.request_commit)
         try:
-            with self._lock:
-                end = self._feed.request_commit()
             self._feed.wait_for_commit(end)
         except RunEnded:
             self._raise_reason()
 
     def close(self) -> Report:
         """Ends the input. With a target of its own, it also commits and waits for that."""
+        self._push(self._feed.finish)
+        return self._run.wait() if self._run and self._owns_run else self.report()
+
+    def _push(self, step: Callable[..., Any], *args: object) -> Any:
+        if self._run:
+            self._run._own_native()
         try:
             with self._lock:
-                self._feed.finish()
+                return step(*args)
         except RunEnded:
             self._raise_reason()
-        except BaseException as failure:
-            self.__exit__(None, failure, None)
-            raise
-        return self._run.wait() if self._run and self._owns_run else self.report
 
     def _raise_reason(self) -> NoReturn:
         assert self._run is not None

@@ -12,17 +12,24 @@ namespace {
 
 using namespace headrace;
 
-template <class Struct, class From>
-py::capsule exported(const From& from, const char* name) {
-    auto made = std::make_unique<Struct>();
-    {
-        const NoGil others_may_run;
-        to_arrow(from, *made);
-    }
-    return {made.release(), name, [](void* pointer) {
+template <class Struct>
+py::capsule empty_capsule(const char* name) {
+    return {new Struct(), name, [](void* pointer) {
                 const std::unique_ptr<Struct> held(static_cast<Struct*>(pointer));
                 if (held->release != nullptr) held->release(held.get());
             }};
+}
+
+py::tuple exported(const Batch& batch) {
+    const py::capsule schema = empty_capsule<ArrowSchema>("arrow_schema");
+    const py::capsule array = empty_capsule<ArrowArray>("arrow_array");
+    auto* types = schema.get_pointer<ArrowSchema>();
+    auto* values = array.get_pointer<ArrowArray>();
+    {
+        const NoGil others_may_run;
+        to_arrow(batch, *types, *values);
+    }
+    return py::make_tuple(schema, array);
 }
 
 Type type_named(const std::string& name) {
@@ -53,6 +60,16 @@ Schema descended(const Schema& schema, const Schema& parent) {
     }
     const bool same_names = std::ranges::equal(fields, parent.fields(), {}, &Field::name, &Field::name);
     return Schema(std::move(fields), same_names ? parent.match() : schema.match());
+}
+
+/// Says what types a new table should have, whatever those of the first rows are.
+Schema hinted(const Schema& schema, const Schema& hints) {
+    std::vector<Field> fields = schema.fields();
+    for (Field& field : fields) {
+        if (const auto hint = std::ranges::find(hints.fields(), field.name, &Field::name); hint != hints.fields().end())
+            field.looks_like = hint->type;
+    }
+    return Schema(std::move(fields), schema.match());
 }
 
 /// Keeps what an operator gives.
@@ -114,9 +131,9 @@ void bind_schema(py::module_& module) {
     py::class_<Schema>(module, "Schema")
         .def(py::init(&schema_of))
         .def("__len__", &Schema::size)
-        .def("__arrow_c_schema__", [](const Schema& schema) { return exported<ArrowSchema>(schema, "arrow_schema"); })
         .def("index_of", &Schema::index_of)
         .def("descended_from", &descended)
+        .def("hinted", &hinted)
         .def("fields", [](const Schema& schema) {
             py::list fields;
             for (const Field& field : schema.fields())
@@ -134,7 +151,11 @@ void bind_batch(py::module_& module) {
         .def("schema", [](const Batch& batch) { return batch.schema(); })
         .def("target", &Batch::target)
         .def("line", &Batch::line)
-        .def("values", [](const Batch& batch, std::size_t field) { return list_of(batch.columns().at(field)); })
+        .def("values",
+             [](const Batch& batch, std::size_t field) {
+                 const Column& column = batch.columns().at(field);
+                 return batch.schema()[field].looks_like == decimals_as_text ? decimals_of(column) : list_of(column);
+             })
         .def("reject", [](const Batch& batch, std::size_t row, const std::string& reason,
                           const std::string& column) { return to_python(batch.reject(row, reason, column)); })
         .def("slice", &Batch::slice)
@@ -150,7 +171,7 @@ void bind_batch(py::module_& module) {
              })
         .def("with_origin_of",
              [](const Batch& batch, const Batch& other) { return batch.with_provenance(other.provenance()); })
-        .def("export_array", [](const Batch& batch) { return exported<ArrowArray>(batch, "arrow_array"); });
+        .def("export", &exported);
     module.def("import_batch", [](const py::capsule& schema, const py::capsule& array) {
         const ArrowSchema& types = unwrap<ArrowSchema>(schema, "arrow_schema");
         auto& values = unwrap<ArrowArray>(array, "arrow_array");
@@ -165,7 +186,7 @@ void bind_batches(py::module_& module) {
     bind_schema(module);
     bind_batch(module);
     py::class_<RowReader>(module, "RowReader")
-        .def(py::init<const std::optional<std::vector<std::string>>&>())
+        .def(py::init<const std::optional<std::vector<std::string>>&, bool>())
         .def("__len__", &RowReader::size)
         .def("append", &RowReader::append)
         .def("extend", &RowReader::extend)

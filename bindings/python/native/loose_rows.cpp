@@ -37,7 +37,7 @@ struct Kinds {
         if (std::has_single_bit(set) && set != bit_of(Kind::decimal))
             return {name, static_cast<Kind>(std::countr_zero(set))};
         const bool numbers = set != 0 && (set & ~(plain_numbers | bit_of(Kind::decimal))) == 0;
-        return {name, Kind::text, numbers ? std::optional<Type>(Kind::decimal) : std::nullopt};
+        return {name, Kind::text, numbers ? std::optional(decimals_as_text) : std::nullopt};
     }
 
     unsigned set = 0;

@@ -11,6 +11,9 @@
 
 namespace binding {
 
+/// The Field::looks_like of text that was Python's decimals. Each has its own scale, so no Column could hold them.
+inline constexpr headrace::Type decimals_as_text{headrace::Kind::decimal, -1};
+
 /// A value that has been copied out of Python.
 struct Cell {
     /// Empty for NULL. A decimal is held as its text.

@@ -14,9 +14,11 @@ constexpr std::size_t most_fields = 10'000;
 
 }  // namespace
 
-RowReader::RowReader(const std::optional<std::vector<std::string>>& columns) : names_given_(columns.has_value()) {
+RowReader::RowReader(const std::optional<std::vector<std::string>>& columns, bool strict)
+    : names_given_(columns.has_value()), strict_(strict) {
     for (const std::string& name : columns.value_or(std::vector<std::string>())) {
         fields_by_name_.emplace(name, width_++);
+        given_names_.add(readable(name));
         names_.push_back({.name = name});
     }
 }
@@ -27,6 +29,7 @@ std::optional<std::size_t> RowReader::field_named(py::handle key, std::size_t li
     const std::string_view name = utf8_of(key, keep);
     if (likely < names_.size() && names_[likely].name == name) return likely;
     if (const auto known = fields_by_name_.find(name); known != fields_by_name_.end()) return known->second;
+    if (strict_) throw BadValue("the key is not in `schema`", std::string(name));
     if (names_given_) return std::nullopt;
     if (names_.size() == most_fields)
         throw BadValue("the rows have more than " + std::to_string(most_fields) + " different keys");
@@ -51,7 +54,7 @@ void RowReader::read_cell(py::handle value, std::size_t field, Draft& draft) con
 void RowReader::read(py::handle row, Draft& draft) {
     draft.keyed = PyDict_CheckExact(row.ptr());
     if (!draft.keyed && !PyTuple_CheckExact(row.ptr()) && !PyList_CheckExact(row.ptr())) {
-        const py::object plain = call(imported("headrace._values", "simplify_row"), row, names_given_);
+        const py::object plain = call(imported("headrace._values", "simplify_row"), row, given_names_);
         if (plain.is_none())
             throw BadValue(std::string("a row must be a tuple, a list or a dict, not ") + Py_TYPE(row.ptr())->tp_name);
         return read(plain, draft);

@@ -18,7 +18,8 @@ namespace binding {
 class RowReader {
 public:
     /// With `columns`, a row has just those fields. Otherwise dicts bring their names, and tuples have none.
-    explicit RowReader(const std::optional<std::vector<std::string>>& columns);
+    /// If it is `strict`, a key that is not among the columns rejects its row.
+    RowReader(const std::optional<std::vector<std::string>>& columns, bool strict);
 
     /// Returns whether it is time to take().
     bool append(py::handle row);
@@ -43,6 +44,8 @@ private:
     [[nodiscard]] std::optional<std::size_t> field_named(py::handle key, std::size_t likely);
 
     bool names_given_;
+    bool strict_;
+    py::set given_names_;
     std::vector<headrace::Field> names_;
     std::map<std::string, std::size_t, std::less<>> fields_by_name_;
     std::optional<bool> keyed_;  ///< Whether the first row was.

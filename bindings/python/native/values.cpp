@@ -16,7 +16,7 @@ constexpr std::size_t most_row_bytes = std::size_t{1} << 30;
 
 // They are never released, since the interpreter may be gone by then.
 struct {
-    py::handle decimal, uuid, simplify, to_json, loose_utf8;
+    py::handle decimal, uuid, simplify, to_json, from_json, decimal_or_text, loose_utf8;
 } python;
 
 Cell with_bytes(Kind kind, std::string_view value, std::string& bytes) {
@@ -108,6 +108,7 @@ py::object object_of(const Column& column, std::size_t row) {
         case Kind::float64: return py::float_(column.value(row).as<double>());
         case Kind::decimal: return call(python.decimal, text());
         case Kind::uuid: return call(python.uuid, text());
+        case Kind::json: return call(python.from_json, text());
         case Kind::bytes: return py::bytes(column.text(row));
         case Kind::date: {
             const std::int64_t days = column.values<std::int32_t>()[row];
@@ -144,6 +145,8 @@ void prepare_values() {
     python.uuid = imported("uuid", "UUID").release();
     python.simplify = imported("headrace._values", "simplify").release();
     python.to_json = imported("headrace._values", "to_json").release();
+    python.from_json = imported("headrace._values", "from_json").release();
+    python.decimal_or_text = imported("headrace._values", "decimal_or_text").release();
     python.loose_utf8 = imported("headrace._values", "loose_utf8").release();
 }
 
@@ -190,6 +193,12 @@ Cell cell_of(py::handle given, std::string& bytes) {
     if (PyDict_CheckExact(value) || PyList_CheckExact(value))
         return with_text(Kind::json, call(python.to_json, given), bytes);
     return cell_of(call(python.simplify, given), bytes);
+}
+
+py::list decimals_of(const Column& texts) {
+    py::list list;
+    for (const py::handle text : list_of(texts)) list.append(call(python.decimal_or_text, text));
+    return list;
 }
 
 py::list list_of(const Column& column) {

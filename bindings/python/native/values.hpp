@@ -18,6 +18,7 @@ void prepare_values();
 
 /// A value that Python's type cannot hold, such as the year 10000, is given as its text.
 [[nodiscard]] py::list list_of(const headrace::Column& column);
+[[nodiscard]] py::list decimals_of(const headrace::Column& texts);
 
 /// Lone surrogates give bytes that are not UTF-8, so that the server refuses just that row.
 [[nodiscard]] std::string_view utf8_of(py::handle text, py::object& keep);
