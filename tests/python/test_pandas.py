@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy
 
 import headrace
-from support import NUMBERED_TABLE
+from support import MANY, NUMBERED_TABLE
 
 SOME_UUID = uuid.uuid4()
 
@@ -33,8 +33,14 @@ def typed_frame():
     )
 
 
+@pytest.fixture(params=["through Arrow", "row by row"])
+def either_path(request, monkeypatch):
+    if request.param == "row by row":
+        monkeypatch.setattr(headrace._frames, "as_arrow", lambda frame: None)
+
+
 @pytest.mark.parametrize("odd_objects", [False, True])
-def test_a_frame_loads_alike_through_arrow_and_row_by_row(db, into, odd_objects):
+def test_a_frame_loads_alike_on_either_path(db, into, either_path, odd_objects):
     db.execute(f"ALTER DATABASE {db.name} SET timezone = UTC")
     db.execute("""CREATE TABLE t (id int, gappy int, small numeric, nullable bigint, word text,
         text text, at timestamptz, day date, span interval, flag bool, odd text)""")
@@ -145,13 +151,22 @@ def test_to_sql_stores_what_its_dtypes_would(db, engine):
         )
 
 
-def test_a_new_table_has_the_dtypes_on_either_path(db, into):
-    frame = typed_frame().iloc[1:]
-    into(frame, create=True)
-    through_arrow = db.types()
-    db.execute("DROP TABLE t")
-    into(frame.assign(odd=[SOME_UUID]), create=True)
-    assert db.types() == [*through_arrow, "uuid"]
+def test_a_new_table_has_the_dtypes_even_where_values_are_missing(db, into, either_path):
+    into(typed_frame().iloc[1:].assign(odd=[SOME_UUID]), create=True)
+    assert ", ".join(db.types()) == (
+        "bigint, double precision, real, bigint, text, text, timestamp with time zone, "
+        "timestamp without time zone, interval, boolean, uuid"
+    )
+
+
+def test_odd_objects_stay_with_their_rows(db, into, either_path):
+    db.execute("CREATE TABLE t (id int, odd jsonb, n int)")
+    bad = {1: object(), 4097: object(), 8193: "not JSON", 9000: object()}
+    odd = [bad.get(i, [i] if i % 1000 else f"[{i}]") for i in range(1, MANY + 1)]
+    frame = pd.DataFrame({"id": range(1, MANY + 1), "odd": odd, "n": range(MANY)})
+    assert [reject.line for reject in into(frame, max_errors=9).rejects] == list(bad)
+    good = db.value("SELECT count(*) FROM t WHERE odd = jsonb_build_array(id) AND n = id - 1")
+    assert good == MANY - len(bad)
 
 
 @pytest.mark.parametrize("form", [dict, lambda frame: (row for _, row in frame.iterrows())])

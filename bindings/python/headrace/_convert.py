@@ -2,92 +2,28 @@
 
 from __future__ import annotations
 
-import io
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from os import PathLike
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from . import _core, _frames
-from ._errors import InputError, UsageError
+from ._data import NO_SCHEMA, check_data, check_first_row, is_table, names_in, schema_of, zipped
+from ._errors import UsageError
 from ._records import Piece
 
 
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+def _frame_reader(names: Sequence[str] | None) -> _core.RowReader:
+    reader = _core.RowReader(names, False)
+    reader.take_nan_for_null()
+    return reader
 
 
-class ArrowArray(Protocol):
-    def __arrow_c_array__(self, requested_schema: Any = None) -> tuple[object, object]: ...
-
-
-class ArrowSchema(Protocol):
-    def __arrow_c_schema__(self) -> object: ...
-
-
-Data: TypeAlias = ArrowStream | ArrowArray | Mapping[str, Iterable[Any]] | Iterable[Any]
-SchemaLike: TypeAlias = Mapping[str, str] | ArrowSchema
-
-NO_SCHEMA = _core.Schema([])
-
-
-def schema_of(given: SchemaLike | None) -> _core.Schema:
-    if given is None:
-        return NO_SCHEMA
-    if hasattr(given, "__arrow_c_schema__"):
-        return _core.import_schema(given.__arrow_c_schema__())
-    if not isinstance(given, Mapping) or not all(isinstance(t, str) for t in given.values()):
-        raise UsageError('a schema is Arrow\'s, or a dict such as {"id": "int64", "name": "text"}')
-    return _core.Schema(list(given.items()))
-
-
-def names_in(given: str | Sequence[str], option: str) -> list[str]:
-    names = [given] if isinstance(given, str) else list(given)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise UsageError(f"`{option}` takes a name or a list of names, not {given!r}")
-    return names
-
-
-def is_table(data: object) -> bool:
-    if type(data) in (tuple, dict, list) or _frames.is_series(data):
-        return False
-    arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-    return arrow or _frames.is_frame(data)
-
-
-def check_data(data: object) -> None:
-    if isinstance(data, io.IOBase):
-        raise UsageError("an open file cannot be loaded; give its path")
-    rows = isinstance(data, Iterable) and not isinstance(data, str | bytes | bytearray)
-    if not rows and not is_table(data):
-        hint = "; collect() it first" if hasattr(data, "collect") else ""
-        hint = "; give the result of its sql()" if hasattr(data, "sql") and not hint else hint
-        raise UsageError(
-            f"a {type(data).__name__} is neither Arrow data, a frame, rows nor columns{hint}"
-        )
-
-
-def _zipped(columns: Mapping[str, Any]) -> Iterator[tuple[object, ...]]:
-    lists = []
-    for name, values in columns.items():
-        if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping):
-            raise UsageError(
-                f"a dict is taken for columns, but {name!r} has one value; put a row in a list"
-            )
-        lists.append(_frames.values_of(values) if _frames.is_series(values) else values)
-    if len(lengths := {len(values) for values in lists if isinstance(values, Sized)}) > 1:
-        raise InputError(f"the columns have from {min(lengths)} to {max(lengths)} values")
-    return zip(*lists, strict=True)
-
-
-def _check_first_row(row: object) -> None:
-    if isinstance(row, PathLike):
-        raise UsageError("paths must come in a list; write sorted(paths)")
-    if type(row) is list and row and all(isinstance(item, tuple | dict) for item in row):
-        raise UsageError(
-            "the first item could be one row, or a list of rows; "
-            "give each row as a tuple, or join the lists with itertools.chain.from_iterable()"
-        )
+def rows_beside(part: _core.Batch, whole: _core.Batch, first_line: int) -> _core.Batch:
+    """The rows of `whole` that have the lines of `part`, if its first is on `first_line`."""
+    start, last = part.line(0) - first_line, part.line(len(part) - 1) - first_line
+    if last - start < len(part):
+        return whole.slice(start, len(part))
+    return whole.take([part.line(row) - first_line for row in range(len(part))])
 
 
 class Converter:
@@ -129,7 +65,7 @@ class Converter:
         items = iter(data)
         for first in items:
             if not is_table(first):
-                _check_first_row(first)
+                check_first_row(first)
                 yield itertools.chain([first], items)
                 return
             before_table()
@@ -169,14 +105,14 @@ class Converter:
     def _table(self, table: Any) -> Iterator[Piece]:
         frame = _frames.with_index(table) if _frames.is_frame(table) else None
         if frame is not None and _frames.names_of(frame) is None:
-            yield from self._rows(_frames.rows_of(frame), _core.RowReader(self.columns, False))
+            yield from self._rows(
+                _frames.rows_of(_frames.columns_of(frame)), _frame_reader(self.columns)
+            )
         elif self.columns is not None:
             raise UsageError("`columns` is for rows; this data has names, which `rename` changes")
         elif frame is not None:
-            if (arrow := _frames.as_arrow(frame)) is not None:
-                yield from self._table(arrow)
-            else:
-                yield from self._frame_by_rows(frame)
+            arrow = _frames.as_arrow(frame)
+            yield from self._frame(*arrow) if arrow else self._frame_by_rows(frame)
         elif _frames.has_polars_objects(table):
             yield from self._rows(table.iter_rows(), _core.RowReader(table.columns, False))
         elif isinstance(getattr(table, "_native", None), _core.Batch):
@@ -190,13 +126,30 @@ class Converter:
             yield from self._batch(_core.import_batch(*table.__arrow_c_array__()))
         elif table:
             reader = _core.RowReader(names_in(list(table), "data"), False)
-            yield from self._rows(_zipped(table), reader)
+            yield from self._rows(zipped(table), reader)
+
+    def _frame(self, table: object, odd: Mapping[str, Any]) -> Iterator[Piece]:
+        if not odd:
+            yield from self._table(table)
+            return
+        stream = _core.arrow_source(table, self.name, False)
+        self.empty_schema = self.schema or stream.schema()
+        rows, reader = _frames.rows_of(list(odd.values())), _frame_reader(list(odd))
+        while (plain := stream.next_batch()) is not None:
+            first_line, its_rows = self.line, itertools.islice(rows, len(plain))
+            while reader.extend(its_rows) or len(reader):
+                piece = reader.take(self.name, self.line)
+                piece.batches = [
+                    rows_beside(batch, plain, first_line).joined(batch).with_origin_of(batch)
+                    for batch in piece.batches
+                ]
+                yield self._finished(piece)
 
     def _frame_by_rows(self, frame: Any) -> Iterator[Piece]:
         names, types = _frames.names_of(frame) or [], _frames.types_of(frame)
         self.empty_schema = self.schema or schema_of(dict.fromkeys(names, "text") | types)
         hints = NO_SCHEMA if self.schema else schema_of(types)
-        for piece in self._rows(_frames.rows_of(frame), _core.RowReader(names, False)):
+        for piece in self._rows(_frames.rows_of(_frames.columns_of(frame)), _frame_reader(names)):
             piece.batches = [
                 each.with_schema(each.schema().hinted(hints)) for each in piece.batches
             ]

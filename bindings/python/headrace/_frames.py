@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 _SLICE_ROWS = 4096
@@ -63,28 +63,39 @@ def types_of(frame: Any) -> dict[str, str]:
     return types
 
 
-def as_arrow(frame: Any) -> object | None:
-    """A table that shares the frame's memory, or None if the frame has to go row by row."""
-    names = names_of(frame)
-    if names is None or importlib.util.find_spec("pyarrow") is None:
-        return None
+def _as_array(column: Any) -> object | None:
     import pandas
     import pyarrow
 
-    arrays = []
-    for _, column in frame.items():
-        if column.dtype == object and pandas.api.types.infer_dtype(column) not in _PLAIN_OBJECTS:
-            return None
-        try:
-            arrays.append(pyarrow.array(column, from_pandas=True))
-        except (pyarrow.ArrowException, UnicodeError):
-            return None
-        # Periods and intervals would be loaded as the numbers that they are stored as.
-        kind = getattr(arrays[-1].type, "value_type", arrays[-1].type)
-        if getattr(kind, "extension_name", "").startswith("pandas."):
-            return None
-    table: object = pyarrow.Table.from_arrays(arrays, names)
-    return table
+    # The first values settle most columns without a look at all of them.
+    parts = (column.iloc[:100], column) if column.dtype == object else ()
+    if any(pandas.api.types.infer_dtype(part) not in _PLAIN_OBJECTS for part in parts):
+        return None
+    try:
+        array = pyarrow.array(column, from_pandas=True)
+    except (pyarrow.ArrowException, UnicodeError):
+        return None
+    # Periods and intervals would be loaded as the numbers that they are stored as.
+    kind = getattr(array.type, "value_type", array.type)
+    return None if getattr(kind, "extension_name", "").startswith("pandas.") else array
+
+
+def as_arrow(frame: Any) -> tuple[object, dict[str, Any]] | None:
+    """A table that shares the frame's memory, and the columns that it has only NULLs for.
+
+    None if the whole frame has to go row by row.
+    """
+    names = names_of(frame)
+    if not names or len(set(names)) < len(names) or importlib.util.find_spec("pyarrow") is None:
+        return None
+    import pyarrow
+
+    arrays, odd = [], {}
+    for name, (_, column) in zip(names, frame.items(), strict=True):
+        if (array := _as_array(column)) is None:
+            array, odd[name] = pyarrow.nulls(len(frame)), column
+        arrays.append(array)
+    return pyarrow.Table.from_arrays(arrays, names), odd
 
 
 def values_of(column: Any) -> list[object]:
@@ -100,7 +111,13 @@ def values_of(column: Any) -> list[object]:
     return values
 
 
-def rows_of(frame: Any) -> Iterator[tuple[object, ...]]:
-    for first in range(0, len(frame), _SLICE_ROWS):
-        part = frame.iloc[first : first + _SLICE_ROWS]
-        yield from zip(*(values_of(column) for _, column in part.items()), strict=True)
+def rows_of(columns: Sequence[Any]) -> Iterator[tuple[object, ...]]:
+    """For a reader that takes NaN for NULL."""
+    for first in range(0, len(columns[0]) if columns else 0, _SLICE_ROWS):
+        parts = (column.iloc[first : first + _SLICE_ROWS] for column in columns)
+        lists = (part.tolist() if part.dtype == object else values_of(part) for part in parts)
+        yield from zip(*lists, strict=True)
+
+
+def columns_of(frame: Any) -> list[Any]:
+    return [column for _, column in frame.items()]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _options, _progress
 from ._batch import Batch
-from ._convert import Data, SchemaLike, names_in, schema_of
+from ._data import Data, SchemaLike, names_in, schema_of
 from ._errors import UsageError
 from ._inputs import Input, input_of
 from ._job import Job

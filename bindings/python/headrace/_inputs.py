@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any
 
 from . import _core, _frames, _options
-from ._convert import Converter, check_data, is_table, schema_of
+from ._convert import Converter
+from ._data import check_data, is_table, schema_of
 from ._errors import UsageError
 from ._feed import Feed, RunEnded
 from ._log import logger
@@ -93,8 +94,8 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     check_data(data)
     name = type(data).__name__ if is_table(data) else "rows"
     if _frames.is_frame(data) and not row_options:
-        table = _frames.as_arrow(_frames.with_index(data))
-        data = data if table is None else table
+        arrow = _frames.as_arrow(_frames.with_index(data))
+        data = arrow[0] if arrow and not arrow[1] else data
     if _is_in_memory(data) and not row_options and not _frames.has_polars_objects(data):
         return Input(_core.arrow_source(data, name, True), rows=len(data))
 

@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from . import _core, _options
-from ._convert import Data
+from ._data import Data
 from ._graph import Graph
 from ._inputs import input_of
 from ._log import log

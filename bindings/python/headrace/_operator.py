@@ -9,7 +9,8 @@ from typing import Any
 
 from . import _core
 from ._batch import Batch
-from ._convert import NO_SCHEMA, Converter, Data, SchemaLike, names_in, schema_of
+from ._convert import Converter, rows_beside
+from ._data import NO_SCHEMA, Data, SchemaLike, names_in, schema_of
 from ._errors import UsageError, add_note
 from ._records import Piece, Reject
 
@@ -172,14 +173,10 @@ class OperatorAdapter:
 
 def _with_origins(piece: Piece, first_line: int, given: _core.Batch) -> Piece:
     """Row n of the result stands for row n of the input."""
-    batches = []
-    for batch in filter(len, piece.batches):
-        start, last = batch.line(0) - first_line, batch.line(len(batch) - 1) - first_line
-        if last - start < len(batch):
-            origins = given.slice(start, len(batch))
-        else:
-            origins = given.take([batch.line(row) - first_line for row in range(len(batch))])
-        batches.append(batch.with_origin_of(origins))
+    batches = [
+        batch.with_origin_of(rows_beside(batch, given, first_line))
+        for batch in filter(len, piece.batches)
+    ]
     rejects = [
         given.reject(bad.line - first_line, bad.error, bad.column or "") for bad in piece.rejects
     ]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from ._convert import SchemaLike, names_in
+from ._data import SchemaLike, names_in
 from ._errors import UsageError
 from ._records import Reject
 

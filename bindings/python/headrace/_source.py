@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from . import _core
-from ._convert import Converter, Data, SchemaLike, schema_of
+from ._convert import Converter
+from ._data import Data, SchemaLike, schema_of
 from ._errors import UsageError
 from ._records import Checkpoint, Outcome, Piece, Reject
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _core, _options
-from ._convert import Converter, Data, is_table, schema_of
+from ._convert import Converter
+from ._data import Data, is_table, schema_of
 from ._errors import CancelledError, UsageError
 from ._feed import Feed, RunEnded
 from ._graph import Graph

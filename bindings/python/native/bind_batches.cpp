@@ -1,6 +1,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <map>
 
 #include "bind.hpp"
 #include "records.hpp"
@@ -51,11 +52,17 @@ Schema schema_of(const std::vector<std::pair<std::string, std::string>>& named_t
     return Schema(std::move(fields), Match::by_name);
 }
 
+/// A field is usually where it was, and searching for each would take quadratic time.
+std::optional<std::size_t> find_near(const Schema& schema, const std::string& name, std::size_t likely) {
+    return likely < schema.size() && schema[likely].name == name ? likely : schema.find(name);
+}
+
 /// What a function makes of a file's rows should map to columns, and create them, as those rows would have.
 Schema descended(const Schema& schema, const Schema& parent) {
     std::vector<Field> fields = schema.fields();
-    for (Field& field : fields) {
-        const std::optional<std::size_t> same = parent.find(field.name);
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+        Field& field = fields[i];
+        const std::optional<std::size_t> same = find_near(parent, field.name, i);
         if (same && parent[*same].type == field.type && !field.looks_like) field.looks_like = parent[*same].looks_like;
     }
     const bool same_names = std::ranges::equal(fields, parent.fields(), {}, &Field::name, &Field::name);
@@ -65,9 +72,10 @@ Schema descended(const Schema& schema, const Schema& parent) {
 /// Says what types a new table should have, whatever those of the first rows are.
 Schema hinted(const Schema& schema, const Schema& hints) {
     std::vector<Field> fields = schema.fields();
+    std::map<std::string_view, Type> types;
+    for (const Field& hint : hints.fields()) types.emplace(hint.name, hint.type);
     for (Field& field : fields) {
-        if (const auto hint = std::ranges::find(hints.fields(), field.name, &Field::name); hint != hints.fields().end())
-            field.looks_like = hint->type;
+        if (const auto hint = types.find(field.name); hint != types.end()) field.looks_like = hint->second;
     }
     return Schema(std::move(fields), schema.match());
 }
@@ -190,6 +198,7 @@ void bind_batches(py::module_& module) {
         .def("__len__", &RowReader::size)
         .def("append", &RowReader::append)
         .def("extend", &RowReader::extend)
+        .def("take_nan_for_null", &RowReader::take_nan_for_null)
         .def("halt", &RowReader::halt)
         .def("take", [](RowReader& reader, const std::string& input, std::uint64_t first_line) {
             return to_python(reader.take(input, first_line));

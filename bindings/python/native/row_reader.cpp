@@ -1,5 +1,8 @@
 #include "row_reader.hpp"
 
+#include <bit>
+#include <cmath>
+
 #include "values.hpp"
 
 namespace binding {
@@ -41,8 +44,9 @@ std::optional<std::size_t> RowReader::field_named(py::handle key, std::size_t li
 void RowReader::read_cell(py::handle value, std::size_t field, Draft& draft) const {
     const auto name = [&] { return field < names_.size() ? names_[field].name : "c" + std::to_string(field + 1); };
     try {
-        draft.cells.push_back(cell_of(py::reinterpret_borrow<py::object>(value), draft.bytes));
-        draft.cells.back().field = static_cast<std::uint32_t>(field);
+        Cell& cell = draft.cells.emplace_back(cell_of(py::reinterpret_borrow<py::object>(value), draft.bytes));
+        if (nan_is_null_ && cell.kind == Kind::float64 && std::isnan(std::bit_cast<double>(cell.bits))) cell = {};
+        cell.field = static_cast<std::uint32_t>(field);
     } catch (const BadValue& bad) {
         throw BadValue(bad.what(), name());
     } catch (const py::error_already_set& raised) {

@@ -21,6 +21,9 @@ public:
     /// If it is `strict`, a key that is not among the columns rejects its row.
     RowReader(const std::optional<std::vector<std::string>>& columns, bool strict);
 
+    /// As pandas does.
+    void take_nan_for_null() { nan_is_null_ = true; }
+
     /// Returns whether it is time to take().
     bool append(py::handle row);
     /// Reads until it is time to take(), and returns false if the rows ended first.
@@ -51,6 +54,7 @@ private:
     std::optional<bool> keyed_;  ///< Whether the first row was.
     std::size_t width_ = 0;
     LooseRows rows_;
+    bool nan_is_null_ = false;
     bool halted_ = false;
 };
 
