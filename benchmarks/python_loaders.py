@@ -17,6 +17,8 @@ import sqlalchemy
 
 import headrace
 
+BPCHAR = 1042  # psycopg has no binary dumper for it, and its form is that of text
+
 Load = Callable[[Any, str], object]
 
 
@@ -65,7 +67,7 @@ def _psycopg(data: Any, db: str) -> None:
     with psycopg.connect(db) as connection:
         types = [column.type_code for column in connection.execute("TABLE t").description or ()]
         with connection.cursor().copy("COPY t FROM STDIN (FORMAT binary)") as copy:
-            copy.set_types(types)
+            copy.set_types(["text" if oid == BPCHAR else oid for oid in types])
             for batch in _arrow(data).to_batches(16_384):
                 for row in zip(*(column.to_pylist() for column in batch), strict=True):
                     copy.write_row(row)
