@@ -83,7 +83,7 @@ template <class Struct>
 
 /// A column built value by value: `append(row, builder)` is called for each row that is not NULL.
 template <class Append>
-[[nodiscard]] Column built(const Slice& slice, Type type, Append append) {
+[[nodiscard]] Column built(const Slice& slice, Type type, const Append& append) {
     ColumnBuilder builder(type);
     for (std::size_t row = 0; row < slice.size; ++row) {
         if (slice.is_null(row)) {

@@ -10,9 +10,9 @@ void raise(const headrace::Error& error) {
     PyErr_SetObject(py::type::handle_of(exception).ptr(), exception.ptr());
 }
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature
+void translate(std::exception_ptr thrown) {
     try {
-        std::rethrow_exception(thrown);
+        std::rethrow_exception(std::move(thrown));
     } catch (const headrace::Error& error) {
         raise(error);
     } catch (const headrace::BadValue& bad) {

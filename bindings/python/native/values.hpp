@@ -14,7 +14,7 @@ namespace binding {
 void prepare_values();
 
 /// Appends to `bytes` what the cell points to. Throws BadValue, or what Python raised.
-[[nodiscard]] Cell cell_of(py::handle value, std::string& bytes);
+[[nodiscard]] Cell cell_of(py::handle given, std::string& bytes);
 
 /// A value that Python's type cannot hold, such as the year 10000, is given as its text.
 [[nodiscard]] py::list list_of(const headrace::Column& column);
