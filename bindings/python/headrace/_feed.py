@@ -36,9 +36,9 @@ class Feed:
         self._reader = converter.reader
         self._waits_for_schema = waits_for_schema
         self._flushes = flushes
-        # Entering the Condition itself is Python code, which Ctrl-C could leave with the lock held.
         self._lock = threading.RLock()
-        self._changed = threading.Condition(self._lock)
+        # One held lock for each thread that waits. Ctrl-C can leave a Condition broken.
+        self._waiters: set[threading.Lock] = set()
         self._ready: deque[Piece] = deque()
         self._pushed = 0
         self._unsettled: set[int] = set()
@@ -57,8 +57,8 @@ class Feed:
         # Rows are numbered as they leave the reader, so those in it must go before a table.
         for part in self._converter.parts(data, before_table=self._drain):
             if isinstance(part, Piece):
+                self._wait_until(lambda: len(self._ready) < _QUEUED_PIECES)
                 with self._lock:
-                    self._wait_until(lambda: len(self._ready) < _QUEUED_PIECES)
                     self._check_open()
                     self._push(part)
             else:
@@ -71,17 +71,16 @@ class Feed:
         with self._lock:
             if self._unsettled:
                 self._ready.append(Piece(commit=True))
-                self._changed.notify_all()
+                self._wake()
             return self._pushed
 
     def wait_for_commit(self, end: int) -> None:
-        with self._lock:
-            self._wait_until(lambda: min(self._unsettled, default=end) >= end)
+        self._wait_until(lambda: min(self._unsettled, default=end) >= end)
 
     def finish(self) -> None:
         with self._lock:
             self._finished = True
-            self._changed.notify_all()
+            self._wake()
 
     def fail(self, failure: BaseException) -> None:
         """Takes no lock, since the garbage collector may call it."""
@@ -94,21 +93,43 @@ class Feed:
         if self._run_ended:
             raise RunEnded
 
+    def _wake(self) -> None:
+        while self._waiters:
+            self._waiters.pop().release()
+
+    def _poll(self, fact: Callable[[bool], bool]) -> None:
+        """Asks under the lock after each change, and says if there has been none for a while."""
+        quiet = False
+        while True:
+            waiter = threading.Lock()
+            waiter.acquire()
+            with self._lock:
+                if fact(quiet):
+                    return
+                self._waiters.add(waiter)
+            if quiet := not waiter.acquire(timeout=POLL_SECONDS):
+                with self._lock:
+                    self._waiters.discard(waiter)
+
     def _wait_until(self, fact: Callable[[], bool]) -> None:
-        while not fact():
+        def check(quiet: bool) -> bool:
+            if fact():
+                return True
             if self._run_ended:
                 raise RunEnded
             if not self.started:
                 raise UsageError("the Writer would wait for ever, since its graph has not started")
-            self._changed.wait(POLL_SECONDS)
+            return False
+
+        self._poll(check)
 
     def _drain(self) -> None:
         with self._lock:
             self._check_open()
             self._draining = len(self._reader) > 0
-            self._changed.notify_all()
-            self._wait_until(lambda: not self._draining)
-            self._check_open()
+            self._wake()
+        self._wait_until(lambda: not self._draining)
+        self._check_open()
 
     def _push(self, piece: Piece) -> None:
         number = self._pushed
@@ -119,28 +140,29 @@ class Feed:
             with self._lock:
                 if outcome == "committed":
                     self._unsettled.discard(number)
-                    self._changed.notify_all()
+                    self._wake()
 
         piece.on_outcome = settle if self._flushes else None
         self._ready.append(piece)
         if self._flushes:
             self._unsettled.add(number)
-        self._changed.notify_all()
+        self._wake()
 
     def open(self, stop: _core.Stop, resume: list[Checkpoint], creating: bool) -> SourceInfo:
         self._stop = stop
-        with self._lock:
-            if not self.schema and (creating or self._waits_for_schema):
-                # A new table's types should come from more than the first row.
-                self._wait_for_piece(linger=self.lingers and not creating)
+        if not self.schema and (creating or self._waits_for_schema):
+            # A new table's types should come from more than the first row.
+            self._wait_for_piece(linger=self.lingers and not creating)
+            with self._lock:
                 pieces = list(self._ready)
-                self.schema = first_schema(pieces, self._converter.empty_schema, creating)
+            self.schema = first_schema(pieces, self._converter.empty_schema, creating)
+        with self._lock:
             return False, "", max(len(self._ready), 1) if self._finished else 0
 
     def next_split(self) -> Piece | None:
+        self._wait_for_piece(self.lingers)
         with self._lock:
-            self._wait_for_piece(self.lingers)
-            self._changed.notify_all()
+            self._wake()
             return self._ready.popleft() if self._ready else None
 
     def close(self) -> None:
@@ -148,17 +170,16 @@ class Feed:
             self._run_ended = True
             self._reader.halt()
             self._ready.clear()
-            self._changed.notify_all()
+            self._wake()
 
     def _wait_for_piece(self, linger: bool) -> None:
-        waited = False
-        while not (self._ready or self._failure or self._stop.requested()):
-            if len(self._reader) and (self._draining or self._finished or (linger and waited)):
+        def check(quiet: bool) -> bool:
+            if self._failure:
+                raise self._failure
+            due = self._draining or self._finished or (linger and quiet)
+            if due and len(self._reader) and not self._ready:
                 self._push(self._converter.take())
                 self._draining = False
-            elif self._finished:
-                return
-            else:
-                waited = not self._changed.wait(POLL_SECONDS)
-        if self._failure:
-            raise self._failure
+            return bool(self._ready) or self._finished or self._stop.requested()
+
+        self._poll(check)

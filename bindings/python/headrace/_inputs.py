@@ -13,7 +13,7 @@ from typing import Any
 from . import _core, _frames, _options
 from ._convert import Converter
 from ._data import check_data, is_table, schema_of
-from ._errors import UsageError
+from ._errors import CancelledError, UsageError
 from ._feed import Feed, RunEnded
 from ._log import logger
 from ._source import CollectionAdapter, Source, SourceAdapter
@@ -38,12 +38,14 @@ class Input:
                 self.feed.extend(data)
                 self.feed.finish()
         except BaseException as failure:
-            self.feed.fail(failure)
-            if isinstance(failure, KeyboardInterrupt | SystemExit):
-                raise
             # DuckDB turns Ctrl-C into an error of its own.
-            if isinstance(failure.__cause__, KeyboardInterrupt):
-                raise failure.__cause__ from None
+            cause = failure.__cause__
+            reason = cause if isinstance(cause, KeyboardInterrupt) else failure
+            if not isinstance(reason, KeyboardInterrupt | SystemExit):
+                self.feed.fail(failure)
+                return
+            self.feed.fail(CancelledError("the input was interrupted"))
+            raise reason from None
 
 
 def _paths(data: object) -> list[bytes]:
