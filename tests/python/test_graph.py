@@ -1,6 +1,7 @@
 """Graphs composed in Python, and operators, sources and sinks written in it."""
 
 import threading
+import time
 import traceback
 from collections import Counter
 from datetime import timedelta
@@ -398,3 +399,36 @@ def test_callbacks_see_pythons_own_values_and_may_hand_them_on(db, graph):
     stream.select("span").then(pl.DataFrame).to(headrace.Discard())
     assert graph.run().rows_loaded == 2
     assert db.texts() == [("1.50", "{1}", '{"a": 0.1, "b": 0.10}', "48:00:00")]
+
+
+class Patient(headrace.Source):
+    def read(self, context):
+        for i in range(3):
+            if context.sleep(0.1):
+                yield [(i,)]
+
+
+def slow_rows():
+    for i in range(3):
+        yield (i,)
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize("make", [Patient, slow_rows])
+def test_a_retry_before_the_first_row_does_not_end_the_input(graph, make):
+    failures = [headrace.TransientError("not yet")]
+
+    class Late(headrace.Sink, headrace.Slot):
+        def open(self, schema):
+            if failures:
+                raise failures.pop()
+
+        def make_slot(self):
+            return self
+
+        def write(self, batch):
+            pass
+
+    graph.read(make()).to(Late(), parallel=1)
+    report = graph.run()
+    assert (report.retries, report.rows_loaded) == (1, 3)

@@ -149,18 +149,17 @@ class Feed:
         self._wake()
 
     def open(self, stop: _core.Stop, resume: list[Checkpoint], creating: bool) -> SourceInfo:
-        self._stop = stop
         if not self.schema and (creating or self._waits_for_schema):
             # A new table's types should come from more than the first row.
-            self._wait_for_piece(linger=self.lingers and not creating)
+            self._wait_for_piece(stop, linger=self.lingers and not creating)
             with self._lock:
                 pieces = list(self._ready)
             self.schema = first_schema(pieces, self._converter.empty_schema, creating)
         with self._lock:
             return False, "", max(len(self._ready), 1) if self._finished else 0
 
-    def next_split(self) -> Piece | None:
-        self._wait_for_piece(self.lingers)
+    def next_split(self, stop: _core.Stop) -> Piece | None:
+        self._wait_for_piece(stop, self.lingers)
         with self._lock:
             self._wake()
             return self._ready.popleft() if self._ready else None
@@ -172,7 +171,7 @@ class Feed:
             self._ready.clear()
             self._wake()
 
-    def _wait_for_piece(self, linger: bool) -> None:
+    def _wait_for_piece(self, stop: _core.Stop, linger: bool) -> None:
         def check(quiet: bool) -> bool:
             if self._failure:
                 raise self._failure
@@ -180,6 +179,6 @@ class Feed:
             if due and len(self._reader) and not self._ready:
                 self._push(self._converter.take())
                 self._draining = False
-            return bool(self._ready) or self._finished or self._stop.requested()
+            return bool(self._ready) or self._finished or stop.requested()
 
         self._poll(check)

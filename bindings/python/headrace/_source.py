@@ -107,14 +107,17 @@ class SourceAdapter:
     def open(self, stop: _core.Stop, resume: list[Checkpoint], creating: bool) -> SourceInfo:
         source = self._source
         converter = Converter(self.name, schema=self._declared)
-        splits = source.splits(SourceContext(stop, resume))
+        self._context = SourceContext(stop, resume)
+        splits = source.splits(self._context)
         self._splits = (self._pieces(split, converter) for split in splits)
         if creating and not self._declared:
             self._look_ahead(converter, stop)
         one_split = type(source).splits is Source.splits
         return bool(source.replayable), source.fingerprint, 1 if one_split else 0
 
-    def next_split(self) -> Callable[[], Piece | None] | None:
+    def next_split(self, stop: _core.Stop) -> Callable[[], Piece | None] | None:
+        # After a retry, the token that open() was given is that of the attempt that failed.
+        self._context._stop = stop
         pieces = next(self._splits, None)
         return None if pieces is None else lambda: next(pieces, None)
 
@@ -165,7 +168,7 @@ class CollectionAdapter:
         self.schema = first_schema(first, converter.empty_schema, creating)
         return True, "", 1 if len(first) < 2 else 0
 
-    def next_split(self) -> Piece | None:
+    def next_split(self, stop: _core.Stop) -> Piece | None:
         return next(self._pieces, None)
 
     def close(self) -> None:

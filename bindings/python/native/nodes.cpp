@@ -32,9 +32,9 @@ public:
         });
     }
 
-    Split next_split(std::stop_token /*stop*/) override {
+    Split next_split(std::stop_token stop) override {
         return in_python([&]() -> Split {
-            const py::object split = call_method(adapter_, "next_split");
+            const py::object split = call_method(adapter_, "next_split", stop);
             if (split.is_none()) return {};
             // A split of one piece need not wait for the GIL again.
             if (PyCallable_Check(split.ptr()) == 0) return split_of([chunk = chunk_of(split)] { return chunk; });
