@@ -55,7 +55,7 @@ using KindGuesser = std::function<Kind(std::string_view)>;
 
 struct SourceContext {
     Log log{};
-    std::stop_token stop{};
+    std::stop_token stop{};  ///< For open() alone. Reading is given its own, which a retry renews.
     /// The columns that the sinks expect, where they know them. A file's header is recognised by these.
     Schema expected{};
     KindGuesser guess_kind{};        ///< Set if a sink will create its table: fill in Field::looks_like.

@@ -21,14 +21,13 @@ def venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     outside = [part for part in os.get_exec_path() if not part.startswith(CONDA)]
     python = shutil.which("python3", path=os.pathsep.join(outside)) or sys.executable
-    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     for name in "builder", "bare":
-        succeeds(python, "-m", "venv", folder / name, env=clean)
+        succeeds(python, "-m", "venv", folder / name)
     # With the release preset's flags, ccache has the library's objects already.
-    building = clean | {"CMAKE_ARGS": "-DHEADRACE_WERROR=ON"}
+    building = os.environ | {"CMAKE_ARGS": "-DHEADRACE_WERROR=ON"}
     succeeds(ROOT / "scripts/wheel", folder / "builder/bin/python", folder / "dist", env=building)
     [wheel] = (folder / "dist").glob("headrace-*-manylinux_2_28_x86_64.whl")
-    succeeds(folder / "bare/bin/pip", "install", "--no-index", wheel, env=clean)
+    succeeds(folder / "bare/bin/pip", "install", "--no-index", wheel)
     return folder / "bare"
 
 
