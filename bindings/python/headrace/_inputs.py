@@ -81,7 +81,7 @@ def _refuse(options: Mapping[str, object], reason: str) -> None:
 
 
 def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = None) -> Input:
-    """With `first_rows`, an iterator is read now, and no further than that."""
+    """With `first_rows`, for a dry run, an iterator is read no further than that."""
     row_options = _options.part(options, _options.RowOptions)
     if paths := _paths(data):
         _refuse(row_options, "is for data in memory; see `header` and `rename`")
