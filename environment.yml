@@ -16,7 +16,7 @@ dependencies:
   - fmt=12.1
   - simdjson=4
   - libiconv=1
-  - zlib=1
+  - zlib-ng=2
   - zstd=1.5
   - xxhash=0.8
   - libboost-headers=1.91

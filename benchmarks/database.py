@@ -1,10 +1,15 @@
 """The benchmark's own, untimed, work on the server."""
 
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from delay import delayed
 
 PSQL = ["psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]
 
@@ -23,6 +28,14 @@ def literal(path: Path) -> str:
 class Database:
     def __init__(self, conninfo: str) -> None:
         self.conninfo = conninfo
+
+    @contextmanager
+    def seen_from_afar(self, round_trip: float) -> Iterator["Database"]:
+        if round_trip == 0:
+            yield self
+            return
+        with delayed(int(conninfo_to_dict(self.conninfo)["port"] or 0), round_trip) as port:
+            yield Database(make_conninfo(self.conninfo, port=port))
 
     def psql(self, *commands: str) -> list[str]:
         """The command line that runs `commands` in one session."""

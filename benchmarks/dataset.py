@@ -1,5 +1,6 @@
 """One shape's rows in every form that is loaded. Each file is made on first use, and kept."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -19,9 +20,8 @@ class Dataset:
     def __init__(self, shape: Shape, scale: float, db: Database, cache: Path) -> None:
         self.shape = shape
         self.db = db
-        self.rows = (
-            max(SPOILED_ONE_IN, round(shape.rows * scale)) if shape.generator else shape.rows
-        )
+        least = min(SPOILED_ONE_IN, shape.rows) if shape.generator else shape.rows
+        self.rows = max(least, round(shape.rows * scale)) if least < shape.rows else least
         definition = hashlib.sha256(repr(shape).encode()).hexdigest()[:8]
         self._folder = cache / f"{shape.name}-{self.rows}-{definition}"
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -36,6 +36,13 @@ class Dataset:
             self.db.run("SELECT setseed(0.42)", _copy_out(query, path, self.shape.csv_options))
 
         return self._cached("rows.csv", generate if self.shape.generator else flights.download)
+
+    def gzip(self) -> Path:
+        def pack(path: Path) -> None:
+            with self.csv().open("rb") as rows, gzip.open(path, "wb", compresslevel=6) as out:
+                shutil.copyfileobj(rows, out, 1 << 20)
+
+        return self._cached("rows.csv.gz", pack)
 
     def parquet(self) -> Path:
         return self._cached("rows.parquet", lambda to: parquet.convert(self.shape, self.csv(), to))

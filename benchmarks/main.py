@@ -10,9 +10,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import chart
+import converting
 import gateway
 import hudi_sync
 import kafka
@@ -20,7 +22,16 @@ import report
 import segments
 import spark
 import transfer
-from contenders import HEADRACE, NAMES, PARALLEL_COPY, Contenders
+from contenders import (
+    CEILING,
+    DUCKDB,
+    DUCKDB_PEER,
+    HEADRACE,
+    NAMES,
+    PARALLEL_COPY,
+    PGLOADER,
+    Contenders,
+)
 from database import Database
 from dataset import Dataset
 from served import Rows
@@ -35,7 +46,7 @@ WORKERS = min(max(CORES, 2), 8)  # headrace's default
 PYTHON_SUITES = {"arrow", "pandas", "operator"}
 PROGRAM_SUITES: dict[str, tuple[str, Callable[[list[Dataset], Contenders, int], Rows]]] = {
     name: suite
-    for module in (gateway, kafka, hudi_sync, transfer, spark, segments)
+    for module in (converting, gateway, kafka, hudi_sync, transfer, spark, segments)
     for name, suite in module.SUITES.items()
 }
 PYTHON_PEERS = (
@@ -72,8 +83,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=5, help="default: 5; 0 only makes the data")
     add("--scale", type=float, default=1, help="multiplies the generated shapes' rows")
     add("--json", type=Path, metavar="FILE", help="also write every run's figures there")
+    add("--chart", type=Path, metavar="FILE", help="also draw the csv suite there, as SVG")
     add("--headrace", type=Path, metavar="PROGRAM", help="measure this one, and build nothing")
     options = parser.parse_args()
+    if options.chart and not ({"csv", "all"} & {*options.suites} and CEILING in options.contenders):
+        parser.error("--chart needs the csv suite, with the ceiling")
     if "all" in options.suites:
         needs_cluster = set() if "HEADRACE_TEST_MPP" in os.environ else set(segments.SUITES)
         options.suites = [name for name in (*SUITES, *PROGRAM_SUITES) if name not in needs_cluster]
@@ -89,6 +103,8 @@ def build_headrace(suites: list[str]) -> None:
     ]
     if (PYTHON_SUITES | {"spark"}).intersection(suites):
         targets.append("headrace_core_module")
+    if converting.SUITES.keys() & suites:
+        targets.append("headrace_convert")
     if gateway.SUITES.keys() & suites:
         targets.append("headrace_gateway")
     if kafka.SUITES.keys() & suites:
@@ -106,6 +122,24 @@ def install_python_peers(folder: Path) -> None:
     os.environ["PYTHONPATH"] += f"{os.pathsep}{folder}"
 
 
+def missing_peers(wanted: list[str], parallel_copy: str) -> list[str]:
+    def has_extension() -> bool:
+        return subprocess.run([sys.executable, DUCKDB_PEER], capture_output=True).returncode == 0
+
+    peers: dict[str, tuple[Callable[[], object], str]] = {
+        PARALLEL_COPY: (
+            lambda: shutil.which(parallel_copy),
+            "put it on PATH, or set TIMESCALEDB_PARALLEL_COPY",
+        ),
+        PGLOADER: (lambda: shutil.which(PGLOADER), "put it on PATH"),
+        DUCKDB: (has_extension, "run INSTALL postgres in the environment's DuckDB"),
+    }
+    missing = [name for name, (find, _) in peers.items() if name in wanted and not find()]
+    for name in missing:
+        print(f"Skipped {name}: {peers[name][1]}.")
+    return missing
+
+
 def describe(db: Database, runs: int) -> str:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
@@ -121,19 +155,24 @@ def run_suite(
 ) -> dict[str, list[Result]]:
     results: dict[str, list[Result]] = {}
     baseline = ""
-    for shape in options.shapes:
-        print(f"{suite.title}: {shape}", file=sys.stderr)
-        data = Dataset(SHAPES[shape], options.scale, contenders.db, cache)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            trials = suite.trials(data, contenders, Path(scratch))
+    for shape in suite.shapes or [SHAPES[name] for name in options.shapes]:
+        if shape.name in SHAPES and shape.name not in options.shapes:
+            continue
+        print(f"{suite.title}: {shape.name}", file=sys.stderr)
+        data = Dataset(shape, options.scale, contenders.db, cache)
+        with (
+            tempfile.TemporaryDirectory(dir=cache) as scratch,
+            contenders.db.seen_from_afar(suite.round_trip) as db,
+        ):
+            trials = suite.trials(data, replace(contenders, db=db), Path(scratch))
             data.drop_tables()
             chosen = [trial for trial in trials if trial.contender in options.contenders]
             if chosen and options.runs > 0:
                 # New files must not still be on their way to the disk.
                 os.sync()
                 baseline = trials[-1].name
-                runs = min(options.runs, suite.most_runs or options.runs)
-                results[shape] = run_interleaved(contenders.db, chosen, runs)
+                runs = min(options.runs, suite.most_runs or options.runs) * suite.repeats
+                results[shape.name] = run_interleaved(contenders.db, chosen, runs)
     if results:
         print(report.table(suite, baseline, results), flush=True)
     return results
@@ -170,12 +209,8 @@ def main() -> None:
         install_python_peers(cache / "python-peers")
     headrace = (options.headrace or ROOT / "build/release/bin/headrace").absolute()
     parallel_copy = os.environ.get("TIMESCALEDB_PARALLEL_COPY", PARALLEL_COPY)
-    skipped = []
-    if PARALLEL_COPY in options.contenders and not shutil.which(parallel_copy):
-        options.contenders = [name for name in options.contenders if name != PARALLEL_COPY]
-        if "csv" in options.suites:
-            skipped.append(PARALLEL_COPY)
-            print(f"Skipped {PARALLEL_COPY}: put it on PATH, or set TIMESCALEDB_PARALLEL_COPY.\n")
+    skipped = missing_peers(options.contenders, parallel_copy)
+    options.contenders = [name for name in options.contenders if name not in skipped]
 
     # The data folder is not in /tmp, which may be in memory.
     with ThrowawayPostgres(SETTINGS, data_parent=cache) as server:
@@ -186,12 +221,14 @@ def main() -> None:
         setting = describe(db, options.runs)
         print(setting, flush=True)
         contenders = Contenders(db, WORKERS, headrace, parallel_copy)
-        results = {
-            name: run_suite(SUITES[name], contenders, cache, options)
-            if name in SUITES
-            else run_program_suite(name, contenders, cache, options)
-            for name in options.suites
-        }
+        results: dict[str, object] = {}
+        for name in options.suites:
+            if name not in SUITES:
+                results[name] = run_program_suite(name, contenders, cache, options)
+                continue
+            results[name] = by_shape = run_suite(SUITES[name], contenders, cache, options)
+            if name == "csv" and options.chart and by_shape:
+                options.chart.write_text(chart.draw(by_shape))
 
     if options.json:
         document = {"setting": setting, "skipped": skipped, "suites": results}

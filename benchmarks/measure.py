@@ -1,12 +1,14 @@
 """Times client processes."""
 
+import json
 import os
 import shlex
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,15 @@ class Usage:
     cpu_seconds: float
     peak_rss_bytes: int
     stdout: str
+
+
+@contextmanager
+def time_itself() -> Iterator[None]:
+    """For a client whose start is no part of its load: prints the figures that replace Usage's."""
+    began, cpu_began = time.perf_counter(), time.process_time()
+    yield
+    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
+    print(json.dumps({"seconds": seconds, "cpu_seconds": cpu_seconds}))
 
 
 def measure(commands: Sequence[Sequence[str]], status: int = 0) -> Usage:

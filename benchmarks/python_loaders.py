@@ -3,9 +3,7 @@
 It prints its own figures, since starting Python and reading the file are no part of the load.
 """
 
-import json
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +14,7 @@ import pyarrow.parquet
 import sqlalchemy
 
 import headrace
+from measure import time_itself
 
 BPCHAR = 1042  # psycopg has no binary dumper for it, and its form is that of text
 
@@ -100,10 +99,8 @@ def main() -> None:
     data = pyarrow.parquet.read_table(path)
     if form == "pandas":
         data = data.to_pandas()
-    began, cpu_began = time.perf_counter(), time.process_time()
-    load(data, db)
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
-    print(json.dumps({"seconds": seconds, "cpu_seconds": cpu_seconds}))
+    with time_itself():
+        load(data, db)
 
 
 if __name__ == "__main__":

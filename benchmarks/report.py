@@ -43,8 +43,8 @@ def _cells(suite: Suite, result: Result, base: Result | None) -> list[str]:
     return [
         result.name,
         f"{result.rows:,}",
-        f"{result.median:.2f}",
-        f"{min(result.seconds):.2f}-{max(result.seconds):.2f}",
+        f"{result.median:#.3g}",
+        f"{min(result.seconds):#.3g}-{max(result.seconds):#.3g}",
         ratio,
         f"{median(result.cpu_seconds) / result.rows * 1e9:,.0f}",
         f"{max(result.peak_rss_bytes) / 1e6:.1f}",

@@ -1,6 +1,6 @@
 """The tables that are measured, and the queries that make up their rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -157,5 +157,23 @@ FLIGHTS = Shape(
     integer="month",
     null="NA",
 )
+
+# As a survey or a table of features has them: mostly small numbers.
+_FEATURES = [
+    *[("int", "random(0, 9999)")] * 5,
+    *[("float8", _reading(-100, 100, 3))] * 4,
+    ("text", _one_of("yes", "no", "unsure")),
+] * 50
+
+WIDE = Shape(
+    name="wide",
+    columns={f"c{number}": sql_type for number, (sql_type, _) in enumerate(_FEATURES)},
+    rows=60_000,
+    integer="c0",
+    generator=", ".join(value for _, value in _FEATURES),
+)
+
+FEW_SENSORS = replace(SENSORS, rows=100)
+HALF_LINEITEM = replace(LINEITEM, rows=1_000_000)
 
 SHAPES = {shape.name: shape for shape in (SENSORS, LINEITEM, EVENTS, FLIGHTS)}

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from contenders import (
     ADBC,
     CEILING,
+    DUCKDB,
     HEADRACE,
     PARALLEL_COPY,
+    PGLOADER,
     PGPQ,
     PSQL,
     PSYCOPG,
@@ -19,6 +22,7 @@ from contenders import (
 )
 from database import Contents, literal
 from dataset import Dataset
+from shapes import EVENTS, FEW_SENSORS, FLIGHTS, HALF_LINEITEM, LINEITEM, SENSORS, WIDE, Shape
 from trials import Trial
 
 PSQL_COPY = r"psql \copy"
@@ -31,37 +35,65 @@ class Suite:
     # Speed is a share of the baseline's, and the cost of a feature is a multiple of its time.
     measures_cost: bool = False
     most_runs: int | None = None
+    repeats: int = 1  # A short load needs more runs.
+    shapes: tuple[Shape, ...] = ()  # In place of the usual ones.
+    round_trip: float = 0  # Seconds between the loaders and the server.
 
 
 def _plain(data: Dataset, name: str, contender: str, commands: Commands) -> Trial:
     return Trial(name, contender, commands, [data.shape.create("t")], data.contents())
 
 
-def _csv(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
-    shape, file = data.shape, data.csv()
+def _loaders(data: Dataset, run: Contenders, scratch: Path, file: Path) -> list[Trial]:
+    shape = data.shape
     return [
         _plain(data, HEADRACE, HEADRACE, run.headrace(shape, file)),
         _plain(data, PSQL_COPY, PSQL, run.psql(shape, file)),
         _plain(data, PARALLEL_COPY, PARALLEL_COPY, run.parallel_copy(shape, file)),
-        _plain(data, CEILING, CEILING, run.ceiling(data)),
+        replace(_plain(data, "DuckDB", DUCKDB, run.duckdb(shape, file)), times_itself=True),
+        replace(_plain(data, PGLOADER, PGLOADER, run.pgloader(shape, file, scratch)), most_runs=1),
     ]
 
 
-def _memory(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
-    shape, (rows, checksum) = data.shape, data.contents()
+def _csv(data: Dataset, run: Contenders, scratch: Path, packed: bool = False) -> list[Trial]:
+    loaders = _loaders(data, run, scratch, data.gzip() if packed else data.csv())
+    return [*loaders, _plain(data, CEILING, CEILING, run.ceiling(data))]
+
+
+def _indexes(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
+    key, *others = {
+        "lineitem": ("l_orderkey, l_linenumber", "l_partkey", "l_shipdate"),
+        "events": ("id", "account", "time"),
+    }[data.shape.name]
+    setup = [data.shape.create("t", f"PRIMARY KEY ({key})")]
+    setup += [f"CREATE INDEX ON t ({column})" for column in others]
+    return [replace(trial, setup=setup) for trial in _csv(data, run, scratch)]
+
+
+def _partitions(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
+    if data.shape.name == "sensors":
+        key = "HASH (device)"
+        bounds = [f"WITH (MODULUS 100, REMAINDER {n})" for n in range(100)]
+    else:
+        key = "RANGE (l_shipdate)"
+        days = [f"date '1992-01-01' + {26 * n}" for n in range(101)]
+        bounds = [f"FROM ({start}) TO ({end})" for start, end in pairwise(days)]
+    setup = [f"{data.shape.create('t')} PARTITION BY {key}"]
+    setup += [f"CREATE TABLE t{n} PARTITION OF t FOR VALUES {b}" for n, b in enumerate(bounds)]
+    return [replace(trial, setup=setup) for trial in _csv(data, run, scratch)]
+
+
+def _tenfold(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
+    rows, checksum = data.contents()
     larger = scratch / "larger.csv"
     data.repeated(10, larger)
-    tenfold = Contents(10 * rows, 10 * checksum)
-    return [
-        Trial(
-            "ten times the rows",
-            HEADRACE,
-            run.headrace(shape, larger),
-            [shape.create("t")],
-            tenfold,
-        ),
-        _plain(data, "the file", HEADRACE, run.headrace(shape, data.csv())),
+    trials = [
+        replace(trial, name=f"{trial.name}, tenfold", expected=Contents(10 * rows, 10 * checksum))
+        for trial in _loaders(data, run, scratch, larger)
     ]
+    trials += reversed(_loaders(data, run, scratch, data.csv()))
+    # The peers would take most of an hour over the generated shapes.
+    return [trial for trial in trials if trial.contender == HEADRACE or data.shape is FLIGHTS]
 
 
 def _formats(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
@@ -138,7 +170,15 @@ def _operator(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
 
 SUITES = {
     "csv": Suite("CSV", _csv),
-    "memory": Suite("Memory", _memory, measures_cost=True, most_runs=1),
+    "small": Suite("100 rows", _csv, repeats=5, shapes=(FEW_SENSORS,)),
+    "indexes": Suite(
+        "A primary key and two more indexes", _indexes, shapes=(HALF_LINEITEM, EVENTS)
+    ),
+    "partitions": Suite("100 partitions", _partitions, shapes=(SENSORS, LINEITEM)),
+    "wide": Suite("500 columns", _csv, shapes=(WIDE,)),
+    "gzip": Suite("gzip", partial(_csv, packed=True), shapes=(LINEITEM,)),
+    "delay": Suite("20 ms away", _csv, shapes=(FLIGHTS, LINEITEM), round_trip=0.02),
+    "tenfold": Suite("One and ten times the rows", _tenfold, measures_cost=True, most_runs=1),
     "formats": Suite("Parquet and JSON Lines", _formats),
     "rejects": Suite("One bad row in 1,000", _rejects, measures_cost=True),
     "label": Suite("Labels", _label, measures_cost=True),

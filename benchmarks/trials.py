@@ -1,6 +1,7 @@
 """Runs loads in turn, and checks what each one left in the table."""
 
 import json
+import re
 import statistics
 import sys
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,10 @@ from database import Contents, Database
 from measure import Usage, measure
 
 EXIT_WITH_REJECTS = 3
+TABLE_BYTES = """
+    SELECT coalesce(sum(pg_table_size(relid))::bigint, pg_table_size('t'))
+    FROM pg_partition_tree('t')
+"""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ def run_interleaved(db: Database, trials: list[Trial], runs: int) -> list[Result
             if run >= (trial.most_runs or runs):
                 continue
             db.run(*trial.setup, "CHECKPOINT")
+            _read_inputs(trial)
             usage = measure(trial.commands, EXIT_WITH_REJECTS if trial.rejects else 0)
             if trial.times_itself:
                 usage = replace(usage, **json.loads(usage.stdout))
@@ -58,11 +64,20 @@ def run_interleaved(db: Database, trials: list[Trial], runs: int) -> list[Result
             result.seconds.append(usage.seconds)
             result.cpu_seconds.append(usage.cpu_seconds)
             result.peak_rss_bytes.append(usage.peak_rss_bytes)
-            result.table_bytes.append(db.row("SELECT pg_table_size('t')")[0])
+            result.table_bytes.append(db.row(TABLE_BYTES)[0])
             db.run("DROP TABLE t", "DROP SCHEMA IF EXISTS headrace CASCADE")
         # So that no contender always goes first.
         pairs = pairs[1:] + pairs[:1]
     return results
+
+
+def _read_inputs(trial: Trial) -> None:
+    """A virtual machine may have dropped them from its cache since their last use."""
+    words = " ".join(word for command in trial.commands for word in command)
+    for name in re.findall(r"/[^\s'<]+\.(?:csv|gz|jsonl|parquet|bin)(?![\w.])", words):
+        with Path(name).open("rb", buffering=0) as file:
+            while file.read(1 << 20):
+                pass
 
 
 def _verify(db: Database, trial: Trial, usage: Usage) -> None:

@@ -6,7 +6,7 @@ headrace_find(fmt CONFIG)
 headrace_find(hwy 1.3 CONFIG)
 headrace_find(simdjson CONFIG)
 headrace_find(zstd CONFIG)
-headrace_find(ZLIB)
+headrace_find(zlib-ng CONFIG)
 headrace_find(OpenSSL 3)
 # Where GNU libiconv is installed its header shadows the C library's, but FindIconv would still pick the latter.
 find_library(GNU_ICONV_LIBRARY iconv)

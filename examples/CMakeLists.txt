@@ -1,5 +1,15 @@
 find_package(Threads REQUIRED)
+find_package(fmt CONFIG REQUIRED)
 
+function(headrace_install_program target)
+    if(SKBUILD)
+        install(TARGETS ${target} DESTINATION headrace/bin)
+    elseif(HEADRACE_INSTALL)
+        install(TARGETS ${target})
+    endif()
+endfunction()
+
+add_subdirectory(common)
 add_subdirectory(cli)
 if(HEADRACE_KAFKA OR HEADRACE_GATEWAY)
     add_subdirectory(kafka)

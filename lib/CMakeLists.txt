@@ -36,11 +36,15 @@ headrace_library(headrace headrace base values batch interchange operators graph
 set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp formats/byte_stream.cpp formats/input_file.cpp)
 list(TRANSFORM also_in_parquet REPLACE ".*/" "" OUTPUT_VARIABLE alone)
 # Highway includes the scans once for each instruction set, and the listener must configure Asio before it is read.
-headrace_join(headrace EXCEPT ${alone} scan.cpp decimal_scan.cpp segment_listener.cpp)
+headrace_join(headrace EXCEPT ${alone} scan.cpp field_scan.cpp usual_spellings.cpp segment_listener.cpp)
+# Before Ice Lake, AVX-512 lowers the core's clock, which costs a server on it more than the client saves.
+# The other two would only compile the same instructions again.
+set_property(SOURCE formats/scan.cpp formats/field_scan.cpp postgres/usual_spellings.cpp
+    PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_AVX3_SPR|HWY_AVX10_2)")
 target_include_directories(headrace SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(headrace PRIVATE
     Threads::Threads PostgreSQL::PostgreSQL libpqxx::pqxx fmt::fmt hwy::hwy simdjson::simdjson
-    zstd::libzstd ZLIB::ZLIB Iconv::Iconv OpenSSL::SSL $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(HEADRACE_PARQUET)
     find_package(Parquet CONFIG REQUIRED)

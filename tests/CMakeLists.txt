@@ -19,6 +19,7 @@ add_executable(headrace_tests
     library/spellings.cpp
     library/support.cpp
     library/tuner_test.cpp
+    library/usual_spellings_test.cpp
     library/writer_test.cpp)
 # A few tests reach behind the public API, to choose range sizes and to learn which values go in binary.
 target_include_directories(headrace_tests PRIVATE "${PROJECT_SOURCE_DIR}/lib")
@@ -30,3 +31,11 @@ headrace_join(headrace_tests)
 headrace_warnings(headrace_tests)
 
 catch_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+file(GLOB releases RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/releases" CONFIGURE_DEPENDS releases/[0-9]*)
+foreach(release IN LISTS releases)
+    add_executable(release_${release} releases/${release}/program.cpp)
+    target_link_libraries(release_${release} PRIVATE headrace::headrace)
+    target_compile_options(release_${release} PRIVATE -O0 -U_FORTIFY_SOURCE)
+    headrace_warnings(release_${release})
+endforeach()

@@ -19,6 +19,7 @@ from throwaway_postgres import ThrowawayPostgres
 
 pytest.register_assert_rewrite("support")
 
+from earlier import FOLDERS, Release  # noqa: E402
 from support import ROOT, wait_until  # noqa: E402
 
 
@@ -220,9 +221,14 @@ def load_rejecting(load, tmp_path):
         rejects = [json.loads(line) for line in path.read_bytes().splitlines()]
         assert result.returncode == (3 if rejects else 0)
         assert json.loads(result.stdout)["rows_rejected"] == len(rejects)
-        return sorted(rejects, key=lambda reject: (reject["file"], reject["line"]))
+        return sorted(rejects, key=lambda reject: (reject["input"], reject["line"]))
 
     return run
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def release(request, db):
+    return Release(request.param, db)
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def test_a_bad_last_row_is_located_and_changes_nothing(db, load_text, parallel):
     refused(result, "input.csv", f"line {MANY + 1}", '"id"', "N/A", "--null-as")
     found = report(result, 1)
     assert (found["status"], found["rows_loaded"], found["sqlstate"]) == ("failed", 0, "22P02")
-    assert [found["row"][key] for key in ("line", "column", "raw")] == [MANY + 1, "id", "N/A,x"]
+    assert [found["reject"][key] for key in ("line", "column", "raw")] == [MANY + 1, "id", "N/A,x"]
     assert db.table() == []
 
 

@@ -1,5 +1,7 @@
 """Passwords, TLS and PgBouncer."""
 
+import re
+import socket
 import subprocess
 
 import pytest
@@ -105,3 +107,19 @@ def test_a_duplicate_across_a_full_pool_fails_without_hanging(db, load_text, pgb
         load_text(numbered(replace=twins), "--parallel", 2, conninfo=pgbouncer), "duplicate key"
     )
     assert db.table() == []
+
+
+def test_a_host_that_accepts_and_says_nothing_is_passed_over(db, load_text):
+    db.execute(NUMBERED_TABLE)
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        ports = f"{frozen.getsockname()[1]},{db.value('SHOW port')}"
+        both = db.with_options(host="127.0.0.1,127.0.0.1", port=ports, connect_timeout=1)
+        loaded(load_text(numbered(5), "--retry-count", 0, conninfo=both))
+    assert_numbered(db, 5)
+
+
+def test_a_refusal_is_heard_while_the_server_is_behind(db, load_text):
+    slow = "CASE WHEN id = 1 THEN pg_sleep(0.5) IS NULL ELSE true END"
+    db.execute(f"CREATE TABLE t (id int CHECK ({slow}), body text)")
+    result = refused(load_text(numbered(400_000), "--parallel", 1, "--trace-level", 9), "line 2:")
+    assert sum(map(int, re.findall(r"sending (\d+) bytes", result.stderr))) < 20e6

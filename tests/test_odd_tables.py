@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support import numbered, refused
+
 MANY = 60_000
 
 
@@ -131,3 +133,14 @@ def test_a_label_loads_again_what_a_crash_took_from_an_unlogged_table(own_server
 
     assert result.returncode == 0, result.stderr
     assert server.db.value("SELECT array_agg(a ORDER BY a) FROM t") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_key_twice_in_a_foreign_partition_does_not_hang(db, load_text):
+    db.execute(f"""CREATE EXTENSION postgres_fdw; CREATE TABLE far (id int PRIMARY KEY, body text);
+        CREATE SERVER same FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '127.0.0.1', port '{db.value("SHOW port")}', dbname '{db.name}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER same OPTIONS (user 'postgres');
+        CREATE TABLE t (id int, body text) PARTITION BY RANGE (id);
+        CREATE FOREIGN TABLE near PARTITION OF t DEFAULT SERVER same OPTIONS (table_name 'far')""")
+    refused(load_text(numbered(5000, replace={3000: "1,again"}), "--parallel", 2), "far_pkey")
+    assert db.table("far") == []

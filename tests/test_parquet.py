@@ -283,3 +283,25 @@ def test_parquet_is_never_read_as_text(db, load, parquet, write):
         assert result.returncode in (1, 2)
         assert "parquet" in result.stderr.lower()
     assert db.table() == []
+
+
+def test_int96_holds_instants(db, load, tmp_path):
+    db.execute("CREATE TABLE t (at timestamptz, wall timestamp, list timestamptz[])")
+    table = pa.table({"at": [NOON], "wall": [NOON], "list": [[NOON]]})
+    path = tmp_path / "spark.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    loaded(load(path, "--target", "t", "--timezone", "Europe/Paris"))
+    instant = NOON.replace(tzinfo=dt.UTC)
+    assert db.table() == [(instant, NOON, [instant])]
+
+
+def test_an_enum_is_text(db, load, tmp_path):
+    path = tmp_path / "avro.parquet"
+    table = pa.table({"colour": ["RED"], "list": [["RED"]], "record": [{"colour": "RED"}]})
+    pq.write_table(table, path, store_schema=False)
+    # pyarrow writes no ENUM, so the annotations in the footer are changed from STRING.
+    string, enum = b"\x25\x00\x4c\x1c\x00\x00", b"\x25\x08\x4c\x4c\x00\x00"
+    assert path.read_bytes().count(string) == 3
+    path.write_bytes(path.read_bytes().replace(string, enum))
+    loaded(load(path, "--target", "t", "--create"))
+    assert db.table() == [("RED", ["RED"], {"colour": "RED"})]

@@ -95,7 +95,9 @@ def test_every_type_arrives_unchanged_whatever_the_sessions_settings(db, transfe
         options="-cDateStyle=SQL,DMY -cIntervalStyle=sql_standard -cextra_float_digits=-3 -cTimeZone=Asia/Kolkata"
     )
     result = loaded(transfer("--create", "--trace-level", "1", *flags, source=odd))
-    assert ("the source's own bytes" in result.stderr) == (not flags)
+    # An older server would take an infinite interval's bytes for a finite one.
+    is_recent = int(db.value("SHOW server_version_num")) >= 170000
+    assert ("the source's own bytes" in result.stderr) == (is_recent and not flags)
     assert db.types() == list(VALUES)
     assert db.texts() == db.texts("there.t")
 
@@ -286,3 +288,20 @@ def test_to_an_mpp_cluster_and_back(db, mpp, transfer):
     loaded(transfer("--create", target=mpp.conninfo))
     loaded(transfer("--table", "t", "--create", source=mpp.conninfo))
     assert db.texts() == db.texts("there.t")
+
+
+def test_rows_that_a_policy_hides_are_not_left_out_unasked(db, transfer, role):
+    db.execute(f"""CREATE TABLE t (id int); CREATE TABLE there.t AS SELECT generate_series(1, 3) id;
+        ALTER TABLE there.t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON there.t USING (id = 2);
+        GRANT USAGE ON SCHEMA there TO {role}; GRANT SELECT ON there.t TO {role}""")
+    source = db.with_options(user=role)
+    refused(transfer(source=source), "row-level security", "--query")
+    loaded(transfer("--query", "TABLE there.t", source=source))
+    assert db.table() == [(2,)]
+
+
+def test_the_sources_statement_timeout_does_not_end_it(db, transfer):
+    db.execute("CREATE TABLE t (id int)")
+    source = db.with_options(options="-cstatement_timeout=500")
+    loaded(transfer("--query", "SELECT 1 AS id FROM pg_sleep(0.7)", source=source))
+    assert db.table() == [(1,)]

@@ -215,3 +215,36 @@ def test_the_result_is_that_of_a_replay(
         else:
             loaded(load(path, "--target", "t", *flags, "--parallel", parallel))
         assert_same_rows(db.texts(), db.texts("model"))
+
+
+def test_a_partitions_inherited_trigger_sees_every_row(db, load, write):
+    db.execute("""CREATE TABLE whole (id int PRIMARY KEY, body text) PARTITION BY RANGE (id);
+        CREATE TABLE t PARTITION OF whole DEFAULT; CREATE TABLE audit (body text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO audit VALUES (NEW.body); RETURN NEW; END';
+        CREATE TRIGGER note AFTER INSERT OR UPDATE ON whole FOR EACH ROW EXECUTE FUNCTION note()""")
+    loaded(load(write("id,body\n1,a\n1,b\n"), "--target", "t", "--upsert-key", "id"))
+    assert db.table("audit") == [("a",), ("b",)]
+
+
+def test_a_value_with_a_syntax_error_is_a_bad_row(db, load_rejecting, write):
+    db.execute("CREATE EXTENSION ltree; CREATE TABLE t (id int PRIMARY KEY, path ltree)")
+    rejects = load_rejecting(write("id,path\n1,a.b\n2,a..b\n3,c\n"), "--upsert-key", "id")
+    assert ([reject["line"] for reject in rejects], db.table()) == ([3], [(1, "a.b"), (3, "c")])
+
+
+def test_a_partial_row_is_found_by_its_types_own_equality(db, load_text):
+    db.execute("""CREATE SCHEMA hidden; CREATE EXTENSION citext SCHEMA hidden;
+        CREATE TABLE t (name hidden.citext PRIMARY KEY, v int, w int NOT NULL);
+        INSERT INTO t VALUES ('bob', 1, 1)""")
+    loaded(load_text("name,v\nBOB,2\n", "--upsert-key", "name"))
+    assert db.table() == [("bob", 2, 1)]
+
+
+def test_a_partial_row_is_found_by_a_null_that_is_not_distinct(db, load_text):
+    if int(db.value("SHOW server_version_num")) < 150000:
+        pytest.skip("NULLS NOT DISTINCT needs PostgreSQL 15")
+    db.execute("""CREATE TABLE t (a int, b int, v int, w int NOT NULL, UNIQUE NULLS NOT DISTINCT (a, b));
+        INSERT INTO t VALUES (1, NULL, 1, 1)""")
+    loaded(load_text("a,b,v\n1,,2\n1,,3\n", "--upsert-key", "a,b"))
+    assert db.table() == [(1, None, 3, 1)]

@@ -1,26 +1,12 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-
-function(headrace_install_program target)
-    if(SKBUILD)
-        install(TARGETS ${target} DESTINATION headrace/bin)
-    elseif(HEADRACE_INSTALL)
-        install(TARGETS ${target})
-    endif()
-endfunction()
-
-add_library(headrace_wording STATIC printer.cpp process.cpp wording.cpp)
-target_link_libraries(headrace_wording PUBLIC headrace::headrace fmt::fmt Threads::Threads)
-headrace_join(headrace_wording)
-headrace_warnings(headrace_wording)
 
 add_library(headrace_commands OBJECT
     command_line.cpp console.cpp dry_run.cpp load.cpp main.cpp summary.cpp)
 target_compile_definitions(headrace_commands PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_commands
-    PUBLIC headrace_wording
+    PUBLIC headrace_common
     PRIVATE CLI11::CLI11 indicators::indicators nlohmann_json::nlohmann_json)
 # No row passes through these, so optimising them would only slow the build.
 target_compile_options(headrace_commands PRIVATE -Og)

@@ -1,6 +1,7 @@
 #include "command_line.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -8,31 +9,25 @@
 #include <limits>
 #include <map>
 
+#include "common/option_values.hpp"
+#include "common/text.hpp"
 #include "gateway/commands.hpp"
-#include "port_range.hpp"
 
 namespace cli {
 namespace {
-
-using headrace::DateOrder;
-using headrace::Format;
-using headrace::OnConflict;
-using headrace::Route;
-using headrace::TimeFormat;
 
 class Flags {
 public:
     Flags(CLI::App& app, std::string group) : app_(&app), group_(std::move(group)) {}
 
-    /// `use` throws std::invalid_argument to say what the value should have been.
     CLI::Option* add(const std::string& name, const std::string& value, const std::string& help,
                      const std::function<void(const std::string&)>& use) {
-        const auto take = [name, use](const CLI::results_t& given) {
+        const auto take = [use](const CLI::results_t& given) {
             for (const std::string& text : given) {
                 try {
                     use(text);
-                } catch (const std::invalid_argument& wanted) {
-                    throw CLI::ValidationError(fmt::format("{} takes {}, not \"{}\"", name, wanted.what(), text));
+                } catch (const headrace::Error& refusal) {
+                    throw CLI::ValidationError(refusal.what());
                 }
             }
             return true;
@@ -54,34 +49,18 @@ public:
     }
 
     template <class T>
-    CLI::Option* number(const std::string& name, const std::string& help, T& into, T least = 0,
-                        T most = std::numeric_limits<T>::max()) {
-        return add(name, "N", help,
-                   [&into, least, most](const std::string& given) { into = whole_number(given, least, most); });
-    }
-
-    template <class T>
-    CLI::Option* choice(const std::string& name, const std::string& help, T& into,
-                        const std::vector<std::pair<std::string, T>>& choices) {
-        std::string names;
-        for (const auto& [word, meaning] : choices) names += (names.empty() ? "" : "|") + word;
-        return add(name, names, help, [&into, choices, names](const std::string& given) {
-            const auto chosen =
-                std::ranges::find(choices, CLI::detail::to_lower(given), &std::pair<std::string, T>::first);
-            if (chosen == choices.end()) throw std::invalid_argument(names);
-            into = chosen->second;
+    CLI::Option* number(const std::string& name, const std::string& help, T& into, std::int64_t least = 0,
+                        std::int64_t most = sizeof(T) < sizeof(no_most) ? std::numeric_limits<std::int32_t>::max()
+                                                                        : no_most) {
+        return add(name, "N", help, [&into, name, least, most](const std::string& given) {
+            into = static_cast<T>(number_in(name, given, least, most));
         });
     }
 
     template <class T>
-    static T whole_number(std::string_view text, T least, T most) {
-        T number{};
-        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-        if (error == std::errc() && end == text.data() + text.size() && number >= least && number <= most)
-            return number;
-        throw std::invalid_argument(most == std::numeric_limits<T>::max()
-                                        ? fmt::format("a whole number from {} up", least)
-                                        : fmt::format("a whole number from {} to {}", least, most));
+    CLI::Option* choice(const std::string& name, const std::string& help, T& into, const Choices<T>& choices) {
+        return add(name, fmt::format("{}", fmt::join(words_of(choices), "|")), help,
+                   [&into, name, choices](const std::string& given) { into = choice_in(name, given, choices); });
     }
 
 private:
@@ -98,25 +77,24 @@ void add_target_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
     flags.repeated("--rename", "SRC=DST", "Load field SRC into column DST; repeatable", [&](const std::string& pair) {
         const std::size_t equals = pair.rfind('=');
         if (equals == std::string::npos || equals == 0 || equals + 1 == pair.size())
-            throw std::invalid_argument("SRC=DST");
+            refuse_value("--rename", "SRC=DST", pair);
         if (!target.rename.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
-            throw std::invalid_argument("each field once");
+            refuse_value("--rename", "each field once", pair);
     });
     const auto add_keys = [&](const std::string& names) {
-        for (const std::string& name : CLI::detail::split(names, ',')) target.upsert_key.push_back(name);
+        for (const std::string& name : names_in("the key", names)) target.upsert_key.push_back(name);
     };
     CLI::Option* upsert = flags.repeated(
         "--upsert-key", "COL", "Update the rows whose key is there already; repeat for a longer key", add_keys);
     flags
-        .choice(
-            "--on-conflict", "With merge, a new NULL keeps the old value (default: replace)", target.on_conflict,
-            {{"replace", OnConflict::replace}, {"merge", OnConflict::merge}, {"deduplicate", OnConflict::deduplicate}})
+        .choice("--on-conflict", "With merge, a new NULL keeps the old value (default: replace)", target.on_conflict,
+                conflict_policies())
         ->needs(upsert);
     flags
         .repeated("--deduplicate-key", "COL", "Like --upsert-key, but only fill in columns that are NULL",
                   [&, add_keys](const std::string& names) {
                       add_keys(names);
-                      target.on_conflict = OnConflict::deduplicate;
+                      target.on_conflict = headrace::OnConflict::deduplicate;
                   })
         ->excludes(upsert);
     flags.text("--init-sql", "SQL", "Run once before the load; it may create the table", postgres.init_sql);
@@ -125,17 +103,11 @@ void add_target_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
 
 void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
     Flags flags(app, "The input");
-    flags.choice("--format", "Default: by the extension, or else csv", file.format,
-                 {{"csv", Format::csv},
-                  {"tsv", Format::tsv},
-                  {"text", Format::text},
-                  {"jsonl", Format::jsonl},
-                  {"parquet", Format::parquet}});
-    flags.add("--delimiter", "C", "Default: recognised among , ; tab and |", [&](const std::string& text) {
-        const bool tab = text == "\\t" || text == "tab";
-        if (!tab && text.size() != 1) throw std::invalid_argument("one ASCII character, or tab");
-        file.delimiter = tab ? '\t' : text[0];
-    });
+    Choices<headrace::Format> formats = text_formats();
+    formats.emplace_back("parquet", headrace::Format::parquet);
+    flags.choice("--format", "Default: by the extension, or else csv", file.format, formats);
+    flags.add("--delimiter", "C", "Default: recognised among , ; tab and |",
+              [&](const std::string& text) { file.delimiter = delimiter_in("--delimiter", text, false); });
     CLI::Option* header = app.add_flag_callback(
         "--header", [&] { file.header = true; }, "There is a header (default: recognised by the table's columns)");
     header->group("The input");
@@ -157,14 +129,9 @@ void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
 void add_value_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
     Flags flags(app, "Values");
     flags.choice("--time-format", "What numbers in timestamp columns count (default: raw)", postgres.time_format,
-                 {{"raw", TimeFormat::raw},
-                  {"unix-second", TimeFormat::unix_second},
-                  {"unix-ms", TimeFormat::unix_ms},
-                  {"unix-us", TimeFormat::unix_us},
-                  {"unix-nano", TimeFormat::unix_nano}});
+                 time_formats());
     flags.text("--timezone", "ZONE", "The zone of times that name none (default: the session's)", postgres.timezone);
-    flags.choice("--date-order", "How to read 03/04/2024 (default: refuse it)", postgres.date_order,
-                 {{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}});
+    flags.choice("--date-order", "How to read 03/04/2024 (default: refuse it)", postgres.date_order, date_orders());
     flags.flag("--decimal-comma", "Numbers are written as 1.234,5", postgres.decimal_comma);
 }
 
@@ -174,26 +141,26 @@ void add_safety_flags(CLI::App& app, LoadCommand& command, bool takes_label) {
               [&](const std::string& text) {
                   constexpr auto unlimited = std::numeric_limits<std::uint64_t>::max();
                   command.job.max_errors =
-                      text == "unlimited" ? unlimited : Flags::whole_number<std::uint64_t>(text, 0, unlimited);
+                      text == "unlimited" ? unlimited : static_cast<std::uint64_t>(number_in("--max-errors", text, 0));
               });
     flags.add("--reject-file", "FILE", "Write them here, one JSON object a line",
               [&](const std::string& path) { command.reject_file = path; });
     if (takes_label) {
         flags.add("--label", "NAME", "Make the load repeatable: a second run loads only what is missing",
                   [&](const std::string& name) {
-                      if (name.empty()) throw std::invalid_argument("a name");
+                      if (name.empty()) refuse_value("--label", "a name", name);
                       command.job.label = name;
                   });
     }
-    flags.number<std::uint64_t>("--commit-every", "Commit each connection after N rows (default: all at the end)",
-                                command.job.commit_every, 1);
+    flags.number("--commit-every", "Commit each connection after N rows (default: all at the end)",
+                 command.job.commit_every, 1);
     flags.number("--retry-count", "Retries after a lost connection or a timeout (default: 3)", command.job.retry_count);
     flags.add("--timeout", "SECONDS", "The longest wait for one answer from the server (default: none)",
               [&](const std::string& text) {
                   double seconds = -1;
                   const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
                   if (end != text.data() + text.size() || std::isnan(seconds) || seconds < 0 || seconds > 1e9)
-                      throw std::invalid_argument("a number of seconds");
+                      refuse_value("--timeout", "a number of seconds", text);
                   command.postgres.timeout =
                       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
               });
@@ -202,19 +169,14 @@ void add_safety_flags(CLI::App& app, LoadCommand& command, bool takes_label) {
 void add_cluster_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
     Flags flags(app, "Clusters");
     flags.choice("--route", "Whether segments pull the rows, or COPY takes them (default: auto)", postgres.route,
-                 {{"auto", Route::automatic}, {"segments", Route::segments}, {"coordinator", Route::coordinator}});
+                 routes());
     flags.add("--port-range", "A-B", "Ports for an MPP database's segments; B is excluded (default: 40000-41000)",
-              [&](const std::string& text) {
-                  const std::optional<headrace::PortRange> ports = port_range_in(text);
-                  if (!ports) throw std::invalid_argument("two ports, as in 40000-41000");
-                  postgres.port_range = *ports;
-              });
+              [&](const std::string& text) { postgres.port_range = port_range_in("--port-range", text); });
     flags.text("--advertise-address", "HOST", "Where segments reach this machine (default: as the coordinator sees it)",
                postgres.advertise_address);
     flags.repeated("--hosts", "HOST[:PORT],...", "Spread the connections over these (default: Citus's nodes)",
                    [&](const std::string& names) {
-                       for (const std::string& name : CLI::detail::split(names, ','))
-                           postgres.hosts.push_back(CLI::detail::trim_copy(name));
+                       for (const std::string& name : names_in("--hosts", names)) postgres.hosts.push_back(name);
                    });
 }
 
@@ -228,10 +190,9 @@ void add_source_flags(CLI::App& app, headrace::PostgresSourceOptions& source) {
 
 void add_running_flags(CLI::App& app, LoadCommand& command) {
     Flags flags(app, "Running");
-    flags.number<std::size_t>("--parallel", "Streams, each with a connection (default: one a core, from 2 to 8)",
-                              command.job.parallel, 1, 256);
-    flags.number<std::size_t>("--max-connections", "The most connections that carry rows",
-                              command.postgres.max_connections, 1);
+    flags.number("--parallel", "Streams, each with a connection (default: one a core, from 2 to 8)",
+                 command.job.parallel, 1, 256);
+    flags.number("--max-connections", "The most connections that carry rows", command.postgres.max_connections, 1);
     flags.number("--log-frequency", "Log each stream's total every N rows", command.job.log_frequency);
     flags.number("--trace-level", "From 0 (off) to 9: 1 the plan, 3 transactions, 5 statements",
                  command.postgres.trace_level, 0, 9);

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "exit_status.hpp"
+#include "common/exit_status.hpp"
 
 namespace cli {
 

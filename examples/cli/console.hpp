@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "wording.hpp"
+#include "common/wording.hpp"
 
 namespace indicators {
 class ProgressBar;

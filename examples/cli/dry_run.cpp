@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "json.hpp"
+#include "common/json.hpp"
 
 namespace cli {
 namespace {

@@ -54,7 +54,9 @@ ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
     if (command.dry_run) return dry_run(command, *source, console);
 
     std::optional<headrace::RejectFile> reject_file;
-    if (!command.reject_file.empty()) reject_file.emplace(command.reject_file, command.job.label, command.files);
+    if (!command.reject_file.empty())
+        reject_file.emplace(command.reject_file,
+                            headrace::RejectFileOptions{.label = command.job.label, .inputs = command.files});
     headrace::JobOptions job = command.job;
     job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
         if (reject_file) {
@@ -67,7 +69,7 @@ ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
     graph.from(source).to(sink, job);
     const headrace::Report report = run_to_end(graph, console);
     try {
-        if (reject_file) reject_file->finish(report.resumed);
+        if (reject_file) reject_file->finish(report);
     } catch (const std::exception& error) {
         console.log(headrace::LogLevel::warning, std::string("the reject file may name rows twice: ") + error.what());
     }

@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "json.hpp"
+#include "common/json.hpp"
 
 namespace cli {
 namespace {
@@ -62,10 +62,10 @@ ExitStatus report_failure(const LoadCommand& command, const headrace::Error& err
         Json json = to_json(error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
         json["error"] = with_flags(failure.message);
         if (!failure.sqlstate.empty()) json["sqlstate"] = failure.sqlstate;
-        if (failure.row) json["row"] = reject_json(*failure.row);
+        if (failure.reject) json["reject"] = reject_json(*failure.reject);
         std::cout << json_text(json) << '\n';
     }
-    return error.code() == headrace::ErrorCode::usage ? wrong_usage : failed;
+    return status_after(error);
 }
 
 }  // namespace cli

@@ -19,10 +19,9 @@ set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
 add_executable(headrace_hudi ${hot_sources} ${cold_sources})
 set_target_properties(headrace_hudi PROPERTIES OUTPUT_NAME headrace-hudi)
 target_compile_definitions(headrace_hudi PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-target_include_directories(headrace_hudi PRIVATE ..)
 target_include_directories(headrace_hudi SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}" "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(headrace_hudi PRIVATE
-    headrace::parquet headrace_wording CLI11::CLI11 Parquet::parquet_shared PostgreSQL::PostgreSQL
+    headrace::parquet headrace_common CLI11::CLI11 Parquet::parquet_shared PostgreSQL::PostgreSQL
     nlohmann_json::nlohmann_json)
 headrace_join(headrace_hudi)
 headrace_warnings(headrace_hudi)

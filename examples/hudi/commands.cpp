@@ -4,10 +4,10 @@
 
 #include <filesystem>
 
-#include "cli/printer.hpp"
-#include "cli/process.hpp"
-#include "cli/text.hpp"
-#include "cli/wording.hpp"
+#include "common/printer.hpp"
+#include "common/process.hpp"
+#include "common/text.hpp"
+#include "common/wording.hpp"
 #include "hudi/faults.hpp"
 #include "hudi/format/json.hpp"
 #include "hudi/store/schema.hpp"

@@ -2,8 +2,8 @@
 #include <headrace/error.hpp>
 #include <iostream>
 
-#include "cli/exit_status.hpp"
-#include "cli/process.hpp"
+#include "common/exit_status.hpp"
+#include "common/process.hpp"
 #include "hudi/commands.hpp"
 #include "hudi/worker/errands.hpp"
 
@@ -132,8 +132,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only ou
         status = hudi::CommandLine().run(argc, argv);
     } catch (const std::exception& error) {
         std::cerr << "headrace-hudi: " << hudi::describe(error) << '\n';
-        const auto* known = dynamic_cast<const headrace::Error*>(&error);
-        if (known != nullptr && known->code() == headrace::ErrorCode::usage) status = cli::wrong_usage;
+        status = cli::status_after(error);
     }
     hudi::Storage::shut_down();
     return status;

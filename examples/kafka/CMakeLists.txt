@@ -12,9 +12,8 @@ file(GLOB program_sources CONFIGURE_DEPENDS main.cpp sql/*.cpp)
 set_source_files_properties(${cold_sources} ${program_sources} PROPERTIES COMPILE_OPTIONS -Og)
 
 add_library(headrace_consumer STATIC ${hot_sources} ${cold_sources})
-target_include_directories(headrace_consumer PUBLIC ..)
 target_link_libraries(headrace_consumer
-    PUBLIC headrace_wording
+    PUBLIC headrace_common
     PRIVATE fmt::fmt OpenSSL::Crypto PkgConfig::rdkafka simdjson::simdjson)
 headrace_join(headrace_consumer)
 headrace_warnings(headrace_consumer)
@@ -25,7 +24,7 @@ endif()
 add_executable(headrace_kafka ${program_sources})
 set_target_properties(headrace_kafka PROPERTIES OUTPUT_NAME headrace-kafka)
 target_compile_definitions(headrace_kafka PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(headrace_kafka PRIVATE headrace_consumer headrace_wording CLI11::CLI11)
+target_link_libraries(headrace_kafka PRIVATE headrace_consumer headrace_common CLI11::CLI11)
 headrace_join(headrace_kafka)
 headrace_warnings(headrace_kafka)
 headrace_install_program(headrace_kafka)

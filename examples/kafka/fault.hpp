@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "cli/wording.hpp"
+#include "common/wording.hpp"
 
 namespace kafka {
 

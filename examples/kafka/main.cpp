@@ -3,9 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "cli/exit_status.hpp"
-#include "cli/process.hpp"
-#include "cli/wording.hpp"
+#include "common/exit_status.hpp"
+#include "common/process.hpp"
+#include "common/wording.hpp"
 #include "kafka/fault.hpp"
 #include "kafka/running/consumer.hpp"
 #include "kafka/sql/statements.hpp"
@@ -148,6 +148,5 @@ int main(int argc, char** argv) try {
 } catch (const std::exception& error) {
     std::cout.flush();
     std::cerr << "headrace-kafka: " << error.what() << '\n';
-    const auto* known = dynamic_cast<const headrace::Error*>(&error);
-    return known != nullptr && known->code() == headrace::ErrorCode::usage ? cli::wrong_usage : cli::failed;
+    return cli::status_after(error);
 }

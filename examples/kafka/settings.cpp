@@ -1,20 +1,15 @@
 #include "kafka/settings.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <array>
-#include <charconv>
 
+#include "common/option_values.hpp"
 #include "kafka/fault.hpp"
 #include "kafka/text.hpp"
 
 namespace kafka {
 namespace {
-
-using headrace::DateOrder;
-using headrace::OnConflict;
-using headrace::TimeFormat;
 
 // clang-format off
 constexpr auto settings = std::to_array<Setting>({
@@ -83,17 +78,13 @@ public:
     [[nodiscard]] std::string text(std::string_view name) const {
         return has(name) ? given_->at(std::string(name)) : std::string(setting_named(name).usual);
     }
-    [[nodiscard]] bool flag(std::string_view name) const {
-        return which(name, text(name), {"off", "on", "0", "1", "false", "true", "no", "yes"}) % 2 == 1;
-    }
+    [[nodiscard]] bool flag(std::string_view name) const { return cli::boolean_in(name, text(name)); }
     [[nodiscard]] std::uint64_t number(std::string_view name, std::int64_t least, std::int64_t most) const {
-        return static_cast<std::uint64_t>(number_in(name, text(name), least, most));
+        return static_cast<std::uint64_t>(cli::number_in(name, text(name), least, most));
     }
     template <class T>
-    [[nodiscard]] T choice(std::string_view name, const std::vector<std::pair<std::string_view, T>>& choices) const {
-        std::vector<std::string_view> words;
-        for (const auto& [word, meaning] : choices) words.push_back(word);
-        return choices[which(name, text(name), words)].second;
+    [[nodiscard]] T choice(std::string_view name, const cli::Choices<T>& choices) const {
+        return cli::choice_in(name, text(name), choices);
     }
 
     [[nodiscard]] std::vector<std::pair<std::string, std::string>> pairs(std::string_view name) const {
@@ -101,24 +92,10 @@ public:
         for (const std::string_view item : items_of(text(name))) {
             const std::size_t equals = item.rfind('=');
             if (equals == std::string_view::npos || equals == 0 || equals + 1 == item.size())
-                wrong(fmt::format("{} takes NAME=VALUE between its commas, not {}", name, shown(item)));
+                cli::refuse_value(name, "NAME=VALUE between its commas", item);
             pairs.emplace_back(trimmed(item.substr(0, equals)), trimmed(item.substr(equals + 1)));
         }
         return pairs;
-    }
-
-    static std::int64_t number_in(std::string_view name, std::string_view text, std::int64_t least, std::int64_t most) {
-        std::int64_t number = 0;
-        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-        if (error != std::errc() || end != text.data() + text.size() || number < least || number > most)
-            wrong(fmt::format("{} takes a whole number from {} to {}, not {}", name, least, most, shown(text)));
-        return number;
-    }
-
-    static std::size_t which(std::string_view name, std::string_view text, const std::vector<std::string_view>& words) {
-        const auto found = std::ranges::find(words, lower(text));
-        if (found == words.end()) wrong(fmt::format("{} takes {}, not {}", name, fmt::join(words, ", "), shown(text)));
-        return static_cast<std::size_t>(found - words.begin());
     }
 
 private:
@@ -151,7 +128,7 @@ void read_source(const Values& in, Settings& out) {
     out.start =
         in.choice<Start>("start_from", {{"oldest", Start::oldest}, {"newest", Start::newest}, {"group", Start::group}});
     for (const std::string& item : items_of(in.text("partitions") == "*" ? "" : in.text("partitions")))
-        out.partitions.push_back(static_cast<std::int32_t>(Values::number_in("partitions", item, 0, 1'000'000)));
+        out.partitions.push_back(static_cast<std::int32_t>(cli::number_in("partitions", item, 0, 1'000'000)));
 }
 
 void read_sizes(const Values& in, Settings& out) {
@@ -176,33 +153,28 @@ void read_policies(const Values& in, Settings& out) {
     out.null_keys = in.flag("null_keys");
     out.escape_zero = in.flag("escape_zero");
     out.latency_statistics = in.flag("latency_statistics");
-    out.on_conflict = in.choice<std::optional<OnConflict>>("on_conflict", {{"replace", OnConflict::replace},
-                                                                           {"merge", OnConflict::merge},
-                                                                           {"deduplicate", OnConflict::deduplicate},
-                                                                           {"error", std::nullopt}});
+    cli::Choices<std::optional<headrace::OnConflict>> policies;
+    for (const auto& [word, policy] : cli::conflict_policies()) policies.emplace_back(word, policy);
+    policies.emplace_back("error", std::nullopt);
+    out.on_conflict = in.choice("on_conflict", policies);
 }
 
 void read_spellings(const Values& in, Settings& out) {
     out.hex_binary = in.choice<bool>("binary_mode", {{"base64", false}, {"hex", true}});
     out.base64_decimals = in.choice<bool>("decimal_mode", {{"base64", true}, {"string", false}});
     for (const auto& [column, scale] : in.pairs("scales"))
-        out.scales.push_back(for_column(column, static_cast<int>(Values::number_in("scales", scale, -1000, 1000))));
+        out.scales.push_back(for_column(column, static_cast<int>(cli::number_in("scales", scale, -1000, 1000))));
     for (const auto& [column, unit] : in.pairs("time_units")) {
-        const auto thousands = static_cast<int>(Values::which("time_units", unit, {"s", "ms", "us", "ns"}));
+        const auto thousands = static_cast<int>(cli::word_in("time_units", unit, {"s", "ms", "us", "ns"}));
         out.time_units.push_back(for_column(column, 3 * thousands));
     }
     out.unavailable_value = in.text("unavailable_value");
     out.absent_is_null = in.flag("absent_is_null");
     out.zero_dates_are_null = in.choice<bool>("zero_dates", {{"error", false}, {"null", true}});
-    out.values.time_format = in.choice<TimeFormat>("time_format", {{"raw", TimeFormat::raw},
-                                                                   {"unix-second", TimeFormat::unix_second},
-                                                                   {"unix-ms", TimeFormat::unix_ms},
-                                                                   {"unix-us", TimeFormat::unix_us},
-                                                                   {"unix-nano", TimeFormat::unix_nano}});
+    out.values.time_format = in.choice("time_format", cli::time_formats());
     out.values.timezone = in.text("timezone");
     if (!in.text("date_order").empty()) {
-        out.values.date_order = in.choice<DateOrder>(
-            "date_order", {{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}});
+        out.values.date_order = in.choice("date_order", cli::date_orders());
     }
     out.values.decimal_comma = in.flag("decimal_comma");
     out.values.changes.emplace().skip_missing = out.skip_missing_rows;
@@ -210,14 +182,7 @@ void read_spellings(const Values& in, Settings& out) {
 }
 
 void read_dialect(const Values& in, Settings& out) {
-    const std::string delimiter = in.text("delimiter");
-    if (delimiter == "tab" || delimiter == "\\t" || delimiter == "off") {
-        out.file.delimiter = delimiter == "off" ? '\0' : '\t';
-    } else if (delimiter.size() == 1 && delimiter.find_first_of("\"\\\r\n") == std::string::npos) {
-        out.file.delimiter = delimiter[0];
-    } else if (!delimiter.empty()) {
-        wrong(fmt::format("delimiter takes one ASCII character or tab, not {}", shown(delimiter)));
-    }
+    if (!in.text("delimiter").empty()) out.file.delimiter = cli::delimiter_in("delimiter", in.text("delimiter"), true);
     if (in.has("null_as")) out.file.null_as = in.text("null_as");
     out.file.quoted_nulls = in.flag("quoted_nulls");
     out.file.trim = in.flag("trim");

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 
 namespace kafka {
 

@@ -46,7 +46,7 @@ public:
     [[nodiscard]] const Provenance& provenance() const { return provenance_; }
     [[nodiscard]] std::uint64_t line(std::size_t row) const;
     /// A Reject for one row, with its origin and raw text filled in.
-    [[nodiscard]] Reject reject(std::size_t row, std::string reason, std::string column = {}) const;
+    [[nodiscard]] Reject reject(std::size_t row, std::string error, std::string column = {}) const;
 
     /// Which of a sink's targets the rows are for. Empty means its first.
     [[nodiscard]] const std::string& target() const { return target_; }
@@ -97,14 +97,19 @@ public:
     Row(const Batch& batch, std::size_t index) : batch_(&batch), index_(index) {}
 
     [[nodiscard]] Value operator[](std::string_view field) const { return batch_->column(field).value(index_); }
+    [[nodiscard]] Value operator[](std::size_t field) const { return batch_->columns().at(field).value(index_); }
 
     /// Value::as(), with the field named in the BadValue.
     template <class T>
     [[nodiscard]] T get(std::string_view field) const {
+        return get<T>(batch_->schema().index_of(field));
+    }
+    template <class T>
+    [[nodiscard]] T get(std::size_t field) const {
         try {
             return (*this)[field].as<T>();
         } catch (const BadValue& bad) {
-            throw BadValue(bad.what(), std::string(field));
+            throw BadValue(bad.what(), batch_->schema()[field].name);
         }
     }
 

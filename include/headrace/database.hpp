@@ -19,7 +19,7 @@
 namespace headrace {
 
 /// One row of a query's answer, as the server prints it.
-class Record {
+class HEADRACE_API Record {
 public:
     explicit Record(std::vector<std::optional<std::string>> cells) : cells_(std::move(cells)) {}
 
@@ -27,7 +27,8 @@ public:
     [[nodiscard]] bool is_null(std::size_t column) const { return !cells_.at(column); }
     // NULL reads as empty, 0 and false.
     [[nodiscard]] std::string text(std::size_t column) const { return cells_.at(column).value_or(""); }
-    [[nodiscard]] std::int64_t number(std::size_t column) const { return std::stoll(cells_.at(column).value_or("0")); }
+    /// Throws Error unless it is a whole number.
+    [[nodiscard]] std::int64_t number(std::size_t column) const;
     [[nodiscard]] bool flag(std::size_t column) const { return cells_.at(column) == "t"; }
 
 private:

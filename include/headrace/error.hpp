@@ -18,7 +18,7 @@ struct Reject {
     std::uint64_t line = 0;  ///< The physical line on which the row starts, or its number; from 1.
     std::string column{};    ///< Empty when no one column is at fault; several are joined by ", ".
     std::string value{};
-    std::string reason{};
+    std::string error{};
     std::string remedy{};
     std::string raw{};  ///< The record as it was read or, where there was no text, its values as CSV.
     std::string sqlstate{};
@@ -42,7 +42,7 @@ struct Failure {
     std::string message{};  ///< One sentence.
     std::string remedy{};   ///< What to try. The name of an option is in backticks, as in `date_order`.
     std::string sqlstate{};
-    std::optional<Reject> row{};
+    std::optional<Reject> reject{};
     std::exception_ptr cause{};
 
     // A Graph fills these in.

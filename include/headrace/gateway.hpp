@@ -38,7 +38,7 @@ struct GatewayTable {
 };
 
 /// One transaction of a Gateway that has committed.
-struct Insert {
+struct GatewayCommit {
     std::string table;
     std::size_t requests = 0;
     std::uint64_t rows = 0;
@@ -76,7 +76,7 @@ struct GatewayOptions {
     /// Called for each table's job before it takes rows, to set its controls. It must not call the gateway.
     std::function<void(const Job&)> on_job{};
     /// Called from the gateway's threads, several at once. Must not throw.
-    std::function<void(const Insert&)> on_insert{};
+    std::function<void(const GatewayCommit&)> on_commit{};
 };
 
 /// A share of a Gateway's `max_queue_bytes`.
@@ -153,7 +153,17 @@ struct TableInfo {
     std::vector<Column> columns{};
 };
 
+/// For Gateway::load().
+struct GatewayInput {
+    std::filesystem::path path{};  ///< "-" is standard input. It has no header.
+    std::string table{};
+    std::function<void(const Reject&)> on_reject{};
+    std::stop_token stop{};  ///< After it, no more is read.
+};
+
+namespace detail {
 class GatewayCore;
+}
 
 /// Pools the requests of many senders into few transactions, and answers each after its commit.
 /// Each table has a Graph and a Job of its own. Any thread may use it.
@@ -173,10 +183,9 @@ public:
     /// what does not fit at once. `then` is called as `done` is, with null if no room came.
     void reserve(std::size_t bytes, std::function<void(std::shared_ptr<Room>)> then);
 
-    /// Submits a file or, for "-", standard input, piece by piece as it comes, and waits for the answers.
-    /// It has no header. After `stop`, no more is read. Throws if a piece is refused; others may have committed.
-    Report load(const std::filesystem::path& path, const std::string& table,
-                const std::function<void(const Reject&)>& on_reject = {}, std::stop_token stop = {});
+    /// Submits a file piece by piece as it comes, and waits for the answers.
+    /// Throws if a piece is refused; others may have committed.
+    Report load(const GatewayInput& input);
 
     /// Asks the database. Throws ErrorCode::input if the table takes no rows here.
     [[nodiscard]] TableInfo describe(const std::string& table);
@@ -194,8 +203,8 @@ public:
     bool close(std::chrono::milliseconds patience);
 
 private:
-    friend class GatewayCore;
-    std::unique_ptr<GatewayCore> core_;
+    friend class detail::GatewayCore;
+    std::unique_ptr<detail::GatewayCore> core_;
 };
 
 }  // namespace headrace

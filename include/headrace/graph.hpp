@@ -19,8 +19,10 @@
 
 namespace headrace {
 
-class Topology;
+namespace detail {
 class Runner;
+class Topology;
+}  // namespace detail
 
 /// The rows that leave one node of a Graph. Use it twice, and both branches get every row.
 ///
@@ -45,10 +47,10 @@ public:
 
 private:
     friend class Graph;
-    Stream(std::shared_ptr<Topology> topology, std::size_t node, std::size_t branch = 0)
+    Stream(std::shared_ptr<detail::Topology> topology, std::size_t node, std::size_t branch = 0)
         : topology_(std::move(topology)), node_(node), branch_(branch) {}
 
-    std::shared_ptr<Topology> topology_;
+    std::shared_ptr<detail::Topology> topology_;
     std::size_t node_;
     std::size_t branch_;
 };
@@ -70,8 +72,8 @@ public:
 
 private:
     friend class Graph;
-    explicit Run(std::unique_ptr<Runner> runner);
-    std::unique_ptr<Runner> runner_;
+    explicit Run(std::unique_ptr<detail::Runner> runner);
+    std::unique_ptr<detail::Runner> runner_;
 };
 
 struct GraphOptions {
@@ -92,7 +94,7 @@ public:
     [[nodiscard]] Run start();
 
 private:
-    std::shared_ptr<Topology> topology_;
+    std::shared_ptr<detail::Topology> topology_;
 };
 
 }  // namespace headrace

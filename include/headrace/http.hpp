@@ -30,6 +30,9 @@ struct HttpOptions {
     bool takes_rows = true;  ///< Otherwise it serves only the three pages below.
 };
 
+/// Throws what HttpServer's constructor would for these options, without listening.
+HEADRACE_API void check_http_options(const HttpOptions& options);
+
 /// Feeds a Gateway from HTTP: mxgate's API on any path, and POST /v1/tables/{table}.
 /// GET has /metrics for Prometheus and, with no token needed, /healthz and /readyz.
 class HEADRACE_API HttpServer {

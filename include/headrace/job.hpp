@@ -45,7 +45,7 @@ struct JobOptions {
 /// How a job's controls stand, and how it is keeping up.
 struct JobStatus {
     std::size_t slots = 0;
-    std::size_t most_slots = 0;  ///< No more are used, because of the sink's connections or the order of rows.
+    std::size_t max_slots = 0;  ///< No more are used, because of the sink's connections or the order of rows.
     std::size_t busy_slots = 0;
     std::chrono::milliseconds interval{0};
     bool paused = false;
@@ -58,7 +58,7 @@ struct JobStatus {
     std::uint64_t rows_received = 0;
     std::uint64_t rows_waiting = 0;  ///< Received, and not yet committed or refused.
     std::uint64_t bytes_loaded = 0;  ///< Of requests. Gateways only.
-    Timing time{};                   ///< Of all committed transactions together.
+    Timing timing{};                 ///< Of all committed transactions together.
 };
 
 /// Percentiles of the time that recent transactions took, each stage by itself.
@@ -69,13 +69,13 @@ struct Latency {
     Timing p99{};
 };
 
+namespace detail {
 class JobState;
+}
 
 /// A handle on a sink's job. Any thread may use it, before, during and after the run.
 class HEADRACE_API Job {
 public:
-    explicit Job(std::shared_ptr<JobState> state) : state_(std::move(state)) {}
-
     [[nodiscard]] Report report() const;
     [[nodiscard]] JobStatus status() const;
     /// Over the commits of that time, as far as they are among the last 4096 and the last minute.
@@ -102,7 +102,10 @@ public:
     bool operator==(const Job&) const = default;
 
 private:
-    std::shared_ptr<JobState> state_;
+    friend class Stream;
+    explicit Job(std::shared_ptr<detail::JobState> state) : state_(std::move(state)) {}
+
+    std::shared_ptr<detail::JobState> state_;
 };
 
 }  // namespace headrace

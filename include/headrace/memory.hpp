@@ -23,7 +23,7 @@ public:
     [[nodiscard]] std::vector<std::vector<Value>> rows() const;
 
     [[nodiscard]] std::string name() const override { return "memory"; }
-    SlotRules plan(const Schema& schema, const std::string& fingerprint) override;
+    SlotRules plan(const PlanContext& context) override;
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override;
 
 private:

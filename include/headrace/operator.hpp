@@ -13,7 +13,7 @@
 
 namespace headrace {
 
-/// Where an operator puts its results.
+/// Where an operator puts its results. Only the library derives from it.
 class HEADRACE_API Output {
 public:
     /// Passes rows on. They must have the schema that Operator::open() declared.

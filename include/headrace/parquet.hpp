@@ -26,7 +26,7 @@ struct ParquetInput {
     std::uint64_t size = 0;
     /// Fills `into` with the bytes from `offset` on, or throws. Several threads may call it at once.
     std::function<void(std::uint64_t offset, std::span<char> into)> read{};
-    std::size_t read_bytes = std::size_t{64} << 10;  ///< How much of a column is asked for at a time.
+    std::size_t block_bytes = std::size_t{64} << 10;  ///< How much of a column is asked for at a time.
     /// The fields to read, by their exact names; it must have one of them. Empty is all.
     std::vector<std::string> fields{};
 };

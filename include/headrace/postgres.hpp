@@ -126,6 +126,7 @@ struct Preview {
 };
 
 /// Loads into PostgreSQL 13 or later, by binary COPY wherever that gives the same result, and into its MPP relatives.
+/// Only the library derives from it.
 class HEADRACE_API PostgresSink : public Sink {
 public:
     /// Takes the batches whose Batch::target() is `target.table`. Any thread may call it, also during the run.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -19,6 +20,11 @@
 
 namespace headrace {
 
+struct BeginContext {
+    /// Another slot holds a transaction: do not wait long, but throw ErrorCode::busy.
+    bool extra = false;
+};
+
 /// One writer into a sink, usually one connection. Its Job decides when it commits.
 ///
 /// Calls come from various threads, but never two at once. A transaction is begin(), any number of write(),
@@ -30,8 +36,7 @@ public:
     Slot& operator=(const Slot&) = delete;
     virtual ~Slot() = default;
 
-    /// When the slot is `extra`, another holds a transaction: do not wait long, but throw ErrorCode::busy.
-    virtual void begin(bool /*extra*/) {}
+    virtual void begin(const BeginContext& /*context*/) {}
     /// Every row counts as loaded, unless it has been reported to the SlotContext by the end of prepare().
     virtual void write(const Batch& batch) = 0;
     /// Hears of a row of the open transaction that was rejected before it got here.
@@ -79,6 +84,17 @@ struct SinkInfo {
     bool complete = false;      ///< All of that input is.
 };
 
+struct PlanContext {
+    Schema schema{};            ///< Empty if the input is, or if only its batches can tell.
+    std::string fingerprint{};  ///< Of a bounded input, under a label.
+    std::size_t slots = 1;      ///< How many the job will begin with, if the rules allow.
+};
+
+struct CloseContext {
+    Report report{};
+    std::optional<Error> error{};  ///< Why the run has failed. Without one, every row has been settled.
+};
+
 /// How rows may be spread over slots without changing the result.
 struct SlotRules {
     std::size_t max_slots = 0;  ///< 0 is no limit.
@@ -100,13 +116,11 @@ public:
     [[nodiscard]] virtual std::string name() const { return "sink"; }
 
     virtual SinkInfo open(const SinkContext& /*context*/) { return {}; }
-    /// Hears what is coming, and throws if it does not suit. The schema is empty if the input is.
-    virtual SlotRules plan(const Schema& /*schema*/, const std::string& /*fingerprint*/) { return {}; }
+    /// Hears what is coming, and throws if it does not suit.
+    virtual SlotRules plan(const PlanContext& /*context*/) { return {}; }
     [[nodiscard]] virtual std::unique_ptr<Slot> make_slot(SlotContext context) = 0;
-    /// Hears why the run has failed, just before close().
-    virtual void failed(const Error& /*error*/) noexcept {}
-    /// Called once, after the last slot is gone. The run `succeeded` if every row has been settled.
-    virtual void close(bool /*succeeded*/, const Report& /*report*/) {}
+    /// Called once, after the last slot is gone.
+    virtual void close(const CloseContext& /*context*/) {}
 };
 
 }  // namespace headrace

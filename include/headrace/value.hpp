@@ -28,19 +28,19 @@ struct Interval {
 /// One value does not fit. Thrown inside filter(), derive() or a router, it rejects that row and no other.
 class HEADRACE_API BadValue : public std::runtime_error {
 public:
-    explicit BadValue(const std::string& reason, std::string field = {})
-        : std::runtime_error(reason), field_(std::move(field)) {}
-    [[nodiscard]] const std::string& field() const { return field_; }
+    explicit BadValue(const std::string& error, std::string column = {})
+        : std::runtime_error(error), column_(std::move(column)) {}
+    [[nodiscard]] const std::string& column() const { return column_; }
 
 private:
-    std::string field_;
+    std::string column_;
 };
 
 /// One cell, for code that goes row by row. Kinds with no C++ type here travel as their PostgreSQL text.
 class HEADRACE_API Value {
-public:
     using Data = std::variant<std::monostate, bool, std::int64_t, double, std::string, Date, Timestamp, TimestampTz>;
 
+public:
     // NOLINTBEGIN(*-explicit-*): a row reads as {1, "a", nullptr}
     Value() = default;
     Value(std::nullptr_t) {}
@@ -70,9 +70,14 @@ public:
     // NOLINTEND(*-explicit-*)
 
     [[nodiscard]] bool is_null() const { return data_.index() == 0; }
-    [[nodiscard]] const Data& data() const { return data_; }
 
-    /// The value as one of Data's types. Text is parsed; NULL, or a value that would change, throws BadValue.
+    /// Null unless it holds just that: a bool, std::int64_t, double, std::string, Date, Timestamp or TimestampTz.
+    template <class T>
+    [[nodiscard]] const T* get_if() const {
+        return std::get_if<T>(&data_);
+    }
+
+    /// As one of those types, or as any integer. Text is parsed; NULL, or a value that would change, throws BadValue.
     template <class T>
     [[nodiscard]] T as() const;
 
@@ -96,5 +101,14 @@ template <>
 Timestamp Value::as<Timestamp>() const;
 template <>
 TimestampTz Value::as<TimestampTz>() const;
+
+template <class T>
+T Value::as() const {
+    static_assert(std::integral<T>,
+                  "a Value is read as bool, an integer, double, std::string, Date, Timestamp or TimestampTz");
+    const auto number = as<std::int64_t>();
+    if (!std::in_range<T>(number)) throw BadValue(std::to_string(number) + " is out of range");
+    return static_cast<T>(number);
+}
 
 }  // namespace headrace

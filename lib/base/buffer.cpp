@@ -8,7 +8,8 @@ namespace headrace {
 namespace {
 
 constexpr std::size_t largest_kept = std::size_t{4} << 20;
-constexpr std::size_t most_kept = 64;
+/// A wide table takes one for each column of each batch on its way.
+constexpr std::size_t most_bytes_kept = std::size_t{32} << 20;
 
 }  // namespace
 
@@ -29,10 +30,13 @@ std::shared_ptr<Buffer> BufferPool::take() const {
     std::unique_ptr<Buffer> buffer;
     {
         const std::scoped_lock lock(shelf_->mutex);
-        shelf_->buffers.reserve(most_kept);
         if (!shelf_->buffers.empty()) {
             buffer = std::move(shelf_->buffers.back());
             shelf_->buffers.pop_back();
+            shelf_->bytes -= buffer->capacity();
+        } else if (shelf_->buffers.capacity() < ++shelf_->made) {
+            // So that giving one back cannot throw.
+            shelf_->buffers.reserve(2 * shelf_->made);
         }
     }
     if (!buffer) buffer = std::make_unique<Buffer>();
@@ -40,8 +44,11 @@ std::shared_ptr<Buffer> BufferPool::take() const {
     return {buffer.release(), [shelf = shelf_](Buffer* used) {
                 std::unique_ptr<Buffer> back(used);
                 const std::scoped_lock lock(shelf->mutex);
-                if (back->capacity() <= largest_kept && shelf->buffers.size() < most_kept) {
+                if (back->capacity() <= largest_kept && shelf->bytes < most_bytes_kept) {
+                    shelf->bytes += back->capacity();
                     shelf->buffers.push_back(std::move(back));
+                } else {
+                    --shelf->made;
                 }
             }};
 }

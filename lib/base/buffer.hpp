@@ -74,6 +74,8 @@ private:
     struct Shelf {
         std::mutex mutex;
         std::vector<std::unique_ptr<Buffer>> buffers;
+        std::size_t bytes = 0;
+        std::size_t made = 0;  ///< Those that are lent, too.
     };
     std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
 };

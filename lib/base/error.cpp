@@ -11,7 +11,7 @@ namespace {
 
 std::string describe(const Failure& failure) {
     // A row's message starts with its input, which says more than the node's name does.
-    const bool name_node = !failure.node.empty() && !failure.row && !failure.message.starts_with(failure.node);
+    const bool name_node = !failure.node.empty() && !failure.reject && !failure.message.starts_with(failure.node);
     std::string text = name_node ? failure.node + ": " + failure.message : failure.message;
     if (!failure.effect.empty()) text += "\n  " + failure.effect;
     if (!failure.remedy.empty()) text += "\n  " + failure.remedy;
@@ -21,8 +21,8 @@ std::string describe(const Failure& failure) {
 Failure failure_of(Reject row) {
     std::string message = fmt::format("{}: line {}: ", row.input, row.line);
     if (!row.column.empty()) message += fmt::format("column \"{}\": ", row.column);
-    message += printable(row.reason, 1000);
-    if (!row.value.empty() && row.reason.find(row.value) == std::string::npos) {
+    message += printable(row.error, 1000);
+    if (!row.value.empty() && row.error.find(row.value) == std::string::npos) {
         message += fmt::format(" (the value is {})", in_quotes(row.value));
     }
     std::string remedy = row.remedy.empty() ? "Correct the row, or set such rows aside with `max_errors`." : row.remedy;
@@ -31,7 +31,7 @@ Failure failure_of(Reject row) {
             .message = std::move(message),
             .remedy = std::move(remedy),
             .sqlstate = std::move(sqlstate),
-            .row = std::move(row)};
+            .reject = std::move(row)};
 }
 
 }  // namespace

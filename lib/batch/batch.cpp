@@ -69,13 +69,13 @@ std::uint64_t Batch::line(std::size_t row) const {
     return static_cast<std::uint64_t>(provenance_.lines->values<std::int64_t>()[row]);
 }
 
-Reject Batch::reject(std::size_t row, std::string reason, std::string column) const {
+Reject Batch::reject(std::size_t row, std::string error, std::string column) const {
     const std::optional<std::size_t> field = column.empty() ? std::nullopt : schema_.find(column);
     return {.input = provenance_.input,
             .line = line(row),
             .column = std::move(column),
             .value = field && !columns_[*field].is_null(row) ? cell_text(columns_[*field], row) : std::string(),
-            .reason = std::move(reason),
+            .error = std::move(error),
             .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : as_csv(*this, row)};
 }
 

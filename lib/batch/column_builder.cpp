@@ -58,18 +58,18 @@ T narrow(const Value& value, Type type) {
 }
 
 double wide_float(const Value& value) {
-    const auto* integer = std::get_if<std::int64_t>(&value.data());
+    const auto* integer = value.get_if<std::int64_t>();
     return integer != nullptr ? static_cast<double>(*integer) : value.as<double>();
 }
 
 float narrow_float(const Value& value) {
-    if (const auto* integer = std::get_if<std::int64_t>(&value.data())) return static_cast<float>(*integer);
+    if (const auto* integer = value.get_if<std::int64_t>()) return static_cast<float>(*integer);
     const auto wide = value.as<double>();
     auto number = static_cast<float>(wide);
     if (std::isinf(number) != std::isinf(wide) || (number == 0) != (wide == 0)) refuse(value, Kind::float32);
     // Going through a double would round twice.
     float direct = 0;
-    const auto* text = std::get_if<std::string>(&value.data());
+    const auto* text = value.get_if<std::string>();
     return text != nullptr && parse_float(trim(*text), direct) ? direct : number;
 }
 

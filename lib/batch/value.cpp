@@ -19,7 +19,7 @@ using std::chrono::microseconds;
 
 /// A text value without outer spaces, or a plus sign before a number. Empty for any other value.
 std::string_view bare_text(const Value& value) {
-    const auto* string = std::get_if<std::string>(&value.data());
+    const auto* string = value.get_if<std::string>();
     std::string_view text = string != nullptr ? trim(*string) : std::string_view();
     if (text.size() > 1 && text[0] == '+' && is_digit(text[1])) text.remove_prefix(1);
     return text;

@@ -91,7 +91,7 @@ std::vector<std::vector<Value>> MemorySink::rows() const {
     return rows;
 }
 
-SlotRules MemorySink::plan(const Schema& /*schema*/, const std::string& /*fingerprint*/) {
+SlotRules MemorySink::plan(const PlanContext& /*context*/) {
     return {.ordered = true};
 }
 

@@ -24,10 +24,10 @@ Json or_null(const std::string& text) {
 }
 
 Json object_of(const Reject& reject) {
-    Json json{{"file", reject.input},
+    Json json{{"input", reject.input},
               {"line", reject.line},
               {"column", or_null(reject.column)},
-              {"error", reject.reason},
+              {"error", reject.error},
               {"remedy", or_null(reject.remedy)},
               {"sqlstate", or_null(reject.sqlstate)},
               {"raw", reject.raw}};
@@ -44,10 +44,10 @@ std::string to_json(const Reject& reject) {
     return json_text(object_of(reject));
 }
 
-RejectFile::RejectFile(fs::path path, std::string label, const std::vector<fs::path>& inputs)
-    : path_(std::move(path)), label_(std::move(label)) {
+RejectFile::RejectFile(fs::path path, RejectFileOptions options)
+    : path_(std::move(path)), label_(std::move(options.label)) {
     std::error_code missing;
-    for (const fs::path& input : inputs) {
+    for (const fs::path& input : options.inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
             throw Error(ErrorCode::usage, "`reject_file` names an input, which it would overwrite");
         }
@@ -72,18 +72,18 @@ void RejectFile::write(const Reject& reject) {
     check();
 }
 
-void RejectFile::finish(bool resumed) {
+void RejectFile::finish(const Report& report) {
     out_.close();
     if (earlier_bytes_ == 0) return;
     const fs::path tidied = path_.string() + ".tmp";
     std::ifstream in(path_);
-    if (!resumed) in.seekg(static_cast<std::streamoff>(earlier_bytes_));
+    if (!report.resumed) in.seekg(static_cast<std::streamoff>(earlier_bytes_));
     out_.open(tidied);
     std::set<std::pair<std::string, std::uint64_t>> seen;
     for (std::string line; std::getline(in, line);) {
         const Json json = Json::parse(line, nullptr, false);
         if (!json.is_object() || json.value("label", Json()) != label_) continue;
-        if (seen.emplace(json.value("file", ""), json.value("line", std::uint64_t{0})).second) out_ << line << '\n';
+        if (seen.emplace(json.value("input", ""), json.value("line", std::uint64_t{0})).second) out_ << line << '\n';
     }
     out_.close();
     check();

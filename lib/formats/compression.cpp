@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <zlib.h>
+#include <zlib-ng.h>
 #include <zstd.h>
 
 #include <array>
@@ -71,9 +71,9 @@ class Gzip final : public Unpacker {
 public:
     Gzip(std::unique_ptr<ByteStream> packed, std::string name, std::uint64_t max_expansion)
         : Unpacker(std::move(packed), std::move(name), max_expansion) {
-        if (inflateInit2(&stream_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
+        if (zng_inflateInit2(&stream_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
     }
-    ~Gzip() override { inflateEnd(&stream_); }
+    ~Gzip() override { zng_inflateEnd(&stream_); }
 
 private:
     std::size_t unpack(std::string_view& packed, std::span<char> into) override {
@@ -81,22 +81,22 @@ private:
             // Archivers pad with zeros, and gzip itself lets that pass.
             packed.remove_prefix(std::min(packed.find_first_not_of('\0'), packed.size()));
             if (packed.empty()) return 0;
-            inflateReset(&stream_);
+            zng_inflateReset(&stream_);
         }
-        stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
+        stream_.next_in = reinterpret_cast<const Bytef*>(packed.data());
         stream_.avail_in = static_cast<uInt>(packed.size());
         stream_.next_out = reinterpret_cast<Bytef*>(into.data());
         stream_.avail_out = static_cast<uInt>(into.size());
-        const int status = inflate(&stream_, Z_NO_FLUSH);
+        const int status = zng_inflate(&stream_, Z_NO_FLUSH);
         if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-            damaged(stream_.msg != nullptr ? stream_.msg : zError(status));
+            damaged(stream_.msg != nullptr ? stream_.msg : zng_zError(status));
         }
         set_in_member(status != Z_STREAM_END);
         packed.remove_prefix(packed.size() - stream_.avail_in);
         return into.size() - stream_.avail_out;
     }
 
-    z_stream stream_{};
+    zng_stream stream_{};
 };
 
 class Zstd final : public Unpacker {

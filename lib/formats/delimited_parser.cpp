@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
+#include "formats/field_scan.hpp"
 #include "formats/scan.hpp"
 #include "formats/text_columns.hpp"
 #include "formats/unescape.hpp"
@@ -61,7 +63,7 @@ private:
         chunk_.rejects.push_back({.input = parser_->input_,
                                   .line = line,
                                   .column = std::move(column),
-                                  .reason = std::move(reason),
+                                  .error = std::move(reason),
                                   .raw = std::string(raw)});
     }
 
@@ -97,10 +99,26 @@ private:
         return false;
     }
 
+    /// Whether every record has just the fields that it should.
+    [[nodiscard]] bool is_regular() const {
+        const auto width = static_cast<std::uint32_t>(width_);
+        std::uint32_t differences = 0;
+        std::uint32_t wanted = 0;
+        for (const std::uint32_t end : std::span(found_.record_ends, found_.records))
+            differences |= end ^ (wanted += width);
+        return differences == 0 && width > 1;
+    }
+
     /// Turns the list of record ends, in place, into a list of where each good row's separators begin.
     void find_rows() {
         std::uint32_t* const firsts = found_.record_ends;
         const bool one_line_each = found_.records == range_->lines;
+        if (one_line_each && is_regular()) {
+            rows_ = found_.records;
+            for (std::size_t row = 0, rows = rows_, width = width_; row < rows; ++row)
+                firsts[row] = static_cast<std::uint32_t>(row * width);
+            return;
+        }
         std::uint64_t line = range_->first_line;
         std::uint32_t first = 0;
         for (std::size_t i = 0; i < found_.records; ++i) {
@@ -126,37 +144,23 @@ private:
     void build() {
         TextColumns columns(*range_, parser_->indexes_, width_, rows_);
         locate(columns);
-        for (std::size_t column = 0; column < width_; ++column) {
-            if (layout_->trim || needs_refining(columns, column)) refine(columns, column);
-        }
+        for (std::size_t column = 0; column < width_; ++column) refine(columns, column);
         Batch batch = columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_));
         if (!misquoted_.empty()) batch = without_misquoted(batch);
         chunk_.batches.push_back(std::move(batch));
     }
 
-    void gather(std::size_t separator, std::uint32_t* __restrict out) const {
-        const std::uint32_t* __restrict firsts = found_.record_ends;
-        const std::uint32_t* __restrict positions = before_ + separator;
-#pragma GCC unroll 8
-        for (std::size_t row = 0, rows = rows_; row < rows; ++row) out[row] = positions[firsts[row]];
-    }
-
     /// Finds every field, and each row's raw text.
     void locate(TextColumns& columns) const {
         const std::size_t rows = rows_;
-        const auto after = [rows](const std::uint32_t* separators, std::uint32_t* starts) {
-            std::transform(separators, separators + rows, starts, [](std::uint32_t position) { return position + 1; });
-        };
-        gather(0, columns.starts(width_));
-        after(columns.starts(width_), columns.starts(0));
+        const std::span<const std::uint32_t> firsts(found_.record_ends, rows);
+        spread_separators(before_ + 1, firsts, width_, columns);
+        std::ranges::transform(firsts, columns.starts(0),
+                               [before = before_](std::uint32_t first) { return before[first] + 1; });
         if (layout_->dialect.newline == '\r') {
             for (std::uint32_t& start : std::span(columns.starts(0), rows)) start += text_[start] == '\n' ? 1 : 0;
         }
         std::copy_n(columns.starts(0), rows, columns.starts(width_));
-        for (std::size_t column = 0; column < width_; ++column) {
-            gather(column + 1, columns.ends(column));
-            if (column + 1 < width_) after(columns.ends(column), columns.starts(column + 1));
-        }
         std::uint32_t* field_ends = columns.ends(width_ - 1);
         std::uint32_t* row_ends = columns.ends(width_);
         const char* text = text_;
@@ -172,17 +176,22 @@ private:
         }
     }
 
-    /// Whether any field may be NULL, quoted or escaped.
-    [[nodiscard]] bool needs_refining(const TextColumns& columns, std::size_t column) const {
+    [[nodiscard]] bool has_quotes(const TextColumns& columns, std::size_t column) const {
         const std::uint32_t* starts = columns.starts(column);
-        const std::uint32_t* ends = columns.ends(column);
-        const auto null_size = static_cast<std::uint32_t>(layout_->null_as.size());
-        std::uint32_t null = 0;
-        for (std::size_t row = 0; row < rows_; ++row)
-            null |= static_cast<std::uint32_t>(ends[row] - starts[row] == null_size);
-        if (null != 0 || !found_.has_escapes) return null != 0;
-        if (layout_->dialect.syntax == Syntax::text) return true;
         return std::any_of(starts, starts + rows_, [text = text_](std::uint32_t start) { return text[start] == '"'; });
+    }
+
+    /// The rows whose field may be NULL, quoted, escaped or padded. The list takes the place of the separators.
+    [[nodiscard]] std::span<const std::uint32_t> odd_rows(const TextColumns& columns, std::size_t column) const {
+        std::uint32_t* const rows = found_.positions;
+        if (layout_->trim ||
+            (found_.has_escapes && (layout_->dialect.syntax == Syntax::text || has_quotes(columns, column)))) {
+            std::iota(rows, rows + rows_, 0U);
+            return {rows, rows_};
+        }
+        const FieldTexts fields{
+            .text = text_, .starts = columns.starts(column), .ends = columns.ends(column), .rows = rows_};
+        return {rows, find_null_fields(fields, layout_->null_as, rows)};
     }
 
     void refine(TextColumns& columns, std::size_t column) {
@@ -191,7 +200,7 @@ private:
         const std::string_view null_as = layout_->null_as;
         const bool csv = layout_->dialect.syntax == Syntax::csv;
         const bool trimming = layout_->trim;
-        for (std::size_t row = 0; row < rows_; ++row) {
+        for (const std::uint32_t row : odd_rows(columns, column)) {
             std::string_view field(text_ + starts[row], ends[row] - starts[row]);
             if (trimming) field = trim(field, " \t");
             if (field.size() == null_as.size() && (field.empty() || (field[0] == null_as[0] && field == null_as))) {

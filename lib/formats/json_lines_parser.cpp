@@ -148,7 +148,7 @@ private:
             chunk_.rejects.push_back({.input = setup_->input,
                                       .line = number,
                                       .column = current_ ? fields_[*current_].name : "",
-                                      .reason = std::move(reason),
+                                      .error = std::move(reason),
                                       .remedy = std::move(remedy),
                                       .raw = std::string(line)});
         };

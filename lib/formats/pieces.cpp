@@ -74,7 +74,7 @@ Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields,
     for (const std::uint32_t row : unclosed) {
         chunk.rejects.push_back(
             {.line = row,
-             .reason = dialect.syntax == Syntax::csv ? "a quote is never closed" : "the row ends in a backslash",
+             .error = dialect.syntax == Syntax::csv ? "a quote is never closed" : "the row ends in a backslash",
              .raw = std::string(pieces.text(row))});
     }
     std::ranges::stable_sort(chunk.rejects, {}, &Reject::line);

@@ -1,6 +1,8 @@
 #include "formats/scan.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "values/numbers.hpp"
 
@@ -44,22 +46,19 @@ HWY_INLINE std::uint64_t running_parity(std::uint64_t bits) {
 }
 
 /// Says, block after block, which bytes are hidden by quotes or backslashes.
+template <Syntax syntax, bool spaces_before_quotes = false>
 class Hiding {
 public:
-    explicit Hiding(const Dialect& dialect) : dialect_(dialect) {}
-
-    /// `delimiters` is only called if the answer depends on them.
-    template <class Delimiters>
-    HWY_INLINE std::uint64_t next(const char* block, std::uint64_t valid, std::uint64_t newlines,
-                                  Delimiters delimiters) {
-        if (dialect_.syntax == Syntax::lines) return 0;
-        const std::uint64_t marks = match(block, dialect_.syntax == Syntax::csv ? '"' : '\\') & valid;
+    HWY_INLINE std::uint64_t next(const char* block, std::uint64_t valid, std::uint64_t separators) {
+        if constexpr (syntax == Syntax::lines) return 0;
+        const std::uint64_t marks = match(block, syntax == Syntax::csv ? '"' : '\\') & valid;
         seen_ |= marks;
-        if (dialect_.syntax == Syntax::text) return after_backslashes(marks);
-        if (dialect_.spaces_before_quotes) return inside_quotes(marks, newlines | delimiters(), match(block, ' '));
-        if (marks != 0) return inside_quotes(marks, newlines | delimiters(), 0);
-        may_open_ = static_cast<std::uint64_t>(block[63] == dialect_.delimiter) | newlines >> 63;
-        return carry_;
+        if constexpr (syntax == Syntax::text) return after_backslashes(marks);
+        if constexpr (spaces_before_quotes) return inside_quotes(marks, separators, match(block, ' '));
+        // Once there have been quotes, a branch on each block's would cost more than it saves.
+        if (seen_ != 0) return inside_quotes(marks, separators, 0);
+        may_open_ = separators >> 63;
+        return 0;
     }
 
     [[nodiscard]] bool saw_marks() const { return seen_ != 0; }
@@ -85,8 +84,9 @@ private:
             // Adding a field's first bit to a run of spaces carries it to the byte after them.
             const std::uint64_t spaced = spaces + (spaces & ((separators & ~inside) << 1 | in_leading_spaces_));
             const std::uint64_t stray = quotes & inside & ~(before_opening << 1 | may_open_ | (spaced & ~spaces));
-            if (stray == 0) {
-                in_leading_spaces_ = (separators & ~inside) >> 63 | static_cast<std::uint64_t>(spaced < spaces);
+            if (HWY_LIKELY(stray == 0)) {
+                if constexpr (spaces_before_quotes)
+                    in_leading_spaces_ = (separators & ~inside) >> 63 | static_cast<std::uint64_t>(spaced < spaces);
                 may_open_ = before_opening >> 63 | in_leading_spaces_;
                 carry_ = 0 - (inside >> 63);
                 return inside;
@@ -95,10 +95,9 @@ private:
         }
     }
 
-    Dialect dialect_;
     std::uint64_t carry_ = 0;
     std::uint64_t may_open_ = 1;
-    std::uint64_t in_leading_spaces_ = 1;
+    std::uint64_t in_leading_spaces_ = spaces_before_quotes ? 1 : 0;
     std::uint64_t seen_ = 0;
 };
 
@@ -106,25 +105,39 @@ HWY_INLINE std::uint64_t valid_bits(std::size_t left) {
     return left >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << left) - 1;
 }
 
-RecordEnds record_ends(std::string_view text, Dialect dialect) {
-    RecordEnds found;
-    Hiding hiding(dialect);
-    std::uint64_t lines = 0;
-    for (std::size_t at = 0; at < text.size(); at += 64) {
-        const char* block = text.data() + at;
-        const std::uint64_t valid = valid_bits(text.size() - at);
-        const std::uint64_t newlines = match(block, dialect.newline) & valid;
-        const std::uint64_t ends =
-            newlines & ~hiding.next(block, valid, newlines, [&]() HWY_ATTR { return match(block, dialect.delimiter); });
-        const auto through_last = static_cast<std::size_t>(std::bit_width(ends));
-        const std::uint64_t lines_there = lines + hwy::PopCount(newlines & valid_bits(through_last));
-        found.last = ends != 0 ? at + through_last : found.last;
-        found.lines = ends != 0 ? lines_there : found.lines;
-        if (HWY_UNLIKELY(found.first == 0 && ends != 0))
-            found.first = at + hwy::Num0BitsBelowLS1Bit_Nonzero64(ends) + 1;
-        lines += hwy::PopCount(newlines);
-    }
-    return found;
+/// Calls `scan` with the dialect's kind of Hiding, so that no block pays for the choice.
+template <class Scan>
+HWY_INLINE auto with_hiding(const Dialect& dialect, Scan scan) {
+    if (dialect.syntax == Syntax::lines) return scan(Hiding<Syntax::lines>());
+    if (dialect.syntax == Syntax::text) return scan(Hiding<Syntax::text>());
+    return dialect.spaces_before_quotes ? scan(Hiding<Syntax::csv, true>()) : scan(Hiding<Syntax::csv>());
+}
+
+HWY_FLATTEN RecordEnds record_ends(std::string_view text, Dialect dialect) {
+    return with_hiding(dialect, [text, dialect](auto hiding) HWY_ATTR {
+        RecordEnds found;
+        std::size_t last_block = 0;
+        std::uint64_t last_ends = 0;
+        const auto scan = [&](std::size_t at, std::uint64_t valid) HWY_ATTR {
+            const char* block = text.data() + at;
+            const std::uint64_t newlines = match(block, dialect.newline) & valid;
+            const std::uint64_t ends =
+                newlines & ~hiding.next(block, valid, newlines | match(block, dialect.delimiter));
+            const std::uint64_t if_none = 0 - static_cast<std::uint64_t>(ends == 0);
+            last_block = std::max(last_block, at & ~if_none);
+            last_ends = ends | (last_ends & if_none);
+            found.lines += hwy::PopCount(newlines);
+        };
+        std::size_t at = 0;
+        for (; at < text.size() && last_ends == 0; at += 64) scan(at, valid_bits(text.size() - at));
+        if (last_ends == 0) return RecordEnds();
+        found.first = last_block + static_cast<std::size_t>(std::countr_zero(last_ends)) + 1;
+        for (; at + 64 <= text.size(); at += 64) scan(at, valid_bits(64));
+        if (at < text.size()) scan(at, valid_bits(text.size() - at));
+        found.last = last_block + static_cast<std::size_t>(std::bit_width(last_ends));
+        found.lines -= static_cast<std::uint64_t>(std::ranges::count(text.substr(found.last), dialect.newline));
+        return found;
+    });
 }
 
 #if HWY_TARGET <= HWY_AVX3_DL
@@ -191,33 +204,46 @@ char* undouble(std::string_view text, char* out) {
     return carry == 0 ? out : nullptr;
 }
 
-void separators(std::string_view text, Dialect dialect, Separators& out) {
-    Hiding hiding(dialect);
-    std::uint32_t* const positions = out.positions;
-    std::uint32_t* const ends_of_records = out.record_ends;
-    const std::size_t capacity = out.capacity;
-    std::size_t count = 0;
-    std::size_t records = 0;
-    std::size_t at = 0;
-    for (; at < text.size() && count <= capacity; at += 64) {
-        const char* block = text.data() + at;
-        const std::uint64_t valid = valid_bits(text.size() - at);
-        const std::uint64_t newlines = match(block, dialect.newline) & valid;
-        const std::uint64_t delimiters = match(block, dialect.delimiter) & valid;
-        const std::uint64_t shown = ~hiding.next(block, valid, newlines, [&]() HWY_ATTR { return delimiters; });
-        const std::uint64_t all = (newlines | delimiters) & shown;
-        write_positions(all, static_cast<std::uint32_t>(at), positions + count);
-        std::uint64_t ends = newlines & shown;
-        do {
-            ends_of_records[records] = static_cast<std::uint32_t>(count + hwy::PopCount(all & (ends ^ (ends - 1))));
-            records += static_cast<std::size_t>(ends != 0);
-            ends &= ends - 1;
-        } while (ends != 0);
-        count += hwy::PopCount(all);
-    }
-    out.records = records;
-    out.overflow = at < text.size();
-    out.has_escapes = hiding.saw_marks();
+HWY_FLATTEN void separators(std::string_view text, Dialect dialect, Separators& out) {
+    with_hiding(dialect, [text, dialect, &out](auto hiding) HWY_ATTR {
+        std::uint32_t* const positions = out.positions;
+        std::uint32_t* const ends_of_records = out.record_ends;
+        const std::size_t capacity = out.capacity;
+        std::size_t count = 0;
+        std::size_t records = 0;
+        struct Found {
+            std::uint64_t all = 0;
+            std::uint64_t ends = 0;
+        };
+        const auto find = [&](std::size_t at, std::uint64_t valid) HWY_ATTR {
+            const char* block = text.data() + at;
+            const std::uint64_t newlines = match(block, dialect.newline) & valid;
+            const std::uint64_t marked = newlines | (match(block, dialect.delimiter) & valid);
+            const std::uint64_t all = marked & ~hiding.next(block, valid, marked);
+            return Found{all, newlines & all};
+        };
+        const auto write = [&](std::size_t at, Found found) HWY_ATTR {
+            auto [all, ends] = found;
+            write_positions(all, static_cast<std::uint32_t>(at), positions + count);
+            do {
+                ends_of_records[records] = static_cast<std::uint32_t>(count + hwy::PopCount(all & (ends ^ (ends - 1))));
+                records += static_cast<std::size_t>(ends != 0);
+                ends &= ends - 1;
+            } while (ends != 0);
+            count += hwy::PopCount(all);
+        };
+        // Each block is read before the last one's separators are written, so that neither waits for the other.
+        std::size_t at = 0;
+        Found found = text.empty() ? Found() : find(0, valid_bits(text.size()));
+        for (; at + 128 <= text.size() && count <= capacity; at += 64)
+            write(at, std::exchange(found, find(at + 64, valid_bits(64))));
+        for (; at < text.size() && count <= capacity; at += 64)
+            write(at, std::exchange(
+                          found, at + 64 < text.size() ? find(at + 64, valid_bits(text.size() - at - 64)) : Found()));
+        out.overflow = at < text.size();
+        out.records = records;
+        out.has_escapes = hiding.saw_marks();
+    });
 }
 
 }  // namespace

@@ -126,8 +126,8 @@ public:
         for (Passenger& passenger : passengers_) {
             if (passenger.settled) passenger.pending->answer(std::move(*passenger.settled));
         }
-        if (!ending.committed || passengers_.empty() || !commons_->options.on_insert) return;
-        commons_->options.on_insert({.table = table_->label(),
+        if (!ending.committed || passengers_.empty() || !commons_->options.on_commit) return;
+        commons_->options.on_commit({.table = table_->label(),
                                      .requests = passengers_.size(),
                                      .rows = loaded,
                                      .backend = entry_.backend,
@@ -166,7 +166,7 @@ private:
         const std::vector<Reject>& rejects = passenger.settled->rejects;
         if (rejects.empty() || passenger.pending->sequence) return;
         warn(fmt::format("{} of a request's {} rows were rejected; line {}: {}", rejects.size(), passenger.rows,
-                         rejects.front().line + passenger.pending->lines_before, rejects.front().reason));
+                         rejects.front().line + passenger.pending->lines_before, rejects.front().error));
     }
 
     void prepare_keys() {

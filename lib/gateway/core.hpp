@@ -12,6 +12,8 @@
 
 namespace headrace {
 
+namespace detail {
+
 /// Brings requests to their tables' queues, and keeps the time for them. Any thread may use it.
 class GatewayCore {
 public:
@@ -56,5 +58,9 @@ private:
     Workers clerk_{1};  ///< Asks the database, so that neither senders nor the clock wait for it.
     std::jthread clock_;
 };
+
+}  // namespace detail
+
+using detail::GatewayCore;
 
 }  // namespace headrace

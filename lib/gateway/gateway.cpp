@@ -36,9 +36,8 @@ void Gateway::reserve(std::size_t bytes, std::function<void(std::shared_ptr<Room
                 [room, then = std::move(then)](bool granted) { then(granted ? room : nullptr); });
 }
 
-Report Gateway::load(const std::filesystem::path& path, const std::string& table,
-                     const std::function<void(const Reject&)>& on_reject, std::stop_token stop) {
-    return load_stream(core_->commons(), resolved(*core_, table), path, on_reject, stop);
+Report Gateway::load(const GatewayInput& input) {
+    return load_stream(core_->commons(), resolved(*core_, input.table), input.path, input.on_reject, input.stop);
 }
 
 TableInfo Gateway::describe(const std::string& table) {

@@ -141,7 +141,7 @@ bool Manifest::pack(Passenger& passenger, Range& range, std::vector<Reject>& rej
     offset_ += ends.last + open.size();
     if (open.empty()) return range.text->size() < range_bytes / 2 && range.lines < range_lines / 2;
     rejects.push_back(
-        {.input = request_name, .line = next_line_++, .reason = flaw, .raw = std::string(trim(open, "\r\n"))});
+        {.input = request_name, .line = next_line_++, .error = flaw, .raw = std::string(trim(open, "\r\n"))});
     return false;
 }
 
@@ -225,14 +225,14 @@ void Manifest::reject(Reject reject) {
     }
     Passenger& passenger = *begun_.at(owner_of(reject.line));
     reject.line = traced ? reject.line - passenger.first_line + 1 : 1;
-    reject.reason = printable(reject.reason, longest_reason);
+    reject.error = printable(reject.error, longest_reason);
     reject.value = {};
     passenger.rejects.push_back(std::move(reject));
     // The pieces of a stream have a size that its writer did not choose.
     if (passenger.rejects.size() <= max_errors_ || (passenger.pending->sequence && max_errors_ > 0)) return;
     const Reject& first = *std::ranges::min_element(passenger.rejects, {}, &Reject::line);
     const std::string which = max_errors_ == 0 ? "a row is bad" : fmt::format("more than {} rows are bad", max_errors_);
-    refuse(passenger, Refused(Status::failed, fmt::format("{}, so none was loaded: {}", which, first.reason)).receipt);
+    refuse(passenger, Refused(Status::failed, fmt::format("{}, so none was loaded: {}", which, first.error)).receipt);
 }
 
 void Manifest::finish() {

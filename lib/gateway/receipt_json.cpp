@@ -33,7 +33,7 @@ std::string to_json(const Receipt& receipt, bool with_raw) {
             Json& row = rejects.emplace_back();
             row["line"] = reject.line;
             row["column"] = or_null(reject.column);
-            row["error"] = reject.reason;
+            row["error"] = reject.error;
             row["sqlstate"] = or_null(reject.sqlstate);
             if (with_raw) row["raw"] = or_null(reject.raw);
         }
@@ -51,7 +51,7 @@ Receipt committed_receipt_from(const std::string& json) {
     for (const Json& row : stored.at("rejects")) {
         receipt.rejects.push_back({.line = row.at("line"),
                                    .column = or_empty(row.at("column")),
-                                   .reason = row.at("error"),
+                                   .error = row.at("error"),
                                    .sqlstate = or_empty(row.at("sqlstate"))});
     }
     return receipt;

@@ -67,7 +67,7 @@ void TableQueue::steer(const Steering& steering) {
 
 void TableQueue::describe(JobStatus& status) const {
     const std::scoped_lock lock(mutex_);
-    status.most_slots = most_slots();
+    status.max_slots = most_slots();
     status.busy_slots = open_.size();
     status.pressure = pressure_.percent(Clock::now());
     status.rows_received = rows_received_;

@@ -175,10 +175,13 @@ void Attempt::open_slots(std::size_t id) {
     }
     if (plan.info.complete) return;
 
-    plan.rules = in_node(node.name, [&] { return node.job->sink().plan(node.schema, fingerprint); });
-    if (plan.rules.ordered && (!plan.rules.hash || keeps_positions(id))) plan.rules.max_slots = 1;
     plan.asked = node.job->parallel();
-    plan.slots = plan.pool->begin(at_most(std::min(plan.asked, lanes_before(id)), plan.rules.max_slots));
+    const std::size_t wanted = std::min(plan.asked, lanes_before(id));
+    plan.rules = in_node(node.name, [&] {
+        return node.job->sink().plan({.schema = node.schema, .fingerprint = fingerprint, .slots = wanted});
+    });
+    if (plan.rules.ordered && (!plan.rules.hash || keeps_positions(id))) plan.rules.max_slots = 1;
+    plan.slots = plan.pool->begin(at_most(wanted, plan.rules.max_slots));
 }
 
 void Attempt::add_exchanges() {
@@ -285,7 +288,7 @@ void Attempt::flow() {
         };
         const auto describe = [&plan](JobStatus& status) {
             const std::size_t unbounded = status.auto_tune ? most_tuned_slots : most_slots;
-            status.most_slots = plan.rules.ordered ? plan.slots : at_most(unbounded, plan.rules.max_slots);
+            status.max_slots = plan.rules.ordered ? plan.slots : at_most(unbounded, plan.rules.max_slots);
         };
         job.controls().set_driver(
             {.steer = steer, .describe = describe, .log = plan.rules.ordered ? Log() : topology_->log()});

@@ -10,8 +10,8 @@ constexpr std::chrono::seconds grace_period{2};
 
 bool outranks(const Error& newer, const Error& older) {
     if (newer.code() == ErrorCode::in_doubt) return true;
-    const std::optional<Reject>& a = newer.failure().row;
-    const std::optional<Reject>& b = older.failure().row;
+    const std::optional<Reject>& a = newer.failure().reject;
+    const std::optional<Reject>& b = older.failure().reject;
     return a && b && a->input == b->input && a->line < b->line;
 }
 
@@ -25,7 +25,7 @@ Error current_error(const std::string& node) {
         if (!error.failure().node.empty() || error.code() == ErrorCode::cancelled) return error;
         failure = error.failure();
     } catch (const BadValue& bad) {
-        failure.message = bad.field().empty() ? bad.what() : "field \"" + bad.field() + "\": " + bad.what();
+        failure.message = bad.column().empty() ? bad.what() : "field \"" + bad.column() + "\": " + bad.what();
     } catch (const std::exception& exception) {
         failure.message = exception.what();
     } catch (...) {
@@ -46,7 +46,7 @@ void Control::fail(const Error& error) {
         const std::scoped_lock lock(mutex_);
         const bool first = !error_;
         if (first || outranks(error, *error_)) error_ = error;
-        if (first && !committing_ && error.failure().row) {
+        if (first && !committing_ && error.failure().reject) {
             grace_ = std::jthread([this](const std::stop_token& over) {
                 if (sleep_for(grace_period, over)) writing_.request_stop();
             });

@@ -48,14 +48,14 @@ JobStatus JobControls::status() const {
 JobStatus JobControls::status_in_turn() const {
     std::unique_lock lock(mutex_);
     JobStatus status{.slots = steering_.slots,
-                     .most_slots = steering_.slots,
+                     .max_slots = steering_.slots,
                      .busy_slots = pace_.busy(),
                      .interval = steering_.interval,
                      .paused = steering_.paused,
                      .auto_tune = steering_.auto_tune,
                      .pressure = pressure_.percent(Clock::now()),
                      .high_water_mark = steering_.high_water_mark,
-                     .time = timings_.total()};
+                     .timing = timings_.total()};
     lock.unlock();
     if (driver_.describe) driver_.describe(status);
     return status;
@@ -117,7 +117,7 @@ void JobControls::tune(const Pace::Sample& sample) {
     const JobStatus status = status_in_turn();
     const Tuner::Situation situation{.sample = sample,
                                      .slots = status.slots,
-                                     .most_slots = status.most_slots,
+                                     .most_slots = status.max_slots,
                                      .may_add = status.high_water_mark == 0 || status.pressure > status.high_water_mark,
                                      .now = Clock::now()};
     if (!situation.may_add &&

@@ -28,6 +28,8 @@ inline constexpr std::size_t most_slots = 256;
 /// Checkpoints by source number and split.
 using Positions = std::map<std::string, Checkpoint>;
 
+namespace detail {
+
 /// What a job keeps from one attempt at the run to the next. Any thread may use it.
 class JobState {
 public:
@@ -77,5 +79,9 @@ private:
     Positions committed_;
     bool can_resume_ = true;
 };
+
+}  // namespace detail
+
+using detail::JobState;
 
 }  // namespace headrace

@@ -43,7 +43,7 @@ void RejectLedger::open(const SinkContext& context) {
     Sink& sink = *options_->reject_sink;
     in_reject_sink(sink, [&] {
         sink.open(context);
-        sink.plan(reject_schema(), {});
+        sink.plan({.schema = reject_schema()});
         slot_ =
             sink.make_slot({.reject = [](Reject row) { throw Error(std::move(row)); }, .skip = [](std::uint64_t) {}});
     });
@@ -68,7 +68,7 @@ std::uint64_t RejectLedger::add(Reject reject) {
     if (options_->on_reject) options_->on_reject(reject);
     if (slot_) {
         held_.append({storable(reject.input), reject.line, reject.column.empty() ? Value() : storable(reject.column),
-                      storable(reject.reason), storable(reject.raw)});
+                      storable(reject.error), storable(reject.raw)});
         if (held_.bytes() >= held_bytes) in_reject_sink(*options_->reject_sink, [&] { write_held(); });
     }
     return mark;
@@ -81,7 +81,7 @@ void RejectLedger::found_again(const std::vector<std::uint64_t>& marks) {
 
 void RejectLedger::write_held() {
     if (held_.size() == 0) return;
-    if (!std::exchange(in_transaction_, true)) slot_->begin(false);
+    if (!std::exchange(in_transaction_, true)) slot_->begin({});
     slot_->write(held_.finish().with_provenance({.input = "rejects", .first_line = 1}));
 }
 
@@ -97,12 +97,13 @@ void RejectLedger::commit() {
     });
 }
 
-void RejectLedger::close(bool succeeded) {
+void RejectLedger::close(const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
     if (!opened_) return;
     if (slot_ && in_transaction_) slot_->abort();
     slot_.reset();
-    in_reject_sink(*options_->reject_sink, [&] { options_->reject_sink->close(succeeded, {.rows_loaded = count_}); });
+    in_reject_sink(*options_->reject_sink,
+                   [&] { options_->reject_sink->close({.report = {.rows_loaded = count_}, .error = error}); });
 }
 
 }  // namespace headrace

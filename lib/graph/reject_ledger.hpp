@@ -27,7 +27,7 @@ public:
     [[nodiscard]] std::uint64_t count() const { return count_; }
 
     void commit();
-    void close(bool succeeded);
+    void close(const std::optional<Error>& error);
 
 private:
     void write_held();

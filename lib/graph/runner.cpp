@@ -94,7 +94,7 @@ std::optional<Error> Runner::run_attempts() {
 }
 
 std::optional<Error> Runner::close(std::optional<Error> error) {
-    const bool succeeded = !error;
+    const std::optional<Error> of_run = error;
     const auto closing = [&](JobState& job, auto step) {
         try {
             step();
@@ -104,10 +104,9 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
     };
     for (const std::size_t id : std::exchange(state_.opened_sinks, {})) {
         JobState& job = *state_.topology[id].job;
-        job.update([&](Report& report) { report.already_loaded = succeeded && report.resumed && report.commits == 0; });
-        closing(job, [&] { job.rejects().close(succeeded); });
-        if (!succeeded) job.sink().failed(*error);
-        closing(job, [&] { job.sink().close(succeeded, job.report()); });
+        job.update([&](Report& report) { report.already_loaded = !of_run && report.resumed && report.commits == 0; });
+        closing(job, [&] { job.rejects().close(of_run); });
+        closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run}); });
     }
     return error;
 }

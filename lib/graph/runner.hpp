@@ -11,6 +11,8 @@
 
 namespace headrace {
 
+namespace detail {
+
 /// Runs a graph on a thread of its own, and starts it again after a failure that may pass.
 class Runner {
 public:
@@ -41,5 +43,9 @@ private:
     std::optional<Error> error_;
     std::jthread thread_;
 };
+
+}  // namespace detail
+
+using detail::Runner;
 
 }  // namespace headrace

@@ -42,7 +42,7 @@ Seat::~Seat() {
 
 void Seat::begin(bool extra) {
     const Stopwatch stopwatch(account_.timing.begin);
-    slot_->begin(extra);
+    slot_->begin({.extra = extra});
     began_ = Clock::now();
     open_ = true;
     ++job_->open_slots();

@@ -33,6 +33,8 @@ struct Node {
 /// Whether they agree in names and types.
 [[nodiscard]] bool same_fields(const Schema& a, const Schema& b);
 
+namespace detail {
+
 /// The nodes of a Graph. Each comes after its inputs.
 class Topology {
 public:
@@ -63,5 +65,9 @@ private:
     Log log_;
     bool frozen_ = false;
 };
+
+}  // namespace detail
+
+using detail::Topology;
 
 }  // namespace headrace

@@ -167,7 +167,10 @@ Column string_views(const Slice& slice, Type type) {
 Column import_flat(const Slice& slice, Type type) {
     const std::string_view format = slice.format();
     switch (format[0]) {
-        case 'c': return widened<std::int8_t, std::int16_t>(slice, type);
+        case 'c':
+            if (type.kind != Kind::boolean) return widened<std::int8_t, std::int16_t>(slice, type);
+            return built(slice, type,
+                         [&](std::size_t row, ColumnBuilder& out) { out.append(slice.at<char>(row) != 0); });
         case 'C': return widened<std::uint8_t, std::int16_t>(slice, type);
         case 'S': return widened<std::uint16_t, std::int32_t>(slice, type);
         case 'I': return widened<std::uint32_t, std::int64_t>(slice, type);

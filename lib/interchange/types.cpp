@@ -69,13 +69,15 @@ Type type_of(const ArrowSchema& schema) {
         {"tDn", Kind::interval}, {"tiM", Kind::interval}, {"tiD", Kind::interval}, {"tin", Kind::interval}};
     if (schema.dictionary != nullptr) return type_of(*schema.dictionary);
     const std::string_view format = schema.format;
+    const std::string_view extension = extension_name(schema);
+    if (extension == "arrow.parquet.variant" || extension == "parquet.variant") throw BadValue("a variant");
+    if (format == "c" && extension == "arrow.bool8") return Kind::boolean;
     if (const auto plain = kinds.find(format); plain != kinds.end()) {
-        return plain->second == Kind::text && extension_name(schema) == "arrow.json" ? Kind::json : plain->second;
+        return plain->second == Kind::text && extension == "arrow.json" ? Kind::json : plain->second;
     }
     if (format.starts_with('+')) return nested_type(schema);
     if (format.starts_with("ts") && format.size() >= 4) return format.size() > 4 ? Kind::timestamptz : Kind::timestamp;
-    if (format.starts_with("w:"))
-        return format == "w:16" && extension_name(schema) == "arrow.uuid" ? Kind::uuid : Kind::bytes;
+    if (format.starts_with("w:")) return format == "w:16" && extension == "arrow.uuid" ? Kind::uuid : Kind::bytes;
     if (format.starts_with("d:"))
         return format_number(format, 0, 0) > 38 ? Type(Kind::text) : Type(Kind::decimal, format_number(format, 1, 0));
     throw BadValue("the format " + in_quotes(format));

@@ -72,10 +72,10 @@ int status_of(Status status, bool v1) {
 std::string error_lines(const std::vector<Reject>& rejects) {
     std::string text;
     for (const Reject& reject : rejects) {
-        const bool looks_like_number = reject.reason.starts_with("At line");
+        const bool looks_like_number = reject.error.starts_with("At line");
         fmt::format_to(std::back_inserter(text), "At line: {}\n{}{}", reject.line + 1,
                        looks_like_number ? "error: " : "",
-                       reject.reason.empty() ? "the row was rejected" : reject.reason);
+                       reject.error.empty() ? "the row was rejected" : reject.error);
         if (reject.sqlstate.starts_with("22") && !reject.column.empty())
             text += ", column " + printable(reject.column, 100);
         text += '\n';

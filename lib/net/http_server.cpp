@@ -9,12 +9,16 @@ struct HttpServer::State : net::Listener {
     using Listener::Listener;
 };
 
-HttpServer::HttpServer(Gateway& gateway, HttpOptions options) {
+void check_http_options(const HttpOptions& options) {
     require(
         net::is_loopback(options.address) || !options.token.empty() || options.no_auth,
         "others can reach " + in_quotes(options.address) + ", so give a `token`, or `no_auth` to let anyone load rows");
     require(options.max_connections > 0 && options.receive_timeout.count() > 0,
             "a server needs at least one connection, and some time to receive");
+}
+
+HttpServer::HttpServer(Gateway& gateway, HttpOptions options) {
+    check_http_options(options);
     const net::ListenOptions where{
         .address = options.address, .port = options.port, .tls_cert = options.tls_cert, .tls_key = options.tls_key};
     const auto site = std::make_shared<net::HttpSite>(&gateway, std::move(options));

@@ -67,7 +67,7 @@ void add_tables(Page& page, const std::vector<TableFigures>& tables) {
     each("rows_waiting", "Rows that were received and have no answer yet.",
          [](R, S status) { return status.rows_waiting; });
     each("slots", "Transactions that may run at once.",
-         [](R, S status) { return std::min(status.slots, status.most_slots); });
+         [](R, S status) { return std::min(status.slots, status.max_slots); });
     each("slots_busy", "Transactions that are running.", [](R, S status) { return status.busy_slots; });
     each("source_pressure_ratio", "The share of the last 3 s in which requests waited.",
          [](R, S status) { return status.pressure / 100; });
@@ -90,7 +90,7 @@ void add_stages(Page& page, const std::vector<TableFigures>& tables) {
                     latency.transactions > 0 ? fmt::format("{}", in_seconds(timing.*stage)) : "NaN";
                 page.sample(value, fmt::format("{},quantile=\"{}\"", labels, rank));
             }
-            page.sample(in_seconds(table.status.time.*stage), labels, "_sum");
+            page.sample(in_seconds(table.status.timing.*stage), labels, "_sum");
             page.sample(table.report.commits, labels, "_count");
         }
     }

@@ -14,7 +14,7 @@ void for_each_row(const Batch& batch, Output& out, Use use, const std::string& f
         try {
             use(row);
         } catch (const BadValue& bad) {
-            out.reject(batch.reject(row, bad.what(), bad.field().empty() ? field : bad.field()));
+            out.reject(batch.reject(row, bad.what(), bad.column().empty() ? field : bad.column()));
         }
     }
 }

@@ -65,7 +65,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     parquet::ReaderProperties pages(memory);
     // Page by page, so that memory does not follow the size of a row group.
     pages.enable_buffered_stream();
-    pages.set_buffer_size(static_cast<std::int64_t>(file.input ? file.input->read_bytes : ParquetInput().read_bytes));
+    pages.set_buffer_size(static_cast<std::int64_t>(file.input ? file.input->block_bytes : ParquetInput().block_bytes));
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
@@ -80,23 +80,47 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
 }
 
+/// Arrow reads INT96, which holds instants, as times without a zone, and an enum's labels as bytes.
+void restate(ArrowSchema& exported, const parquet::arrow::SchemaField& field, const parquet::SchemaDescriptor& file) {
+    if (field.is_leaf()) {
+        const parquet::ColumnDescriptor& column = *file.Column(field.column_index);
+        const std::string_view format = exported.format;
+        if (column.physical_type() == parquet::Type::INT96 && format == "tsu:") exported.format = "tsu:UTC";
+        if (column.logical_type()->is_enum() && format == "z") exported.format = "u";
+    }
+    for (std::size_t i = 0; i < field.children.size() && std::cmp_less(i, exported.n_children); ++i)
+        restate(*exported.children[i], field.children[i], file);
+}
+
+using SchemaFields = std::vector<const parquet::arrow::SchemaField*>;
+
 /// An exported schema, released when it goes.
 struct Exported {
-    explicit Exported(const arrow::Schema& from) { check(arrow::ExportSchema(from, &schema)); }
+    Exported(const SchemaFields& fields, const parquet::arrow::FileReader& reader) {
+        arrow::FieldVector types;
+        for (const auto* field : fields) types.push_back(field->field);
+        check(arrow::ExportSchema(arrow::Schema(std::move(types)), &schema));
+        for (std::size_t i = 0; i < fields.size(); ++i)
+            restate(*schema.children[i], *fields[i], *reader.manifest().descr);
+    }
     Exported(const Exported&) = delete;
     Exported& operator=(const Exported&) = delete;
     ~Exported() { schema.release(&schema); }
     ArrowSchema schema{};
 };
 
-Schema schema_of(const ParquetFile& file, parquet::arrow::FileReader& reader) {
-    std::shared_ptr<arrow::Schema> schema;
-    check(reader.GetSchema(&schema));
-    arrow::FieldVector fields = schema->fields();
-    std::erase_if(fields, [&](const auto& field) { return !file.wants(field->name()); });
-    if (fields.empty() && schema->num_fields() > 0)
+SchemaFields wanted_fields(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
+    SchemaFields fields;
+    for (const parquet::arrow::SchemaField& field : reader.manifest().schema_fields) {
+        if (file.wants(field.field->name())) fields.push_back(&field);
+    }
+    if (fields.empty() && !reader.manifest().schema_fields.empty())
         throw parquet::ParquetException("it has none of the fields asked for");
-    return from_arrow(Exported(arrow::Schema(std::move(fields))).schema);
+    return fields;
+}
+
+Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
+    return from_arrow(Exported(wanted_fields(file, reader), reader).schema);
 }
 
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
@@ -135,15 +159,17 @@ private:
         schema_ = schema_of(file_, *reader_);
         pages_ = reader_->parquet_reader()->RowGroup(group_.index);
         std::vector<int> other_leaves;
-        for (const parquet::arrow::SchemaField& field : reader_->manifest().schema_fields) {
-            if (!file_.wants(field.field->name())) continue;
+        SchemaFields other_fields;
+        for (const parquet::arrow::SchemaField* field : wanted_fields(file_, *reader_)) {
             const Type type = schema_[flat_.size()].type;
-            flat_.push_back(field.is_leaf() ? flat_column_reader(*pages_, field.column_index, type) : nullptr);
-            if (!flat_.back()) add_leaves(field, other_leaves);
+            flat_.push_back(field->is_leaf() ? flat_column_reader(*pages_, field->column_index, type) : nullptr);
+            if (flat_.back()) continue;
+            other_fields.push_back(field);
+            add_leaves(*field, other_leaves);
         }
         if (other_leaves.empty()) return;
         others_ = value_of(reader_->GetRecordBatchReader({group_.index}, other_leaves));
-        others_schema_ = std::make_unique<Exported>(*others_->schema());
+        others_schema_ = std::make_unique<Exported>(other_fields, *reader_);
     }
 
     Batch read_others(std::size_t rows) {
@@ -316,7 +342,7 @@ std::shared_ptr<Source> read_parquet(const std::vector<std::filesystem::path>& p
 }
 
 std::shared_ptr<Source> read_parquet_input(ParquetInput input) {
-    require(input.read && input.read_bytes > 0, "a ParquetInput needs `read`, and `read_bytes` above 0");
+    require(input.read && input.block_bytes > 0, "a ParquetInput needs `read`, and `block_bytes` above 0");
     return std::make_shared<ParquetSource>(std::make_shared<const ParquetInput>(std::move(input)));
 }
 

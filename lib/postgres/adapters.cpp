@@ -262,7 +262,9 @@ Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options,
         to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
     if (!text || !dated || options.date_order != DateOrder::unknown) return {.output = from};
     if (to.array || to.time_range) return checking(std::string(date_order_remedy), &ambiguity_in_parts);
-    return checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
+    Adapter check = checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
+    check.minds_only_unsure = true;
+    return check;
 }
 
 }  // namespace

@@ -24,6 +24,8 @@ struct Adapter {
     Type output{};
     /// Empty if the column is fine as it is.
     std::function<Column(const Column&, std::vector<Objection>&)> apply{};
+    /// It changes nothing, and objects to no value that an encoder is sure of.
+    bool minds_only_unsure = false;
 };
 
 /// Guesses kinds by the spellings that the options allow.

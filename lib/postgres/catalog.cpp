@@ -12,6 +12,29 @@ namespace {
 
 using Name = std::vector<std::string>;
 
+/// Queries the catalog. What it is told to expect, it asks in one round trip.
+class Inquiry {
+public:
+    explicit Inquiry(Connection& connection, const std::vector<std::string>& expected = {}) : connection_(&connection) {
+        if (expected.empty()) return;
+        for (std::size_t i = 0; std::vector<Record>& answer : connection.query_all(expected))
+            answers_[expected[i++]] = std::move(answer);
+    }
+
+    [[nodiscard]] const Connection& server() const { return *connection_; }
+    [[nodiscard]] const std::vector<std::string>& asked() const { return asked_; }
+
+    std::vector<Record> query(const std::string& sql, const std::string& parameter) {
+        auto answer = answers_.extract(asked_.emplace_back(with_parameter(sql, parameter)));
+        return answer ? std::move(answer.mapped()) : connection_->query(sql, {parameter});
+    }
+
+private:
+    Connection* connection_;
+    std::map<std::string, std::vector<Record>> answers_;
+    std::vector<std::string> asked_;
+};
+
 /// The parts of a name as SQL reads it, if it is one.
 std::optional<Name> parse_name(std::string_view text) {
     Name parts;
@@ -66,6 +89,7 @@ struct TypeRow {
     int modifier = -1;
     std::uint32_t element = 0;
     std::string name;
+    std::string equals;
 };
 
 ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint32_t oid, int modifier) {
@@ -89,39 +113,42 @@ ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint
             .time_range = is_time_range(oid),
             .oid = oid,
             .modifier = modifier,
-            .base_name = row.name};
+            .base_name = row.name,
+            .equals = row.equals.empty() ? "=" : row.equals};
 }
 
-void resolve_types(Connection& connection, std::vector<TableColumn>& columns) {
+void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
     std::vector<std::string> unknown;
     for (const TableColumn& column : columns) {
         if (column.type.codec == Codec::none) unknown.push_back(std::to_string(column.type.oid));
     }
     if (unknown.empty()) return;
     std::map<std::uint32_t, TypeRow> types;
-    for (const Record& row : connection.query(R"(
+    for (const Record& row : catalog.query(R"(
         WITH RECURSIVE wanted(id) AS (
             SELECT pg_catalog.unnest($1::oid[])
             UNION SELECT greatest(t.typbasetype, t.typelem) FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)
         SELECT t.oid, typtype, typbasetype, typtypmod,
-               CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END, pg_catalog.format_type(t.oid, -1)
+               CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END, pg_catalog.format_type(t.oid, -1),
+               (SELECT 'OPERATOR(' || pg_catalog.quote_ident(nspname) || '.=)'
+                FROM pg_catalog.pg_operator JOIN pg_catalog.pg_namespace n ON n.oid = oprnamespace
+                WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace)
         FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)",
-                                              {array_parameter(unknown)})) {
+                                           array_parameter(unknown))) {
         types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
                                                             .base = static_cast<std::uint32_t>(row.number(2)),
                                                             .modifier = static_cast<int>(row.number(3)),
                                                             .element = static_cast<std::uint32_t>(row.number(4)),
-                                                            .name = row.text(5)};
+                                                            .name = row.text(5),
+                                                            .equals = row.text(6)};
     }
     for (TableColumn& column : columns) {
         if (column.type.codec == Codec::none) column.type = resolve_type(types, column.type.oid, column.type.modifier);
     }
 }
 
-std::vector<TableColumn> read_columns(Connection& connection, const std::string& oid) {
-    std::vector<TableColumn> columns;
-    for (const Record& row :
-         connection.query(fmt::format(R"(
+std::string columns_sql(const Connection& server) {
+    return fmt::format(R"(
         SELECT attname, atttypid, atttypmod, pg_catalog.format_type(atttypid, atttypmod), pg_catalog.format_type(atttypid, -1),
                attnotnull, {},
                coalesce((SELECT pg_catalog.pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef
@@ -129,8 +156,21 @@ std::vector<TableColumn> read_columns(Connection& connection, const std::string&
                         (SELECT pg_catalog.pg_get_expr(typdefaultbin, 0) FROM pg_catalog.pg_type WHERE oid = atttypid)),
                pg_catalog.has_column_privilege(attrelid, attnum, 'INSERT')
         FROM pg_catalog.pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
-                                      connection.since(120000, "attidentity, attgenerated <> ''", "'', false")),
-                          {oid})) {
+                       server.since(120000, "attidentity, attgenerated <> ''", "'', false"));
+}
+
+std::string about_sql(const Connection& server) {
+    return fmt::format(R"(
+        SELECT c.oid, relname, relkind, relhasindex, relhastriggers, relchecks > 0,
+               {} OR (relhasrules AND EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND ev_type = '3')),
+               pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL, relhassubclass
+        FROM pg_catalog.pg_class c WHERE c.oid = $1::regclass)",
+                       server.since(90500, "pg_catalog.row_security_active(c.oid)", "false"));
+}
+
+std::vector<TableColumn> read_columns(Inquiry& catalog, const std::string& table) {
+    std::vector<TableColumn> columns;
+    for (const Record& row : catalog.query(columns_sql(catalog.server()), table)) {
         const auto type = static_cast<std::uint32_t>(row.number(1));
         columns.push_back({.name = row.text(0),
                            .type = {.codec = builtin_codec(type),
@@ -146,17 +186,18 @@ std::vector<TableColumn> read_columns(Connection& connection, const std::string&
                            .always_identity = row.text(6) == "a",
                            .may_insert = row.flag(9)});
     }
-    resolve_types(connection, columns);
+    resolve_types(catalog, columns);
     return columns;
 }
 
-void read_triggers(Connection& connection, const std::string& tree, bool upserting, TableTraits& traits) {
+void read_triggers(Inquiry& catalog, const std::string& tree, bool upserting, TableTraits& traits) {
     constexpr std::int64_t for_each_row = 1;
     constexpr std::int64_t before_or_instead = 2 | 64;
     const std::int64_t events = upserting ? 4 | 16 : 4;
-    for (const Record& row : connection.query("SELECT tgtype FROM pg_catalog.pg_trigger WHERE tgrelid = ANY($1) AND "
-                                              "NOT tgisinternal AND tgenabled <> 'D'",
-                                              {tree})) {
+    for (const Record& row :
+         catalog.query(fmt::format("SELECT tgtype FROM pg_catalog.pg_trigger WHERE tgrelid = ANY($1) AND {}",
+                                   is_users_trigger(catalog.server())),
+                       tree)) {
         const std::int64_t type = row.number(0);
         if ((type & events) == 0) continue;
         traits.has_triggers = true;
@@ -164,20 +205,20 @@ void read_triggers(Connection& connection, const std::string& tree, bool upserti
     }
 }
 
-void read_constraints(Connection& connection, const std::string& tree, Table& table) {
-    const std::string_view refers_to_itself = connection.since(120000, R"(
+void read_constraints(Inquiry& catalog, const std::string& tree, Table& table) {
+    const std::string_view refers_to_itself = catalog.server().since(120000, R"(
         (conparentid = 0 OR conrelid = ($1::oid[])[1])
         AND (confrelid = ($1::oid[])[1] OR confrelid IN (SELECT pg_catalog.pg_partition_ancestors(($1::oid[])[1])::oid)))",
-                                                               "confrelid = ($1::oid[])[1]");
+                                                                     "confrelid = ($1::oid[])[1]");
     std::string last;
-    for (const Record& row : connection.query(fmt::format(R"(
+    for (const Record& row : catalog.query(fmt::format(R"(
         SELECT c.oid, conname, contype, condeferrable, {},
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = conrelid AND attnum = conkey[i]),
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = confrelid AND attnum = confkey[i])
         FROM pg_catalog.pg_constraint c, pg_catalog.generate_series(1, coalesce(pg_catalog.cardinality(conkey), 1)) i
         WHERE conrelid = ANY($1) AND contype <> 'n' ORDER BY conname, c.oid, i)",
-                                                          refers_to_itself),
-                                              {tree})) {
+                                                       refers_to_itself),
+                                           tree)) {
         const bool first = std::exchange(last, row.text(0)) != row.text(0);
         std::vector<std::string>& columns = table.constraint_columns[row.text(1)];
         if (first) columns.clear();
@@ -191,79 +232,96 @@ void read_constraints(Connection& connection, const std::string& tree, Table& ta
     }
 }
 
-void read_indexes(Connection& connection, const std::string& tree, Table& table) {
+void read_indexes(Inquiry& catalog, const std::string& tree, Table& table) {
     std::string last;
-    for (const Record& row : connection.query(fmt::format(R"(
+    for (const Record& row : catalog.query(fmt::format(R"(
         SELECT c.oid, relname, {} AND indrelid <> ($1::oid[])[1],
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = indrelid AND attnum = indkey[i]),
                NOT indisexclusion AND indclass[i] < 16384
-                   AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true)
+                   AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true), {}
         FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid, pg_catalog.generate_series(0, {} - 1) i
         WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion) ORDER BY relname, c.oid, i)",
-                                                          connection.since(100000, "relispartition", "false"),
-                                                          connection.since(120000, "collisdeterministic", "true"),
-                                                          connection.since(110000, "indnkeyatts", "indnatts")),
-                                              {tree})) {
+                                                       catalog.server().since(100000, "relispartition", "false"),
+                                                       catalog.server().since(120000, "collisdeterministic", "true"),
+                                                       catalog.server().since(150000, "indnullsnotdistinct", "false"),
+                                                       catalog.server().since(110000, "indnkeyatts", "indnatts")),
+                                           tree)) {
         const bool first = std::exchange(last, row.text(0)) != row.text(0);
         const std::string column = row.text(3);
         std::vector<std::string>& named = table.constraint_columns[row.text(1)];
         if (first) named.clear();
         if (!column.empty()) named.push_back(column);
         if (row.flag(2)) continue;  // A partition's share of an index that is listed too.
-        if (first) table.traits.conflict_indexes.push_back({.name = row.text(1)});
+        if (first) table.traits.conflict_indexes.push_back({.name = row.text(1), .nulls_are_equal = row.flag(5)});
         ConflictIndex& index = table.traits.conflict_indexes.back();
         index.columns = named;
         if (row.flag(4) && !column.empty()) index.equal_columns.push_back(column);
+        if (first && !table.locality && !index.equal_columns.empty()) table.locality = {.column = column};
     }
 }
 
 /// A function that someone wrote may do anything, such as update a counter.
-bool has_scripted_defaults(Connection& connection, const std::string& oid, const std::vector<TableColumn>& columns) {
+bool has_scripted_defaults(Inquiry& catalog, const std::string& oid, const std::vector<TableColumn>& columns) {
     if (std::ranges::none_of(columns, [](const TableColumn& column) {
             return !column.from_sequence() && column.default_sql.find('(') != std::string::npos;
         }))
         return false;
-    return !connection
+    return !catalog
                 .query(R"(
         SELECT FROM pg_catalog.pg_attrdef a
         JOIN pg_catalog.pg_depend d ON d.classid = a.tableoid AND d.objid = a.oid
         JOIN pg_catalog.pg_proc p ON d.refclassid = p.tableoid AND d.refobjid = p.oid
         JOIN pg_catalog.pg_language l ON l.oid = p.prolang
         WHERE adrelid = $1 AND provolatile = 'v' AND lanname NOT IN ('c', 'internal'))",
-                       {oid})
+                       oid)
                 .empty();
 }
 
 /// The table and then its partitions, as an array of oids.
-std::string read_partitions(Connection& connection, const std::string& oid, Table& table) {
-    for (const Record& row : connection.query(R"(
+std::string read_partitions(Inquiry& catalog, const std::string& oid, Table& table) {
+    for (const Record& row : catalog.query(R"(
         SELECT attname FROM pg_catalog.pg_partitioned_table JOIN pg_catalog.pg_attribute
         ON attrelid = partrelid AND attnum = ANY(partattrs) WHERE partrelid = $1 ORDER BY attnum)",
-                                              {oid})) {
+                                           oid)) {
         table.constraint_columns[""].push_back(row.text(0));
     }
-    return connection
-        .query("SELECT pg_catalog.array_agg(relid::oid ORDER BY level) FROM pg_catalog.pg_partition_tree($1::oid)",
-               {oid})
-        .at(0)
-        .text(0);
+    for (const Record& row : catalog.query(R"(
+        SELECT attname, partstrat, children FROM pg_catalog.pg_partition_tree($1::oid)
+            JOIN pg_catalog.pg_partitioned_table ON partrelid = relid
+            JOIN pg_catalog.pg_attribute ON attrelid = partrelid AND attnum = partattrs[0],
+            LATERAL (SELECT count(*) FROM pg_catalog.pg_inherits WHERE inhparent = partrelid) counted (children)
+        WHERE children > 32 AND (partstrat <> 'h' OR partnatts = 1) ORDER BY children DESC LIMIT 1)",
+                                           oid)) {
+        using enum Locality::By;
+        table.locality = {.by = row.text(1) == "h" ? hash : (row.text(1) == "l" ? list : range),
+                          .column = row.text(0),
+                          .partitions = static_cast<std::uint32_t>(row.number(2))};
+    }
+    const Record tree = catalog
+                            .query(R"(
+        SELECT pg_catalog.array_agg(relid::oid ORDER BY level), pg_catalog.bool_or(relkind = 'f')
+        FROM pg_catalog.pg_partition_tree($1::oid) JOIN pg_catalog.pg_class c ON c.oid = relid)",
+                                   oid)
+                            .at(0);
+    table.traits.opaque |= tree.flag(1);
+    return tree.text(0);
 }
 
 /// Greenplum 6 partitions by inheritance, but routes rows all the same. Gives what read_partitions() does.
-std::string read_heirs(Connection& connection, const std::string& oid) {
+std::string read_heirs(Inquiry& catalog, const std::string& oid) {
     std::vector<std::string> tree{oid};
-    for (const Record& row : connection.query(
+    for (const Record& row : catalog.query(
              "SELECT parchildrelid FROM pg_catalog.pg_partition p JOIN pg_catalog.pg_partition_rule ON paroid = p.oid "
              "WHERE parrelid = $1 AND NOT paristemplate",
-             {oid}))
+             oid))
         tree.push_back(row.text(0));
     return array_parameter(tree);
 }
 
 /// Citus has writers take turns on a table that has copies, and upserts on any of its tables.
-void read_citus(Connection& connection, const std::string& oid, bool upserting, TableTraits& traits) {
-    for (const Record& row : connection.query(
-             "SELECT repmodel <> 's' FROM pg_catalog.pg_dist_partition WHERE logicalrelid::oid = $1", {oid})) {
+void read_citus(Inquiry& catalog, const std::string& oid, bool upserting, TableTraits& traits) {
+    for (const Record& row :
+         catalog.query("SELECT repmodel <> 's' FROM pg_catalog.pg_dist_partition WHERE logicalrelid::oid = $1", oid)) {
         traits.sharding = Sharding::citus;
         traits.one_writer = upserting || row.flag(0);
     }
@@ -311,21 +369,24 @@ void lock_table(Connection& connection, const std::string& sql_name, bool upsert
                     Clock::now().time_since_epoch().count(), sql_name));
 }
 
-std::vector<TableColumn> describe_columns(Connection& connection, const std::string& table) {
-    return read_columns(connection, table);
+std::string is_users_trigger(const Connection& server) {
+    // Before 15, a partition's copy of its parent's trigger counts as internal.
+    const std::string_view inherited =
+        server.since(150000, "", server.since(130000, " OR (tgparentid <> 0 AND tgfoid >= 16384)", ""));
+    return fmt::format("(NOT tgisinternal{}) AND tgenabled <> 'D'", inherited);
 }
 
-std::shared_ptr<const Table> describe_table(Connection& connection, const std::string& sql_name, bool upserting) {
-    const Record about =
-        connection
-            .query(fmt::format(R"(
-        SELECT c.oid, relname, relkind, relhasindex, relhastriggers, relchecks > 0,
-               {} OR (relhasrules AND EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND ev_type = '3')),
-               pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL, relhassubclass
-        FROM pg_catalog.pg_class c WHERE c.oid = $1::regclass)",
-                               connection.since(90500, "pg_catalog.row_security_active(c.oid)", "false")),
-                   {sql_name})
-            .at(0);
+std::vector<TableColumn> describe_columns(Connection& connection, const std::string& table) {
+    Inquiry catalog(connection);
+    return read_columns(catalog, table);
+}
+
+std::shared_ptr<const Table> describe_table(Connection& connection, const std::string& sql_name, bool upserting,
+                                            const Table* earlier) {
+    Inquiry catalog(connection, earlier != nullptr ? earlier->queries
+                                                   : std::vector{with_parameter(about_sql(connection), sql_name),
+                                                                 with_parameter(columns_sql(connection), sql_name)});
+    const Record about = catalog.query(about_sql(connection), sql_name).at(0);
     const std::string oid = about.text(0);
     const std::string kind = about.text(2);
     if (kind != "r" && kind != "p" && kind != "v" && kind != "f") {
@@ -334,7 +395,7 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
                             .sqlstate = "42809"});
     }
     const auto table = std::make_shared<Table>(
-        Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(connection, oid)});
+        Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(catalog, sql_name)});
     table->index_columns();
     // The defaults behind a view cannot be seen from here.
     for (TableColumn& column : table->columns) column.has_default |= kind == "v";
@@ -344,17 +405,18 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
         table->traits.sharding = Sharding::mpp;
         table->traits.one_writer = upserting;
     }
-    if (about.flag(7)) read_citus(connection, oid, upserting, table->traits);
+    if (about.flag(7)) read_citus(catalog, oid, upserting, table->traits);
 
-    table->traits.has_scripted_defaults = has_scripted_defaults(connection, oid, table->columns);
+    table->traits.has_scripted_defaults = has_scripted_defaults(catalog, oid, table->columns);
 
     const bool partitioned = table->partitioned = kind == "p";
-    const std::string tree = partitioned ? read_partitions(connection, oid, *table) : '{' + oid + '}';
+    const std::string tree = partitioned ? read_partitions(catalog, oid, *table) : '{' + oid + '}';
     const bool has_heirs = about.flag(8) && connection.is_mpp() && connection.server_version() < 100000;
-    const std::string takers = has_heirs ? read_heirs(connection, oid) : tree;
-    if (partitioned || has_heirs || about.flag(4)) read_triggers(connection, takers, upserting, table->traits);
-    if (partitioned || about.flag(4) || about.flag(5)) read_constraints(connection, tree, *table);
-    if (partitioned || has_heirs || about.flag(3)) read_indexes(connection, takers, *table);
+    const std::string takers = has_heirs ? read_heirs(catalog, oid) : tree;
+    if (partitioned || has_heirs || about.flag(4)) read_triggers(catalog, takers, upserting, table->traits);
+    if (partitioned || about.flag(4) || about.flag(5)) read_constraints(catalog, tree, *table);
+    if (partitioned || has_heirs || about.flag(3)) read_indexes(catalog, takers, *table);
+    table->queries = catalog.asked();
     return table;
 }
 

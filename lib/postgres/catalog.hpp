@@ -33,9 +33,13 @@ inline constexpr std::string_view table_stamp_sql =
     "ARRAY(SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0) "
     "|| (SELECT xmin FROM pg_catalog.pg_class WHERE oid = $1::text::regclass)";
 
+/// A condition on pg_trigger.
+[[nodiscard]] std::string is_users_trigger(const Connection& server);
+
 [[nodiscard]] std::vector<TableColumn> describe_columns(Connection& connection, const std::string& table);
 
+/// With an `earlier` description of it that still holds, this takes one round trip.
 [[nodiscard]] std::shared_ptr<const Table> describe_table(Connection& connection, const std::string& sql_name,
-                                                          bool upserting);
+                                                          bool upserting, const Table* earlier = nullptr);
 
 }  // namespace headrace::pg

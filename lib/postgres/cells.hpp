@@ -37,7 +37,7 @@ struct Cells {
 struct Reading {
     DayMonth day_month = DayMonth::neither;
     bool array_nulls = true;
-    /// Asked only once a time without a zone turns up.
+    /// Asked for each time without a zone, and not before.
     std::function<const ZoneTable&()> zone{};
     BufferPool buffers{};
 };
@@ -114,21 +114,11 @@ inline constexpr std::int32_t days_to_2000 = 10'957;
 inline constexpr std::int64_t micros_to_2000 = days_to_2000 * micros_per_day;
 
 /// Writes the instant that a wall-clock time is in the session's zone, if that is certain.
-class WallClock {
-public:
-    explicit WallClock(const Reading& reading) : reading_(&reading) {}
-
-    bool write(std::int64_t wall, char* out) {
-        if (zone_ == nullptr) zone_ = &reading_->zone();
-        const std::optional<std::int32_t> offset = zone_->offset_at(wall);
-        put(out, wall - (offset.value_or(0) * micros_per_second) - micros_to_2000);
-        return offset.has_value();
-    }
-
-private:
-    const Reading* reading_;
-    const ZoneTable* zone_ = nullptr;
-};
+inline bool put_instant(char* out, std::int64_t wall, const Reading& reading) {
+    const std::optional<std::int32_t> offset = reading.zone().offset_at(wall);
+    put(out, wall - (offset.value_or(0) * micros_per_second) - micros_to_2000);
+    return offset.has_value();
+}
 
 inline void put_interval(char* out, const Interval& interval) {
     put(put(put(out, interval.microseconds), interval.days), interval.months);

@@ -31,10 +31,8 @@ std::string ChangeQuery::value_in(std::string_view row, std::size_t column) cons
     return fmt::format("{}.{}::{}", row, quote_name(declared.name), declared.type.base_name);
 }
 
-// IS NOT DISTINCT FROM could use no index.
 std::string ChangeQuery::equal(std::size_t column, const std::string& value, bool nulls) const {
-    const std::string stored = value_in("stored", column);
-    return nulls ? fmt::format("({0} = {1} OR ({0} IS NULL AND {1} IS NULL))", stored, value) : stored + " = " + value;
+    return table_->column(column).type.equal(value_in("stored", column), value, nulls);
 }
 
 std::string ChangeQuery::stored() const {

@@ -69,7 +69,7 @@ std::uint64_t ChangeStatements::insert(Steps steps) {
 }
 
 std::uint64_t ChangeStatements::copy(Steps steps) {
-    CopyStatement statement(*connection_, false);
+    CopyStatement statement(*connection_, CopyStatement::Order::kept);
     for (std::size_t first = 0, last = 0; first < steps.size(); first = last) {
         const Change& start = *steps[first]->change;
         const auto follows = [&](std::size_t i) {

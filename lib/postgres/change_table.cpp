@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/strings.hpp"
+#include "postgres/catalog.hpp"
 #include "postgres/planning.hpp"
 
 namespace headrace::pg {
@@ -84,18 +85,19 @@ void choose_key(Connection& connection, ChangeTable& table) {
 
 void read_ties(Connection& connection, ChangeTable& table) {
     const Record row = connection
-                           .query(R"(
+                           .query(fmt::format(R"(
         WITH tree (id) AS (SELECT $1::regclass::oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::regclass)),
         children AS (SELECT * FROM pg_catalog.pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree))
         SELECT $1::regclass::oid,
             (SELECT relhasrules FROM pg_catalog.pg_class WHERE oid = $1::regclass)
-            OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal AND tgenabled <> 'D')
+            OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND {})
             OR EXISTS (SELECT FROM children JOIN pg_catalog.pg_attribute ON attrelid = confrelid AND attnum = ANY(confkey)
                        WHERE confupdtype IN ('c', 'n', 'd') AND attname <> ALL($2::name[])),
             EXISTS (SELECT FROM children WHERE confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')),
             EXISTS (TABLE children),
             ARRAY(SELECT DISTINCT confrelid FROM pg_catalog.pg_constraint
                   WHERE contype = 'f' AND conrelid = $1::regclass AND confrelid <> conrelid))",
+                                              is_users_trigger(connection)),
                                   {table.table->sql_name, array_parameter(table.target.target.upsert_key)})
                            .at(0);
     const TableTraits& traits = table.table->traits;

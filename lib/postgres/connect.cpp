@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <optional>
 
 #include "base/strings.hpp"
 #include "base/waiting.hpp"
@@ -66,6 +67,86 @@ std::chrono::milliseconds own_limit(PGconn* connection, std::chrono::millisecond
     throw Error(reached_no_one && !distrusted ? ErrorCode::transient : ErrorCode::destination, one_line(text));
 }
 
+/// Comma-separated lists, as libpq takes them. An empty one leaves the connection string's as it is.
+struct Candidates {
+    std::string host{};
+    std::string hostaddr{};
+    std::string port{};
+};
+
+/// Those that the connection has not come to yet.
+std::optional<Candidates> later_candidates(PGconn* connection) {
+    Candidates rest{option_of(connection, "host"), option_of(connection, "hostaddr"), option_of(connection, "port")};
+    const auto pop = [](std::string& list) {
+        const std::size_t comma = list.find(',');
+        const std::string first = list.substr(0, comma);
+        if (comma != std::string::npos) list.erase(0, comma + 1);
+        return first;
+    };
+    while ((rest.host + rest.hostaddr).find(',') != std::string::npos) {
+        const std::string host = pop(rest.host);
+        const std::string address = pop(rest.hostaddr);
+        const std::string port = pop(rest.port);
+        if ((host.empty() ? address : host) != PQhost(connection) || (!port.empty() && port != PQport(connection)))
+            continue;
+        if (!port.empty() && rest.port.empty()) rest.port = "5432";
+        return (rest.host + rest.hostaddr).empty() ? std::nullopt : std::optional(rest);
+    }
+    return std::nullopt;
+}
+
+RawConnection connect_to(const std::string& db, const Candidates& candidates, std::chrono::milliseconds limit,
+                         const std::stop_token& stop) {
+    // What comes later wins, unless it is empty. So the encoding cannot be overridden.
+    const std::array<const char*, 7> keywords{
+        "fallback_application_name", "dbname", "client_encoding", "host", "hostaddr", "port", nullptr};
+    const std::array<const char*, 7> values{
+        "headrace", db.c_str(), "UTF8", candidates.host.c_str(), candidates.hostaddr.c_str(), candidates.port.c_str(),
+        nullptr};
+    RawConnection connection(PQconnectStartParams(keywords.data(), values.data(), 1), PQfinish);
+    if (!connection) throw std::bad_alloc();
+    PGconn* raw = connection.get();
+    PQsetErrorVerbosity(raw, PQERRORS_VERBOSE);
+    PQsetNoticeProcessor(raw, [](void*, const char*) {}, nullptr);
+    if (!candidates.host.empty() && candidates.hostaddr.empty() && !option_of(raw, "hostaddr").empty())
+        throw Error(ErrorCode::usage, "with a hostaddr in `db`, every one of the `hosts` would be that address",
+                    "Give it as host.");
+    limit = own_limit(raw, limit);
+
+    bool timed_out = false;
+    Clock::time_point deadline = Clock::now() + limit;
+    PostgresPollingStatusType status = PQstatus(raw) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+    while (status != PGRES_POLLING_OK) {
+        if (status == PGRES_POLLING_FAILED) refuse(raw, timed_out);
+        if (stop.stop_requested()) throw_cancelled();
+        pollfd ready{.fd = PQsocket(raw),
+                     .events = status == PGRES_POLLING_READING ? short{POLLIN} : short{POLLOUT},
+                     .revents = 0};
+        if (poll(&ready, 1, poll_milliseconds) > 0) {
+            status = PQconnectPoll(raw);
+        } else if (Clock::now() >= deadline) {
+            // Once a server has accepted, only libpq's blocking connect would go on to the next.
+            const std::optional<Candidates> later =
+                PQstatus(raw) != CONNECTION_STARTED ? later_candidates(raw) : std::nullopt;
+            if (later) return connect_to(db, *later, limit, stop);
+            // Before that, it takes this for a failure, and goes on to the next address if there is one.
+            shutdown(ready.fd, SHUT_RDWR);
+            timed_out = true;
+            deadline = Clock::now() + limit;
+            status = PQconnectPoll(raw);
+        }
+    }
+    PQsetErrorVerbosity(raw, PQERRORS_TERSE);
+
+    // TCP sizes its own buffer, but a Unix socket's is so small that client and server would keep taking turns.
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    if (getsockname(PQsocket(raw), reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.ss_family == AF_UNIX) {
+        setsockopt(PQsocket(raw), SOL_SOCKET, SO_SNDBUF, &local_send_buffer, sizeof local_send_buffer);
+    }
+    return connection;
+}
+
 }  // namespace
 
 std::string one_line(std::string_view message) {
@@ -116,48 +197,7 @@ std::pair<std::string, std::string> host_and_port(const std::string& host) {
 RawConnection connect(const std::string& db, const std::string& host, std::chrono::milliseconds limit,
                       const std::stop_token& stop) {
     const auto [name, port] = host.empty() ? std::pair<std::string, std::string>() : host_and_port(host);
-    // What comes later wins, unless it is empty. So the encoding cannot be overridden.
-    const std::array<const char*, 6> keywords{
-        "fallback_application_name", "dbname", "client_encoding", "host", "port", nullptr};
-    const std::array<const char*, 6> values{"headrace", db.c_str(), "UTF8", name.c_str(), port.c_str(), nullptr};
-    RawConnection connection(PQconnectStartParams(keywords.data(), values.data(), 1), PQfinish);
-    if (!connection) throw std::bad_alloc();
-    PGconn* raw = connection.get();
-    PQsetErrorVerbosity(raw, PQERRORS_VERBOSE);
-    PQsetNoticeProcessor(raw, [](void*, const char*) {}, nullptr);
-    if (!host.empty() && !option_of(raw, "hostaddr").empty())
-        throw Error(ErrorCode::usage, "with a hostaddr in `db`, every one of the `hosts` would be that address",
-                    "Give it as host.");
-    limit = own_limit(raw, limit);
-
-    bool timed_out = false;
-    Clock::time_point deadline = Clock::now() + limit;
-    PostgresPollingStatusType status = PQstatus(raw) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
-    while (status != PGRES_POLLING_OK) {
-        if (status == PGRES_POLLING_FAILED) refuse(raw, timed_out);
-        if (stop.stop_requested()) throw_cancelled();
-        pollfd ready{.fd = PQsocket(raw),
-                     .events = status == PGRES_POLLING_READING ? short{POLLIN} : short{POLLOUT},
-                     .revents = 0};
-        if (poll(&ready, 1, poll_milliseconds) > 0) {
-            status = PQconnectPoll(raw);
-        } else if (Clock::now() >= deadline) {
-            // libpq takes this for a failure, and goes on to the next address if there is one.
-            shutdown(ready.fd, SHUT_RDWR);
-            timed_out = true;
-            deadline = Clock::now() + limit;
-            status = PQconnectPoll(raw);
-        }
-    }
-    PQsetErrorVerbosity(raw, PQERRORS_TERSE);
-
-    // TCP sizes its own buffer, but a Unix socket's is so small that client and server would keep taking turns.
-    sockaddr_storage address{};
-    socklen_t size = sizeof address;
-    if (getsockname(PQsocket(raw), reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.ss_family == AF_UNIX) {
-        setsockopt(PQsocket(raw), SOL_SOCKET, SO_SNDBUF, &local_send_buffer, sizeof local_send_buffer);
-    }
-    return connection;
+    return connect_to(db, {.host = name, .port = port}, limit, stop);
 }
 
 }  // namespace headrace::pg

@@ -1,6 +1,7 @@
 #include "postgres/connection.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <libpq-fe.h>
 #include <netdb.h>
 #include <poll.h>
@@ -37,6 +38,7 @@ ServerError error_of(const PGresult* result) {
     error.constraint = field(PG_DIAG_CONSTRAINT_NAME);
     error.function = field(PG_DIAG_SOURCE_FUNCTION);
     const std::string severity = field(PG_DIAG_SEVERITY_NONLOCALIZED);
+    error.in_statement = !field(PG_DIAG_STATEMENT_POSITION).empty() || !field(PG_DIAG_INTERNAL_POSITION).empty();
     error.fatal = severity == "FATAL" || severity == "PANIC" || error.sqlstate.starts_with("08");
     error.unwrap();
     return error;
@@ -173,7 +175,7 @@ void Connection::send(const std::string& sql) {
     if (PQsendQuery(raw_, statements.c_str()) == 0) lost();
 }
 
-Connection::Result Connection::last_result(bool may_copy_out) {
+Connection::Result Connection::last_result(bool may_copy_out, std::vector<Result>* earlier) {
     Result last(nullptr, PQclear);
     std::optional<ServerError> refusal;
     while (Result next{PQgetResult(raw_), PQclear}) {
@@ -182,6 +184,7 @@ Connection::Result Connection::last_result(bool may_copy_out) {
         if (status == PGRES_FATAL_ERROR && !refusal) refusal = error_of(next.get());
         if (PQstatus(raw_) != CONNECTION_OK) break;
         if (status == PGRES_COPY_OUT) throw Error(ErrorCode::usage, "COPY TO STDOUT has nowhere to go here");
+        if (earlier != nullptr && last) earlier->push_back(std::move(last));
         last = std::move(next);
     }
     if (refusal) kept_.clear();
@@ -224,20 +227,25 @@ std::vector<Record> Connection::query(const std::string& sql, const std::vector<
     }
 }
 
+std::vector<std::vector<Record>> Connection::query_all(std::span<const std::string> queries) {
+    const Request request(*this);
+    send(fmt::format("{}", fmt::join(queries, "; ")));
+    std::vector<Result> results;
+    Result last = last_result(false, &results);
+    results.push_back(std::move(last));
+    std::vector<std::vector<Record>> answers;
+    for (const Result& result : std::span(results).last(queries.size())) answers.push_back(records_of(result.get()));
+    return answers;
+}
+
 std::vector<Record> Connection::query_often(const std::string& sql, const std::string& parameter) {
-    const std::string literal = quote_literal(parameter);
-    if (!has_own_session()) {
-        std::string whole = sql;
-        for (std::size_t at = 0; (at = whole.find("$1", at)) != std::string::npos; at += literal.size())
-            whole.replace(at, 2, literal);
-        return query(whole);
-    }
+    if (!has_own_session()) return query(with_parameter(sql, parameter));
     const auto known = prepared_.find(sql);
     // After a failure it is not known whether the PREPARE was reached, so each try has a new name.
     const std::string name = known != prepared_.end() ? known->second : fmt::format("headrace_{}", ++preparations_);
     if (known == prepared_.end()) defer(fmt::format("PREPARE {}(text) AS {}", name, sql));
     try {
-        std::vector<Record> records = query(fmt::format("EXECUTE {}({})", name, literal));
+        std::vector<Record> records = query(fmt::format("EXECUTE {}({})", name, quote_literal(parameter)));
         prepared_.try_emplace(sql, name);
         return records;
     } catch (const ServerError& error) {
@@ -373,6 +381,7 @@ void Connection::read_copy(const std::function<bool(std::string_view)>& take) {
 }
 
 void Connection::start_copy(const std::string& sql) {
+    copy_has_failed_ = false;
     const Request request(*this);
     send(sql);
     if (PQresultStatus(last_result().get()) != PGRES_COPY_IN)
@@ -385,6 +394,7 @@ void Connection::put(std::string_view bytes) {
     while (!bytes.empty()) {
         const std::size_t size = std::min(bytes.size(), copy_message_bytes);
         const Request request(*this);
+        wait_for_room();
         if (PQputCopyData(raw_, bytes.data(), static_cast<int>(size)) != 1 || PQstatus(raw_) != CONNECTION_OK) lost();
         bytes.remove_prefix(size);
     }
@@ -395,13 +405,18 @@ bool Connection::is_quiet() const {
     return poll(&readable, 1, 0) <= 0;
 }
 
-bool Connection::copy_has_failed() {
-    if (is_quiet()) return false;
-    // During a COPY, the server has only notices and errors to send.
-    const std::uint64_t before = notices_;
-    const bool alive = PQconsumeInput(raw_) != 0;
-    PQisBusy(raw_);
-    return !alive || notices_ == before;
+/// libpq would wait too, but would read the server's refusal meanwhile, and say nothing of it until the COPY's end.
+void Connection::wait_for_room() {
+    pollfd ready{.fd = PQsocket(raw_), .events = POLLIN | POLLOUT, .revents = 0};
+    if (ready.fd < 0) lost();
+    while (!copy_has_failed_ && (ready.revents & POLLOUT) == 0) {
+        if (poll(&ready, 1, -1) <= 0 || ready.revents == POLLOUT) continue;
+        // During a COPY, the server has only notices and errors to send.
+        const std::uint64_t before = notices_;
+        const bool alive = PQconsumeInput(raw_) != 0;
+        PQisBusy(raw_);
+        copy_has_failed_ = !alive || notices_ == before;
+    }
 }
 
 std::uint64_t Connection::end_copy() {
@@ -422,6 +437,13 @@ std::string quote_literal(std::string_view text) {
     std::string quoted = "E'";
     for (const char c : text) quoted.append(c == '\'' || c == '\\' ? 2 : 1, c);
     return quoted + '\'';
+}
+
+std::string with_parameter(std::string sql, std::string_view parameter) {
+    const std::string literal = quote_literal(parameter);
+    for (std::size_t at = 0; (at = sql.find("$1", at)) != std::string::npos; at += literal.size())
+        sql.replace(at, 2, literal);
+    return sql;
 }
 
 std::string array_parameter(std::span<const std::string> elements) {

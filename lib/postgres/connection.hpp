@@ -71,7 +71,9 @@ public:
     [[nodiscard]] Watchdog& watchdog() const { return *watchdog_; }
 
     std::vector<Record> query(const std::string& sql, const std::vector<std::string>& parameters = {});
-    /// The same for a query with one text parameter, $1, that comes again and again. It goes along with what is
+    /// At least one query, all in one round trip with what is deferred.
+    std::vector<std::vector<Record>> query_all(std::span<const std::string> queries);
+    /// For a query with one text parameter, $1, that comes again and again. It goes along with what is
     /// deferred, and the server plans it once, unless a pooler could give the next transaction another session.
     std::vector<Record> query_often(const std::string& sql, const std::string& parameter);
     /// Any number of statements.
@@ -109,8 +111,8 @@ public:
 
     void start_copy(const std::string& sql);
     void put(std::string_view bytes);
-    /// Whether the server has refused the COPY. libpq itself would go on taking data.
-    [[nodiscard]] bool copy_has_failed();
+    /// Whether put() has found that the server has refused the COPY. libpq itself would go on taking data.
+    [[nodiscard]] bool copy_has_failed() const { return copy_has_failed_; }
     /// Returns how many rows the server stored.
     std::uint64_t end_copy();
 
@@ -124,7 +126,8 @@ private:
     /// False if a pooler could give the next transaction another session.
     [[nodiscard]] bool has_own_session();
     void send(const std::string& sql);
-    Result last_result(bool may_copy_out = false);
+    Result last_result(bool may_copy_out = false, std::vector<Result>* earlier = nullptr);
+    void wait_for_room();
     Result run_binary(const std::string& sql, std::span<const std::string_view> parameters);
     [[noreturn]] void lost() const;
 
@@ -135,6 +138,7 @@ private:
     std::unique_ptr<Watchdog> watchdog_;
     std::string deferred_;
     bool is_mpp_ = false;
+    bool copy_has_failed_ = false;
     std::map<std::string, std::string> kept_;
     std::optional<bool> has_own_session_;
     std::map<std::string, std::string> prepared_;  ///< Names by SQL.
@@ -147,6 +151,8 @@ private:
 [[nodiscard]] std::string quote_name(std::string_view name);
 /// Right whatever standard_conforming_strings says.
 [[nodiscard]] std::string quote_literal(std::string_view text);
+/// Puts the parameter, quoted, in place of each $1.
+[[nodiscard]] std::string with_parameter(std::string sql, std::string_view parameter);
 /// As a parameter of an array type.
 [[nodiscard]] std::string array_parameter(std::span<const std::string> elements);
 

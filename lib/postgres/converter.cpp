@@ -60,14 +60,17 @@ Converted Converter::convert(const Batch& batch, const Reading& reading, bool al
     for (std::size_t i = 0; i < adapters_.size(); ++i) {
         std::vector<Objection> objections;
         const Column& given = batch.column(mapping_->bindings[i].field);
-        const Column& column =
-            converted.columns.emplace_back(adapters_[i].apply ? adapters_[i].apply(given, objections) : given);
+        const Adapter& adapter = adapters_[i];
+        const bool restates = adapter.apply && !adapter.minds_only_unsure;
+        const Column& column = converted.columns.emplace_back(restates ? adapter.apply(given, objections) : given);
+        std::optional<Cells>& cells = converted.cells[i];
+        if (encode && encoders_[i]) cells = encoders_[i](column, reading);
+        if (adapter.minds_only_unsure && !(cells && cells->unsure.empty())) adapter.apply(given, objections);
         for (Objection& objection : objections) {
             Reject reject = converted.reject(objection.row, std::move(objection.reason), i);
             reject.remedy = std::move(objection.remedy);
             converted.refused.try_emplace(objection.row, std::move(reject));
         }
-        if (encode && encoders_[i]) converted.cells[i] = encoders_[i](column, reading);
     }
     return converted;
 }

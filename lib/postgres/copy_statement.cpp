@@ -46,7 +46,8 @@ void CopyStatement::add(const Piece& piece) {
     const std::shared_ptr<const Mapping>& mapping = piece.rows->mapping;
     const std::vector<ColumnRun> runs = column_runs(piece, false);
     try {
-        if (connection_->server_version() >= first_with_default_marker && (unbroken_ || runs.size() > most_runs)) {
+        if (connection_->server_version() >= first_with_default_marker &&
+            (order_ == Order::unbroken || runs.size() > most_runs)) {
             return send(piece, {.mapping = mapping, .columns = all_columns(*mapping), .default_marker = true});
         }
         for (const auto& [rows, columns] : runs) {
@@ -73,22 +74,29 @@ void CopyStatement::send(const Piece& piece, const Form& form) {
     }
     const std::size_t step =
         std::max<std::size_t>(1, piece.size() * (send_bytes / 2) / std::max<std::size_t>(piece.bytes(), 1));
-    bool sent = false;
-    for (std::size_t first = 0; first < piece.size(); first += step) {
+    const bool is_held = regrouper_ && regrouper_->hold(piece, form.columns, rows_);
+    for (std::size_t first = 0; !is_held && first < piece.size(); first += step) {
         const Piece part = piece.part(first, std::min(first + step, piece.size()));
         if (form.binary) {
             append_binary_rows(out_, part, form.columns);
         } else {
             append_text_rows(out_, part, form.columns, form.default_marker);
         }
-        if (out_.size() < send_bytes) continue;
-        connection_->put(out_.view());
-        out_.resize(0);
-        sent = true;
+        if (out_.size() >= send_bytes) drain();
     }
     rows_ += piece.size();
+    if (is_held && regrouper_->is_full()) release_held();
     // A notice can look like a failure, and that must not break an unbroken COPY; its end will tell.
-    if (sent && !unbroken_ && connection_->copy_has_failed()) close();
+    if (order_ != Order::unbroken && connection_->copy_has_failed()) close();
+}
+
+void CopyStatement::drain() {
+    connection_->put(out_.view());
+    out_.resize(0);
+}
+
+void CopyStatement::release_held() {
+    if (regrouper_) regrouper_->release(out_, send_bytes, [this] { drain(); });
 }
 
 void CopyStatement::open(const Form& form) {
@@ -97,12 +105,14 @@ void CopyStatement::open(const Form& form) {
     connection_->start_copy(fmt::format("COPY {} ({}) FROM STDIN{}", form.mapping->table->sql_name,
                                         column_names(*form.mapping, form.columns), options));
     open_ = form;
+    regrouper_ = form.binary && order_ == Order::any ? Regrouper::make(*form.mapping, form.columns) : std::nullopt;
     out_.resize(0);
     if (form.binary) out_.append(binary_header);
 }
 
 void CopyStatement::close() {
     if (!open_) return;
+    release_held();
     if (open_->binary) out_.push(std::int16_t{-1});
     connection_->put(out_.view());
     dropped_ += rows_ - std::min<std::uint64_t>(rows_, connection_->end_copy());
@@ -125,8 +135,8 @@ void CopyStatement::refuse(const ServerError& error) {
     if (open_) {
         if (const auto place = copy_place(error, open_->mapping->table->bare_name); place && place->line <= rows_) {
             refusal.binding = binding_named(place->rest, *open_->mapping);
-            if (is_at_line(refusal, open_->mapping->table->traits.sharding))
-                refusal.index = rows_before_ + place->line - 1;
+            const std::optional<std::size_t> row = regrouper_ ? regrouper_->original(place->line - 1) : place->line - 1;
+            if (row && is_at_line(refusal, open_->mapping->table->traits.sharding)) refusal.index = rows_before_ + *row;
         }
     }
     open_.reset();

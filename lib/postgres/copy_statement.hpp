@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "postgres/connection.hpp"
+#include "postgres/regrouper.hpp"
 #include "postgres/statement.hpp"
 #include "postgres/wire.hpp"
 
@@ -11,8 +12,13 @@ namespace headrace::pg {
 /// Streams rows by COPY: in binary where every value is sure, and otherwise in text.
 class CopyStatement final : public Statement {
 public:
-    /// With `unbroken`, it keeps to one COPY if it can.
-    CopyStatement(Connection& connection, bool unbroken) : connection_(&connection), unbroken_(unbroken) {}
+    enum class Order {
+        unbroken,  ///< The input's, in one COPY if it can be.
+        kept,
+        any,
+    };
+
+    CopyStatement(Connection& connection, Order order) : connection_(&connection), order_(order) {}
 
     void add(const Piece& piece) override;
     std::uint64_t finish() override;
@@ -27,13 +33,16 @@ private:
     };
 
     void send(const Piece& piece, const Form& form);
+    void drain();
+    void release_held();
     void open(const Form& form);
     void close();
     [[noreturn]] void refuse(const ServerError& error);
 
     Connection* connection_;
-    bool unbroken_;
+    Order order_;
     std::optional<Form> open_;
+    std::optional<Regrouper> regrouper_;
     Buffer out_;
     std::size_t rows_before_ = 0;  ///< In earlier COPYs since the last finish().
     std::size_t rows_ = 0;

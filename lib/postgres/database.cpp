@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "postgres/catalog.hpp"
@@ -33,6 +35,15 @@ std::string plain_name(std::string name) {
 }
 
 }  // namespace
+
+std::int64_t Record::number(std::size_t column) const {
+    const std::string digits = cells_.at(column).value_or("0");
+    std::int64_t number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc() || end != digits.data() + digits.size())
+        throw Error(ErrorCode::usage, in_quotes(digits) + " is not a whole number");
+    return number;
+}
 
 struct Database::State {
     pg::Endpoint endpoint;

@@ -120,9 +120,25 @@ std::unique_ptr<Connection> Destination::take_connection(std::chrono::millisecon
     return spare;
 }
 
+void Destination::connect_early(std::size_t slots) {
+    const std::scoped_lock lock(mutex_);
+    for (std::size_t slot = 1; slot < slots && attempt_.hosts.empty(); ++slot) {
+        early_[slot] = std::async(std::launch::async, [endpoint = attempt_.endpoint] {
+            return std::make_unique<Connection>(endpoint, extra_slot_limit);
+        });
+    }
+}
+
+std::future<std::unique_ptr<Connection>> Destination::take_early(std::size_t slot) {
+    const std::scoped_lock lock(mutex_);
+    auto early = early_.extract(slot);
+    return early ? std::move(early.mapped()) : std::future<std::unique_ptr<Connection>>();
+}
+
 std::unique_ptr<Connection> Destination::connect_slot(std::size_t slot, std::chrono::milliseconds limit) {
     Endpoint endpoint = attempt_.endpoint;
     if (!attempt_.hosts.empty()) endpoint.host = attempt_.hosts[slot % attempt_.hosts.size()];
+    if (std::future<std::unique_ptr<Connection>> early = take_early(slot); early.valid()) return early.get();
     if (endpoint.host.empty()) return take_connection(limit);
     const bool is_named = !options_.hosts.empty();
     try {
@@ -149,6 +165,7 @@ void Destination::give_back(std::unique_ptr<Connection> connection) {
 void Destination::drop_spare() {
     const std::scoped_lock lock(mutex_);
     spare_.reset();
+    early_.clear();
 }
 
 void Destination::add_leftover(Leftover leftover) {

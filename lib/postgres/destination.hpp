@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,13 +21,16 @@
 
 namespace headrace::pg {
 
+/// A pooler with no free connection makes its client wait, and says nothing.
+inline constexpr std::chrono::seconds extra_slot_limit{3};
+
 /// One target, and what has been settled about it for the whole run.
 struct TargetState {
     Target target{};
     std::string sql_name{};  ///< Empty until it has been looked up.
     std::vector<std::string> column_order{};
-    /// Those by which the number of slots was chosen.
-    std::optional<TableTraits> planned_traits{};
+    /// As it was when the number of slots was chosen.
+    std::shared_ptr<const Table> planned{};
     bool guessed_types = false;
     bool created = false;
 };
@@ -57,7 +61,8 @@ public:
         Endpoint endpoint{};
         bool rejects_allowed = false;
         std::optional<Label> label{};
-        bool spread = false;  ///< There may be several slots.
+        bool spread = false;    ///< There may be several slots.
+        bool regroups = false;  ///< There are several from the start, so no one counts on the order of rows.
         Journal* journal = nullptr;
         std::vector<std::string> hosts{};  ///< That slots take in turn.
         std::string shared_settings{};     ///< SQL for each transaction on one of those.
@@ -77,6 +82,8 @@ public:
     [[nodiscard]] std::unique_ptr<Connection> take_connection(std::chrono::milliseconds limit = {});
     /// The same, to the host whose turn it is.
     [[nodiscard]] std::unique_ptr<Connection> connect_slot(std::size_t slot, std::chrono::milliseconds limit);
+    /// Has all slots but the first connect in the background, while that one waits for its lock.
+    void connect_early(std::size_t slots);
     void give_back(std::unique_ptr<Connection> connection);
     void drop_spare();
 
@@ -102,6 +109,7 @@ public:
     [[nodiscard]] Mapping map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state);
 
 private:
+    [[nodiscard]] std::future<std::unique_ptr<Connection>> take_early(std::size_t slot);
     void warn_once(const std::string& subject, const std::string& warning);
 
     PostgresOptions options_;
@@ -113,6 +121,7 @@ private:
     mutable std::mutex mutex_;
     std::map<std::string, TargetState> targets_;
     std::unique_ptr<Connection> spare_;
+    std::map<std::size_t, std::future<std::unique_ptr<Connection>>> early_;  ///< By slot.
     std::vector<Leftover> leftovers_;
     std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
     std::set<std::string> warned_;

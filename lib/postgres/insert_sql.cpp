@@ -90,11 +90,19 @@ private:
     [[nodiscard]] std::string old_row_join(const std::vector<bool>& binary) const {
         std::vector<std::string> equal;
         std::vector<std::string> among;
+        const bool nulls_are_equal =
+            std::ranges::any_of(table_->traits.conflict_indexes, [&](const ConflictIndex& index) {
+                const auto in_key = [&](const std::string& name) { return is_key(table_->find(name)); };
+                return index.nulls_are_equal && index.columns.size() == keys_.size() &&
+                       std::ranges::all_of(index.columns, in_key);
+            });
         for (const TableColumn* key : keys_) {
             const std::size_t at = position(key);
             const std::string value = fmt::format("{}::{}", quote_name(key->name), key->type.base_name);
-            equal.push_back(fmt::format("stored.{} = fresh.c{}", value, at));
-            among.push_back(fmt::format("{} IN (SELECT {})", value, unnested(key->type, at + 1, binary[at])));
+            equal.push_back(
+                key->type.equal("stored." + value, fmt::format("fresh.c{}", at), nulls_are_equal && !key->not_null));
+            among.push_back(
+                fmt::format("{} {} ANY (SELECT {})", value, key->type.equals, unnested(key->type, at + 1, binary[at])));
         }
         // Citus cannot look rows up one by one, so it fetches all that may match.
         if (table_->traits.sharding == Sharding::citus) {

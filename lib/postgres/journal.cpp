@@ -163,7 +163,7 @@ void Journal::write_failures(Connection& connection, std::vector<Entry> entries)
 Journal::BadRow Journal::bad_row(const Reject& reject, std::uint64_t line, Clock::time_point received) {
     const bool of_value = reject.sqlstate.starts_with("22") && !reject.column.empty();
     return {.line = line,
-            .reason = of_value ? reject.reason + ", column " + reject.column : reject.reason,
+            .reason = of_value ? reject.error + ", column " + reject.column : reject.error,
             .raw = reject.raw,
             .received = received};
 }

@@ -113,7 +113,9 @@ void Label::hold(Connection& connection) const {
     if (connection.is_mpp()) lock_label(connection, name_, target_, "_shared");
     const std::string sql = "SELECT true FROM headrace.labels WHERE id = $1 AND epoch = $2";
     if (connection.query(connection.is_mpp() ? sql : sql + " FOR SHARE", {id_, epoch_}).empty()) {
-        throw Error(ErrorCode::destination, fmt::format("another run has taken over the label {}", in_quotes(name_)));
+        throw Error(Failure{.code = ErrorCode::destination,
+                            .message = fmt::format("another run has taken over the label {}", in_quotes(name_)),
+                            .sqlstate = "55P03"});
     }
 }
 

@@ -15,6 +15,43 @@ void put_header(Buffer& out, std::int64_t count, std::int64_t weight, int sign, 
 
 }  // namespace
 
+Cells numeric_cells(const Column& column, const Reading& reading,
+                    const std::function<std::size_t(char*, std::uint32_t*)>& put_short,
+                    const std::function<bool(std::size_t, char*, Buffer&)>& put_other) {
+    // Starts, ends and the list, then the short cells, and then the long ones.
+    const std::size_t rows = column.size();
+    const std::size_t first_cell = 4 * rows * sizeof(std::uint32_t);
+    const std::shared_ptr<Buffer> storage = reading.buffers.take();
+    storage->resize(first_cell + (rows * short_numeric_bytes));
+    const auto place_short = [&](const char* data, std::uint32_t* lists, std::size_t row) {
+        const auto start = static_cast<std::uint32_t>(first_cell + (row * short_numeric_bytes));
+        lists[row] = start;
+        lists[rows + row] = start + 8 + (2 * (static_cast<std::uint32_t>(data[start + 1]) & 7));
+    };
+    char* const data = storage->data();
+    auto* const lists = storage->as<std::uint32_t>();
+    const std::size_t count = put_short(data + first_cell, lists + (2 * rows));
+    for (std::size_t row = 0; row < rows; ++row) place_short(data, lists, row);
+
+    Cells cells{.owner = storage};
+    // The storage moves as it grows.
+    for (std::size_t i = 0; i < count; ++i) {
+        const std::uint32_t row = storage->as<std::uint32_t>()[(2 * rows) + i];
+        if (column.is_null(row)) continue;
+        const std::size_t before = storage->size();
+        if (!put_other(row, storage->data() + first_cell + (row * short_numeric_bytes), *storage))
+            cells.unsure.push_back(row);
+        place_short(storage->data(), storage->as<std::uint32_t>(), row);
+        if (storage->size() == before) continue;
+        storage->as<std::uint32_t>()[row] = static_cast<std::uint32_t>(before);
+        storage->as<std::uint32_t>()[rows + row] = static_cast<std::uint32_t>(storage->size());
+    }
+    cells.data = storage->data();
+    cells.starts = storage->as<std::uint32_t>();
+    cells.ends = cells.starts + rows;
+    return cells;
+}
+
 bool put_long_numeric(Buffer& out, std::string_view text) {
     if (text == "NaN") {
         put_header(out, 0, 0, 0xC000, 0);

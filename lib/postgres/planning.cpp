@@ -78,8 +78,9 @@ void check_upsert(Connection& connection, const Mapping& mapping, const Target& 
         if (error.sqlstate != "42P10") throw;
         throw Error(
             Failure{.code = ErrorCode::destination,
-                    .message = fmt::format("the key ({}) needs a primary key or unique index on just those columns",
-                                           printable(fmt::format("{}", fmt::join(target.upsert_key, ", ")), 300)),
+                    .message = fmt::format("the key ({}) needs a primary key or unique index on just those columns{}",
+                                           printable(fmt::format("{}", fmt::join(target.upsert_key, ", ")), 300),
+                                           connection.since(180000, ", and not one WITHOUT OVERLAPS", "")),
                     .sqlstate = error.sqlstate});
     }
 }
@@ -101,15 +102,16 @@ std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection
         target.sql_name = name.sql;
     }
     lock_table(connection, target.sql_name, !target.target.upsert_key.empty());
-    std::shared_ptr<const Table> table = describe_table(connection, target.sql_name, !target.target.upsert_key.empty());
+    std::shared_ptr<const Table> table =
+        describe_table(connection, target.sql_name, !target.target.upsert_key.empty(), target.planned.get());
     if (late) {
         target.column_order = column_order(*table);
         destination.update(target);
     }
-    if (!destination.attempt().spread || target.planned_traits == table->traits ||
+    if (!destination.attempt().spread || (target.planned && target.planned->traits == table->traits) ||
         !order_matters(destination, *table, target.target))
         return table;
-    if (target.planned_traits)
+    if (target.planned)
         throw Error(ErrorCode::transient, "the table's keys or triggers changed after the load was planned");
     throw Error(ErrorCode::usage,
                 fmt::format("rows must reach {} in order, but the job was already spread over several slots",

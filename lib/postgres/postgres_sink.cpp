@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/require.hpp"
@@ -65,24 +66,33 @@ public:
             }
             if (!info.complete) look_up(*connection, info);
             if (!connection->is_mpp())
-                info.takes_binary = [this](const Schema& schema) { return takes_binary(schema); };
+                info.takes_binary = [this, version = connection->server_version()](const Schema& schema) {
+                    // Before 17, the binary form of an infinite interval is read as a finite one.
+                    const auto is_interval = [](const Field& field) { return field.declared.starts_with("interval"); };
+                    return (version >= 170000 || std::ranges::none_of(schema.fields(), is_interval)) &&
+                           takes_binary(schema);
+                };
             destination_.give_back(std::move(connection));
             return info;
         });
     }
 
-    SlotRules plan(const Schema& schema, const std::string& fingerprint) override {
+    SlotRules plan(const PlanContext& context) override {
         return with_errors([&] {
             std::unique_ptr<Connection> connection = destination_.take_connection();
             Destination::Attempt& attempt = destination_.attempt();
-            SlotRules rules = plan_targets(*connection, schema);
+            SlotRules rules = plan_targets(*connection, context.schema);
             if (attempt.label)
-                attempt.label->bind(*connection, destination_.target({}).sql_name, fingerprint,
+                attempt.label->bind(*connection, destination_.target({}).sql_name, context.fingerprint,
                                     reading_of(destination_.options()));
             rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
             attempt.spread = rules.max_slots != 1;
             if (!attempt.hosts.empty()) destination_.share_settings(*connection);
             destination_.give_back(std::move(connection));
+            attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1;
+            if (attempt.regroups)
+                destination_.connect_early(rules.max_slots > 0 ? std::min(context.slots, rules.max_slots)
+                                                               : context.slots);
             return rules;
         });
     }
@@ -91,15 +101,14 @@ public:
         return make_postgres_slot(destination_, std::move(context));
     }
 
-    void failed(const Error& error) noexcept override { failure_ = error; }
-
-    void close(bool succeeded, const Report& report) override {
+    void close(const CloseContext& context) override {
+        const Report& report = context.report;
         const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
-            end_journal(report);
+            end_journal(context);
             destination_.drop_spare();
             destination_.cluster().close();
         });
-        if (succeeded) return with_errors([&] { finalize(report); });
+        if (!context.error) return with_errors([&] { finalize(report); });
         if (report.rows_loaded == 0 && report.rows_unknown == 0) drop_created_tables();
     }
 
@@ -204,7 +213,7 @@ private:
         std::shared_ptr<const Table> table =
             describe_table(connection, state.sql_name, !state.target.upsert_key.empty());
         if (state.column_order.empty()) state.column_order = column_order(*table);
-        state.planned_traits = table->traits;
+        state.planned = table;
         return table;
     }
 
@@ -272,21 +281,20 @@ private:
         }
     }
 
-    void end_journal(const Report& report) {
+    void end_journal(const CloseContext& context) {
         if (!journal_) return;
         destination_.drop_spare();
         destination_.attempt().endpoint.stop = {};
         std::optional<Journal::Entry> entry;
-        if (failure_) {
+        if (context.error) {
             entry = {.flows = 1,
-                     .lines = report.rows_uncommitted,
+                     .lines = context.report.rows_uncommitted,
                      .table = destination_.options().target.table.empty() ? "" : destination_.target({}).sql_name,
-                     .failure = failure_->failure().message};
+                     .failure = context.error->failure().message};
         }
         quietly([&](Connection& connection) { journal_->end(connection, entry); });
         destination_.attempt().journal = nullptr;
         journal_.reset();
-        failure_.reset();
     }
 
     /// For tidying up, whose failure changes nothing about the rows.
@@ -307,7 +315,6 @@ private:
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     bool initialized_ = false;
     std::optional<LoadJournal> journal_;
-    std::optional<Error> failure_;
 };
 
 }  // namespace

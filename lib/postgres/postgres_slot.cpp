@@ -16,8 +16,6 @@
 namespace headrace::pg {
 namespace {
 
-/// A pooler with no free connection makes its client wait, and says nothing.
-constexpr std::chrono::seconds extra_slot_limit{3};
 constexpr std::chrono::milliseconds look_period{300};
 constexpr int most_status_polls = 50;
 
@@ -54,7 +52,8 @@ public:
 
     void take_on(Errand& errand) override { rider_ = &dynamic_cast<Rider&>(errand); }
 
-    void begin(bool extra) override {
+    void begin(const BeginContext& context) override {
+        const bool extra = context.extra;
         if (rider_ != nullptr) return guarded([&] { start_ride(); });
         const bool reused = own_ != nullptr;
         try {
@@ -304,6 +303,9 @@ private:
         // A coordinator's number for a transaction says nothing certain about the segments.
         if (connection.is_mpp())
             return is_open(connection, self_) ? std::nullopt : std::optional(by_witness(connection));
+        // With several hosts in `db`, this may be a standby that has not heard of the transaction yet.
+        if (connection.query("SELECT pg_catalog.pg_is_in_recovery()").at(0).flag(0))
+            throw Error(ErrorCode::transient, "only a standby answers");
         std::vector<Record> answer;
         try {
             answer =
@@ -349,7 +351,7 @@ private:
                 throw Error(
                     Failure{.code = ErrorCode::bad_row, .message = reason, .remedy = remedy, .sqlstate = "23505"});
             Reject row = *error.row;
-            row.reason = reason;
+            row.error = reason;
             row.remedy = remedy;
             row.sqlstate = "23505";
             throw Error(std::move(row));

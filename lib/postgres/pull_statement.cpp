@@ -39,7 +39,7 @@ PullStatement::PullStatement(Connection& connection, std::shared_ptr<SegmentList
       context_(&context),
       logs_errors_(logs_errors),
       wait_([&connection](std::vector<pollfd>& others) { return connection.wait_beside(others); }),
-      copy_(connection, false) {}
+      copy_(connection, CopyStatement::Order::kept) {}
 
 template <class Call>
 void PullStatement::guarded(Call call) {

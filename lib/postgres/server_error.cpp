@@ -56,7 +56,9 @@ bool ServerError::blames_row() const {
             context.find("COPY ") != std::string::npos && context.find(": \"") != std::string::npos &&
             std::ranges::count(context.substr(context.find("COPY "), context.find(": \"") - context.find("COPY ")),
                                ',') >= 2;
-        return in_value || function == "ExecWithCheckOptions" || function == "prssyntaxerror" ||
+        // As ltree has it for a value in a parameter.
+        const bool bad_spelling = (sqlstate == "42601" || sqlstate == "42622") && !in_statement && !function.empty();
+        return in_value || bad_spelling || function == "ExecWithCheckOptions" || function == "prssyntaxerror" ||
                function == "exec_stmt_raise";
     }
     return true;

@@ -19,7 +19,8 @@ struct ServerError : std::exception {
     std::string column;
     std::string constraint;
     std::string function;
-    bool fatal = false;  ///< The session is over.
+    bool in_statement = false;  ///< It points at a place in the SQL.
+    bool fatal = false;         ///< The session is over.
     /// The row that the statement had reached, once a writer has worked that out.
     std::optional<Reject> row;
 

@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t recent_bytes = std::size_t{3} << 20;
 /// Bounds what is remembered of older rows.
 constexpr std::size_t most_stretches = 100'000;
+/// libpq may hide a refusal until the statement ends.
+constexpr std::size_t statement_bytes = std::size_t{512} << 20;
 
 class StreamingSender final : public RowSender {
 public:
@@ -17,7 +19,8 @@ public:
         : statement_(&statement), context_(&context), unbroken_(unbroken) {}
 
     void add(const Piece& piece) override {
-        if (older_.size() > most_stretches && !unbroken_) pause();
+        if ((older_.size() > most_stretches || in_statement_ > statement_bytes) && !unbroken_) pause();
+        in_statement_ += piece.bytes();
         while (older_.size() > most_stretches) {
             forgotten_ += older_.front().count;
             older_.pop_front();
@@ -32,7 +35,7 @@ public:
         guarded([&] { context_->skip(statement_->finish()); });
         recent_.clear();
         older_.clear();
-        bytes_ = forgotten_ = 0;
+        bytes_ = forgotten_ = in_statement_ = 0;
     }
 
 private:
@@ -73,7 +76,7 @@ private:
                           .column = refusal.binding && *refusal.binding < bindings.size()
                                         ? bindings[*refusal.binding].column->name
                                         : refusal.column,
-                          .reason = refusal.reason(),
+                          .error = refusal.reason(),
                           .sqlstate = refusal.sqlstate};
         }
         for (const Piece& piece : recent_) {
@@ -96,6 +99,7 @@ private:
     Statement* statement_;
     const SlotContext* context_;
     bool unbroken_;
+    std::size_t in_statement_ = 0;
     std::size_t forgotten_ = 0;
     std::deque<Stretch> older_;
     std::deque<Piece> recent_;

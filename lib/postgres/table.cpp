@@ -39,6 +39,11 @@ Kind kind_of(Codec codec) {
 
 }  // namespace
 
+std::string ColumnType::equal(const std::string& a, const std::string& b, bool nulls_too) const {
+    const std::string values = a + ' ' + equals + ' ' + b;
+    return nulls_too ? '(' + values + " OR (" + a + " IS NULL AND " + b + " IS NULL))" : values;
+}
+
 Type ColumnType::as_type() const {
     return array ? Type::list_of(kind_of(codec)) : Type(kind_of(codec));
 }

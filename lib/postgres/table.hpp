@@ -43,12 +43,16 @@ struct ColumnType {
     std::uint32_t oid = 0;    ///< Of the base type or, for an array, of its elements as declared.
     int modifier = -1;
     std::string base_name{};  ///< As SQL, with no modifier.
+    /// An extension's own operator need not be on the search path, and another would then be taken for it.
+    std::string equals = "=";
 
     [[nodiscard]] bool is(Codec scalar) const { return !array && codec == scalar; }
     [[nodiscard]] bool is_integer() const { return is(Codec::int2) || is(Codec::int4) || is(Codec::int8); }
     [[nodiscard]] bool is_fractional() const { return is(Codec::float4) || is(Codec::float8) || is(Codec::numeric); }
     [[nodiscard]] bool is_timestamp() const { return is(Codec::timestamp) || is(Codec::timestamptz); }
     [[nodiscard]] bool is_json() const { return is(Codec::json) || is(Codec::jsonb); }
+    /// SQL that compares two values. IS NOT DISTINCT FROM could use no index.
+    [[nodiscard]] std::string equal(const std::string& a, const std::string& b, bool nulls_too) const;
     /// The nearest of the library's own types.
     [[nodiscard]] Type as_type() const;
     bool operator==(const ColumnType&) const = default;
@@ -79,6 +83,7 @@ struct ConflictIndex {
     std::vector<std::string> columns{};  ///< Without those that are expressions.
     /// The columns in which two rows that conflict must be equal in the type's own, bytewise way.
     std::vector<std::string> equal_columns{};
+    bool nulls_are_equal = false;
     bool operator==(const ConflictIndex&) const = default;
 };
 
@@ -94,7 +99,7 @@ enum class Sharding { none, mpp, citus };
 /// What decides how rows may be sent to a table. It covers the table's partitions.
 struct TableTraits {
     bool needs_insert = false;  ///< A view, rules or row-level security: COPY would refuse, or pass them by.
-    bool opaque = false;        ///< A view or a foreign table, behind which there may be anything.
+    bool opaque = false;        ///< A view, or a foreign table or partition, behind which there may be anything.
     bool has_triggers = false;
     bool has_after_triggers = false;  ///< Or statement triggers: both see where a statement ends.
     bool has_scripted_defaults = false;
@@ -107,14 +112,24 @@ struct TableTraits {
     bool operator==(const TableTraits&) const = default;
 };
 
+/// The column by which the server stores rows together: a key of many partitions, or the start of a unique index.
+struct Locality {
+    enum class By { range, list, hash, index };
+    By by = By::index;
+    std::string column{};
+    std::uint32_t partitions = 0;
+};
+
 struct Table {
     std::string sql_name{};   ///< Qualified and quoted.
     std::string bare_name{};  ///< As the server's messages have it.
     std::vector<TableColumn> columns{};
     bool partitioned = false;
     TableTraits traits{};
+    std::optional<Locality> locality{};
     /// By the name of a constraint or unique index; the partition key's are under the empty name.
     std::map<std::string, std::vector<std::string>> constraint_columns{};
+    std::vector<std::string> queries{};  ///< That described it.
 
     /// The column of that name or, failing that, the only one with its name_key().
     [[nodiscard]] const TableColumn* find(std::string_view name) const;

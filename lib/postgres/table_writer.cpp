@@ -7,6 +7,7 @@
 #include "batch/cells.hpp"
 #include "postgres/copy_statement.hpp"
 #include "postgres/insert_statement.hpp"
+#include "postgres/planning.hpp"
 #include "postgres/pull_statement.hpp"
 
 namespace headrace::pg {
@@ -54,7 +55,10 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
     const std::shared_ptr<SegmentListener> listener = destination.cluster().listener(connection);
     const auto carrier = [&](bool may_pull, bool logs_errors) -> std::unique_ptr<Statement> {
         if (listener && may_pull) return std::make_unique<PullStatement>(connection, listener, context, logs_errors);
-        return std::make_unique<CopyStatement>(connection, unbroken_);
+        using enum CopyStatement::Order;
+        const bool may_regroup = destination.attempt().regroups && traits.sharding == Sharding::none &&
+                                 !order_matters(destination, *table_, target_.target);
+        return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : (may_regroup ? any : kept));
     };
     if (connection.is_mpp() && !target_.target.upsert_key.empty()) {
         statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8, carrier(true, false));

@@ -7,7 +7,7 @@
 #include "batch/cells.hpp"
 #include "postgres/cells.hpp"
 #include "postgres/numeric.hpp"
-#include "values/decimal_scan.hpp"
+#include "postgres/usual_spellings.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -27,15 +27,14 @@ private:
     const std::uint32_t* ends_;
 };
 
-/// `parse(text, out, reading)` writes `width` bytes.
+/// `parse(text, out)` writes `width` bytes.
 template <std::size_t width, class Parse>
 Encoder fixed(Parse parse) {
     return [parse](const Column& unpadded, const Reading& reading) {
         const Column column = padded(unpadded);
-        return fixed_cells<width>(column, reading,
-                                  [parse, texts = Texts(column), &reading](std::size_t row, char* out) {
-                                      return parse(texts[row], out, reading);
-                                  });
+        return fixed_cells<width>(column, reading, [parse, texts = Texts(column)](std::size_t row, char* out) {
+            return parse(texts[row], out);
+        });
     };
 }
 
@@ -49,83 +48,86 @@ Encoder varying(Parse parse) {
     };
 }
 
-template <class Integer>
-Encoder integers() {
-    return fixed<sizeof(Integer)>([](Padded text, char* out, const Reading&) {
-        std::int64_t number = 0;
-        const bool sure = parse_int(text, number) && std::in_range<Integer>(number);
-        put(out, static_cast<Integer>(number));
-        return sure;
-    });
+/// `parse(text, out, reading)` writes `width` bytes, and sees only the spellings that are not usual.
+template <std::size_t width, class Parse>
+Encoder mostly_usual(Codec codec, Parse parse) {
+    return [codec, parse](const Column& unpadded, const Reading& reading) {
+        const Column column = padded(unpadded);
+        const std::shared_ptr<Buffer> storage = reading.buffers.take();
+        const std::size_t list_bytes = ((column.size() * sizeof(std::uint32_t)) + 15) / 16 * 16;
+        char* const out = storage->room(list_bytes + (column.size() * width)) + list_bytes;
+        Cells cells{.width = width, .data = out, .owner = storage};
+        const Texts texts(column);
+        auto* const left = storage->as<std::uint32_t>();
+        for (const std::uint32_t entry : std::span(left, encode_usual(codec, column, out, left))) {
+            const std::uint32_t row = entry & ~lacks_zone;
+            char* const cell = out + (row * width);
+            const auto wall = [&] {
+                return static_cast<std::int64_t>(big_endian(load<std::uint64_t>(cell))) + micros_to_2000;
+            };
+            if (!column.is_null(row) &&
+                !(entry == row ? parse(texts[row], cell, reading) : put_instant(cell, wall(), reading)))
+                cells.unsure.push_back(row);
+        }
+        return cells;
+    };
 }
 
-/// Scans a column's numbers a stretch at a time, as its rows are asked for in order.
-class Decimals {
-public:
-    explicit Decimals(const Column& column) : column_(&column) {}
-
-    const ShortDecimal& operator[](std::size_t row) {
-        if (row >= end_) [[unlikely]] {
-            const ColumnLayout& layout = column_->layout();
-            first_ = row;
-            end_ = std::min(row + scanned_.size(), column_->size());
-            scan_decimals(static_cast<const char*>(layout.values), layout.starts + row, layout.ends + row, end_ - row,
-                          scanned_.data());
-        }
-        return scanned_[row - first_];
-    }
-
-private:
-    const Column* column_;
-    std::size_t first_ = 0;
-    std::size_t end_ = 0;
-    std::array<ShortDecimal, 256> scanned_;
-};
+template <class Integer>
+bool put_integer(Padded text, char* out, const Reading& /*reading*/) {
+    std::int64_t number = 0;
+    const bool sure = parse_int(text, number) && std::in_range<Integer>(number);
+    put(out, static_cast<Integer>(number));
+    return sure;
+}
 
 template <class Float>
-Cells floats(const Column& unpadded, const Reading& reading) {
-    const Column column = padded(unpadded);
-    Decimals decimals(column);
-    return fixed_cells<sizeof(Float)>(column, reading, [&](std::size_t row, char* out) {
-        const ShortDecimal& decimal = decimals[row];
-        if (Float nearest = 0; decimal.plain && to_float(decimal, nearest)) [[likely]] {
-            put(out, nearest);
-            return true;
-        }
-        Float number = 0;
-        const bool sure = parse_float(column.text(row), number);
-        put(out, number);
-        return sure;
-    });
+bool put_float(Padded text, char* out, const Reading& /*reading*/) {
+    Float number = 0;
+    const bool sure = parse_float(text.view(), number);
+    put(out, number);
+    return sure;
+}
+
+bool put_uuid(Padded text, char* out, const Reading& /*reading*/) {
+    return parse_uuid(text.view(), out);
+}
+
+bool put_date(Padded text, char* out, const Reading& reading) {
+    std::int32_t days = 0;
+    const bool sure = parse_date(text.view(), days, reading.day_month);
+    put(out, days - days_to_2000);
+    return sure;
+}
+
+template <bool zoned>
+bool put_timestamp(Padded text, char* out, const Reading& reading) {
+    ParsedTimestamp stamp;
+    if (!parse_timestamp(text.view(), stamp, reading.day_month)) return false;
+    if (zoned && !stamp.offset) return put_instant(out, stamp.wall, reading);
+    put(out, stamp.wall - (zoned ? *stamp.offset * micros_per_second : 0) - micros_to_2000);
+    return true;
 }
 
 Cells numerics(const Column& unpadded, const Reading& reading) {
     const Column column = padded(unpadded);
-    Decimals decimals(column);
-    return varying_cells(column, reading, [&](std::size_t row, Buffer& out) {
-        const ShortDecimal& decimal = decimals[row];
-        return (decimal.plain && put_short_numeric(out, decimal)) || put_long_numeric(out, column.text(row));
-    });
+    return numeric_cells(
+        column, reading,
+        [&](char* cells, std::uint32_t* left) { return encode_usual(Codec::numeric, column, cells, left); },
+        [texts = Texts(column)](std::size_t row, char* cell, Buffer& out) {
+            ShortDecimal brief;
+            return (parse_short_decimal(texts[row], brief) && put_short_numeric(cell, brief)) ||
+                   put_long_numeric(out, texts[row].view());
+        });
 }
 
 /// For the parsers that take a text and give a value.
-template <std::size_t width, class T, class Parse, class Put>
-Encoder parsed(Parse parse, Put write) {
-    return fixed<width>([parse, write](Padded text, char* out, const Reading& reading) {
+template <std::size_t width, class T, class Put>
+Encoder parsed(bool (*parse)(std::string_view, T&), Put write) {
+    return fixed<width>([parse, write](Padded text, char* out) {
         T value{};
-        if (!parse(text.view(), value, reading)) return false;
+        if (!parse(text.view(), value)) return false;
         write(out, value);
-        return true;
-    });
-}
-
-Cells instants(const Column& column, const Reading& reading) {
-    WallClock clock(reading);
-    return fixed_cells<8>(column, reading, [&, texts = Texts(column)](std::size_t row, char* out) {
-        ParsedTimestamp stamp;
-        if (!parse_timestamp(texts[row].view(), stamp, reading.day_month)) return false;
-        if (!stamp.offset) return clock.write(stamp.wall, out);
-        put(out, stamp.wall - (*stamp.offset * micros_per_second) - micros_to_2000);
         return true;
     });
 }
@@ -194,41 +196,21 @@ Encoder text_encoder(const ColumnType& to) {
     const auto plainly = [](char* out, auto value) { put(out, value); };
     switch (to.codec) {
         case Codec::none: return {};
-        case Codec::int2: return integers<std::int16_t>();
-        case Codec::int4: return integers<std::int32_t>();
-        case Codec::int8: return integers<std::int64_t>();
-        case Codec::float4: return floats<float>;
-        case Codec::float8: return floats<double>;
-        case Codec::boolean:
-            return parsed<1, bool>(
-                [](std::string_view text, bool& out, const Reading&) { return parse_bool(text, out); }, plainly);
+        case Codec::int2: return mostly_usual<2>(to.codec, put_integer<std::int16_t>);
+        case Codec::int4: return mostly_usual<4>(to.codec, put_integer<std::int32_t>);
+        case Codec::int8: return mostly_usual<8>(to.codec, put_integer<std::int64_t>);
+        case Codec::float4: return mostly_usual<4>(to.codec, put_float<float>);
+        case Codec::float8: return mostly_usual<8>(to.codec, put_float<double>);
+        case Codec::uuid: return mostly_usual<16>(to.codec, put_uuid);
+        case Codec::date: return mostly_usual<4>(to.codec, put_date);
+        case Codec::timestamp: return mostly_usual<8>(to.codec, put_timestamp<false>);
+        case Codec::timestamptz: return mostly_usual<8>(to.codec, put_timestamp<true>);
         case Codec::numeric: return numerics;
         case Codec::bytea: return varying([](Padded text, Buffer& out) { return put_bytea(text, out); });
-        case Codec::uuid:
-            return fixed<16>([](Padded text, char* out, const Reading&) { return parse_uuid(text.view(), out); });
-        case Codec::date:
-            return parsed<4, std::int32_t>(
-                [](std::string_view text, std::int32_t& days, const Reading& reading) {
-                    return parse_date(text, days, reading.day_month);
-                },
-                [](char* out, std::int32_t days) { put(out, days - days_to_2000); });
-        case Codec::time:
-            return parsed<8, std::int64_t>(
-                [](std::string_view text, std::int64_t& out, const Reading&) { return parse_time(text, out); },
-                plainly);
-        case Codec::timestamp:
-            return parsed<8, ParsedTimestamp>(
-                [](std::string_view text, ParsedTimestamp& out, const Reading& reading) {
-                    return parse_timestamp(text, out, reading.day_month);
-                },
-                [](char* out, const ParsedTimestamp& stamp) { put(out, stamp.wall - micros_to_2000); });
-        case Codec::timestamptz: return instants;
-        case Codec::interval:
-            // A modifier such as MINUTE TO SECOND changes what 04:05 means.
-            if (to.modifier != -1) return {};
-            return parsed<16, Interval>(
-                [](std::string_view text, Interval& out, const Reading&) { return parse_interval(text, out); },
-                put_interval);
+        case Codec::boolean: return parsed<1>(parse_bool, plainly);
+        case Codec::time: return parsed<8>(parse_time, plainly);
+        // A modifier such as MINUTE TO SECOND changes what 04:05 means.
+        case Codec::interval: return to.modifier != -1 ? Encoder() : parsed<16>(parse_interval, put_interval);
         case Codec::text:
         case Codec::label:
         case Codec::json:

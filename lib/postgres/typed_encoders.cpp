@@ -39,17 +39,26 @@ Encoder converted() {
 template <class From>
 Encoder scaled(int scale) {
     return [scale](const Column& column, const Reading& reading) {
-        return varying_cells(
-            column, reading,
-            [scale, values = static_cast<const char*>(column.layout().values)](std::size_t row, Buffer& out) {
-                const auto number = static_cast<Int128>(load<From>(values + (row * sizeof(From))));
+        const auto number_at = [values = static_cast<const char*>(column.layout().values)](std::size_t row) {
+            return static_cast<Int128>(load<From>(values + (row * sizeof(From))));
+        };
+        const auto put_short = [number_at, scale, rows = column.size()](char* cells, std::uint32_t* left) {
+            std::size_t count = 0;
+            for (std::uint32_t row = 0; row < rows; ++row) {
+                const Int128 number = number_at(row);
                 const UInt128 size = number < 0 ? 0 - static_cast<UInt128>(number) : static_cast<UInt128>(number);
                 const ShortDecimal brief{.digits = static_cast<std::uint64_t>(size),
                                          .scale = static_cast<std::uint32_t>(scale),
                                          .negative = number < 0};
-                return (size == brief.digits && scale >= 0 && put_short_numeric(out, brief)) ||
-                       put_long_numeric(out, format_scaled(number, scale));
-            });
+                if (size != brief.digits || scale < 0 || !put_short_numeric(cells + (row * short_numeric_bytes), brief))
+                    [[unlikely]]
+                    left[count++] = row;
+            }
+            return count;
+        };
+        return numeric_cells(column, reading, put_short, [&](std::size_t row, char* /*cell*/, Buffer& out) {
+            return put_long_numeric(out, format_scaled(number_at(row), scale));
+        });
     };
 }
 
@@ -112,9 +121,8 @@ Encoder same_clock() {
 }
 
 Cells wall_to_instant(const Column& column, const Reading& reading) {
-    WallClock clock(reading);
     return fixed_cells<8>(column, reading, [&, walls = column.values<std::int64_t>()](std::size_t row, char* out) {
-        return in_reach(walls[row]) && clock.write(walls[row], out);
+        return in_reach(walls[row]) && put_instant(out, walls[row], reading);
     });
 }
 

@@ -27,7 +27,8 @@ struct ColumnRun {
 /// Quoted, with commas between.
 [[nodiscard]] std::string column_names(const Mapping& mapping, const ColumnList& columns);
 
-/// Every value must be sure.
-void append_binary_rows(Buffer& out, const Piece& piece, const ColumnList& columns);
+/// Every value must be sure. `starts` is told where in `out` each row begins.
+void append_binary_rows(Buffer& out, const Piece& piece, const ColumnList& columns,
+                        std::vector<std::uint32_t>* starts = nullptr);
 
 }  // namespace headrace::pg

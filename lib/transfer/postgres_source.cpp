@@ -138,11 +138,20 @@ private:
                                     .sqlstate = "42P01"});
             }
             relation = table.sql;
-            can_lock = connection
-                           ->query("SELECT relkind IN ('r', 'p') FROM pg_catalog.pg_class WHERE oid = $1::regclass",
-                                   {relation})
-                           .at(0)
-                           .flag(0);
+            const Record about =
+                connection
+                    ->query(fmt::format(
+                                "SELECT relkind IN ('r', 'p'), {} FROM pg_catalog.pg_class WHERE oid = $1::regclass",
+                                connection->since(90500, "pg_catalog.row_security_active(oid)", "false")),
+                            {relation})
+                    .at(0);
+            if (about.flag(1)) {
+                throw Error(
+                    ErrorCode::input,
+                    fmt::format("row-level security may hide rows of {} from this role", printable(table.sql, 300)),
+                    "Use a role that sees them all, or give a `query` to load just those that this one sees.");
+            }
+            can_lock = about.flag(0);
         }
         Snapshot& snapshot = pass_->snapshot.emplace(std::move(connection), can_lock ? relation : "");
         pass_->selection = select_from(snapshot.first(), relation, context);

@@ -19,6 +19,9 @@ void begin_reading(Connection& connection) {
         "postgres; "
         "SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex");
     if (connection.server_version() >= 90600) connection.defer("SET LOCAL idle_in_transaction_session_timeout = 0");
+    // A role's limits are meant for its queries, and `timeout` is there for this one.
+    connection.defer("SET LOCAL statement_timeout = 0");
+    if (connection.server_version() >= 170000) connection.defer("SET LOCAL transaction_timeout = 0");
 }
 
 /// Anything but a scan of just its range would read the whole table for each.

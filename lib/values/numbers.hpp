@@ -12,7 +12,6 @@
 #include <limits>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 namespace headrace {
 
@@ -102,7 +101,6 @@ struct ShortDecimal {
     std::uint64_t digits = 0;
     std::uint32_t scale = 0;
     bool negative = false;
-    bool plain = false;  ///< The text was such a number.
 };
 
 /// The index of the first such byte in a word, or 8.
@@ -111,51 +109,14 @@ inline std::size_t find_byte(std::uint64_t word, char byte) {
     return static_cast<std::size_t>(std::countr_zero((word - 0x0101010101010101U) & ~word & 0x8080808080808080U)) / 8;
 }
 
-/// 10 to the power -i, rounded down to 64 bits: mantissa / 2^shift.
-struct Reciprocal {
-    std::uint64_t mantissa;
-    int shift;
-};
-inline constexpr auto reciprocals_of_ten = [] {
-    std::array<Reciprocal, powers_of_ten.size()> table{};
-    for (std::size_t i = 0; i < table.size(); ++i) {
-        const int shift = 63 + static_cast<int>(std::bit_width(powers_of_ten[i] - 1));
-        table[i] = {.mantissa = static_cast<std::uint64_t>((UInt128{1} << shift) / powers_of_ten[i]), .shift = shift};
-    }
-    return table;
-}();
-
-/// The nearest float. Fails for the few numbers so close to halfway between two that 64 bits cannot tell.
-template <class Float>
-inline bool to_float(const ShortDecimal& number, Float& out) {
-    using Bits = std::conditional_t<sizeof(Float) == 4, std::uint32_t, std::uint64_t>;
-    constexpr int precision = std::numeric_limits<Float>::digits;
-    constexpr std::uint64_t half = std::uint64_t{1} << (63 - precision);
-
-    // Both operands are exact here, so the one division rounds correctly.
-    if (number.scale <= 10 && number.digits <= std::uint64_t{1} << precision) {
-        static constexpr auto divisors = [] {
-            std::array<Float, 22> table{};
-            for (std::size_t i = 0; i < table.size(); ++i)
-                table[i] = static_cast<Float>(powers_of_ten[i / 2]) * (i % 2 == 0 ? Float{1} : Float{-1});
-            return table;
-        }();
-        out = static_cast<Float>(static_cast<std::int64_t>(number.digits)) /
-              divisors[(2 * number.scale) + std::uint32_t{number.negative}];
-        return true;
-    }
-    const auto [mantissa, shift] = reciprocals_of_ten[number.scale];
-    const int zeros = std::countl_zero(number.digits | 1);
-    auto high = static_cast<std::uint64_t>(UInt128{number.digits << zeros} * mantissa >> 64);
-    const int slack = static_cast<int>(1 - (high >> 63));
-    high <<= slack;  // The true value is from this to less than 4 more.
-    const int exponent = 127 - slack - zeros - shift + std::numeric_limits<Float>::max_exponent - 1;
-    // The leading bit adds one to the exponent, as does a mantissa that rounds up to the next power of two.
-    const std::uint64_t size =
-        (static_cast<std::uint64_t>(exponent - 1) << (precision - 1)) + (((high >> (63 - precision)) + 1) >> 1);
-    out = std::bit_cast<Float>(static_cast<Bits>((number.digits == 0 ? 0 : size) | std::uint64_t{number.negative}
-                                                                                       << ((8 * sizeof(Bits)) - 1)));
-    return half - (high & ((2 * half) - 1)) > 4;
+inline bool parse_short_decimal(Padded text, ShortDecimal& out) {
+    out = {.negative = text.view().starts_with('-')};
+    const std::string_view number = text.view().substr(out.negative ? 1 : 0);
+    const std::size_t whole = std::min(number.find('.'), number.size());
+    const std::size_t scale = number.size() - std::min(whole + 1, number.size());
+    out.scale = static_cast<std::uint32_t>(scale);
+    return whole + scale - 1 < 19 && more_digits(number.data(), whole, out.digits) &&
+           more_digits(number.data() + whole + 1, scale, out.digits);
 }
 
 template <class Float>

@@ -110,3 +110,17 @@ def test_an_added_partition_is_read_from_its_beginning(db, topic, task, worker):
     process.thaw()
     wait_for_rows(db, 2)
     assert ids(db) == [1, 2]
+
+
+def test_a_log_that_was_cut_back_and_has_grown_again_is_noticed(db, broker, topic, consume, sql):
+    db.execute(KEYLESS)
+    loaded(consume(topic.send("0", "1"), *PLAIN))
+    broker.stop()
+    broker.start()
+    topic.send("2", "3", "4", producer=topic.new_producer())
+    # As if two more messages had been read from the old leader, which the new one never got.
+    db.execute("UPDATE headrace.kafka_offsets SET next_offset = 4")
+    refused(consume(topic, *PLAIN), "Offsets lost", "cut back to 2")
+    sql("SKIP KAFKA CONSUMER c")
+    loaded(consume(topic, *PLAIN))
+    assert ids(db) == [0, 1, 2, 3, 4]

@@ -78,7 +78,7 @@ TEST_CASE("every kind of value comes back from Arrow as it went", "[arrow]") {
 
 TEST_CASE("text that is not UTF-8 is kept from Arrow, also if two values would be together", "[arrow]") {
     const Batch halves = batch_of({{"text"}}, {{"a"}, {"\xC3"}, {"\xA9"}}).with_provenance({.first_line = 1});
-    CHECK(failure_of([&] { (void)through_arrow(halves); }).row->line == 2);
+    CHECK(failure_of([&] { (void)through_arrow(halves); }).reject->line == 2);
 }
 
 TEST_CASE("an Arrow stream's large batches are cut up, and its rows numbered", "[arrow]") {

@@ -157,7 +157,7 @@ TEST_CASE("a row is appended whole or not at all", "[batch]") {
         builder.append({"b", R"(["y","z"])", nullptr, 70000});
         FAIL("the row was taken");
     } catch (const BadValue& bad) {
-        CHECK(bad.field() == "n");
+        CHECK(bad.column() == "n");
     }
     CHECK_THROWS_AS(builder.append({"short"}), BadValue);
     builder.append({nullptr, R"(["w"])", false, 3});
@@ -180,6 +180,21 @@ TEST_CASE("a Value converts only without loss", "[batch]") {
     CHECK_THROWS_AS(Value(1e19).as<std::int64_t>(), BadValue);
     CHECK_THROWS_AS(Value((std::int64_t{1} << 53) + 1).as<double>(), BadValue);
     CHECK_THROWS_AS(Value(std::numeric_limits<std::int64_t>::max()).as<double>(), BadValue);
+}
+
+TEST_CASE("a row gives any integer type that holds the value, by name or by place", "[batch]") {
+    const Batch batch = batch_of({{"n"}}, {{"300"}, {"-1"}});
+    CHECK(batch.row(0).get<int>("n") == 300);
+    CHECK(batch.row(1).get<long long>(0) == -1);
+    CHECK(batch.row(0)[0] == Value("300"));
+    CHECK_THROWS_AS(batch.row(0).get<std::int8_t>("n"), BadValue);
+    CHECK_THROWS_AS(batch.row(1).get<std::size_t>("n"), BadValue);
+}
+
+TEST_CASE("a record's number is whole", "[batch]") {
+    const Record record({"12", std::nullopt, "1.9"});
+    CHECK(record.number(0) + record.number(1) == 12);
+    CHECK_THROWS_AS(record.number(2), Error);
 }
 
 TEST_CASE("a float column rounds a long integer as it would round its text", "[batch]") {

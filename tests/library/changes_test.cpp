@@ -64,7 +64,7 @@ TEST_CASE("A patch that finds no row is bad, unless such are to be skipped") {
     Database db(two_rows);
     const Batch batch = changes({Op::patch, Op::patch}, {{1, "uno"}, {5, "five"}});
     Graph strict = applying({batch}, db.options());
-    CHECK(failure_of(strict).row.value_or(Reject{}).line == 2);
+    CHECK(failure_of(strict).reject.value_or(Reject{}).line == 2);
     CHECK(db.value("SELECT name FROM t WHERE id = 1") == "one");
 
     PostgresOptions options = db.options();

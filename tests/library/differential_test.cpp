@@ -136,7 +136,7 @@ private:
     [[nodiscard]] std::string differences(const Rows& rows, const Verdicts& stored,
                                           const std::vector<Reject>& rejects) const {
         std::map<std::uint64_t, std::string> reasons;
-        for (const Reject& reject : rejects) reasons[reject.line] = reject.reason;
+        for (const Reject& reject : rejects) reasons[reject.line] = reject.error;
         std::string found;
         for (const std::uint32_t row : rows) {
             const auto verdict = [&](const Verdicts& all) { return all.contains(row) ? all.at(row) : "refused"; };

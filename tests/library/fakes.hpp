@@ -115,8 +115,8 @@ public:
         }
         return info;
     }
-    SlotRules plan(const Schema& /*schema*/, const std::string& fingerprint) override {
-        stored_->fingerprint = fingerprint;
+    SlotRules plan(const PlanContext& context) override {
+        stored_->fingerprint = context.fingerprint;
         on_step("plan");
         return rules;
     }
@@ -124,8 +124,8 @@ public:
         on_step("make_slot");
         return std::make_unique<Transaction>(*this, std::move(context));
     }
-    void close(bool succeeded, const Report& /*report*/) override {
-        closes.add(succeeded);
+    void close(const CloseContext& context) override {
+        closes.add(!context.error);
         on_step("close");
     }
 
@@ -134,7 +134,7 @@ private:
     public:
         Transaction(Vault& vault, SlotContext context) : vault_(&vault), context_(std::move(context)) {}
 
-        void begin(bool /*extra*/) override { vault_->on_step("begin"); }
+        void begin(const BeginContext& /*context*/) override { vault_->on_step("begin"); }
         void write(const Batch& batch) override {
             vault_->on_step("write");
             if (vault_->on_write) vault_->on_write(batch, context_);

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <hwy/targets.h>
 #include <catch2/generators/catch_generators.hpp>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "formats/file_source.hpp"
 #include "support.hpp"
+#include "targets.hpp"
 
 namespace headrace::test {
 namespace {
@@ -190,14 +190,6 @@ Records read_records(Source& source) {
     }
     return records;
 }
-
-class OnlyTarget {
-public:
-    explicit OnlyTarget(std::int64_t target) { hwy::SetSupportedTargetsForTest(target); }
-    OnlyTarget(const OnlyTarget&) = delete;
-    OnlyTarget& operator=(const OnlyTarget&) = delete;
-    ~OnlyTarget() { hwy::SetSupportedTargetsForTest(0); }
-};
 
 void check_every_split(const FileOptions& options) {
     std::uint64_t seed = 0;

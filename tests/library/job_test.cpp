@@ -397,7 +397,7 @@ TEST_CASE("one bad row more than max_errors fails the job, and the reject sink k
     } else {
         const Failure failure = failure_of(graph);
         CHECK(failure.code == ErrorCode::bad_row);
-        CHECK(failure.row.value_or(Reject{}).line == 8);
+        CHECK(failure.reject.value_or(Reject{}).line == 8);
         CHECK(kept->rows().empty());
     }
 }
@@ -411,7 +411,7 @@ TEST_CASE("the earliest bad row is reported, even if a later one is found first"
     Run run = graph.start();
     CHECK(eventually([&] { return run.progress().rows_uncommitted > 0; }));
     gate.open();
-    CHECK(failure_of(run).row.value_or(Reject{}).line == 7);
+    CHECK(failure_of(run).reject.value_or(Reject{}).line == 7);
 }
 
 TEST_CASE("a report accounts for every row", "[rejects]") {

@@ -76,7 +76,7 @@ void kill_one_loader(Database& db) {
 }
 
 std::uint64_t line_of(const Failure& failure) {
-    return failure.row.value_or(Reject{}).line;
+    return failure.reject.value_or(Reject{}).line;
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ TEST_CASE("a bad last row leaves the table as it was", "[postgres]") {
     const Failure failure = Load(csv_rows() + last).fail(db.options());
     CHECK(failure.code == ErrorCode::bad_row);
     CHECK(line_of(failure) == row_count + 2);
-    CHECK(failure.row.value_or(Reject{}).raw == last);
+    CHECK(failure.reject.value_or(Reject{}).raw == last);
     CHECK(failure.report.rows_loaded == 0);
     check_untouched(db);
 }

@@ -187,3 +187,16 @@ def test_polars_objects_are_loaded_rather_than_their_addresses(db, into):
     some = uuid.uuid4()
     into(pl.DataFrame({"id": pl.Series([some], dtype=pl.Object)}), create=True)
     assert db.table() == [(some,)]
+
+
+def test_bool8_is_a_boolean(db, into):
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, -1, None], pa.int8()))
+    into(pa.table({"flag": flags}), create=True)
+    assert db.table() == [(False,), (True,), (None,)]
+
+
+def test_a_variant_is_refused_by_name(into):
+    values = pa.array([{"metadata": b"\x01", "value": b"\x00"}])
+    field = pa.field("v", values.type, metadata={"ARROW:extension:name": "arrow.parquet.variant"})
+    with pytest.raises(headrace.InputError, match=r'"v".*variant'):
+        into(pa.table([values], pa.schema([field])), create=True)

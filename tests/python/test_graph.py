@@ -341,7 +341,7 @@ def test_a_job_is_paused_resized_and_counted(db, graph, table):
         status, latency = job.status(), job.latency()
         assert (status.slots, status.interval, status.high_water_mark) == (3, 0.02, 40)
         assert (status.paused, status.pressure > 0, status.rows_received) == (True, True, 10)
-        assert 0 < latency.p50.commit <= latency.p99.commit <= status.time.commit
+        assert 0 < latency.p50.commit <= latency.p99.commit <= status.timing.commit
         assert (job.resume(), job.resume()) == (True, False)
         writer.write_many(rows[20:])
         writer.flush()
@@ -443,7 +443,7 @@ def test_a_retry_before_the_first_row_does_not_end_the_input(graph, make):
     failures = [headrace.TransientError("not yet")]
 
     class Late(headrace.Sink, headrace.Slot):
-        def open(self, schema):
+        def plan(self, schema):
             if failures:
                 raise failures.pop()
 
@@ -456,3 +456,16 @@ def test_a_retry_before_the_first_row_does_not_end_the_input(graph, make):
     graph.read(make()).to(Late(), parallel=1)
     report = graph.run()
     assert (report.retries, report.rows_loaded) == (1, 3)
+
+
+def test_a_built_in_sink_cannot_be_overridden():
+    with pytest.raises(TypeError, match="built-in sink"):
+        type("Mine", (headrace.Postgres,), {})
+
+
+def test_a_wrong_timeout_leaves_the_run_going(graph):
+    graph.read(Patient()).to(headrace.Discard())
+    with graph.start() as run:
+        with pytest.raises(headrace.UsageError):
+            run.wait("soon")
+        assert run.wait(timedelta(seconds=30)).rows_loaded == 3

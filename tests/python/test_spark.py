@@ -227,3 +227,21 @@ def test_a_finished_job_stays_finished_when_its_finalize_sql_has_dropped_the_tab
         write(frame(spark).where("id > 1"))
     assert not db.exists("stage")
     assert_numbered(db, ROWS)
+
+
+def test_an_earlier_releases_label_is_completed(release, spark, db):
+    def write(table):
+        return headrace.spark.write(frame(spark, 2), table, db.conninfo, label="daily")
+
+    def store():
+        db.execute(f"""CREATE TABLE counted_whole (id int, body text);
+            CREATE TABLE counted_half (id int CONSTRAINT gate CHECK (id <> {ROWS}), body text)""")
+        write("counted_whole")
+        with pytest.raises(Exception, match="gate"):
+            write("counted_half")
+
+    release.restore("spark", store)
+    db.execute("ALTER TABLE counted_half DROP CONSTRAINT gate")
+    assert write("counted_whole").already_loaded
+    assert write("counted_half").rows_loaded == ROWS // 2
+    assert db.rows("SELECT count(*), count(DISTINCT id) FROM counted_half") == [(ROWS, ROWS)]

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 _SLICE_ROWS = 4096
+_FIRST_ROWS = 100
 # For these, pyarrow's conversion changes no value.
 _PLAIN_OBJECTS = ("string", "bytes", "boolean", "empty")
 
@@ -63,13 +64,21 @@ def types_of(frame: Any) -> dict[str, str]:
     return types
 
 
-def _as_array(column: Any) -> object | None:
+def _has_odd_objects(column: Any) -> bool:
     import pandas
+
+    return column.dtype == object and pandas.api.types.infer_dtype(column) not in _PLAIN_OBJECTS
+
+
+def begins_plainly(frame: Any) -> bool:
+    """The first values settle most frames without a look at all of them."""
+    return not any(map(_has_odd_objects, columns_of(frame.iloc[:_FIRST_ROWS])))
+
+
+def _as_array(column: Any) -> object | None:
     import pyarrow
 
-    # The first values settle most columns without a look at all of them.
-    parts = (column.iloc[:100], column) if column.dtype == object else ()
-    if any(pandas.api.types.infer_dtype(part) not in _PLAIN_OBJECTS for part in parts):
+    if _has_odd_objects(column.iloc[:_FIRST_ROWS]) or _has_odd_objects(column):
         return None
     try:
         array = pyarrow.array(column, from_pandas=True)

@@ -98,7 +98,7 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
 
     check_data(data)
     name = type(data).__name__ if is_table(data) else "rows"
-    if _frames.is_frame(data) and not row_options:
+    if _frames.is_frame(data) and not row_options and _frames.begins_plainly(data):
         arrow = _frames.as_arrow(_frames.with_index(data))
         data = arrow[0] if arrow and not arrow[1] else data
     if _is_in_memory(data) and not row_options and not _frames.has_polars_objects(data):

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -89,7 +88,7 @@ class Job:
 
     def wait_until_paused(self, timeout: float | timedelta | None = None) -> bool:
         """Waits for the slots to have done what `pause` asks, and returns whether they have."""
-        limit = math.inf if timeout is None else _options.checked_value("timeout", timeout) / 1000
+        limit = _options.patience(timeout)
         deadline = time.monotonic() + limit
         # In short steps, so that Ctrl-C is heard.
         while not self._native.wait_until_paused(20 if limit else 0):
@@ -105,9 +104,9 @@ class Job:
         """Spreads further rows over this many slots. A job that keeps order ignores it."""
         self._native.resize(_options.checked_value("parallel", slots))
 
-    def set_interval(self, seconds: float | timedelta) -> None:
+    def set_interval(self, interval: float | timedelta) -> None:
         """Changes `commit_interval`. A job that commits only at the end refuses."""
-        self._native.set_interval(_options.checked_value("commit_interval", seconds))
+        self._native.set_interval(_options.checked_value("commit_interval", interval))
 
     def set_auto_tune(self, on: bool) -> None:
         """Has the job find its number of slots from the measured throughput."""

@@ -232,6 +232,11 @@ def checked_value(name: str, value: object) -> Any:
         raise UsageError(f"`{name}` takes {wanted}, not {given}") from None
 
 
+def patience(timeout: object) -> float:
+    """In seconds. None is no limit."""
+    return math.inf if timeout in (None, math.inf) else checked_value("timeout", timeout) / 1000
+
+
 def refuse_unknown(options: Mapping[str, object], group: type, function: str) -> None:
     for name in options.keys() - group.__annotations__:
         similar = difflib.get_close_matches(name, group.__annotations__, 1)

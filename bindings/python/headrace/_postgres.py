@@ -3,13 +3,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _core, _options
-from ._sink import Sink
+from ._sink import NativeSink
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Postgres(Sink):
+class Postgres(NativeSink):
     """Loads into a table of PostgreSQL 13 or later. It connects only when the graph starts.
 
     `db` is a libpq URI or conninfo string; the PG* variables and .pgpass fill in the rest.

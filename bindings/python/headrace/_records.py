@@ -1,10 +1,13 @@
-"""Plain records. The native module fills them by position, so the order of fields matters."""
+"""Plain records. The native module fills them by position, so the order of fields matters.
+
+Users give them by keyword, so that a later release can add a field anywhere.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from . import _core
@@ -12,7 +15,7 @@ if TYPE_CHECKING:
 Outcome = Literal["committed", "not_committed", "unknown"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reject:
     """A row that could not be loaded."""
 
@@ -29,20 +32,27 @@ class Reject:
     sqlstate: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Preview:
     """What a load would do."""
 
+    @dataclass(frozen=True, kw_only=True)
+    class Mapping:
+        field: str | None
+        """None for a column that takes its default."""
+        column: str | None
+        """None for a field that is ignored."""
+        type: str | None
+
     table: str
     create_sql: str | None
-    mapping: list[tuple[str | None, str | None, str | None]]
-    """Field, column and type. A column without a field takes its default."""
+    mapping: list[Mapping]
     rows: list[tuple[str | None, ...]]
     """The first rows, as the server would print them."""
     rejects: list[Reject]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What has become of the rows so far."""
 
@@ -71,7 +81,7 @@ class Report:
     """The result of `dry_run=True`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Timing:
     """Where a transaction's time went, in seconds."""
 
@@ -84,7 +94,7 @@ class Timing:
     commit: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Latency:
     """Percentiles over recent transactions, each stage by itself."""
 
@@ -94,12 +104,12 @@ class Latency:
     p99: Timing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JobStatus:
     """How a job's controls stand, and how it is keeping up."""
 
     slots: int
-    most_slots: int
+    max_slots: int
     """No more are used, because of the sink's connections or the order of rows."""
     busy_slots: int
     interval: float
@@ -112,7 +122,7 @@ class JobStatus:
     rows_received: int
     rows_waiting: int
     """Received, and not yet committed."""
-    time: Timing
+    timing: Timing
     """Of all committed transactions together."""
 
 
@@ -143,3 +153,8 @@ class Piece:
     def add(self, other: Piece) -> None:
         self.batches += other.batches
         self.rejects += other.rejects
+
+
+def filled(name: str, *values: object) -> object:
+    record: Any = Preview.Mapping if name == "Mapping" else globals()[name]
+    return record(**{each.name: value for each, value in zip(fields(record), values, strict=False)})

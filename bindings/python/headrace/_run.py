@@ -10,8 +10,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 
-from . import _core
+from . import _core, _options
 from ._errors import Error, UsageError, add_note
 from ._job import Job
 from ._log import logger
@@ -65,15 +66,16 @@ class Run:
         if native := self._own_native():
             native.cancel()
 
-    def wait(self, timeout: float | None = None) -> Report:
+    def wait(self, timeout: float | timedelta | None = None) -> Report:
         """Waits for the end, and raises what made the run fail. Ctrl-C cancels the run.
 
         After `timeout` seconds it raises TimeoutError, and the run goes on.
         """
+        limit = _options.patience(timeout)
         with self._interruptible():
-            ended = self._ended_within(math.inf if timeout is None else timeout)
+            ended = self._ended_within(limit)
         if not ended:
-            raise TimeoutError(f"the run has not ended within {timeout} s")
+            raise TimeoutError(f"the run has not ended within {limit:g} s")
         if self._failure:
             raise self._failure
         return self._report

@@ -50,7 +50,7 @@ class Sink:
         """What errors and logs call it."""
         return type(self).__name__
 
-    def open(self, schema: dict[str, str]) -> None:
+    def plan(self, schema: dict[str, str]) -> None:
         """Hears what is coming, again before each retry. The schema is empty if it is not known."""
 
     def make_slot(self) -> Slot:
@@ -67,7 +67,15 @@ class Sink:
         return False
 
 
-class MemorySink(Sink):
+class NativeSink(Sink):
+    """The library calls none of its Python methods, so overriding them would do nothing."""
+
+    def __init_subclass__(cls) -> None:
+        if NativeSink not in cls.__bases__:
+            raise TypeError(f"{cls.__name__} must derive from Sink, not from a built-in sink")
+
+
+class MemorySink(NativeSink):
     """Keeps what is committed to it, in input order."""
 
     def __init__(self) -> None:
@@ -85,7 +93,7 @@ class MemorySink(Sink):
         return self._native
 
 
-class Discard(Sink):
+class Discard(NativeSink):
     """Counts rows, and keeps none."""
 
     def _as_native(self) -> _core.Sink:
@@ -118,7 +126,7 @@ class _SinkAdapter:
         self._sink = sink
 
     def plan(self, schema: _core.Schema) -> tuple[int, bool]:
-        self._sink.open(dict(schema.fields()))
+        self._sink.plan(dict(schema.fields()))
         return self._sink.max_slots or 0, bool(self._sink.ordered)
 
     def make_slot(self) -> _SlotAdapter:

@@ -6,7 +6,8 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 
 from . import _core
 from ._convert import Converter
@@ -27,6 +28,7 @@ class Chunk:
     data: Data = ()
     checkpoint: Checkpoint | None = None
     """Under a label, it is stored in the transaction that holds the rows."""
+    _: KW_ONLY
     commit: bool = False
     """Commit these rows, and all before them, now."""
     on_outcome: Callable[[Outcome], object] | None = None
@@ -50,9 +52,11 @@ class SourceContext:
         """The run has failed or been cancelled. A source that waits should look now and then."""
         return self._stop.requested()
 
-    def sleep(self, seconds: float) -> bool:
+    def sleep(self, seconds: float | timedelta) -> bool:
         """Returns False, and early, if the run stops meanwhile."""
-        end = time.monotonic() + seconds
+        end = time.monotonic() + (
+            seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        )
         while not self.stopped and (left := end - time.monotonic()) > 0:
             time.sleep(min(left, POLL_SECONDS))
         return not self.stopped

@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import Error, InputError
 from ._load import load
-from ._records import Checkpoint
+from ._records import Checkpoint, Report
 from ._source import Chunk, Source, SourceContext
 
 LOCK_NOT_AVAILABLE = "55P03"
@@ -23,6 +23,20 @@ def digest(rows: int, hash_sum: int) -> str:
 def total(digests: Iterable[str]) -> str:
     parts = [each.split(":") for each in digests]
     return digest(sum(int(rows) for rows, _ in parts), sum(int(hashes, 16) for _, hashes in parts))
+
+
+def load_in_turn(
+    source: Source, target: str, db: str | None, label: str, options: Mapping[str, Any]
+) -> Report:
+    """Waits for another attempt that holds the label, or has just taken it, and may yet commit."""
+    while True:
+        try:
+            return load(source, target, db, label=label, **options)
+        except Error as error:
+            is_used_up = isinstance(source, Partition) and source.is_begun
+            if error.sqlstate != LOCK_NOT_AVAILABLE or is_used_up:
+                raise
+            time.sleep(1)
 
 
 @dataclass(frozen=True)
@@ -47,16 +61,8 @@ class Work:
         if number not in self.digests:
             return
         partition = Partition(number, batches, self.names, self.digests[number])
-        while True:
-            try:
-                label = f"{self.prefix}{number}"
-                report = load(partition, self.target, self.db, label=label, **self.options)
-                break
-            except Error as error:
-                # Another attempt at this task holds the label, and may yet commit.
-                if error.sqlstate != LOCK_NOT_AVAILABLE or partition.is_begun:
-                    raise
-                time.sleep(1)
+        label = f"{self.prefix}{number}"
+        report = load_in_turn(partition, self.target, self.db, label, self.options)
         yield pyarrow.RecordBatch.from_pydict({"skipped": [report.rows_skipped]})
 
 

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 from . import _options
 from ._errors import Error, InputError, UsageError
 from ._graph import Graph
-from ._load import load
 from ._postgres import Postgres
 from ._postgres_source import read_postgres
 from ._records import Checkpoint, Report
 from ._sink import MemorySink
 from ._source import Chunk, Source, SourceContext
-from ._spark_task import Work, digest, total
+from ._spark_task import Work, digest, load_in_turn, total
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -60,8 +59,8 @@ def write(
     label = f"spark/{opening.token}" if label is None else label
     if _has_finished(target, db, label, shared):
         again = _Closing(_digests(_hashed(df)), is_loaded=False)
-        return load(again, target, db, label=label, **ending)
-    load(opening, target, db, label=f"spark/open/{label}", **beginning)
+        return load_in_turn(again, target, db, label, ending)
+    load_in_turn(opening, target, db, f"spark/open/{label}", beginning)
     prefix = f"spark/{opening.token}/"
     stored = _progress(db, prefix)
 
@@ -81,7 +80,7 @@ def write(
     if _progress(db, prefix) != digests:
         raise InputError("Spark ran no task for some partitions; checkpoint() the frame first")
 
-    report = load(_Closing(digests, is_loaded=True), target, db, label=label, **ending)
+    report = load_in_turn(_Closing(digests, is_loaded=True), target, db, label, ending)
     skipped = sum(row.skipped for row in skips)
     return replace(
         report,
@@ -135,7 +134,7 @@ def _has_finished(target: str, db: str | None, label: str, options: Mapping[str,
     probe = _Closing({}, is_loaded=False)
     probe.fingerprint = "none"
     try:
-        load(probe, target, db, label=label, **options)
+        load_in_turn(probe, target, db, label, options)
     except _UnfinishedError:
         return False
     except Error as error:

@@ -110,10 +110,10 @@ void bind_sinks(py::module_& module) {
         .def("batches", &MemorySink::batches);
     py::class_<RejectFile>(module, "RejectFile")
         .def(py::init([](const std::string& path, const std::string& label, const std::vector<std::string>& inputs) {
-            return std::make_unique<RejectFile>(path, label, paths_of(inputs));
+            return std::make_unique<RejectFile>(path, RejectFileOptions{.label = label, .inputs = paths_of(inputs)});
         }))
         .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
-        .def("finish", &RejectFile::finish);
+        .def("finish", [](RejectFile& file, bool resumed) { file.finish({.resumed = resumed}); });
     module.def("postgres", [](const py::dict& given) { return postgres(postgres_options(given)); });
     module.def("discard", &discard);
     module.def("python_sink", &python_sink);

@@ -135,8 +135,8 @@ std::string text_of(const Cell& cell, const LooseRows& rows) {
 Reject wrong_width(const LooseRows& rows, std::size_t record, std::size_t width) {
     const std::span<const Cell> cells = rows.cells_of(record);
     Reject reject{.line = rows.records[record].number,
-                  .reason = "the row has " + std::to_string(cells.size()) + (cells.size() == 1 ? " value" : " values") +
-                            ", but should have " + std::to_string(width)};
+                  .error = "the row has " + std::to_string(cells.size()) + (cells.size() == 1 ? " value" : " values") +
+                           ", but should have " + std::to_string(width)};
     for (const Cell& cell : cells) {
         std::string text = text_of(cell, rows);
         if (cell.kind && (text.empty() || text.find_first_of(",\"\r\n") != std::string::npos)) {
@@ -201,7 +201,7 @@ Chunk to_chunk(LooseRows rows, const Schema& names, std::size_t width, const Pro
             continue;
         }
         if (names.empty()) {
-            chunk.rejects.push_back({.line = rows.records[record].number, .reason = "the row is empty"});
+            chunk.rejects.push_back({.line = rows.records[record].number, .error = "the row is empty"});
             continue;
         }
         if (std::ranges::any_of(cells,

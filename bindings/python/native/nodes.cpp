@@ -95,7 +95,7 @@ public:
     PythonSlot(const py::object& adapter, SlotContext context)
         : adapter_(hold(adapter)), context_(std::move(context)) {}
 
-    void begin(bool /*extra*/) override { step("begin"); }
+    void begin(const BeginContext& /*context*/) override { step("begin"); }
     void prepare() override { step("prepare"); }
     void commit() override { step("commit"); }
     void abort() noexcept override {
@@ -125,9 +125,9 @@ public:
 
     [[nodiscard]] std::string name() const override { return name_; }
 
-    SlotRules plan(const Schema& schema, const std::string& /*fingerprint*/) override {
+    SlotRules plan(const PlanContext& context) override {
         return in_python([&] {
-            const py::tuple rules = call_method(adapter_, "plan", schema);
+            const py::tuple rules = call_method(adapter_, "plan", context.schema);
             return SlotRules{.max_slots = rules[0].cast<std::size_t>(), .ordered = rules[1].cast<bool>()};
         });
     }
@@ -137,8 +137,8 @@ public:
             [&] { return std::make_unique<PythonSlot>(call_method(adapter_, "make_slot"), std::move(context)); });
     }
 
-    void close(bool succeeded, const Report& report) override {
-        in_python([&] { call_method(adapter_, "close", succeeded, to_python(report)); });
+    void close(const CloseContext& context) override {
+        in_python([&] { call_method(adapter_, "close", !context.error, to_python(context.report)); });
     }
 
 private:

@@ -9,7 +9,7 @@ using namespace headrace;
 
 template <class... Args>
 py::object record(const char* type, Args&&... args) {
-    return call(imported("headrace._records", type), std::forward<Args>(args)...);
+    return call(imported("headrace._records", "filled"), type, std::forward<Args>(args)...);
 }
 
 double seconds(std::chrono::duration<double> time) {
@@ -56,7 +56,7 @@ void read(const py::dict& given, const char* key, T& into) {
 }  // namespace
 
 py::object to_python(const Reject& reject) {
-    return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.reason),
+    return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error),
                   readable(reject.raw), readable(reject.value), or_none(reject.remedy), or_none(reject.sqlstate));
 }
 
@@ -67,9 +67,9 @@ py::object to_python(const Report& report) {
 }
 
 py::object to_python(const JobStatus& status) {
-    return record("JobStatus", status.slots, status.most_slots, status.busy_slots, seconds(status.interval),
+    return record("JobStatus", status.slots, status.max_slots, status.busy_slots, seconds(status.interval),
                   status.paused, status.auto_tune, status.pressure, status.high_water_mark, status.rows_received,
-                  status.rows_waiting, timing_record(status.time));
+                  status.rows_waiting, timing_record(status.timing));
 }
 
 py::object to_python(const Latency& latency) {
@@ -87,8 +87,8 @@ py::object to_python(const Chunk& chunk) {
 
 py::object to_python(const Preview& preview) {
     py::list mapping;
-    for (const auto& [field, column, type] : preview.mapping)
-        mapping.append(py::make_tuple(or_none(field), or_none(column), or_none(type)));
+    for (const Preview::Mapping& each : preview.mapping)
+        mapping.append(record("Mapping", or_none(each.field), or_none(each.column), or_none(each.type)));
     py::list rows;
     for (const auto& row : preview.rows) rows.append(py::tuple(py::cast(row)));
     return record("Preview", preview.table, or_none(preview.create_sql), mapping, rows, to_python(preview.rejects));
@@ -97,8 +97,9 @@ py::object to_python(const Preview& preview) {
 py::object to_python(const Error& error) {
     const Failure& failure = error.failure();
     return call(imported("headrace._errors", "from_native"), static_cast<int>(failure.code), readable(error.what()),
-                or_none(failure.remedy), or_none(failure.sqlstate), failure.row ? to_python(*failure.row) : py::none(),
-                readable(failure.node), readable(failure.effect), to_python(failure.report), cause_of(failure));
+                or_none(failure.remedy), or_none(failure.sqlstate),
+                failure.reject ? to_python(*failure.reject) : py::none(), readable(failure.node),
+                readable(failure.effect), to_python(failure.report), cause_of(failure));
 }
 
 Reject reject_of(py::handle reject) {
@@ -106,7 +107,7 @@ Reject reject_of(py::handle reject) {
             .line = reject.attr("line").cast<std::uint64_t>(),
             .column = text_of(reject, "column"),
             .value = text_of(reject, "value"),
-            .reason = text_of(reject, "error"),
+            .error = text_of(reject, "error"),
             .remedy = text_of(reject, "remedy"),
             .raw = text_of(reject, "raw"),
             .sqlstate = text_of(reject, "sqlstate")};

@@ -92,7 +92,7 @@ bool RowReader::add(py::handle row, Draft& draft) {
     } catch (const BadValue& bad) {
         auto raw = call(imported("headrace._values", "raw_text"), row).cast<std::string>();
         rows_.rejects.push_back(
-            {.line = rows_.size(), .column = bad.field(), .reason = bad.what(), .raw = std::move(raw)});
+            {.line = rows_.size(), .column = bad.column(), .error = bad.what(), .raw = std::move(raw)});
     }
     return halted_ || rows_.size() >= batch_rows || rows_.cells.size() >= batch_cells ||
            rows_.bytes.size() >= batch_bytes;

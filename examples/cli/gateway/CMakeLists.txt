@@ -16,7 +16,7 @@ target_include_directories(headrace_gateway PRIVATE ..)
 target_compile_definitions(headrace_gateway PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 # No row passes through this code, so optimising it would only slow the build.
 target_compile_options(headrace_gateway PRIVATE -Og)
-target_link_libraries(headrace_gateway PRIVATE headrace_consumer headrace_wording headrace_messages gRPC::grpc++ OpenSSL::Crypto
+target_link_libraries(headrace_gateway PRIVATE headrace_consumer headrace_common headrace_messages gRPC::grpc++ OpenSSL::Crypto
     nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
 headrace_join(headrace_gateway)
 headrace_warnings(headrace_gateway)

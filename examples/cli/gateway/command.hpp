@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "exit_status.hpp"
+#include "common/exit_status.hpp"
 #include "flags.hpp"
 
 namespace cli {

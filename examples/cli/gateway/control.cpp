@@ -39,7 +39,7 @@ struct nlohmann::adl_serializer<std::optional<T>> {
 namespace headrace {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Timing, queue, begin, encode, copy, commit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Latency, transactions, p50, p90, p99)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobStatus, slots, most_slots, busy_slots, interval, paused, auto_tune,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobStatus, slots, max_slots, busy_slots, interval, paused, auto_tune,
                                                 pressure, high_water_mark, rows_received, rows_waiting, bytes_loaded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HistoryQuery, start, end, width, table)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HistoryBucket, start, end, rows, bytes, rows_waiting)

@@ -2,7 +2,7 @@
 
 // The commands that start a gateway in the background, and look after its process.
 
-#include "exit_status.hpp"
+#include "common/exit_status.hpp"
 #include "flags.hpp"
 #include "lock_file.hpp"
 #include "plan.hpp"

@@ -1,14 +1,11 @@
 #include "flags.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <getopt.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <headrace/error.hpp>
 
 namespace cli {
 namespace {
@@ -20,10 +17,6 @@ std::string name_in(std::string_view argument) {
 }
 
 }  // namespace
-
-void wrong(const std::string& message) {
-    throw headrace::Error(headrace::ErrorCode::usage, message);
-}
 
 void Values::add(const Flag& flag, std::string value) {
     std::vector<std::string>& values = given_[std::string(flag.name)];
@@ -48,19 +41,14 @@ std::vector<std::string> Values::list(std::string_view name) const {
 }
 
 bool Values::boolean(std::string_view name) const {
-    const std::string given = text(name, "0");
-    return given != "0" && (given == "1" || which(name, {"false", "true"}) == 1);
+    return boolean_in(fmt::format("--{}", name), text(name, "false"));
 }
 
 std::uint64_t Values::number(std::string_view name, std::uint64_t otherwise, std::uint64_t least,
                              std::uint64_t most) const {
     if (!has(name)) return otherwise;
-    const std::string given = text(name);
-    std::uint64_t number = 0;
-    const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), number);
-    if (error != std::errc() || end != given.data() + given.size() || number < least || number > most)
-        wrong(fmt::format("--{} takes a whole number from {} to {}, not {:?}", name, least, most, given));
-    return number;
+    return static_cast<std::uint64_t>(number_in(fmt::format("--{}", name), text(name), static_cast<std::int64_t>(least),
+                                                static_cast<std::int64_t>(most)));
 }
 
 double Values::percent(std::string_view name) const {
@@ -70,18 +58,12 @@ double Values::percent(std::string_view name) const {
     const auto [end, error] = std::from_chars(given.data(), last, number);
     const bool in_range = number >= 0 && number <= 100;
     if (error != std::errc() || end != last || !in_range)
-        wrong(fmt::format("--{} takes a number from 0 to 100, not {:?}", name, given));
+        refuse_value(fmt::format("--{}", name), "a number from 0 to 100", given);
     return number;
 }
 
 std::size_t Values::which(std::string_view name, const std::vector<std::string_view>& words) const {
-    const std::string given = text(name, words.front());
-    const auto is_given = [&](std::string_view word) {
-        return strcasecmp(std::string(word).c_str(), given.c_str()) == 0;
-    };
-    const auto found = std::ranges::find_if(words, is_given);
-    if (found == words.end()) wrong(fmt::format("--{} takes {}, not {:?}", name, fmt::join(words, "|"), given));
-    return static_cast<std::size_t>(found - words.begin());
+    return word_in(fmt::format("--{}", name), text(name, words.front()), words);
 }
 
 CommandLine parse_flags(std::span<char*> arguments, std::span<const Flag> flags) {

@@ -9,6 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "common/option_values.hpp"
+#include "common/text.hpp"
+
 namespace cli {
 
 /// A flag and, if it has a section, a key of the configuration file.
@@ -22,8 +25,6 @@ struct Flag {
     std::string_view help{};   ///< Empty for one that has no meaning here.
     char letter = '\0';
 };
-
-[[noreturn]] void wrong(const std::string& message);
 
 /// What was given for some flags, by name. The getters throw if a value does not suit.
 class Values {
@@ -45,10 +46,8 @@ public:
 
     /// The first choice is the default.
     template <class T>
-    [[nodiscard]] T choice(std::string_view name, const std::vector<std::pair<std::string_view, T>>& choices) const {
-        std::vector<std::string_view> words;
-        for (const auto& [word, meaning] : choices) words.push_back(word);
-        return choices[which(name, words)].second;
+    [[nodiscard]] T choice(std::string_view name, const Choices<T>& choices) const {
+        return choices[which(name, words_of(choices))].second;
     }
     [[nodiscard]] std::size_t which(std::string_view name, const std::vector<std::string_view>& words) const;
 

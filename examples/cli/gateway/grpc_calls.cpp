@@ -90,11 +90,11 @@ void send_data(headrace::Gateway& gateway, std::string_view message, headrace::R
         api::DataReply answer;
         answer.set_code(code_of(receipt));
         answer.set_msg(answer.code() == api::CODE_ALL_ROWS_FAILED
-                           ? "every row was rejected: " + receipt.rejects[0].reason
+                           ? "every row was rejected: " + receipt.rejects[0].error
                            : receipt.message);
         answer.set_tuple_count(static_cast<std::int64_t>(receipt.rows_loaded));
         for (const headrace::Reject& reject : receipt.rejects)
-            (*answer.mutable_error_lines())[static_cast<std::int64_t>(reject.line)] = reject.reason;
+            (*answer.mutable_error_lines())[static_cast<std::int64_t>(reject.line)] = reject.error;
         reply(answer.SerializeAsString());
     });
 }

@@ -4,15 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 namespace cli {
 namespace {
-
-template <class Enum, std::size_t Size>
-std::string word_for(Enum value, const std::array<const char*, Size>& words) {
-    return words.at(static_cast<std::size_t>(value));
-}
 
 kafka::Given settings_for(const headrace::GatewayTable& table, const Values& values) {
     const headrace::FileOptions& file = table.file;
@@ -20,26 +14,30 @@ kafka::Given settings_for(const headrace::GatewayTable& table, const Values& val
     if (!table.operators.empty()) wrong("--source kafka cannot discard rows, as --writer nil would");
     if (file.encoding != "UTF8" && file.encoding != "utf8") wrong("--source kafka reads only UTF8");
     const auto on = [](bool yes) { return yes ? "on" : "off"; };
-    kafka::Given given{{"target", table.target.table},
-                       {"format", word_for(file.format, std::array{"csv", "csv", "tsv", "text", "json"})},
-                       {"start_from", "group"},
-                       {"on_conflict", "error"},
-                       {"quoted_nulls", on(file.quoted_nulls)},
-                       {"trim", on(file.trim)},
-                       {"exclude_columns", fmt::format("{}", fmt::join(table.exclude_columns, ","))},
-                       {"exclude_serial", on(table.exclude_serial)},
-                       {"decimal_comma", on(values.boolean("decimal-comma"))},
-                       {"timezone", values.text("timezone")},
-                       {"date_order", values.text("date-order")},
-                       {"parallel", std::to_string(values.number("stream-prepared", 0))},
-                       {"max_latency", std::to_string(std::max<std::uint64_t>(values.number("interval", 100), 1))}};
+    kafka::Given given{
+        {"target", table.target.table},
+        {"format", file.format == headrace::Format::jsonl ? "json" : word_for(file.format, text_formats())},
+        {"start_from", "group"},
+        {"on_conflict", "error"},
+        {"quoted_nulls", on(file.quoted_nulls)},
+        {"trim", on(file.trim)},
+        {"exclude_columns", fmt::format("{}", fmt::join(table.exclude_columns, ","))},
+        {"exclude_serial", on(table.exclude_serial)},
+        {"decimal_comma", on(values.boolean("decimal-comma"))},
+        {"timezone", values.text("timezone")},
+        {"date_order", values.text("date-order")},
+        {"parallel", std::to_string(values.number("stream-prepared", 0))},
+        {"max_latency", std::to_string(std::max<std::uint64_t>(values.number("interval", 100), 1))}};
     if (file.delimiter) given["delimiter"] = *file.delimiter == '\0' ? "off" : std::string{*file.delimiter};
     if (file.null_as) given["null_as"] = *file.null_as;
-    if (table.first_field_time != headrace::TimeFormat::raw)
-        given["time_units"] = "#1=" + word_for(table.first_field_time, std::array{"", "s", "ms", "us", "ns"});
+    using enum headrace::TimeFormat;
+    if (table.first_field_time != raw)
+        given["time_units"] =
+            "#1=" +
+            word_for(table.first_field_time, {{"s", unix_second}, {"ms", unix_ms}, {"us", unix_us}, {"ns", unix_nano}});
     if (!table.target.upsert_key.empty()) {
         given["key"] = fmt::format("{}", fmt::join(table.target.upsert_key, ","));
-        given["on_conflict"] = word_for(table.target.on_conflict, std::array{"replace", "merge", "deduplicate"});
+        given["on_conflict"] = word_for(table.target.on_conflict, conflict_policies());
     }
     if (values.which("error-handling", {"accurate", "legacy"}) == 0)
         given["dead_letter_table"] = "headrace.kafka_dead_letters";

@@ -4,8 +4,8 @@
 #include <list>
 #include <optional>
 
+#include "common/exit_status.hpp"
 #include "control.hpp"
-#include "exit_status.hpp"
 
 namespace cli {
 

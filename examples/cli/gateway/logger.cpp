@@ -13,8 +13,9 @@
 #include <climits>
 #include <cstdio>
 
-#include "json.hpp"
-#include "wording.hpp"
+#include "common/json.hpp"
+#include "common/process.hpp"
+#include "common/wording.hpp"
 
 namespace cli {
 namespace {
@@ -43,12 +44,6 @@ std::string local_time(std::time_t time, const char* format) {
     localtime_r(&time, &parts);
     std::array<char, 64> text{};
     return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
-}
-
-std::string host_name() {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    gethostname(name.data(), HOST_NAME_MAX);
-    return name.data();
 }
 
 Logger::Logger(const LogOptions& options, bool impatient)

@@ -64,6 +64,5 @@ private:
 
 /// In the machine's zone, by strftime()'s format.
 [[nodiscard]] std::string local_time(std::time_t time, const char* format = "%Y-%m-%d %H:%M:%S");
-[[nodiscard]] std::string host_name();
 
 }  // namespace cli

@@ -4,12 +4,12 @@
 #include <map>
 
 #include "commands.hpp"
+#include "common/wording.hpp"
 #include "config_file.hpp"
 #include "daemon.hpp"
 #include "serve.hpp"
 #include "steering.hpp"
 #include "watch.hpp"
-#include "wording.hpp"
 
 namespace cli {
 namespace {

@@ -1,16 +1,14 @@
 #include "plan.hpp"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>
 #include <fstream>
 #include <headrace/operators.hpp>
-#include <ranges>
 
+#include "common/option_values.hpp"
 #include "kafka_plan.hpp"
-#include "port_range.hpp"
 
 namespace cli {
 namespace {
@@ -18,7 +16,6 @@ namespace {
 using headrace::DateOrder;
 using headrace::Format;
 using headrace::OnConflict;
-using headrace::Route;
 using headrace::TimeFormat;
 using std::chrono::milliseconds;
 
@@ -33,7 +30,7 @@ std::string environment(const char* name) {
 std::vector<std::string> columns_in(const Values& values, std::string_view flag) {
     std::vector<std::string> columns;
     for (const std::string& names : values.list(flag)) {
-        for (const auto name : std::views::split(names, ',')) columns.emplace_back(name.begin(), name.end());
+        for (const std::string& name : names_in(fmt::format("--{}", flag), names)) columns.push_back(name);
     }
     return columns;
 }
@@ -67,34 +64,18 @@ std::string conninfo(const Values& values, bool mxgate) {
 }
 
 TimeFormat time_format(const Values& values) {
-    return values.choice<TimeFormat>("time-format", {{"raw", TimeFormat::raw},
-                                                     {"unix-second", TimeFormat::unix_second},
-                                                     {"unix-ms", TimeFormat::unix_ms},
-                                                     {"unix-us", TimeFormat::unix_us},
-                                                     {"unix-nano", TimeFormat::unix_nano}});
+    return values.choice("time-format", time_formats());
 }
 
 headrace::FileOptions file_options(const Values& values) {
-    headrace::FileOptions file{
-        .format = values.choice<Format>(
-            "format", {{"csv", Format::csv}, {"tsv", Format::tsv}, {"text", Format::text}, {"jsonl", Format::jsonl}}),
-        .header = values.boolean("header"),
-        .quoted_nulls = values.boolean("quoted-nulls"),
-        .trim = values.boolean("trim"),
-        .encoding = values.text("encoding")};
+    headrace::FileOptions file{.format = values.choice("format", text_formats()),
+                               .header = values.boolean("header"),
+                               .quoted_nulls = values.boolean("quoted-nulls"),
+                               .trim = values.boolean("trim"),
+                               .encoding = values.text("encoding")};
     if (values.which("transform", {"plain", "nil", "json"}) == 2) file.format = Format::jsonl;
     if (values.has("null-as")) file.null_as = values.text("null-as");
-    if (!values.has("delimiter")) return file;
-    const std::string delimiter = values.text("delimiter");
-    if (delimiter == "\\t" || delimiter == "tab") {
-        file.delimiter = '\t';
-    } else if (delimiter == "off" || delimiter == "OFF") {
-        file.delimiter = '\0';
-    } else if (delimiter.size() == 1) {
-        file.delimiter = delimiter[0];
-    } else {
-        wrong(fmt::format("--delimiter takes one ASCII character, tab or off, not {:?}", delimiter));
-    }
+    if (values.has("delimiter")) file.delimiter = delimiter_in("--delimiter", values.text("delimiter"), true);
     return file;
 }
 
@@ -115,9 +96,7 @@ headrace::GatewayTable table_options(const std::string& name, Values values, boo
         .exclude_columns = columns_in(values, "exclude-columns"),
         .exclude_serial = values.boolean("use-auto-increment"),
         .first_field_time = mxgate ? time_format(values) : TimeFormat::raw};
-    const auto policy = values.choice<OnConflict>(
-        "on-conflict",
-        {{"replace", OnConflict::replace}, {"merge", OnConflict::merge}, {"deduplicate", OnConflict::deduplicate}});
+    const auto policy = values.choice("on-conflict", conflict_policies());
     if (!table.target.upsert_key.empty()) table.target.on_conflict = policy;
     if (const std::vector<std::string> key = columns_in(values, "deduplicate-key"); !key.empty()) {
         if (!table.target.upsert_key.empty()) wrong("--upsert-key and --deduplicate-key exclude each other");
@@ -130,26 +109,19 @@ headrace::GatewayTable table_options(const std::string& name, Values values, boo
 }
 
 headrace::PostgresOptions postgres_options(const Values& values, bool mxgate) {
-    const std::optional<headrace::PortRange> ports = port_range_in(values.text("port-range", "40000-41000"));
-    if (!ports) wrong("--port-range takes two ports, as in 40000-41000");
-    return {
-        .db = conninfo(values, mxgate),
-        .time_format = mxgate ? TimeFormat::raw : time_format(values),
-        .timezone = values.text("timezone"),
-        .date_order =
-            values.text("date-order").empty()
-                ? DateOrder::unknown
-                : values.choice<DateOrder>("date-order",
-                                           {{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}}),
-        .decimal_comma = values.boolean("decimal-comma"),
-        .max_connections = values.number("db-max-conn", 0),
-        .timeout = milliseconds(values.number("insert-timeout", 0)),
-        // The logger decides what is shown, and its level can be raised later.
-        .trace_level = std::max(3, static_cast<int>(values.number("trace-level", 0, 0, 9))),
-        .route = values.choice<Route>(
-            "route", {{"auto", Route::automatic}, {"segments", Route::segments}, {"coordinator", Route::coordinator}}),
-        .port_range = *ports,
-        .advertise_address = values.text("stream-host")};
+    return {.db = conninfo(values, mxgate),
+            .time_format = mxgate ? TimeFormat::raw : time_format(values),
+            .timezone = values.text("timezone"),
+            .date_order =
+                values.text("date-order").empty() ? DateOrder::unknown : values.choice("date-order", date_orders()),
+            .decimal_comma = values.boolean("decimal-comma"),
+            .max_connections = values.number("db-max-conn", 0),
+            .timeout = milliseconds(values.number("insert-timeout", 0)),
+            // The logger decides what is shown, and its level can be raised later.
+            .trace_level = std::max(3, static_cast<int>(values.number("trace-level", 0, 0, 9))),
+            .route = values.choice("route", routes()),
+            .port_range = port_range_in("--port-range", values.text("port-range", "40000-41000")),
+            .advertise_address = values.text("stream-host")};
 }
 
 headrace::PostgresSourceOptions transfer_options(const Values& values,
@@ -201,29 +173,19 @@ std::string token_of(const Values& values) {
     return token;
 }
 
-bool is_loopback(const std::string& address) {
-    in_addr four{};
-    in6_addr six{};
-    if (inet_pton(AF_INET, address.c_str(), &four) == 1) return ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (inet_pton(AF_INET6, address.c_str(), &six) == 1) return IN6_IS_ADDR_LOOPBACK(&six);
-    wrong(fmt::format("--listen takes an IP address, not {:?}", address));
-}
-
 headrace::HttpOptions http_options(const Values& values) {
     headrace::HttpOptions http;
     if (values.text("listen", "localhost") != "localhost") http.address = values.text("listen");
     http.port = static_cast<std::uint16_t>(values.number("http-port", http.port, 0, 65535));
     http.token = token_of(values);
     http.no_auth = values.boolean("no-auth");
-    if (!is_loopback(http.address) && http.token.empty() && !http.no_auth)
-        wrong(
-            fmt::format("others can reach {}, so give a --token, or --no-auth to let anyone load rows", http.address));
     http.tls_cert = values.text("tls-cert");
     http.tls_key = values.text("tls-key");
     if (http.tls_cert.empty() != http.tls_key.empty()) wrong("--tls-cert and --tls-key go together");
     http.max_connections = values.number("max-concurrency", http.max_connections, 1);
     http.receive_timeout = milliseconds(values.number("receive-timeout", 15'000, 1));
     http.keep_alive = !values.boolean("disable-keep-alive");
+    headrace::check_http_options(http);
     return http;
 }
 

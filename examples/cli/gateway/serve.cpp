@@ -9,12 +9,12 @@
 #include <future>
 #include <thread>
 
+#include "common/wording.hpp"
 #include "control.hpp"
 #include "control_socket.hpp"
 #include "grpc_server.hpp"
 #include "kafka_source.hpp"
 #include "transfer_source.hpp"
-#include "wording.hpp"
 
 namespace cli {
 namespace {
@@ -48,7 +48,7 @@ std::size_t raise_descriptor_limit() {
     return limit.rlim_cur - std::min(2 * spare_descriptors, limit.rlim_cur / 2);
 }
 
-std::string timing_line(const headrace::Insert& insert) {
+std::string timing_line(const headrace::GatewayCommit& insert) {
     const auto shown = [](std::chrono::duration<double> time) {
         return time.count() < 1 ? fmt::format("{:.1f}ms", time.count() * 1000) : fmt::format("{:.2f}s", time.count());
     };
@@ -73,7 +73,7 @@ headrace::Report load_standard_input(headrace::Gateway& gateway, Logger& log, co
     const auto on_reject = [&](const headrace::Reject& reject) {
         log.warn("rejected " + with_flags(headrace::Error(reject).failure().message));
     };
-    return gateway.load("-", gateway.tables().front(), on_reject, stop);
+    return gateway.load({.path = "-", .table = gateway.tables().front(), .on_reject = on_reject, .stop = stop});
 }
 
 /// Loads the transfer or, without one, standard input.
@@ -120,7 +120,7 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
     }
 
     plan.gateway.log = [&](headrace::LogLevel level, std::string_view text) { log.library(level, text); };
-    plan.gateway.on_insert = [&](const headrace::Insert& insert) {
+    plan.gateway.on_commit = [&](const headrace::GatewayCommit& insert) {
         if (plan.timing || log.detail() >= Detail::verbose) log.info(timing_line(insert));
     };
     Controller controller(plan, log);

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "exit_status.hpp"
+#include "common/exit_status.hpp"
 #include "lock_file.hpp"
 #include "plan.hpp"
 

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "common/json.hpp"
 #include "control.hpp"
 #include "daemon.hpp"
-#include "json.hpp"
 
 namespace cli {
 namespace {
@@ -45,10 +45,10 @@ void show(const GatewayView& view, const Shown& shown) {
     for (const JobView& job : view.jobs) {
         const headrace::JobStatus& status = job.status;
         if (shown.slots) fmt::print("{} stream-prepared = {}\n", job.table, status.slots);
-        if (shown.slots && status.most_slots < status.slots) {
+        if (shown.slots && status.max_slots < status.slots) {
             (void)std::fflush(stdout);
-            fmt::print(stderr, "notice: {} uses no more than {}, because of {}\n", job.table, status.most_slots,
-                       status.most_slots == 1 ? "its upsert key, its triggers or --db-max-conn" : "--db-max-conn");
+            fmt::print(stderr, "notice: {} uses no more than {}, because of {}\n", job.table, status.max_slots,
+                       status.max_slots == 1 ? "its upsert key, its triggers or --db-max-conn" : "--db-max-conn");
         }
         if (shown.interval) fmt::print("{} job-interval = {}\n", job.table, status.interval.count());
         if (shown.auto_tune) fmt::print("{} auto-tune = {}\n", job.table, status.auto_tune);

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/format/cursor.hpp"
 
 namespace hudi {

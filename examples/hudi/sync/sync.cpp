@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/faults.hpp"
 #include "hudi/sync/progress.hpp"
 #include "hudi/sync/target.hpp"

@@ -1,6 +1,6 @@
 #include "hudi/table/config.hpp"
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/faults.hpp"
 
 namespace hudi {

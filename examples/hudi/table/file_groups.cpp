@@ -4,7 +4,7 @@
 #include <charconv>
 #include <tuple>
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/faults.hpp"
 
 namespace hudi {

@@ -1,6 +1,6 @@
 #include "hudi/table/metadata.hpp"
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/format/avro_schema.hpp"
 #include "hudi/format/json.hpp"
 #include "hudi/format/log_blocks.hpp"

@@ -13,7 +13,7 @@ namespace hudi {
 namespace {
 
 /// Each read of S3 is a request.
-constexpr std::size_t remote_read_bytes = std::size_t{4} << 20;
+constexpr std::size_t remote_block_bytes = std::size_t{4} << 20;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ void ParquetRows::open(const Storage* storage, const std::string& name, const st
         const std::string why = count.ok() ? "it has become shorter" : count.status().message();
         storage != nullptr ? storage->fail(name, why) : refuse(name + " cannot be read: " + why);
     };
-    if (storage != nullptr && storage->is_remote()) input.read_bytes = remote_read_bytes;
+    if (storage != nullptr && storage->is_remote()) input.block_bytes = remote_block_bytes;
     input.fields = fields;
     source_ = headrace::read_parquet_input(std::move(input));
     source_->open({});

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 #include "hudi/faults.hpp"
 
 namespace hudi {

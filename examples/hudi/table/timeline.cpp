@@ -1,6 +1,6 @@
 #include "hudi/table/timeline.hpp"
 
-#include "cli/text.hpp"
+#include "common/text.hpp"
 
 namespace hudi {
 namespace {

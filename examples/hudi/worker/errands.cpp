@@ -3,8 +3,8 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include "cli/text.hpp"
-#include "cli/wording.hpp"
+#include "common/text.hpp"
+#include "common/wording.hpp"
 #include "hudi/faults.hpp"
 #include "hudi/format/json.hpp"
 #include "hudi/store/sources.hpp"
@@ -69,7 +69,7 @@ std::string describe(const std::exception& error) {
     if (known == nullptr) return cli::plain_text(error.what());
     const headrace::Failure& failure = known->failure();
     // The remedies for a row are a file loader's.
-    const bool has_remedy = !failure.remedy.empty() && !failure.row;
+    const bool has_remedy = !failure.remedy.empty() && !failure.reject;
     return cli::plain_text(failure.message + (has_remedy ? ". " + cli::with_flags(failure.remedy) : ""));
 }
 

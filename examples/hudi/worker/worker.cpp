@@ -8,6 +8,7 @@
 #include <set>
 #include <thread>
 
+#include "common/text.hpp"
 #include "hudi/faults.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/sync/access.hpp"
@@ -154,18 +155,11 @@ private:
                      WHERE backend = $1 AND login = $3::oid AND ticket BETWEEN $2 / 2048 * 2048 AND $2) || piece, 'hex'))",
                                                               {backend, ticket, held.text(2), held.text(3), id_});
             if (!taken.empty() && taken[0].flag(0))
-                start(jobs_.emplace_back("", backend, ticket), taken[0].text(1), from_hex(taken[0].text(2)));
+                start(jobs_.emplace_back("", backend, ticket), taken[0].text(1), cli::from_hex(taken[0].text(2)));
         }
         for (Job& job : jobs_) {
             if (job.task.empty() && !waiting.contains({job.backend, job.ticket})) job.thread.request_stop();
         }
-    }
-
-    static std::string from_hex(const std::string& digits) {
-        std::string bytes;
-        for (std::size_t at = 0; at < digits.size(); at += 2)
-            bytes += static_cast<char>(std::stoi(digits.substr(at, 2), nullptr, 16));
-        return bytes;
     }
 
     void record_answers() {

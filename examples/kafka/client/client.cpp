@@ -6,6 +6,7 @@
 #include <array>
 #include <headrace/error.hpp>
 #include <mutex>
+#include <thread>
 
 #include "kafka/fault.hpp"
 #include "kafka/text.hpp"
@@ -78,7 +79,7 @@ Delivery delivery_of(const rd_kafka_message_t& message, bool with_new_key) {
                     .new_key = with_new_key ? new_key_of(message) : ""};
         case RD_KAFKA_RESP_ERR__PARTITION_EOF: return {Kind::end, place};
         case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
-        case RD_KAFKA_RESP_ERR__LOG_TRUNCATION: return {Kind::out_of_range, place};
+        case RD_KAFKA_RESP_ERR__LOG_TRUNCATION: return {Kind::out_of_range, place, rd_kafka_message_errstr(&message)};
         default: return {Kind::failure, place, rd_kafka_message_errstr(&message)};
     }
 }
@@ -161,6 +162,22 @@ struct Client::State {
         const List list = list_of(partitions, which);
         check(rd_kafka_offsets_for_times(client.get(), list.get(), patience_ms), "get the offsets of");
         return offsets_in(*list, "get the offsets of");
+    }
+
+    /// Only a seek asks the leader whether its log has been cut back since that epoch; an assignment does not.
+    void seek(const Place& place) {
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
+        while (true) {
+            const List list = list_of({&place.partition, 1}, place.offset);
+            rd_kafka_topic_partition_set_leader_epoch(list->elems, place.leader_epoch);
+            const Owned<rd_kafka_error_t, rd_kafka_error_destroy> failure(
+                rd_kafka_seek_partitions(client.get(), list.get(), patience_ms));
+            const rd_kafka_resp_err_t error = failure ? rd_kafka_error_code(failure.get()) : list->elems->err;
+            // The assignment takes effect in the background.
+            if (error != RD_KAFKA_RESP_ERR__STATE || std::chrono::steady_clock::now() > deadline)
+                return check(error, "read");
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
     }
 
     Event answer_in(const Queue& queue, std::string_view doing) {
@@ -266,6 +283,9 @@ void Client::read_from(std::span<const Place> places, bool with_new_keys) {
         rd_kafka_topic_partition_set_leader_epoch(entry, place.leader_epoch);
     }
     state_->check(rd_kafka_assign(state_->client.get(), list.get()), "read");
+    for (const Place& place : places) {
+        if (place.offset >= 0 && place.leader_epoch >= 0) state_->seek(place);
+    }
 }
 
 std::size_t Client::receive(std::chrono::milliseconds wait, std::size_t most,

@@ -110,14 +110,20 @@ std::optional<std::pair<std::string, std::string>> read_message(const Address& a
     if (place.partition >= client.describe().partitions) return std::nullopt;
     client.read_from({&place, 1});
     std::optional<std::pair<std::string, std::string>> found;
+    bool answered = false;
     const auto take = [&](const Delivery& delivery) {
+        answered = true;
         if (delivery.kind == Delivery::Kind::failure)
             throw headrace::Error(headrace::ErrorCode::transient, std::string(delivery.value));
         if (delivery.kind == Delivery::Kind::message && delivery.place.offset == place.offset)
             found.emplace(delivery.key, delivery.value);
     };
-    if (client.receive(std::chrono::seconds(15), 1, take) == 0)
-        throw headrace::Error(headrace::ErrorCode::transient, "the broker did not send the message in time");
+    // What is about the group, such as a missing right to it, may come first.
+    for (const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(15); !answered;) {
+        if (std::chrono::steady_clock::now() > deadline)
+            throw headrace::Error(headrace::ErrorCode::transient, "the broker did not send the message in time");
+        client.receive(std::chrono::seconds(1), 1, take);
+    }
     return found;
 }
 

@@ -44,7 +44,7 @@ private:
         for (const Column& column : table.columns()) names.push_back(column.name);
         const headrace::Chunk chunk = headrace::parse_pieces(messages.column(Piece::value), names, settings().file);
         for (const headrace::Reject& reject : chunk.rejects)
-            faults.try_emplace(reject.line, Fault{error_class::mismatch, reject.reason, table.name(), reject.column});
+            faults.try_emplace(reject.line, Fault{error_class::mismatch, reject.error, table.name(), reject.column});
         if (chunk.batches.empty()) return std::nullopt;
         const Batch& rows = chunk.batches.front();
         std::vector<headrace::Column> columns = rows.columns();

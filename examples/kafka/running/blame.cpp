@@ -35,13 +35,13 @@ Fault fault_of(const Error& error, const std::vector<std::shared_ptr<const Table
     Fault fault{failure.code == ErrorCode::bad_row ? error_class::insertion : error_class::database, failure.message};
     for (const std::shared_ptr<const Table>& table : tables)
         fault.table += (fault.table.empty() ? "" : " or ") + table->name();
-    if (!failure.row) return fault;
-    const Reject& row = *failure.row;
+    if (!failure.reject) return fault;
+    const Reject& row = *failure.reject;
     fault.column = row.column;
-    fault.reason = row.reason;
+    fault.reason = row.error;
     // Other remedies are about files and rejects.
     for (const char* setting : {"`date_order`", "`time_format`", "`decimal_comma`", "`timezone`", "`null_as`"}) {
-        if (row.remedy.find(setting) != std::string::npos) fault.reason = row.reason + ". " + row.remedy;
+        if (row.remedy.find(setting) != std::string::npos) fault.reason = row.error + ". " + row.remedy;
     }
     if (row.sqlstate == "P0002") fault.reason += "; the setting skip_missing_rows drops such changes";
     if (tables.size() == 1 && is_bad_key(row, *tables.front())) fault.error_class = error_class::invalid_key;
@@ -64,7 +64,7 @@ Pace::Failure locate(const Error& error, const std::deque<Piece>& pieces, bool a
     std::optional<Place> named;
     if (const std::optional<Verdict> stumble = stumble_in(error)) {
         named = {stumble->partition, stumble->offset};
-    } else if (const std::optional<Reject>& row = error.failure().row; row && is_digits(row->input)) {
+    } else if (const std::optional<Reject>& row = error.failure().reject; row && is_digits(row->input)) {
         named = {std::stoi(row->input), static_cast<std::int64_t>(row->line)};
     }
     Pace::Failure failure{.mendable = are_changes && !named && error.failure().sqlstate.starts_with("23")};

@@ -128,13 +128,19 @@ Stream::Ending Stream::explain(const Reader::Halt& halt) const {
     const std::int64_t oldest = around_->watch->client().oldest({&partition, 1}).at(partition);
     const std::int64_t end = around_->watch->client().ends({&partition, 1}).at(partition);
     Verdict verdict{.fault = {error_class::lost_offsets}, .partition = partition, .offset = next};
-    verdict.skip_to = std::clamp(next, oldest, end);
+    // librdkafka gives the offset at which the logs part only in its message.
+    constexpr std::string_view mark = "broker end offset is ";
+    const std::size_t at = halt.reason.find(mark);
+    const std::int64_t parting = at != std::string::npos ? std::stoll(halt.reason.substr(at + mark.size())) : next;
+    verdict.skip_to = std::clamp(std::min(parting, next), oldest, end);
     if (next < oldest) {
         verdict.fault.reason =
             fmt::format("Kafka has deleted the offsets {} to {} before they were read", next, oldest - 1);
     } else {
         verdict.fault.reason = fmt::format(
-            "Kafka no longer has the messages before this offset as they were read; the partition now ends at {}", end);
+            "Kafka no longer has the messages before this offset as they were read; the partition was cut back to {}, "
+            "and now ends at {}",
+            std::min({parting, next, end}), end);
     }
     return {.verdict = std::move(verdict)};
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/text.hpp"
 #include "kafka/client/reader.hpp"
 #include "kafka/fault.hpp"
 #include "kafka/store/sql.hpp"
@@ -27,13 +28,6 @@ void print(const Session& session, const std::vector<Shown>& messages) {
                 {array_of(messages, &Shown::partition), array_of(messages, &Shown::offset), text(&Shown::error),
                  text(&Shown::key), text(&Shown::value)},
                 session.layout == Layout::json ? Layout::json : Layout::vertical);
-}
-
-std::string from_hex(std::string_view digits) {
-    std::string bytes;
-    for (; digits.size() >= 2; digits.remove_prefix(2))
-        bytes += static_cast<char>(std::stoi(std::string(digits.substr(0, 2)), nullptr, 16));
-    return bytes;
 }
 
 void fetch(const Session& session, const Definition& definition, Shown& message) {
@@ -79,8 +73,8 @@ void show_bad_messages(const Session& session, const std::string& name) {
         SELECT partition, error_offset, error, encode(key, 'hex'), encode(value, 'hex') FROM headrace.kafka_faults
         WHERE consumer = $1 AND error_offset IS NOT NULL AND error_class <> $2 ORDER BY partition)",
                                  {std::to_string(definition.id), std::string(error_class::lost_offsets)})) {
-        messages.push_back({static_cast<std::int32_t>(row.number(0)), row.number(1), row.text(2), from_hex(row.text(3)),
-                            from_hex(row.text(4))});
+        messages.push_back({static_cast<std::int32_t>(row.number(0)), row.number(1), row.text(2),
+                            cli::from_hex(row.text(3)), cli::from_hex(row.text(4))});
         if (row.is_null(4)) fetch(session, definition, messages.back());
     }
     if (messages.empty()) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/printer.hpp"
+#include "common/printer.hpp"
 #include "kafka/client/client.hpp"
 #include "kafka/store/consumers.hpp"
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include "common/process.hpp"
 #include "kafka/store/sql.hpp"
 
 namespace kafka {
@@ -18,9 +19,7 @@ using headrace::Record;
 constexpr std::size_t most_kept_bytes = std::size_t{1} << 20;
 
 std::string process_name() {
-    std::array<char, HOST_NAME_MAX + 1> host{};
-    gethostname(host.data(), HOST_NAME_MAX);
-    return plain_text(fmt::format("{}:{}", host.data(), getpid()));
+    return plain_text(fmt::format("{}:{}", cli::host_name(), getpid()));
 }
 
 }  // namespace

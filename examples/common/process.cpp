@@ -1,4 +1,4 @@
-#include "process.hpp"
+#include "common/process.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -6,10 +6,12 @@
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): sigwait is POSIX
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <thread>
 
-#include "exit_status.hpp"
-#include "wording.hpp"
+#include "common/exit_status.hpp"
+#include "common/wording.hpp"
 
 namespace cli {
 
@@ -33,6 +35,12 @@ std::stop_token stop_on_signals() {
         }
     }).detach();
     return source.get_token();
+}
+
+std::string host_name() {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), HOST_NAME_MAX);
+    return name.data();
 }
 
 void keep_freed_buffers() {

@@ -2,6 +2,7 @@
 
 #include <headrace/log.hpp>
 #include <stop_token>
+#include <string>
 #include <string_view>
 
 namespace cli {
@@ -11,6 +12,8 @@ void log_to_standard_error(headrace::LogLevel level, std::string_view text);
 
 /// The first signal asks for an end, and the second makes one. Call it before there are other threads.
 [[nodiscard]] std::stop_token stop_on_signals();
+
+[[nodiscard]] std::string host_name();
 
 /// Or each batch's buffers would go back to the kernel, and come again page by page.
 void keep_freed_buffers();

@@ -37,6 +37,13 @@ namespace cli {
     return items;
 }
 
+[[nodiscard]] inline std::string from_hex(std::string_view digits) {
+    std::string bytes;
+    for (; digits.size() >= 2; digits.remove_prefix(2))
+        bytes += static_cast<char>(std::stoi(std::string(digits.substr(0, 2)), nullptr, 16));
+    return bytes;
+}
+
 [[nodiscard]] inline bool is_digits(std::string_view text) {
     return !text.empty() && std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
 }

@@ -1,10 +1,10 @@
-#include "printer.hpp"
+#include "common/printer.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "wording.hpp"
+#include "common/wording.hpp"
 
 namespace cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "wording.hpp"
+#include "common/wording.hpp"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "wording.hpp"
+#include "common/wording.hpp"
 
 #include <fmt/format.h>
 
@@ -31,7 +31,7 @@ std::string with_flags(std::string_view message) {
 }
 
 headrace::Reject with_flags(headrace::Reject reject) {
-    reject.reason = with_flags(reject.reason);
+    reject.error = with_flags(reject.error);
     reject.remedy = with_flags(reject.remedy);
     return reject;
 }

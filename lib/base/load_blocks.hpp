@@ -1,0 +1,26 @@
+// It has no guard, since it is included once for each instruction set.
+
+#if HWY_TARGET <= HWY_AVX2
+
+HWY_BEFORE_NAMESPACE();
+namespace headrace::HWY_NAMESPACE {
+
+/// Fills a vector with 16 bytes from each `place(i)`. A CPU's own gather is several times slower wherever its
+/// microcode guards against Downfall.
+template <std::size_t first = 0, class Tag, class Place>
+HWY_INLINE hwy::HWY_NAMESPACE::Vec<Tag> load_blocks(Tag tag, const Place& place) {
+    namespace hn = hwy::HWY_NAMESPACE;
+    constexpr std::size_t blocks = Tag().MaxBytes() / 16;
+    if constexpr (blocks == 1) {
+        const auto* from = reinterpret_cast<const std::uint8_t*>(place(first));
+        return hn::BitCast(tag, hn::LoadU(hn::Full128<std::uint8_t>(), from));
+    } else {
+        const hn::Half<Tag> half;
+        return hn::Combine(tag, load_blocks<first + (blocks / 2)>(half, place), load_blocks<first>(half, place));
+    }
+}
+
+}  // namespace headrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,108 @@
+"""Rows are regrouped by partition or by key, where that changes nothing but their place."""
+
+import hashlib
+import random
+import uuid
+
+import pytest
+
+from support import body, loaded, places, refused
+
+ROWS = 80_000
+TWO = "--parallel", 2
+
+
+def digest(number):
+    return uuid.UUID(hashlib.md5(str(number).encode()).hexdigest())
+
+
+KEYS = {
+    "int": lambda n: n - 500,
+    "bigint": lambda n: (n - 500) << 31,
+    "date": lambda n: f"{1970 + n % 50}-{1 + n // 100:02}-01",
+    "uuid": digest,
+    "text": lambda n: str(n) * (n % 13),
+}
+
+
+def rows(key=KEYS["int"], replace=None):
+    chance, replace = random.Random(1), replace or {}
+    lines = (f"{i},{key(chance.randrange(1000))},{body(i)}" for i in range(1, ROWS + 1))
+    return "id,key,body\n" + "".join(f"{replace.get(i, it)}\n" for i, it in enumerate(lines, 1))
+
+
+def partition(db, how="HASH", kind="int", more=""):
+    bounds = {
+        "HASH": lambda n: f"WITH (MODULUS 100, REMAINDER {n})",
+        "RANGE": lambda n: f"FROM ({10 * n - 500}) TO ({10 * n - 490})",
+        "LIST": lambda n: f"IN ({n})",
+    }[how]
+    table = f"CREATE TABLE t (id int, key {kind}, body text{more}) PARTITION BY {how} (key);"
+    parts = (f"CREATE TABLE t{n} PARTITION OF t FOR VALUES {bounds(n)};" for n in range(100))
+    db.execute(table + "".join(parts))
+
+
+def assert_whole(db, count=ROWS):
+    query = "SELECT count(*), count(DISTINCT id) FROM t WHERE body = repeat(lpad(id::text, 10, '0'), 10)"
+    assert db.rows(query) == [(count, count)]
+
+
+def partitions_at_a_time(db):
+    """In a typical stretch of the rows, in the order in which one connection sent them."""
+    return db.value("""
+        SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY partitions)
+        FROM (SELECT count(DISTINCT tableoid) partitions
+              FROM (SELECT tableoid, row_number() OVER (ORDER BY xmin::text, arrival) FROM t) sent
+              GROUP BY row_number / 500) stretches""")
+
+
+@pytest.fixture
+def arrival(db):
+    """A column that shows the order of rows, behind a name that the loader takes for a constant."""
+    db.execute("""CREATE SEQUENCE arrivals;
+        CREATE FUNCTION arrive(int) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$SELECT nextval('arrivals')$$""")
+    return ", arrival bigint GENERATED ALWAYS AS (arrive(id)) STORED"
+
+
+@pytest.mark.parametrize(
+    ("how", "kind"), [("RANGE", "int"), ("LIST", "int"), *(("HASH", kind) for kind in KEYS)]
+)
+def test_few_partitions_are_written_at_a_time(db, load_text, arrival, how, kind):
+    partition(db, how, kind, arrival)
+    loaded(load_text(rows((lambda n: n % 100) if how == "LIST" else KEYS[kind]), *TWO))
+    assert_whole(db)
+    assert partitions_at_a_time(db) <= 32
+
+
+@pytest.mark.parametrize(("more", "flags"), [(", place serial", TWO), ("", ("--parallel", 1))])
+def test_the_order_stays_where_someone_may_count_on_it(db, load_text, arrival, more, flags):
+    partition(db, more=more + arrival)
+    loaded(load_text(rows(), *flags))
+    assert partitions_at_a_time(db) > 80
+
+
+@pytest.mark.parametrize("bad", [1, 30_000, ROWS])
+def test_a_refused_row_keeps_its_line(db, load_text, bad):
+    partition(db, more=f" CHECK (id <> {bad})")
+    refused(load_text(rows(), *TWO), f"line {bad + 1}:")
+    assert_whole(db, 0)
+
+
+def test_bad_rows_are_set_aside_with_their_lines(db, load_rejecting, write):
+    partition(db, "RANGE", more=" CHECK (id % 25000 <> 0)")
+    rejects = load_rejecting(write(rows(replace={70_000: "0,x,", 79_000: "1,,"})), *TWO)
+    assert [line - 1 for line, _ in places(rejects)] == [25_000, 50_000, 70_000, 75_000, 79_000]
+    assert_whole(db, ROWS - 5)
+
+
+def test_random_keys_reach_their_index_in_order(db, load_text, load_rejecting, write):
+    db.execute("CREATE TABLE t (id int, key uuid PRIMARY KEY, body text)")
+    text = "".join(f"{i},{digest(i)},{body(i)}\n" for i in range(1, ROWS + 1))
+    loaded(load_text(text, *TWO))
+    assert_whole(db)
+    jumps = "SELECT count(*) FROM (SELECT left(key::text, 2) < lag(left(key::text, 2)) OVER () jump FROM t) d WHERE jump"
+    assert db.value(jumps) < ROWS / 8
+
+    # Of two rows with one key, it is still the later that is set aside.
+    db.execute("TRUNCATE t")
+    assert places(load_rejecting(write(f"{text}0,{digest(9)},\n"), *TWO)) == [(ROWS + 1, "key")]

@@ -1,0 +1,133 @@
+"""What was stored with an earlier release, or written against it, keeps working."""
+
+import gzip
+import inspect
+import io
+import re
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import headrace as package
+from earlier import counted
+from support import loaded, refused, report, succeeds
+
+ROWS = 12_000
+LABELLED = "--label", "nightly", "--parallel", 1, "--commit-every", 1000, "--json"
+# Each of these is a part of what a label stores.
+OPTIONS = "--timezone", "Europe/Paris", "--date-order", "dmy", "--time-format", "unix-ms"
+OPTIONS += "--rename", "number=id", "--decimal-comma"
+
+
+def csv_text():
+    return ("number,note\n" + "".join(f"{i},{'x' * 60}\n" for i in range(1, ROWS + 1))).encode()
+
+
+def json_lines():
+    return "".join(
+        f'{{"number": {i}, "note": "{"x" * 40}"}}\n' for i in range(1, ROWS + 1)
+    ).encode()
+
+
+def parquet(note_bytes):
+    table = pa.table({"number": range(1, ROWS + 1), "note": ["x" * note_bytes] * ROWS})
+    options = {"use_dictionary": False, "column_encoding": {"number": "DELTA_BINARY_PACKED"}}
+    pq.write_table(table, saved := io.BytesIO(), 7000, compression="zstd", **options)
+    return saved.getvalue()
+
+
+def test_labels_are_resumed(release, db, load, write):
+    files = {
+        "csv": write(csv_text()),
+        "jsonl": write(json_lines(), "rows.jsonl"),
+        "gzip": release.file("rows.csv.gz", lambda: gzip.compress(csv_text(), mtime=0)),
+        "parquet": release.file("narrow.parquet", lambda: parquet(1)),
+        "wide": release.file("wide.parquet", lambda: parquet(300)),
+        "piped": "-",
+    }
+    rows = [{"id": i, "note": [i, None][i % 2]} for i in range(1, ROWS + 1)]
+
+    def run(name, table=None):
+        target = "--target", f"counted_{table or name}"
+        return load(files[name], *target, *LABELLED, *OPTIONS, stdin=csv_text())
+
+    def run_in_python():
+        options = {"label": "nightly", "parallel": 1, "commit_every": 1000}
+        return package.load(rows, "counted_memory", db.conninfo, **options)
+
+    def store():
+        for name in [*files, "memory"]:
+            columns = "id int CONSTRAINT gate CHECK (id <> 9500), note text"
+            db.execute(f"CREATE TABLE counted_{name} ({columns})")
+        for name in files:
+            refused(run(name), "gate")
+        with pytest.raises(package.BadRowError):
+            run_in_python()
+        db.execute("CREATE TABLE counted_whole (id int, note text)")
+        loaded(run("csv", "whole"))
+
+    release.restore("labels", store)
+    for name in [*files, "memory"]:
+        db.execute(f"ALTER TABLE counted_{name} DROP CONSTRAINT gate")
+        missing = ROWS - db.value(f"SELECT count(*) FROM counted_{name}")
+        added = (
+            run_in_python().rows_loaded if name == "memory" else report(run(name))["rows_loaded"]
+        )
+        assert 0 < added == missing < ROWS, name
+        assert db.rows(f"SELECT id FROM counted_{name} ORDER BY 1") == counted(ROWS), name
+    assert report(run("csv", "whole"))["already_loaded"]
+
+
+def test_its_cpp_program_runs(release, db, headrace, tmp_path):
+    program = headrace.with_name(f"release_{release.folder.name}")
+    assert succeeds(program, db.conninfo, cwd=tmp_path) == "done\n"
+
+
+def test_its_python_program_runs(release, db, tmp_path):
+    program = release.folder / "program.py"
+    assert succeeds(sys.executable, program, db.conninfo, cwd=tmp_path) == "done\n"
+
+
+def assert_still_offered(release, name, offered):
+    then = release.file(name, lambda: "".join(f"{line}\n" for line in sorted(offered)).encode())
+    assert set(then.read_text().splitlines()) - offered == set()
+
+
+def test_its_flags_are_there(release, headrace):
+    def flags(*command):
+        text = succeeds(headrace.with_name(command[0]), *command[1:], "--help")
+        return {
+            f"{' '.join(command)} {flag}" for flag in re.findall(r"(?<![\w-])--[a-z][\w-]+", text)
+        }
+
+    offered = flags("mxgate")
+    for program in ("headrace", "headrace-kafka", "headrace-hudi"):
+        commands = succeeds(headrace.with_name(program), "--help").partition("SUBCOMMANDS:")[2]
+        names = re.findall(r"^  ([a-z][\w-]+)", commands, re.M)
+        assert names, commands
+        offered = offered.union(*(flags(program, name) for name in names))
+    assert_still_offered(release, "flags.txt", offered)
+
+
+def test_its_python_names_are_there(release):
+    def parameters(name, function):
+        for place, each in enumerate(inspect.signature(function).parameters.values()):
+            if each.kind == each.KEYWORD_ONLY:
+                yield f"{name}({each.name}=)"
+            elif each.kind == each.POSITIONAL_OR_KEYWORD and not each.name.startswith(
+                ("_", "self")
+            ):
+                yield f"{name}({place}: {each.name})"
+
+    items = {name: getattr(package, name) for name in package.__all__}
+    items["spark.write"] = package.spark.write
+    for name, item in list(items.items()):
+        members = vars(item).items() if inspect.isclass(item) else ()
+        items |= {f"{name}.{k}": v for k, v in members if k == "__init__" or k[0] != "_"}
+    offered = {name for name in items if not name.endswith("__init__")}
+    offered |= {f"load({name}=)" for name in package._options.LoadOptions.__annotations__}
+    for name, item in items.items():
+        offered |= set(parameters(name, item)) if inspect.isfunction(item) else set()
+    assert_still_offered(release, "python.txt", offered)
