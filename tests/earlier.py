@@ -49,6 +49,8 @@ class Release:
         text = succeeds("pg_dump", *flags, self.db.conninfo)
         # The oldest server knows neither the setting nor psql's commands.
         text = re.sub(r"^(--.*|\\.*|SET transaction_timeout.*|)\n", "", text, flags=re.M)
+        # Nor has this function as many columns there.
+        text = re.sub(r" pg_stat_get_activity\(datid, [^)]*\)", "", text)
         tables = f"SELECT relname FROM pg_stat_user_tables WHERE relname ^@ '{COUNTING}' ORDER BY 1"
         for (table,) in self.db.rows(tables):
             count = self.db.value(f"SELECT count(*) FROM {table}")

@@ -11,9 +11,12 @@ from support import (
     NUMBERED_TABLE,
     assert_numbered,
     loaded,
+    loader_backends,
     numbered,
     refused,
     report,
+    terminate,
+    wait_until,
 )
 
 PASSWORD = "correct-horse"
@@ -123,3 +126,19 @@ def test_a_refusal_is_heard_while_the_server_is_behind(db, load_text):
     db.execute(f"CREATE TABLE t (id int CHECK ({slow}), body text)")
     result = refused(load_text(numbered(400_000), "--parallel", 1, "--trace-level", 9), "line 2:")
     assert sum(map(int, re.findall(r"sending (\d+) bytes", result.stderr))) < 20e6
+
+
+def test_a_slot_that_was_ended_as_idle_connects_again(db, start, write):
+    db.execute(NUMBERED_TABLE)
+    unused = (
+        "SELECT pid FROM pg_stat_activity WHERE pid = ANY(%s) AND state = 'idle' AND query = ''"
+    )
+    with db.connect(autocommit=False) as holder:
+        holder.execute("LOCK t IN SHARE MODE")
+        process = start(write(numbered()), "--target", "t", "--parallel", 2, "--json")
+        wait_until(lambda: len(loader_backends(db)) == 2, "both connections")
+        wait_until(lambda: db.rows(unused, [loader_backends(db)]), "the second to be ready")
+        terminate(db, list(db.rows(unused, [loader_backends(db)])[0]))
+        wait_until(lambda: len(loader_backends(db)) == 1, "its end")
+    assert (report(process.result())["slots"], report(process.result())["retries"]) == (2, 0)
+    assert_numbered(db)

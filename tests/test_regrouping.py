@@ -84,8 +84,23 @@ def test_the_order_stays_where_someone_may_count_on_it(db, load_text, arrival, m
 @pytest.mark.parametrize("bad", [1, 30_000, ROWS])
 def test_a_refused_row_keeps_its_line(db, load_text, bad):
     partition(db, more=f" CHECK (id <> {bad})")
-    refused(load_text(rows(), *TWO), f"line {bad + 1}:")
+    refused(load_text(rows(), *TWO), f"line {bad + 1}:", f'"{bad}"')
     assert_whole(db, 0)
+
+
+def test_rows_and_lines_stay_whole_through_many_windows(db, load, write):
+    db.execute("CREATE TABLE t (id int, key uuid PRIMARY KEY, body text)")
+    count = 100_000
+    path = write("".join(f"{i},{digest(i)},{body(i) * 16}\n" for i in range(1, count + 1)))
+    loaded(load(path, "--target", "t", *TWO))
+    whole = "key = md5(id::text)::uuid AND body = repeat(lpad(id::text, 10, '0'), 160)"
+    assert db.value(f"SELECT count(DISTINCT id) FROM t WHERE {whole}") == count
+    # Each connection takes its rows in rising order, so it takes regrouping to step back often.
+    steps = "SELECT id < lag(id) OVER () back FROM t"
+    assert db.value(f"SELECT count(*) FROM ({steps}) s WHERE back") > count / 4
+
+    db.execute("TRUNCATE t; ALTER TABLE t ADD CHECK (id <> 97531)")
+    refused(load(path, "--target", "t", *TWO), "line 97531:")
 
 
 def test_bad_rows_are_set_aside_with_their_lines(db, load_rejecting, write):

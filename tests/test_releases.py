@@ -98,9 +98,9 @@ def assert_still_offered(release, name, offered):
 def test_its_flags_are_there(release, headrace):
     def flags(*command):
         text = succeeds(headrace.with_name(command[0]), *command[1:], "--help")
-        return {
-            f"{' '.join(command)} {flag}" for flag in re.findall(r"(?<![\w-])--[a-z][\w-]+", text)
-        }
+        spellings = re.findall(r"^ {2,10}((?:-[\w-]+, +)*--[\w-]+)", text, re.M)
+        names = re.findall(r"--[\w-]+", " ".join(spellings))
+        return {f"{' '.join(command)} {name}" for name in names}
 
     offered = flags("mxgate")
     for program in ("headrace", "headrace-kafka", "headrace-hudi"):

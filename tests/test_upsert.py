@@ -248,3 +248,11 @@ def test_a_partial_row_is_found_by_a_null_that_is_not_distinct(db, load_text):
         INSERT INTO t VALUES (1, NULL, 1, 1)""")
     loaded(load_text("a,b,v\n1,,2\n1,,3\n", "--upsert-key", "a,b"))
     assert db.table() == [(1, None, 3, 1)]
+
+
+def test_a_fault_in_a_triggers_code_is_no_bad_row(db, load_text):
+    db.execute(f"""{KEYED_TABLE};
+        CREATE FUNCTION broken() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SELECT 1; RETURN NEW; END';
+        CREATE TRIGGER broken BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION broken()""")
+    for flags in ([], ["--upsert-key", "id"]):
+        refused(load_text(numbered(3), "--max-errors", "unlimited", *flags), "no destination")

@@ -22,6 +22,7 @@ public:
 
     void add(const Piece& piece) override;
     std::uint64_t finish() override;
+    [[nodiscard]] std::size_t lag_bytes() const override { return regrouper_ ? regrouper_->lag_bytes() : 0; }
 
 private:
     struct Form {

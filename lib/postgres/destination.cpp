@@ -138,7 +138,10 @@ std::future<std::unique_ptr<Connection>> Destination::take_early(std::size_t slo
 std::unique_ptr<Connection> Destination::connect_slot(std::size_t slot, std::chrono::milliseconds limit) {
     Endpoint endpoint = attempt_.endpoint;
     if (!attempt_.hosts.empty()) endpoint.host = attempt_.hosts[slot % attempt_.hosts.size()];
-    if (std::future<std::unique_ptr<Connection>> early = take_early(slot); early.valid()) return early.get();
+    if (std::future<std::unique_ptr<Connection>> early = take_early(slot); early.valid()) {
+        // It may have been ended as idle while the first slot waited.
+        if (std::unique_ptr<Connection> connection = early.get(); connection->is_quiet()) return connection;
+    }
     if (endpoint.host.empty()) return take_connection(limit);
     const bool is_named = !options_.hosts.empty();
     try {

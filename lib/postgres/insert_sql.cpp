@@ -99,10 +99,11 @@ private:
         for (const TableColumn* key : keys_) {
             const std::size_t at = position(key);
             const std::string value = fmt::format("{}::{}", quote_name(key->name), key->type.base_name);
-            equal.push_back(
-                key->type.equal("stored." + value, fmt::format("fresh.c{}", at), nulls_are_equal && !key->not_null));
-            among.push_back(
-                fmt::format("{} {} ANY (SELECT {})", value, key->type.equals, unnested(key->type, at + 1, binary[at])));
+            const bool nulls_too = nulls_are_equal && !key->not_null;
+            equal.push_back(key->type.equal("stored." + value, fmt::format("fresh.c{}", at), nulls_too));
+            among.push_back(fmt::format("({} {} ANY (SELECT {}){})", value, key->type.equals,
+                                        unnested(key->type, at + 1, binary[at]),
+                                        nulls_too ? " OR " + value + " IS NULL" : ""));
         }
         // Citus cannot look rows up one by one, so it fetches all that may match.
         if (table_->traits.sharding == Sharding::citus) {

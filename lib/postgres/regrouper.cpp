@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/hash.hpp"
 #include "postgres/partition_hash.hpp"
@@ -78,6 +79,7 @@ bool Regrouper::hold(const Piece& piece, const ColumnList& columns, std::size_t 
         return false;
     }
     if (starts_.empty()) first_ = first;
+    held_bytes_ += piece.bytes();
     append_binary_rows(rows_, piece, columns, &starts_);
     return true;
 }
@@ -119,6 +121,7 @@ void Regrouper::release(Buffer& out, std::size_t bytes, const std::function<void
             if (out.size() >= bytes) drain();
         }
     }
+    released_bytes_ = std::exchange(held_bytes_, 0);
     rows_.resize(0);
     starts_.clear();
     keys_.clear();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -22,6 +23,8 @@ public:
     /// Takes the COPY's rows from number `first` on, unless they are better sent as they are.
     [[nodiscard]] bool hold(const Piece& piece, const ColumnList& columns, std::size_t first);
     [[nodiscard]] bool is_full() const;
+    /// As Piece::bytes() counts them: the rows of a window, once there has been one.
+    [[nodiscard]] std::size_t lag_bytes() const { return std::max(held_bytes_, released_bytes_); }
     /// Appends the rows to `out`, and calls `drain` whenever that has `bytes` or more.
     void release(Buffer& out, std::size_t bytes, const std::function<void()>& drain);
 
@@ -49,6 +52,8 @@ private:
     std::vector<std::uint32_t> starts_;
     std::vector<std::uint64_t> keys_;
     std::size_t first_ = 0;
+    std::size_t held_bytes_ = 0;
+    std::size_t released_bytes_ = 0;
     std::deque<Window> sent_;
     std::size_t forgotten_ = 0;
 };

@@ -56,8 +56,9 @@ bool ServerError::blames_row() const {
             context.find("COPY ") != std::string::npos && context.find(": \"") != std::string::npos &&
             std::ranges::count(context.substr(context.find("COPY "), context.find(": \"") - context.find("COPY ")),
                                ',') >= 2;
-        // As ltree has it for a value in a parameter.
-        const bool bad_spelling = (sqlstate == "42601" || sqlstate == "42622") && !in_statement && !function.empty();
+        // As ltree has it for a value in a parameter. A fault in a trigger's code has that for its context.
+        const bool bad_spelling = (sqlstate == "42601" || sqlstate == "42622") && !in_statement && !function.empty() &&
+                                  (context.empty() || (parameter() && context.find('\n') == std::string::npos));
         return in_value || bad_spelling || function == "ExecWithCheckOptions" || function == "prssyntaxerror" ||
                function == "exec_stmt_raise";
     }

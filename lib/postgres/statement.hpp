@@ -30,6 +30,8 @@ public:
     virtual void add(const Piece& piece) = 0;
     /// Waits for the server's verdict, and returns how many rows it took and dropped. The connection is then free.
     virtual std::uint64_t finish() = 0;
+    /// About how many bytes of rows it may be holding back, which puts their refusal off.
+    [[nodiscard]] virtual std::size_t lag_bytes() const { return 0; }
 };
 
 }  // namespace headrace::pg

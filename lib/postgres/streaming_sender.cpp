@@ -28,7 +28,7 @@ public:
         recent_.push_back(piece);
         bytes_ += piece.bytes();
         guarded([&] { statement_->add(piece); });
-        while (bytes_ > recent_bytes && recent_.size() > 1) retire();
+        while (bytes_ > recent_bytes + statement_->lag_bytes() && recent_.size() > 1) retire();
     }
 
     void pause() override {

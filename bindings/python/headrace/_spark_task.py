@@ -33,8 +33,9 @@ def load_in_turn(
         try:
             return load(source, target, db, label=label, **options)
         except Error as error:
+            is_contested = error.sqlstate == LOCK_NOT_AVAILABLE and "another run" in str(error)
             is_used_up = isinstance(source, Partition) and source.is_begun
-            if error.sqlstate != LOCK_NOT_AVAILABLE or is_used_up:
+            if not is_contested or is_used_up:
                 raise
             time.sleep(1)
 

@@ -30,7 +30,7 @@ std::string environment(const char* name) {
 std::vector<std::string> columns_in(const Values& values, std::string_view flag) {
     std::vector<std::string> columns;
     for (const std::string& names : values.list(flag)) {
-        for (const std::string& name : names_in(fmt::format("--{}", flag), names)) columns.push_back(name);
+        for (const std::string& name : items_of(names)) columns.push_back(name);
     }
     return columns;
 }

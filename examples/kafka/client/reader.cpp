@@ -119,7 +119,8 @@ std::optional<std::pair<std::string, std::string>> read_message(const Address& a
             found.emplace(delivery.key, delivery.value);
     };
     // What is about the group, such as a missing right to it, may come first.
-    for (const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(15); !answered;) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(15);
+    while (!answered) {  // NOLINT(bugprone-infinite-loop): `take` sets it
         if (std::chrono::steady_clock::now() > deadline)
             throw headrace::Error(headrace::ErrorCode::transient, "the broker did not send the message in time");
         client.receive(std::chrono::seconds(1), 1, take);

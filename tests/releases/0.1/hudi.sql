@@ -745,7 +745,7 @@ ALTER TABLE ONLY headrace.hudi_tasks
 ALTER TABLE ONLY headrace.positions
     ADD CONSTRAINT positions_label_id_fkey FOREIGN KEY (label_id) REFERENCES headrace.labels(id) ON DELETE CASCADE;
 CREATE POLICY askers ON headrace.hudi_requests FOR SELECT USING (((backend = pg_backend_pid()) AND ((login)::oid = ( SELECT pg_stat_get_activity.usesysid
-   FROM pg_stat_get_activity(pg_backend_pid()) pg_stat_get_activity(datid, pid, usesysid, application_name, state, query, wait_event_type, wait_event, xact_start, query_start, backend_start, state_change, client_addr, client_hostname, client_port, backend_xid, backend_xmin, backend_type, ssl, sslversion, sslcipher, sslbits, ssl_client_dn, ssl_client_serial, ssl_issuer_dn, gss_auth, gss_princ, gss_enc, gss_delegation, leader_pid, query_id)))));
+   FROM pg_stat_get_activity(pg_backend_pid())))));
 CREATE POLICY entitled ON headrace.hudi_tasks AS RESTRICTIVE FOR INSERT WITH CHECK ((headrace.hudi_may_write(target) AND (source IN ( SELECT hudi_sources.id
    FROM headrace.hudi_sources))));
 ALTER TABLE headrace.hudi_requests ENABLE ROW LEVEL SECURITY;

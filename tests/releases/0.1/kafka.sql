@@ -63,7 +63,7 @@ CREATE VIEW headrace.kafka_live_members AS
     trouble
    FROM headrace.kafka_members
   WHERE ((expires > clock_timestamp()) AND (EXISTS ( SELECT
-           FROM pg_stat_get_activity(kafka_members.backend) pg_stat_get_activity(datid, pid, usesysid, application_name, state, query, wait_event_type, wait_event, xact_start, query_start, backend_start, state_change, client_addr, client_hostname, client_port, backend_xid, backend_xmin, backend_type, ssl, sslversion, sslcipher, sslbits, ssl_client_dn, ssl_client_serial, ssl_issuer_dn, gss_auth, gss_princ, gss_enc, gss_delegation, leader_pid, query_id))));
+           FROM pg_stat_get_activity(kafka_members.backend))));
 CREATE TABLE headrace.kafka_offsets (
     consumer bigint NOT NULL,
     partition integer NOT NULL,
