@@ -83,11 +83,12 @@ class Contenders:
         uri = "postgresql://{user}@{host}:{port}/{dbname}".format(
             **conninfo_to_dict(self.db.conninfo)
         )
-        null = f"null if '{shape.null}', " if shape.null else ""
+        null = f" [null if '{shape.null}']" if shape.null else ""
+        fields = ", ".join(name + null for name in shape.columns)
         script = scratch / "pgloader.load"
         script.write_text(f"""
-            LOAD CSV FROM stdin WITH ENCODING UTF8 INTO {uri} TARGET TABLE t
-            WITH skip header = 1, fields terminated by ',', keep unquoted blanks, {null}
+            LOAD CSV FROM stdin WITH ENCODING UTF8 HAVING FIELDS ({fields}) INTO {uri} TARGET TABLE t
+            WITH skip header = 1, fields terminated by ',', keep unquoted blanks,
                 fields escaped by double-quote, on error stop,
                 workers = {2 * self.workers}, concurrency = {self.workers};
         """)

@@ -26,6 +26,7 @@ from shapes import EVENTS, FEW_SENSORS, FLIGHTS, HALF_LINEITEM, LINEITEM, SENSOR
 from trials import Trial
 
 PSQL_COPY = r"psql \copy"
+LONG_BYTES = 50e6  # The peers are far behind on such a file, and get fewer runs.
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,15 @@ def _plain(data: Dataset, name: str, contender: str, commands: Commands) -> Tria
 
 def _loaders(data: Dataset, run: Contenders, scratch: Path, file: Path) -> list[Trial]:
     shape = data.shape
-    return [
-        _plain(data, HEADRACE, HEADRACE, run.headrace(shape, file)),
+    peers = [
         _plain(data, PSQL_COPY, PSQL, run.psql(shape, file)),
         _plain(data, PARALLEL_COPY, PARALLEL_COPY, run.parallel_copy(shape, file)),
         replace(_plain(data, "DuckDB", DUCKDB, run.duckdb(shape, file)), times_itself=True),
+    ]
+    is_long = file.stat().st_size > LONG_BYTES
+    return [
+        _plain(data, HEADRACE, HEADRACE, run.headrace(shape, file)),
+        *(replace(peer, most_runs=2 if is_long else None) for peer in peers),
         replace(_plain(data, PGLOADER, PGLOADER, run.pgloader(shape, file, scratch)), most_runs=1),
     ]
 
