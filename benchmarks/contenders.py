@@ -87,7 +87,8 @@ class Contenders:
         fields = ", ".join(name + null for name in shape.columns)
         script = scratch / "pgloader.load"
         script.write_text(f"""
-            LOAD CSV FROM stdin WITH ENCODING UTF8 HAVING FIELDS ({fields}) INTO {uri} TARGET TABLE t
+            LOAD CSV FROM stdin WITH ENCODING UTF8 HAVING FIELDS ({fields})
+            INTO {uri} TARGET TABLE t
             WITH skip header = 1, fields terminated by ',', keep unquoted blanks,
                 fields escaped by double-quote, on error stop,
                 workers = {2 * self.workers}, concurrency = {self.workers};

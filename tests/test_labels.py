@@ -57,6 +57,17 @@ def test_a_second_run_loads_nothing_and_says_so(db, load, write):
     assert db.table("steps") == [("finalize",), ("init",)]
 
 
+@pytest.mark.parametrize("finalize", ["SELECT 1", "ALTER TABLE u RENAME TO done"])
+@pytest.mark.parametrize("text", ["1;x\n2;y\n", "1;2,5\n2;3,5\n"])
+def test_a_second_run_does_not_ask_what_only_the_table_could_tell(db, load, write, text, finalize):
+    db.execute("CREATE TABLE u (id int, note text)")
+    command = [write(text), "--target", "u", "--label", "l", "--json", "--finalize-sql", finalize]
+    assert report(load(*command))["rows_loaded"] == 2
+    again = load(*command)
+    assert report(again)["already_loaded"]
+    assert "warning" not in again.stderr
+
+
 def test_a_copy_of_the_file_is_the_same_input(db, load, write):
     loaded(load(write(numbered(), "a.csv"), *LABELLED))
     assert report(load(write(numbered(), "b.csv"), *LABELLED))["already_loaded"]

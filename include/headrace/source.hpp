@@ -61,6 +61,7 @@ struct SourceContext {
     KindGuesser guess_kind{};        ///< Set if a sink will create its table: fill in Field::looks_like.
     bool wants_checkpoints = false;  ///< A job has a label, or commits along the way.
     bool wants_fingerprint = false;  ///< A job has a label.
+    bool wants_rows = true;          ///< If not, every job's label is complete, and only the fingerprint is looked at.
     /// For each split, the last checkpoint that every job has committed. Go on from there.
     std::vector<Checkpoint> resume{};
     /// Whether these fields may all come as Field::binary. Set only if rows go straight to a sink that knows that form.

@@ -47,6 +47,7 @@ public:
     SourceInfo open(const SourceContext& context) override {
         if (!held_) {
             SourceContext plain = context;
+            plain.wants_rows = true;  // They give the fingerprint.
             plain.wants_fingerprint = plain.wants_checkpoints = false;
             plain.resume.clear();
             SourceAccess::rewind(*source_);

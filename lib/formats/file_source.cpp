@@ -42,6 +42,8 @@ public:
         fingerprinted_ = !info.fingerprint.empty();
         bytes_read_ = bytes_reported_ = 0;
         schema_ = {};
+        // The table may be gone by now, and without its columns the file could be ambiguous.
+        if (!context.wants_rows) return info;
         open_file(0, context.stop);
         // An empty first file says nothing about the fields.
         while (input_.schema.empty() && bytes_read_ == 0 && file_ + 1 < files_.size())
@@ -52,6 +54,7 @@ public:
     }
 
     Split next_split(std::stop_token stop) override {
+        if (!input_.cutter) open_file(0, stop);
         while (true) {
             std::optional<Range> range = input_.cutter->next(stop);
             if (!range && file_ + 1 == files_.size()) break;

@@ -41,21 +41,22 @@ void Attempt::run() {
         for (const std::size_t id : topology_->jobs()) open_sink(id, run_->opened_sinks.insert(id).second);
         const std::vector<std::size_t> sources = topology_->sources();
         for (std::size_t number = 0; number < sources.size(); ++number) open_source(sources[number], number);
-        run_->topology.derive_schemas();
+        if (!is_complete()) run_->topology.derive_schemas();
         if (auto* errands = dynamic_cast<ErrandSource*>((*topology_)[sources.front()].source.get())) {
             JobState& job = *(*topology_)[jobs_.begin()->first].job;
             return ErrandDesk(*errands, job, *control_, topology_->log()).run(route_from(sources.front()));
         }
         for (const auto& [id, plan] : jobs_) open_slots(id);
-        if (control_->failed() ||
-            std::ranges::all_of(jobs_, [](const auto& job) { return job.second.info.complete; })) {
-            return;
-        }
+        if (control_->failed() || is_complete()) return;
         add_exchanges();
         add_stages();
         flow();
         commit();
     });
+}
+
+bool Attempt::is_complete() const {
+    return std::ranges::all_of(jobs_, [](const auto& job) { return job.second.info.complete; });
 }
 
 void Attempt::open_sink(std::size_t id, bool first_attempt) {
@@ -110,7 +111,10 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
     const auto known = run_->sources.find(id);
     if (known != run_->sources.end() && !known->second.replayable) return;
 
-    SourceContext context{.log = topology_->log(), .stop = control_->reading(), .resume = resume_point(id, number)};
+    SourceContext context{.log = topology_->log(),
+                          .stop = control_->reading(),
+                          .wants_rows = !is_complete(),
+                          .resume = resume_point(id, number)};
     std::vector<Field> expected;
     for (const std::size_t job : topology_->jobs_after(id)) {
         const JobState& state = *(*topology_)[job].job;

@@ -50,6 +50,7 @@ private:
         std::unique_ptr<SlotPool> pool{};
     };
 
+    [[nodiscard]] bool is_complete() const;
     void open_sink(std::size_t id, bool first_attempt);
     void open_source(std::size_t id, std::size_t number);
     [[nodiscard]] std::vector<Checkpoint> resume_point(std::size_t id, std::size_t number) const;

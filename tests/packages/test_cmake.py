@@ -1,4 +1,4 @@
-"""The program of docs/embedding.md, built outside the checkout in each way that it shows."""
+"""The C++ of the docs, built outside the checkout in each way that docs/embedding.md shows."""
 
 import re
 import subprocess
@@ -63,6 +63,35 @@ def test_the_parquet_component_links(prefix, build_and_run):
     program = PROGRAM.replace('read_file("users.csv")', 'read_parquet({"users.parquet"})')
     program = "#include <headrace/parquet.hpp>\n" + program
     build_and_run(PARQUET, f"-Dheadrace_ROOT={prefix}", program=program)
+
+
+@pytest.mark.parametrize("prefix", ["shared"], indirect=True)
+def test_the_samples_of_the_other_pages_run(prefix, build_and_run, db, tmp_path):
+    [readme] = code_blocks("README.md", "cpp")
+    graph, operator, writer = code_blocks("docs/operators.md", "cpp")
+    [transfer] = code_blocks("docs/transfer.md", "cpp")
+
+    def into(table, sample):
+        sink = f'postgres({{.target = {{.table = "{table}", .create = true}}}})'
+        return f"using namespace headrace; Graph graph; const auto sink = {sink};\n{sample}"
+
+    samples = [
+        readme.replace("#include <headrace/headrace.hpp>", ""),
+        graph,
+        into("firsts", operator + "graph.run();"),
+        into("pushed", writer),
+        into("copied", transfer + "graph.run();"),
+    ]
+    blocks = re.sub(r'"[^"]*dbname=shop"', '""', "".join(f"{{\n{each}\n}}" for each in samples))
+    (tmp_path / "orders.csv").write_text("quantity,price\n2,1.5\n0,9\n")
+    db.execute("CREATE TABLE orders (quantity int, price float8, total float8)")
+    program = PROGRAM.replace("int main() try {", f"int main() try {{{blocks}")
+    build_and_run(
+        INSTALLED, f"-Dheadrace_ROOT={prefix}", program="#include <unordered_set>\n" + program
+    )
+    assert db.table("copied") == db.table("orders") == [(0, 9, None), (2, 1.5, 3), (2, 1.5, None)]
+    assert db.value("SELECT count(*) FROM firsts") == 2
+    assert db.table("pushed") == [(1, "Ada")]
 
 
 def test_a_missing_component_is_named(prefix, build_and_run):
