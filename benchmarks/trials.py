@@ -75,6 +75,8 @@ def _read_inputs(trial: Trial) -> None:
     """A virtual machine may have dropped them from its cache since their last use."""
     words = " ".join(word for command in trial.commands for word in command)
     for name in re.findall(r"/[^\s'<]+\.(?:csv|gz|jsonl|parquet|bin)(?![\w.])", words):
+        if Path(name) == trial.reject_file:
+            continue
         with Path(name).open("rb", buffering=0) as file:
             while file.read(1 << 20):
                 pass
