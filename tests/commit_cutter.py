@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class CommitCutter:
     def __init__(self, port):
-        self._server_port = port
+        self.server_port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._lock = threading.Lock()
         self._plan = None
@@ -54,7 +54,7 @@ class CommitCutter:
                     threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
     def _serve(self, client):
-        address = ("127.0.0.1", self._server_port)
+        address = ("127.0.0.1", self.server_port)
         with client, suppress(OSError), socket.create_connection(address) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -84,6 +84,16 @@ class OwnServer(ThrowawayPostgres):
     def db(self):
         return Database(self.conninfo)
 
+    def freeze_as_standby_of(self, primary):
+        """Becomes a standby with the primary's present data, and hears nothing after that."""
+        self.stop()
+        primary.stop()
+        shutil.rmtree(self.data_dir)
+        subprocess.run(["cp", "-a", primary.data_dir, self.data_dir], check=True)
+        self.write_file("standby.signal", "")
+        primary.start()
+        self.start()
+
 
 @pytest.fixture
 def db():

@@ -106,6 +106,19 @@ def test_a_commit_that_cannot_be_resolved_is_reported_as_unknown(db, load_text, 
     assert_numbered(db, 500 if delivered else 0)
 
 
+def test_a_standby_that_lags_is_not_asked_what_became_of_a_commit(own_server, load_text):
+    primary, standby = own_server(), own_server()
+    primary.db.execute(NUMBERED_TABLE)
+    standby.freeze_as_standby_of(primary)
+    with CommitCutter(primary.port) as cutter:
+        cutter.arm(delivered=True, then=lambda: setattr(cutter, "server_port", standby.port))
+        conninfo = primary.db.with_options(**cutter.options)
+        result = load_text(numbered(500), "--retry-count", 1, "--json", conninfo=conninfo)
+    found = report(refused(result, "may have been"), 1)
+    assert (found["rows_uncommitted"], found["rows_unknown"]) == (0, 500)
+    assert_numbered(primary.db, 500)
+
+
 def test_a_server_that_hangs_up_fails_after_the_retries(db, load_text, cutter):
     cutter.refusing = True
     conninfo = db.with_options(**cutter.options)

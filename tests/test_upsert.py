@@ -250,6 +250,15 @@ def test_a_partial_row_is_found_by_a_null_that_is_not_distinct(db, load_text):
     assert db.table() == [(1, None, 3, 1)]
 
 
+def test_a_key_without_overlaps_is_refused_by_name(db, load_text):
+    if int(db.value("SHOW server_version_num")) < 180000:
+        pytest.skip("WITHOUT OVERLAPS needs PostgreSQL 18")
+    db.execute(
+        "CREATE TABLE t (id int4range, days daterange, PRIMARY KEY (id, days WITHOUT OVERLAPS))"
+    )
+    refused(load_text("id,days\n", "--upsert-key", "id,days"), "WITHOUT OVERLAPS")
+
+
 def test_a_fault_in_a_triggers_code_is_no_bad_row(db, load_text):
     db.execute(f"""{KEYED_TABLE};
         CREATE FUNCTION broken() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SELECT 1; RETURN NEW; END';
