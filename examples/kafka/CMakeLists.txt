@@ -3,7 +3,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
-pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.3)
+pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.4)
 
 file(GLOB hot_sources CONFIGURE_DEPENDS client/*.cpp decoding/*.cpp)
 file(GLOB cold_sources CONFIGURE_DEPENDS fault.cpp settings.cpp running/*.cpp store/*.cpp)

@@ -59,6 +59,14 @@ std::string_view view_of(const void* bytes, std::size_t size) {
     return bytes != nullptr ? std::string_view(static_cast<const char*>(bytes), size) : std::string_view();
 }
 
+Event answer_in(const Queue& queue) {
+    return Event(rd_kafka_queue_poll(queue.get(), patience_ms + 500));
+}
+
+rd_kafka_resp_err_t error_of(const Event& answer) {
+    return answer ? rd_kafka_event_error(answer.get()) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+}
+
 std::string_view new_key_of(const rd_kafka_message_t& message) {
     rd_kafka_headers_t* headers = nullptr;
     const void* value = nullptr;
@@ -107,6 +115,7 @@ struct Client::State {
     Owned<rd_kafka_t, destroy_client> client;
     Queue messages;
     bool with_new_keys = false;
+    rd_kafka_resp_err_t group_refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
     Traffic traffic;
     std::vector<rd_kafka_message_t*> batch;
 
@@ -139,6 +148,14 @@ struct Client::State {
                                   ? fmt::format("there is no topic {} at {}", topic, brokers)
                                   : plain_text(fmt::format("cannot {} the topic {} at {}: {}", doing, topic, brokers,
                                                            explains ? complaint : rd_kafka_err2str(error))));
+    }
+
+    /// A call about the group only times out while there is no coordinator. The reason comes once, as a message.
+    void check_group(rd_kafka_resp_err_t error, std::string_view doing) {
+        const Queue notices(rd_kafka_queue_get_consumer(client.get()));
+        while (const OwnedMessage notice{rd_kafka_consume_queue(notices.get(), 0)}) group_refusal = notice->err;
+        if (error >= 0) group_refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
+        check(group_refusal == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ? group_refusal : error, doing);
     }
 
     [[nodiscard]] List list_of(std::span<const std::int32_t> partitions, std::int64_t offset) const {
@@ -179,12 +196,6 @@ struct Client::State {
             std::this_thread::sleep_for(std::chrono::milliseconds(1));
         }
     }
-
-    Event answer_in(const Queue& queue, std::string_view doing) {
-        Event event(rd_kafka_queue_poll(queue.get(), patience_ms + 500));
-        check(event ? rd_kafka_event_error(event.get()) : RD_KAFKA_RESP_ERR__TIMED_OUT, doing);
-        return event;
-    }
 };
 
 Client::Client(const Address& address, const Properties& tuning) : state_(std::make_unique<State>()) {
@@ -199,8 +210,11 @@ Client::Client(const Address& address, const Properties& tuning) : state_(std::m
                            {"socket.keepalive.enable", "true"},
                            {"socket.nagle.disable", "true"}};
     Configuration configuration(rd_kafka_conf_new());
-    // Only a producer needs it, but no fetch may be smaller.
-    const Properties overruling{{"message.max.bytes", "1000"}};
+    // Only a producer needs the first, but no fetch may be smaller. No group is joined, so all that a session's
+    // length decides is how long a commit without a coordinator holds up the client's end.
+    const Properties overruling{{"message.max.bytes", "1000"},
+                                {"group.protocol", "classic"},
+                                {"session.timeout.ms", std::to_string(patience_ms)}};
     for (const Properties* properties : {&usual, &tuning, &address.properties, &fixed_properties(), &overruling}) {
         for (const auto& [name, value] : *properties) {
             if (const std::string why = try_to_set(configuration.get(), name, value); !why.empty()) wrong(why);
@@ -228,7 +242,8 @@ TopicFacts Client::describe() const {
     rd_kafka_AdminOptions_set_request_timeout(options.get(), patience_ms, nullptr, 0);
     const Queue queue(rd_kafka_queue_new(client));
     rd_kafka_DescribeTopics(client, topics.get(), options.get(), queue.get());
-    const Event event = state_->answer_in(queue, "reach");
+    const Event event = answer_in(queue);
+    state_->check(error_of(event), "reach");
     std::size_t count = 0;
     const auto* const* found =
         rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event.get()), &count);
@@ -251,7 +266,8 @@ Offsets Client::ends(std::span<const std::int32_t> partitions) const {
 
 Offsets Client::group_offsets(std::span<const std::int32_t> partitions) const {
     const List list = state_->list_of(partitions, RD_KAFKA_OFFSET_INVALID);
-    state_->check(rd_kafka_committed(state_->client.get(), list.get(), patience_ms), "get the group's offsets in");
+    state_->check_group(rd_kafka_committed(state_->client.get(), list.get(), patience_ms),
+                        "get the group's offsets in");
     return state_->offsets_in(*list, "get the group's offsets in");
 }
 
@@ -262,7 +278,7 @@ void Client::set_group_offsets(const Offsets& offsets) const {
     const Queue queue(rd_kafka_queue_new(state_->client.get()));
     const std::string_view doing = "mirror the offsets of";
     state_->check(rd_kafka_commit_queue(state_->client.get(), list.get(), queue.get(), nullptr, nullptr), doing);
-    state_->answer_in(queue, doing);
+    state_->check_group(error_of(answer_in(queue)), doing);
 }
 
 void Client::read_from(std::span<const Place> places, bool with_new_keys) {

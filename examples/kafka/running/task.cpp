@@ -107,7 +107,8 @@ std::optional<Task::End> Task::tick() {
     const TopicWatch::Sight sight = watch_.sight();
     const Membership::Roll roll = membership_.beat(sight.trouble.empty() ? trouble_ : sight.trouble);
     if (!roll.is_current) return End::changed;
-    if (host_->impatient && !sight.facts && !sight.trouble.empty() && Clock::now() - began_ > first_contact_limit)
+    const bool can_begin = sight.facts && (roll.topic_id || settings_.start != Start::group || sight.of_group);
+    if (host_->impatient && !can_begin && !sight.trouble.empty() && Clock::now() - began_ > first_contact_limit)
         throw Error(ErrorCode::input, sight.trouble);
     warn(sight.trouble);
     warn(sight.mirror_trouble);
@@ -280,6 +281,8 @@ void Task::wind_up() {
     }
     panel_->streams = 0;
     watch_.finish();
+    if (const std::string trouble = watch_.sight().mirror_trouble; !trouble.empty())
+        around_.log(LogLevel::warning, trouble);
 }
 
 }  // namespace kafka
