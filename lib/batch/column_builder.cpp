@@ -113,6 +113,10 @@ T parsed(const Value& value, Type type, Parse parse) {
     return result;
 }
 
+[[gnu::noinline]] void append_converted(ColumnBuilder& builder, std::string_view text) {
+    builder.append(Value(text));
+}
+
 }  // namespace
 
 struct ColumnBuilder::State {
@@ -209,8 +213,8 @@ void ColumnBuilder::append(const Value& value) {
     state_->end_row();
 }
 
-void ColumnBuilder::append_text(std::string_view text) {
-    if (!state_->varying || state_->items) return append(Value(text));
+[[gnu::flatten]] void ColumnBuilder::append_text(std::string_view text) {
+    if (!state_->varying || state_->items) return append_converted(*this, text);
     state_->push_bytes(text);
     state_->end_row();
 }

@@ -54,6 +54,8 @@ private:
 
 class Piece::Builder {
 public:
+    explicit Builder(std::size_t expected_bytes = 0) { store_.text.reserve(expected_bytes); }
+
     void add(const Delivery& message);
     /// Moves the end past markers.
     void extend_to(const Place& end) { end_ = end; }

@@ -73,7 +73,7 @@ void Reader::take(const Delivery& delivery) {
     Partition& partition = found->second;
     partition.at_end = delivery.kind == end;
     if (delivery.kind == message && delivery.place.offset >= partition.next) {
-        builders_[number].add(delivery);
+        builders_.try_emplace(number, std::exchange(expected_bytes_, 0)).first->second.add(delivery);
         partition.next = delivery.place.offset + 1;
         partition.leader_epoch = delivery.place.leader_epoch;
         gathered_ += delivery.value.size() + delivery.key.size();
@@ -88,6 +88,7 @@ void Reader::take(const Delivery& delivery) {
 
 std::vector<Piece> Reader::read(milliseconds wait) {
     enlarge_fetches();
+    expected_bytes_ = gathered_ + (gathered_ / 8);
     gathered_ = messages_ = 0;
     const std::function<void(const Delivery&)> take_one = [this](const Delivery& delivery) { take(delivery); };
     while (!halt_ && gathered_ < piece_bytes && messages_ < piece_messages) {

@@ -51,6 +51,7 @@ private:
     std::size_t consume_batch_;
     std::map<std::int32_t, Partition> partitions_;
     std::map<std::int32_t, Piece::Builder> builders_;
+    std::size_t expected_bytes_ = 0;  ///< For the first piece of a read, which under load is mostly the only one.
     std::size_t gathered_ = 0;
     std::size_t messages_ = 0;
     std::optional<Halt> halt_;

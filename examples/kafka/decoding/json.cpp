@@ -103,14 +103,15 @@ struct JsonParser::State {
     }
 
     void read(ondemand::value value, std::string_view name, std::size_t depth) {
-        const std::string_view token = trimmed(value.raw_json_token());
+        std::string_view token = value.raw_json_token();
+        if (token.empty() || token.back() <= ' ') token = trimmed(token);
         if (nodes.size() == most_values)
             throw BadMessage(error_class::too_large, fmt::format("it has more than {} values", most_values));
         if (token.starts_with('"')) {
             const std::string_view text =
                 escapes && has_escape(token) ? keep(value.get_string()) : token.substr(1, token.size() - 2);
             nodes.emplace_back(name, token, text, 1, Type::string);
-        } else if (token != "{" && token != "[") {
+        } else if (!token.starts_with('{') && !token.starts_with('[')) {
             nodes.emplace_back(name, token, token, 1, type_of_scalar(token));
         } else {
             read_inside(value, name, token, depth);

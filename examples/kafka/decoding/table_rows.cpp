@@ -41,7 +41,8 @@ void TableRows::locate(const Image& image, std::vector<Value>& values, std::vect
     for (const Json& json : *image.row) {
         if (position == members.size()) members.push_back({.name = {}, .column = Table::no_column});
         Member& member = members[position++];
-        if (member.name != json.name) member = {.name = std::string(json.name), .column = table_->find(json.name)};
+        if (!std::ranges::equal(member.name, json.name))
+            member = {.name = std::string(json.name), .column = table_->find(json.name)};
         if (member.column < values.size()) {
             Value& value = values[member.column];
             if (strict && value.json != nullptr && value.json->name != json.name) {
