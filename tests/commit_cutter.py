@@ -13,6 +13,7 @@ class CommitCutter:
         self._plan = None
         self.cuts = 0
         self.refusing = False
+        self.before_sending = lambda message: None
         self.options = {"host": "127.0.0.1", "port": self._listener.getsockname()[1]}
         self.options |= {"sslmode": "disable", "gssencmode": "disable"}
 
@@ -86,6 +87,7 @@ class CommitCutter:
                         then()
                         return
                     carried_rows = False
+                self.before_sending(message)
                 server.sendall(message)
 
 

@@ -1,11 +1,14 @@
 """The table changes while a gateway that is no superuser loads it."""
 
 import gzip
+import os
+import threading
 import time
 
 import pytest
 
 from clients import Held, replies_on
+from commit_cutter import CommitCutter
 from support import in_background, loaded
 
 PLAIN = "CREATE TABLE t (id int, a text, b text)"
@@ -134,6 +137,38 @@ def test_requests_that_wait_for_room_keep_the_columns_of_their_start(db, serve):
         time.sleep(0.5)
     assert [reply.result().status for reply in replies] == [204] * 4
     assert db.rows("SELECT a, b, count(*) FROM t GROUP BY 1, 2") == [("a", "b", 80_000)]
+
+
+def test_a_body_that_begins_during_a_look_at_the_columns_gets_a_look_of_its_own(db, serve):
+    db.execute(PLAIN)
+    looking, go_on = threading.Event(), threading.Event()
+
+    def hold_the_look(message):
+        if b"funcid 1574" in message:
+            looking.set()
+            go_on.wait(30)
+
+    def begin(row):
+        connection = gateway.connect()
+        connection.sendall(b"POST / HTTP/1.1\r\nContent-Length: 7\r\n\r\nt\n" + row)
+        return connection
+
+    with CommitCutter(int(os.environ["PGPORT"])) as proxy:
+        gateway = serve("--db", db.with_options(**proxy.options))
+        proxy.before_sending = hold_the_look
+        connections = [begin(b"1,a")]
+        assert looking.wait(30)
+        connections.append(begin(b"2,a"))
+        time.sleep(0.3)
+        looking.clear()
+        go_on.set()
+        assert looking.wait(30)
+        time.sleep(0.3)
+        db.execute("DROP TABLE t; CREATE TABLE t (id int, b text, a text)")
+        for connection in connections:
+            connection.sendall(b",b")
+        assert [reply.status for reply in replies_on(connections)] == [204, 204]
+    assert db.table() == [(1, "b", "a"), (2, "b", "a")]
 
 
 def test_a_partitions_new_constraint_rejects_just_its_row(db, serve):
