@@ -211,10 +211,12 @@ Client::Client(const Address& address, const Properties& tuning) : state_(std::m
                            {"socket.nagle.disable", "true"}};
     Configuration configuration(rd_kafka_conf_new());
     // Only a producer needs the first, but no fetch may be smaller. No group is joined, so all that a session's
-    // length decides is how long a commit without a coordinator holds up the client's end.
+    // length decides is how long a commit without a coordinator holds up the client's end. librdkafka
+    // refuses a poll interval that is shorter.
     const Properties overruling{{"message.max.bytes", "1000"},
                                 {"group.protocol", "classic"},
-                                {"session.timeout.ms", std::to_string(patience_ms)}};
+                                {"session.timeout.ms", std::to_string(patience_ms)},
+                                {"max.poll.interval.ms", "86400000"}};
     for (const Properties* properties : {&usual, &tuning, &address.properties, &fixed_properties(), &overruling}) {
         for (const auto& [name, value] : *properties) {
             if (const std::string why = try_to_set(configuration.get(), name, value); !why.empty()) wrong(why);
