@@ -13,6 +13,9 @@ function(headrace_extension name library)
         CXX_VISIBILITY_PRESET hidden
         VISIBILITY_INLINES_HIDDEN ON)
     target_link_libraries(${target} PRIVATE ${library})
+    # Debian's pyconfig.h includes a file beside its folder, where a compiler with its own sysroot does not look.
+    list(GET Python_INCLUDE_DIRS 0 headers)
+    target_compile_options(${target} PRIVATE "-idirafter${headers}/..")
     # Another extension in the process may hold another version of headrace.
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
     headrace_warnings(${target})
