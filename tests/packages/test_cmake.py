@@ -89,7 +89,7 @@ def test_the_samples_of_the_other_pages_run(prefix, build_and_run, db, tmp_path)
     build_and_run(
         INSTALLED, f"-Dheadrace_ROOT={prefix}", program="#include <unordered_set>\n" + program
     )
-    assert db.table("copied") == db.table("orders") == [(0, 9, None), (2, 1.5, 3), (2, 1.5, None)]
+    assert db.table("copied") == db.table("orders") == [(0, 9, None), (2, 1.5, None), (2, 1.5, 3)]
     assert db.value("SELECT count(*) FROM firsts") == 2
     assert db.table("pushed") == [(1, "Ada")]
 
