@@ -2,18 +2,14 @@
 find_package(nlohmann_json CONFIG REQUIRED)
 set(lib "${PROJECT_SOURCE_DIR}/lib")
 if(HEADRACE_BUILD_FUZZERS)
-    file(GLOB parsers "${lib}/base/*.cpp" "${lib}/values/*.cpp" "${lib}/batch/*.cpp" "${lib}/formats/*.cpp"
-         "${lib}/interchange/*.cpp" "${PROJECT_SOURCE_DIR}/examples/hudi/format/*.cpp"
-         "${lib}/postgres/*encoder*.cpp" "${lib}/postgres/numeric.cpp" "${lib}/postgres/adapters.cpp"
-         "${lib}/postgres/table.cpp" "${lib}/postgres/zone_table.cpp" "${lib}/postgres/key_hash.cpp"
-         "${lib}/postgres/conn*.cpp" "${lib}/postgres/server_error.cpp" "${lib}/postgres/watchdog.cpp")
-    add_library(headrace_parsers STATIC ${parsers})
-    get_target_property(includes headrace INCLUDE_DIRECTORIES)
-    target_include_directories(headrace_parsers PRIVATE ${includes} "${PROJECT_SOURCE_DIR}/examples")
+    # The whole library is instrumented: a list of its parsers would fall behind.
+    target_compile_options(headrace PUBLIC -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+    target_link_options(headrace PUBLIC -fsanitize=fuzzer,address,undefined)
+    file(GLOB hudi_format "${PROJECT_SOURCE_DIR}/examples/hudi/format/*.cpp")
+    add_library(headrace_parsers STATIC ${hudi_format})
+    target_include_directories(headrace_parsers PRIVATE "${PROJECT_SOURCE_DIR}/examples")
     get_target_property(libraries headrace LINK_LIBRARIES)
-    target_link_libraries(headrace_parsers PUBLIC ${libraries})
-    target_compile_options(headrace_parsers PUBLIC -ffunction-sections -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-    target_link_options(headrace_parsers PUBLIC -Wl,--gc-sections -fsanitize=fuzzer,address,undefined)
+    target_link_libraries(headrace_parsers PUBLIC headrace ${libraries})
 endif()
 
 foreach(name delimited json_lines values hudi_avro hudi_log)
