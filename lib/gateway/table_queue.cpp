@@ -139,7 +139,6 @@ void TableQueue::about_to_lock() {
 /// The table has this layout, as something that began at `asked` has found.
 void TableQueue::bind(const std::shared_ptr<const Layout>& layout, Clock::time_point asked) {
     const Clock::time_point now = looked_ = Clock::now();
-    asked_ = std::max(asked_, std::min(asked, now));
     if (layout_ != layout && (!layout_ || *layout_ != *layout)) {
         if (changes_.size() == most_changes) changes_.pop_front();
         // A transaction that waited for the lock shows that the change has only just been committed.
@@ -188,7 +187,8 @@ bool TableQueue::wants_look(Clock::time_point now) const {
     if (now < not_before_ || (door_ == Door::opening && now - moved_ < 4 * look_period)) return false;
     if (!waiting_.empty() && !waiting_.back()->layout && now - looked_ >= look_period) return true;
     // A body that is still on its way could be for any table.
-    return commons_->slow_arrival.load() > asked_ && now - looked_ >= general_look_period * commons_->tables.load();
+    return commons_->slow_arrival.load() > std::max(seen_, asked_) &&
+           now - looked_ >= general_look_period * commons_->tables.load();
 }
 
 std::vector<PendingPtr> TableQueue::board(const std::shared_ptr<const Layout>& layout) {

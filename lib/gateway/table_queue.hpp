@@ -126,7 +126,7 @@ private:
     std::deque<Change> changes_;
     Clock::time_point seen_;  ///< The table had its layout until then, at least.
     Clock::time_point looked_;
-    Clock::time_point asked_;       ///< When the last look began. It says nothing for a request that began later.
+    Clock::time_point asked_;       ///< When the last look began, even if it found no table.
     bool has_side_effects_ = true;  ///< Until the table has been seen.
     bool has_conflicts_ = true;
     bool skips_rows_ = false;

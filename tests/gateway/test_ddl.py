@@ -35,6 +35,13 @@ def queued_behind(db, gateway, sql, *bodies):
     return replies_on(connections)
 
 
+def begun(gateway, row):
+    """A connection whose request lacks the last two bytes of its row."""
+    connection = gateway.connect()
+    connection.sendall(b"POST / HTTP/1.1\r\nContent-Length: 7\r\n\r\nt\n" + row)
+    return connection
+
+
 def test_the_next_request_is_read_by_the_new_definition(db, gateway):
     for sql, row, wanted in [
         ("TRUNCATE t", "2,a,b", {"id": 2, "a": "a", "b": "b"}),
@@ -112,8 +119,7 @@ def test_a_lost_privilege_refuses_requests_until_it_is_back(db, role, gateway):
 
 
 def test_a_body_that_is_on_its_way_keeps_the_columns_of_its_start(db, gateway):
-    connection = gateway.connect()
-    connection.sendall(b"POST / HTTP/1.1\r\nContent-Length: 7\r\n\r\nt\n2,a")
+    connection = begun(gateway, b"2,a")
     time.sleep(0.3)
     db.execute("ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a")
     db.execute("ALTER TABLE t RENAME TO old; CREATE TABLE t (id int, a text, x text)")
@@ -148,17 +154,12 @@ def test_a_body_that_begins_during_a_look_at_the_columns_gets_a_look_of_its_own(
             looking.set()
             go_on.wait(30)
 
-    def begin(row):
-        connection = gateway.connect()
-        connection.sendall(b"POST / HTTP/1.1\r\nContent-Length: 7\r\n\r\nt\n" + row)
-        return connection
-
     with CommitCutter(int(os.environ["PGPORT"])) as proxy:
         gateway = serve("--db", db.with_options(**proxy.options))
         proxy.before_sending = hold_the_look
-        connections = [begin(b"1,a")]
+        connections = [begun(gateway, b"1,a")]
         assert looking.wait(30)
-        connections.append(begin(b"2,a"))
+        connections.append(begun(gateway, b"2,a"))
         time.sleep(0.3)
         looking.clear()
         go_on.set()
