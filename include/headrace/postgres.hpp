@@ -41,9 +41,6 @@ struct Target {
 /// What the numbers in a timestamp column count. `raw` leaves them to the server.
 enum class TimeFormat { raw, unix_second, unix_ms, unix_us, unix_nano };
 
-/// How to read 03/04/2024. With `unknown`, a date that can be read in two ways is refused.
-enum class DateOrder { unknown, ymd, dmy, mdy };
-
 /// TCP ports on which the segments of an MPP database may reach the loader. The end is excluded.
 struct PortRange {
     std::uint32_t start = 40000;

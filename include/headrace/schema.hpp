@@ -49,6 +49,26 @@ struct HEADRACE_API Type {
     bool operator==(const Type&) const = default;
 };
 
+/// How to read 03/04/2024. With `unknown`, a date that can be read in two ways is refused.
+enum class DateOrder { unknown, ymd, dmy, mdy };
+
+/// What stands between the whole part of a number and its fraction.
+enum class DecimalMark { unknown, point, comma };
+
+/// How the values of a text field are written, as far as a sample of them shows. A sink reads them accordingly.
+struct Spelling {
+    bool sampled = false;  ///< If not, nothing is known, and each value must have one meaning by itself.
+    DecimalMark decimal_mark = DecimalMark::unknown;
+    /// The field's own values show the mark. Otherwise only the other fields of its input suggest it.
+    bool own_decimal_mark = false;
+    DateOrder date_order = DateOrder::unknown;
+    /// Some values contradict the mark or the order that most have, so one with two readings cannot be settled.
+    bool mixed = false;
+    std::string currency{};  ///< The sign or code that the amounts carry.
+
+    bool operator==(const Spelling&) const = default;
+};
+
 struct Field {
     std::string name;
     Type type{};
@@ -58,6 +78,10 @@ struct Field {
     std::string declared{};
     /// Its bytes are the `declared` type's binary form. Only for a sink that has agreed: see SourceContext.
     bool binary = false;
+    Spelling spelling{};
+    /// For instants: the zone on whose clock they were given, as a name such as Asia/Tokyo or an offset such as +09:00.
+    /// A column without a zone gets that clock. Empty if they have only UTC.
+    std::string zone{};
 
     bool operator==(const Field&) const = default;
 };
@@ -82,8 +106,8 @@ public:
     [[nodiscard]] const Field& operator[](std::size_t index) const { return fields()[index]; }
     [[nodiscard]] Match match() const { return match_; }
 
-    /// The field of that name or, failing that, the only one that differs just in letter case, outer spaces, or
-    /// a space or hyphen for an underscore.
+    /// The field of that name or, failing that, the only one that differs just in letter case, spaces and
+    /// punctuation, as `firstName` does from `first_name`.
     [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
     /// Like find(), but throws an Error that lists the fields there are.
     [[nodiscard]] std::size_t index_of(std::string_view name) const;

@@ -7,6 +7,7 @@
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
 #include "postgres/cells.hpp"
+#include "postgres/reshape.hpp"
 #include "values/datetime.hpp"
 #include "values/guess.hpp"
 #include "values/json.hpp"
@@ -15,32 +16,8 @@
 namespace headrace::pg {
 namespace {
 
-constexpr std::size_t most_dimensions = 6;
 constexpr std::uint32_t money_oid = 790;
 constexpr std::string_view date_order_remedy = "Set `date_order` to dmy, mdy or ymd.";
-
-/// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
-template <class Restate>
-Adapter rewriting(Type output, const std::string& remedy, Restate restate) {
-    return {.output = output, .apply = [=](const Column& column, std::vector<Objection>& objections) {
-                ColumnBuilder out(output);
-                for (std::uint32_t row = 0; row < column.size(); ++row) {
-                    try {
-                        if (column.is_absent(row)) {
-                            out.append_absent();
-                        } else if (column.is_null(row)) {
-                            out.append_null();
-                        } else {
-                            restate(column, row, out);
-                        }
-                    } catch (const BadValue& bad) {
-                        objections.push_back({.row = row, .reason = bad.what(), .remedy = remedy});
-                        out.append_null();
-                    }
-                }
-                return out.finish();
-            }};
-}
 
 /// An adapter that only looks. `object(text)` returns a reason, or nothing.
 template <class Object>
@@ -61,66 +38,6 @@ Adapter then(Adapter first, Adapter second) {
             .apply = [a = std::move(first.apply), b = std::move(second.apply)](const Column& column, auto& objections) {
                 return b(a(column, objections), objections);
             }};
-}
-
-std::string json_as_array(std::string_view json, bool json_elements_wanted, std::size_t depth) {
-    const auto elements = json_elements(json);
-    if (!elements) throw BadValue("the value is not a JSON array");
-    if (depth == most_dimensions) throw BadValue(fmt::format("an array has at most {} dimensions", most_dimensions));
-    std::string literal = "{";
-    for (const std::string_view element : *elements) {
-        if (literal.size() > 1) literal += ',';
-        if (element == "null") {
-            literal += "NULL";
-        } else if (element.starts_with('[') && !json_elements_wanted) {
-            literal += json_as_array(element, false, depth + 1);
-        } else {
-            append_array_element(literal, json_elements_wanted ? std::string(element) : json_unquote(element));
-        }
-    }
-    return literal + '}';
-}
-
-/// Brings JSON, lists and bytes to the form that the column's type reads.
-Adapter reshape(Type from, const ColumnType& to) {
-    if (from == Type(Kind::json) && !to.is_json()) {
-        const bool json_wanted = to.codec == Codec::json || to.codec == Codec::jsonb;
-        return rewriting(Kind::text, "",
-                         [array = to.array, json_wanted](const Column& column, std::size_t row, ColumnBuilder& out) {
-                             const std::string_view json = trim(column.text(row));
-                             if (json == "null") return out.append_null();
-                             out.append_text(array && json.starts_with('[') ? json_as_array(json, json_wanted, 0)
-                                                                            : json_unquote(json));
-                         });
-    }
-    const bool typed_to_json = to.is_json() && !holds_bytes(from);
-    if (typed_to_json || (from.list && to.is(Codec::text))) {
-        return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
-            out.append_text(cell_json(column, row));
-        });
-    }
-    if (from == Type(Kind::bytes) &&
-        (to.is(Codec::text) || to.is(Codec::label) || to.is_json() || to.is(Codec::uuid))) {
-        // Many writers of Parquet leave text, and UUIDs, unmarked.
-        return rewriting(
-            Kind::text, "", [uuid = to.is(Codec::uuid)](const Column& column, std::size_t row, ColumnBuilder& out) {
-                const std::string_view bytes = column.text(row);
-                out.append_text(uuid && bytes.size() == 16 ? format_uuid(bytes.data()) : std::string(bytes));
-            });
-    }
-    if (from == Type(Kind::float32) && to.is(Codec::float8)) {
-        return rewriting(Kind::float64, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
-            out.append(column.value(row));
-        });
-    }
-    if (from.kind == Kind::decimal && !from.list && from.scale > 0 && to.is_integer()) {
-        return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
-            const std::string text = cell_text(column, row);
-            const std::size_t last = text.find_last_not_of('0');
-            out.append_text(text[last] == '.' ? text.substr(0, last) : text);
-        });
-    }
-    return {.output = from};
 }
 
 /// Reads counts of a unit since 1970, as microseconds.
@@ -307,7 +224,7 @@ KindGuesser kind_guesser(const PostgresOptions& options) {
 
 Adapter choose_adapter(const Schema& schema, std::size_t field, const ColumnType& to, const PostgresOptions& options,
                        bool guessed) {
-    Adapter adapter = reshape(schema[field].type, to);
+    Adapter adapter = reshape(schema[field], to, options);
     if (options.decimal_comma && schema[field].declared.starts_with("numeric")) {
         PostgresOptions as_printed = options;
         as_printed.decimal_comma = false;

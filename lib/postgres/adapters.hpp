@@ -28,6 +28,29 @@ struct Adapter {
     bool minds_only_unsure = false;
 };
 
+/// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
+template <class Restate>
+Adapter rewriting(Type output, const std::string& remedy, Restate restate) {
+    return {.output = output, .apply = [=](const Column& column, std::vector<Objection>& objections) {
+                ColumnBuilder out(output);
+                for (std::uint32_t row = 0; row < column.size(); ++row) {
+                    try {
+                        if (column.is_absent(row)) {
+                            out.append_absent();
+                        } else if (column.is_null(row)) {
+                            out.append_null();
+                        } else {
+                            restate(column, row, out);
+                        }
+                    } catch (const BadValue& bad) {
+                        objections.push_back({.row = row, .reason = bad.what(), .remedy = remedy});
+                        out.append_null();
+                    }
+                }
+                return out.finish();
+            }};
+}
+
 /// Guesses kinds by the spellings that the options allow.
 [[nodiscard]] KindGuesser kind_guesser(const PostgresOptions& options);
 

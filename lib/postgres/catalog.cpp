@@ -90,6 +90,7 @@ struct TypeRow {
     std::uint32_t element = 0;
     std::string name;
     std::string equals;
+    char category = 0;
 };
 
 ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint32_t oid, int modifier) {
@@ -107,14 +108,16 @@ ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint
                 .time_range = element.time_range,
                 .oid = row.element,
                 .modifier = element.modifier,
-                .base_name = row.name};
+                .base_name = row.name,
+                .category = element.category};
     }
     return {.codec = row.kind == 'e' ? Codec::label : builtin_codec(oid),
             .time_range = is_time_range(oid),
             .oid = oid,
             .modifier = modifier,
             .base_name = row.name,
-            .equals = row.equals.empty() ? "=" : row.equals};
+            .equals = row.equals.empty() ? "=" : row.equals,
+            .category = row.category};
 }
 
 void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
@@ -132,7 +135,8 @@ void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
                CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END, pg_catalog.format_type(t.oid, -1),
                (SELECT 'OPERATOR(' || pg_catalog.quote_ident(nspname) || '.=)'
                 FROM pg_catalog.pg_operator JOIN pg_catalog.pg_namespace n ON n.oid = oprnamespace
-                WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace)
+                WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace),
+               typcategory
         FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)",
                                            array_parameter(unknown))) {
         types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
@@ -140,7 +144,8 @@ void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
                                                             .modifier = static_cast<int>(row.number(3)),
                                                             .element = static_cast<std::uint32_t>(row.number(4)),
                                                             .name = row.text(5),
-                                                            .equals = row.text(6)};
+                                                            .equals = row.text(6),
+                                                            .category = row.text(7)[0]};
     }
     for (TableColumn& column : columns) {
         if (column.type.codec == Codec::none) column.type = resolve_type(types, column.type.oid, column.type.modifier);

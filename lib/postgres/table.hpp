@@ -45,6 +45,9 @@ struct ColumnType {
     std::string base_name{};  ///< As SQL, with no modifier.
     /// An extension's own operator need not be on the search path, and another would then be taken for it.
     std::string equals = "=";
+    /// The catalog's typcategory, of the elements for an array: S for strings, such as citext. 0 if there is a codec
+    /// for the type itself.
+    char category = 0;
 
     [[nodiscard]] bool is(Codec scalar) const { return !array && codec == scalar; }
     [[nodiscard]] bool is_integer() const { return is(Codec::int2) || is(Codec::int4) || is(Codec::int8); }
