@@ -9,6 +9,7 @@
 
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
+#include "batch/clocks.hpp"
 #include "headrace/arrow.hpp"
 #include "interchange/slice.hpp"
 
@@ -61,10 +62,11 @@ struct ArrayData {
     Children<ArrowArray> children;
 };
 
-std::string format_of(Type type) {
+std::string format_of(Type type, std::string_view zone) {
     static constexpr std::array formats{"b", "s", "i",    "l",   "f",   "g",    "",        "u",
                                         "z", "u", "w:16", "tdD", "ttu", "tsu:", "tsu:UTC", "tin"};
     if (type.list) return "+l";
+    if (type.kind == Kind::timestamptz && !zone.empty()) return fmt::format("tsu:{}", zone);
     return type.kind == Kind::decimal ? fmt::format("d:38,{}", type.scale)
                                       : formats.at(static_cast<std::size_t>(type.kind));
 }
@@ -139,9 +141,9 @@ void export_bytes(const Column& column, ArrayData& data) {
     }
 }
 
-void add_child(const std::string& name, const Column& column, Export& parent);
+void add_child(const std::string& name, const Column& column, std::string_view zone, Export& parent);
 
-void export_lists(const Column& column, Export& lists) {
+void export_lists(const Column& column, std::string_view zone, Export& lists) {
     ArrayData& data = *lists.values;
     const ColumnLayout& layout = column.layout();
     Buffer& offsets = data.copies[1];
@@ -154,7 +156,7 @@ void export_lists(const Column& column, Export& lists) {
     }
     data.buffers.push_back(offsets.data());
     try {
-        add_child("item", layout.items->take(items), lists);
+        add_child("item", layout.items->take(items), zone, lists);
     } catch (Unfit& unfit) {
         const std::span ends(offsets.as<std::uint32_t>() + 1, column.size());
         unfit.row = static_cast<std::size_t>(std::ranges::upper_bound(ends, unfit.row) - ends.begin());
@@ -193,10 +195,10 @@ void hand_over(std::unique_ptr<ArrayData> data, std::size_t rows, ArrowArray& ou
     children.hand_over(std::move(data), out);
 }
 
-void add_child(const std::string& name, const Column& column, Export& parent) {
+void add_child(const std::string& name, const Column& column, std::string_view zone, Export& parent) {
     Export child;
     const Type type = column.type();
-    child.type->format = format_of(type);
+    child.type->format = format_of(type, zone);
     child.type->name = is_storable(name) ? name : printable(name, std::string::npos);
     if (type == Type(Kind::json) || type == Type(Kind::uuid))
         name_extension("arrow." + type.name(), child.type->metadata);
@@ -205,7 +207,7 @@ void add_child(const std::string& name, const Column& column, Export& parent) {
     data.shared = column;
     data.buffers.push_back(aligned_bits(column, column.layout().validity, data.copies[0]));
     if (type.list) {
-        export_lists(column, child);
+        export_lists(column, zone, child);
     } else if (holds_bytes(type)) {
         export_bytes(column, data);
     } else if (type.kind == Kind::boolean) {
@@ -228,7 +230,7 @@ void to_arrow(const Batch& batch, ArrowSchema& schema, ArrowArray& array) {
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
         const std::string& name = batch.schema()[i].name;
         try {
-            add_child(name, batch.column(i), rows);
+            add_child(name, batch.column(i), zone_of(batch.column(i), batch.schema()[i].zone), rows);
         } catch (const Unfit& unfit) {
             Reject row = batch.reject(unfit.row, std::string(unfit.reason), name);
             row.remedy = unfit.remedy.empty() ? "Correct the row." : unfit.remedy;

@@ -38,11 +38,12 @@ Column widened(const Slice& slice, Type type) {
                            [](From value) { return static_cast<To>(value); });  // NOLINT(*-signed-char-misuse)
 }
 
-/// `unit` is s, m, u or n. The extremes stand for infinity; what overflows is left out of range.
-std::int64_t to_micros(std::int64_t count, char unit) {
+/// `unit` is s, m, u or n. The extremes stand for infinity, unless they are real times. What overflows is out of range.
+std::int64_t to_micros(std::int64_t count, char unit, bool has_infinite_nanos) {
     constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
-    if (unit == 'u' || count == most || count == -most) return count;
-    if (unit == 'n') return nanos_to_micros(count);
+    const bool extreme = count == most || count == -most;
+    if (unit == 'n') return extreme && has_infinite_nanos ? count : nanos_to_micros(count);
+    if (unit == 'u' || extreme) return count;
     std::int64_t micros = 0;
     if (!__builtin_mul_overflow(count, unit == 's' ? 1'000'000 : 1000, &micros)) return micros;
     throw OutOfRange(std::to_string(count) + (unit == 's' ? " s" : " ms") + " (out of range)");
@@ -97,7 +98,9 @@ Column temporal(const Slice& slice, Type type) {
     };
     const std::string_view format = slice.format();
     const char unit = format[2];
-    const auto micros = [unit](std::int64_t count) { return to_micros(count, unit); };
+    const auto micros = [unit, infinite = slice.has_infinite_nanos](std::int64_t count) {
+        return to_micros(count, unit, infinite);
+    };
     if (format == "tdD" || format == "ttu" || format.starts_with("tsu")) return shared(slice, type);
     if (format == "tdm") {
         return converted<std::int64_t>(slice, type, [](std::int64_t milliseconds) {
@@ -186,7 +189,7 @@ Column import_flat(const Slice& slice, Type type) {
                               [&](std::size_t row) { return slice.at<std::size_t>(row); });
         case 'v': return string_views(slice, type);
         case 'w': {
-            if (type.kind == Kind::uuid) break;
+            if (!holds_bytes(type)) break;
             const auto width = static_cast<std::size_t>(format_number(format, 0, 0));
             return strings_at(slice, type, slice.buffer(1),
                               [&](std::size_t row) { return (slice.first + row) * width; });

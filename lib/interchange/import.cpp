@@ -8,6 +8,8 @@
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
 #include "headrace/arrow.hpp"
+#include "interchange/extensions.hpp"
+#include "interchange/pandas_index.hpp"
 #include "interchange/slice.hpp"
 #include "values/json.hpp"
 
@@ -154,6 +156,7 @@ Column import_column(const Slice& slice) {
     const std::string_view format = slice.format();
     if (slice.size == 0 || format == "n") return all_null(type, slice.size);
     if (slice.schema->dictionary != nullptr) return from_dictionary(slice, type);
+    if (const Encoded* encoded = encoding_of(*slice.schema)) return import_encoded(slice, *encoded);
     if (format == "+s") return from_structs(slice);
     if (format == "+m") return from_maps(slice);
     return format[0] == '+' ? from_lists(slice, type) : import_flat(slice, type);
@@ -165,7 +168,10 @@ namespace {
 Column import_as_text(const Slice& slice) {
     return built(slice, Kind::text, [&](std::size_t row, ColumnBuilder& out) {
         try {
-            out.append(as_text(import_column({slice.schema, slice.array, slice.first + row, 1, slice.owner})).value(0));
+            Slice one = slice;
+            one.first += row;
+            one.size = 1;
+            out.append(as_text(import_column(one)).value(0));
         } catch (const OutOfRange& bad) {
             out.append_text(bad.what());
         }
@@ -174,7 +180,9 @@ Column import_as_text(const Slice& slice) {
 
 }  // namespace
 
-Batch import_rows(const Slice& rows) {
+Batch import_rows(Slice rows) {
+    rows.has_infinite_nanos =
+        rows.schema->name != nullptr && std::string_view(rows.schema->name) == "duckdb_query_result";
     std::vector<Field> fields = from_arrow(*rows.schema).fields();
     for (std::size_t row = 0; rows.validity() != nullptr && row < rows.size; ++row) {
         if (rows.is_null(row)) throw Error(ErrorCode::input, "the Arrow data has a row that is null as a whole");
@@ -201,8 +209,12 @@ Batch import_rows(const Slice& rows) {
 
 Batch from_arrow(const ArrowSchema& schema, ArrowArray& array) {
     const std::shared_ptr<ArrowArray> owned = interchange::take_over(array);
-    return interchange::import_rows({&schema, owned.get(), static_cast<std::size_t>(owned->offset),
-                                     static_cast<std::size_t>(owned->length), owned});
+    Batch batch = interchange::import_rows({&schema, owned.get(), static_cast<std::size_t>(owned->offset),
+                                            static_cast<std::size_t>(owned->length), owned});
+    const auto index = RangeIndex::from_metadata(interchange::metadata_value(schema, "pandas"), batch.schema());
+    if (!index) return batch;
+    if (batch.size() > 0 && batch.size() != index->size) index->refuse_other_size("the Arrow data");
+    return index->added_to(batch, 0);
 }
 
 }  // namespace headrace

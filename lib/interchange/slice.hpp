@@ -25,13 +25,16 @@ struct Slice {
     std::size_t first;  ///< In the array's buffers, so its own offset is included.
     std::size_t size;
     std::shared_ptr<const void> owner;
+    /// DuckDB means infinity by the largest count of nanoseconds. To pandas and others it is a time in 2262.
+    bool has_infinite_nanos = false;
 
     [[nodiscard]] std::string_view format() const { return schema->format; }
 
     /// Rows [from, from + count) of another array under the same owner.
     [[nodiscard]] Slice of(const ArrowSchema* its_schema, const ArrowArray* its_array, std::size_t from,
                            std::size_t count) const {
-        return {its_schema, its_array, from + static_cast<std::size_t>(its_array->offset), count, owner};
+        return {its_schema, its_array, from + static_cast<std::size_t>(its_array->offset),
+                count,      owner,     has_infinite_nanos};
     }
     [[nodiscard]] Slice child(std::size_t index, std::size_t from, std::size_t count) const {
         return of(schema->children[index], array->children[index], from, count);
@@ -76,7 +79,7 @@ template <class Struct>
 [[nodiscard]] Type type_of(const ArrowSchema& schema);
 
 /// Some rows of a record batch.
-[[nodiscard]] Batch import_rows(const Slice& rows);
+[[nodiscard]] Batch import_rows(Slice rows);
 [[nodiscard]] Column import_column(const Slice& slice);
 /// For the types without children.
 [[nodiscard]] Column import_flat(const Slice& slice, Type type);

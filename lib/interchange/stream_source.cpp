@@ -7,6 +7,8 @@
 #include "base/require.hpp"
 #include "batch/cells.hpp"
 #include "headrace/arrow.hpp"
+#include "interchange/extensions.hpp"
+#include "interchange/pandas_index.hpp"
 #include "interchange/slice.hpp"
 
 namespace headrace {
@@ -27,25 +29,30 @@ public:
     }
 
     [[nodiscard]] std::string name() const override { return name_; }
-    [[nodiscard]] Schema schema() const override { return schema_; }
+    [[nodiscard]] Schema schema() const override { return index_ ? index_->added_to(schema_) : schema_; }
 
-    SourceInfo open(const SourceContext& /*context*/) override {
+    SourceInfo open(const SourceContext& context) override {
+        if (reopen_ && (next_line_ > 1 || !stream_)) start(reopen_);
+        if (index_ && !context.guess_kind && !context.expected.empty() && !context.expected.find(index_->name))
+            index_.reset();
         if (!reopen_) return {};
-        if (next_line_ > 1 || !stream_) start(reopen_);
         // These rows are at hand, so looking ahead does not wait.
         const bool small = !refill() || (rest_.size <= batch_rows_ && !read_ahead());
         return {.replayable = true, .max_splits = small ? 1U : 0U};
     }
 
     Split next_split(std::stop_token /*stop*/) override {
-        if (!refill()) return {};
+        const bool more = refill();
+        if (index_) check_index_size();
+        if (!more) return {};
         Slice rows = rest_;
         rows.size = std::min(rest_.size, batch_rows_);
         rest_.first += rows.size;
         rest_.size -= rows.size;
         const std::uint64_t line = std::exchange(next_line_, next_line_ + rows.size);
-        return split_of([rows = std::move(rows), keep = types_, name = name_, line] {
-            return import_rows(rows).with_provenance({.input = name, .first_line = line});
+        return split_of([rows = std::move(rows), keep = types_, name = name_, line, index = index_] {
+            const Batch batch = import_rows(rows).with_provenance({.input = name, .first_line = line});
+            return index ? index->added_to(batch, line - 1) : batch;
         });
     }
 
@@ -74,6 +81,13 @@ private:
         check(stream_->get_schema(stream_.get(), &types));
         types_ = take_over(types);
         schema_ = from_arrow(*types_);
+        index_ = RangeIndex::from_metadata(metadata_value(*types_, "pandas"), schema_);
+    }
+
+    /// Looks one record batch ahead, so that a table in one piece is refused before any of its rows is sent.
+    void check_index_size() {
+        const std::uint64_t seen = next_line_ - 1 + rest_.size;
+        if (read_ahead() ? seen >= index_->size : seen > 0 && seen != index_->size) index_->refuse_other_size(name_);
     }
 
     /// Whether there is another record batch with rows.
@@ -109,7 +123,8 @@ private:
 
     Open reopen_;
     std::string name_;
-    Schema schema_;
+    Schema schema_;  ///< Without the index.
+    std::optional<RangeIndex> index_;
     std::shared_ptr<ArrowArrayStream> stream_;
     std::shared_ptr<ArrowSchema> types_;
     std::shared_ptr<ArrowArray> ahead_;

@@ -5,44 +5,47 @@
 
 #include "base/strings.hpp"
 #include "headrace/arrow.hpp"
+#include "interchange/extensions.hpp"
 #include "interchange/slice.hpp"
+#include "values/zone_clock.hpp"
 
 namespace headrace {
 namespace interchange {
 namespace {
 
-std::string_view extension_name(const ArrowSchema& schema) {
-    const char* at = schema.metadata;
-    const auto next = [&] {
-        const std::string_view text(at + 4, static_cast<std::size_t>(load<std::int32_t>(at)));
-        at = text.data() + text.size();
-        return text;
-    };
-    if (at == nullptr) return {};
-    std::int32_t pairs = load<std::int32_t>(at);
-    for (at += 4; pairs > 0; --pairs) {
-        const std::string_view key = next();
-        const std::string_view value = next();
-        if (key == "ARROW:extension:name") return value;
-    }
-    return {};
+bool is_list_format(std::string_view format) {
+    return format == "+l" || format == "+L" || format == "+vl" || format == "+vL" || format.starts_with("+w:");
 }
 
 Type nested_type(const ArrowSchema& schema) {
     const std::string_view format = schema.format;
-    const bool list =
-        format == "+l" || format == "+L" || format == "+vl" || format == "+vL" || format.starts_with("+w:");
+    const bool list = is_list_format(format);
     if (!list && format != "+s" && format != "+m") throw BadValue(format == "+r" ? "run-end encoding" : "a union");
     Type item;
     for (std::int64_t i = 0; i < schema.n_children; ++i) item = type_of(*schema.children[i]);
     return list && schema.children[0]->format[0] != '+' && !item.list ? Type::list_of(item) : Type(Kind::json);
 }
 
-/// A decimal too wide for any Kind travels as text, but is a number all the same.
-bool has_wide_decimals(const ArrowSchema& schema, Type type) {
-    if (schema.dictionary != nullptr) return has_wide_decimals(*schema.dictionary, type);
-    if (type.list) return has_wide_decimals(*schema.children[0], type.item());
-    return type.kind == Kind::text && std::string_view(schema.format).starts_with("d:");
+/// Fills in what the field's type does not say about its values, or about the items of its lists.
+void describe_values(const ArrowSchema& schema, Type type, Field& field) {
+    if (schema.dictionary != nullptr) return describe_values(*schema.dictionary, type, field);
+    if (type.list) return describe_values(*schema.children[0], type.item(), field);
+    const std::string_view format = schema.format;
+    if (type.kind == Kind::json) {
+        // Nested lists spell their instants in UTC, but an array of several dimensions may need their clock.
+        const ArrowSchema* item = &schema;
+        while (is_list_format(item->format)) item = item->children[0];
+        if (const std::string_view leaf = item->format; leaf.starts_with("ts") && leaf.size() > 4)
+            field.zone = leaf.substr(4);
+        return;
+    }
+    const Encoded* encoded = encoding_of(schema);
+    // A number too wide for any Kind travels as text, but is a number all the same.
+    if (encoded != nullptr ? encoded->is_number : type.kind == Kind::text && format.starts_with("d:"))
+        field.looks_like = field.type.list ? Type::list_of(Kind::decimal) : Type(Kind::decimal);
+    if (encoded != nullptr && !encoded->declared.empty())
+        field.declared = std::string(encoded->declared) + (field.type.list ? "[]" : "");
+    if (type.kind == Kind::timestamptz && !is_utc(format.substr(4))) field.zone = format.substr(4);
 }
 
 }  // namespace
@@ -67,9 +70,10 @@ Type type_of(const ArrowSchema& schema) {
         {"tdm", Kind::date},     {"tts", Kind::time},     {"ttm", Kind::time},     {"ttu", Kind::time},
         {"ttn", Kind::time},     {"tDs", Kind::interval}, {"tDm", Kind::interval}, {"tDu", Kind::interval},
         {"tDn", Kind::interval}, {"tiM", Kind::interval}, {"tiD", Kind::interval}, {"tin", Kind::interval}};
+    if (const Encoded* encoded = encoding_of(schema)) return encoded->kind;
     if (schema.dictionary != nullptr) return type_of(*schema.dictionary);
     const std::string_view format = schema.format;
-    const std::string_view extension = extension_name(schema);
+    const std::string_view extension = metadata_value(schema, "ARROW:extension:name");
     if (extension == "arrow.parquet.variant" || extension == "parquet.variant") throw BadValue("a variant");
     if (format == "c" && extension == "arrow.bool8") return Kind::boolean;
     if (const auto plain = kinds.find(format); plain != kinds.end()) {
@@ -94,8 +98,7 @@ Schema from_arrow(const ArrowSchema& schema) {
         Field& field = fields.emplace_back(Field{.name = child.name != nullptr ? child.name : ""});
         try {
             field.type = interchange::type_of(child);
-            if (interchange::has_wide_decimals(child, field.type))
-                field.looks_like = field.type.list ? Type::list_of(Kind::decimal) : Type(Kind::decimal);
+            interchange::describe_values(child, field.type, field);
         } catch (const BadValue& unsupported) {
             throw Error(ErrorCode::input,
                         fmt::format("the field {} has an Arrow type that cannot be loaded: {}", in_quotes(field.name),
