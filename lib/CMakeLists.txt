@@ -33,7 +33,8 @@ endfunction()
 headrace_library(headrace headrace base values batch interchange operators graph endpoints formats postgres
     transfer gateway net)
 # A shared core does not export these, so headrace::parquet compiles them too, and they must stand alone.
-set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp formats/byte_stream.cpp formats/input_file.cpp)
+set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp values/zone_clock.cpp
+    interchange/pandas_index.cpp formats/byte_stream.cpp formats/hive_folders.cpp formats/input_file.cpp)
 list(TRANSFORM also_in_parquet REPLACE ".*/" "" OUTPUT_VARIABLE alone)
 # Highway includes the scans once for each instruction set, and the listener must configure Asio before it is read.
 headrace_join(headrace EXCEPT ${alone} scan.cpp field_scan.cpp usual_spellings.cpp segment_listener.cpp)

@@ -292,7 +292,7 @@ def test_int96_holds_instants(db, load, tmp_path):
     pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
     loaded(load(path, "--target", "t", "--timezone", "Europe/Paris"))
     instant = NOON.replace(tzinfo=dt.UTC)
-    assert db.table() == [(instant, NOON, [instant])]
+    assert db.table() == [(instant, NOON.replace(hour=13), [instant])]
 
 
 def test_an_enum_is_text(db, load, tmp_path):

@@ -3,6 +3,7 @@
 #include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
@@ -16,8 +17,11 @@
 #include "formats/input_file.hpp"
 #include "headrace/arrow.hpp"
 #include "headrace/parquet.hpp"
+#include "interchange/pandas_index.hpp"
 #include "parquet/arrow_file.hpp"
 #include "parquet/flat_column.hpp"
+#include "parquet/folder_fields.hpp"
+#include "parquet/spark_calendar.hpp"
 
 namespace headrace {
 namespace {
@@ -30,6 +34,8 @@ struct ParquetFile {
     std::string name;
     std::string path;
     std::shared_ptr<const ParquetInput> input{};  ///< Instead of a path.
+    std::optional<RangeIndex> index{};
+    bool index_fits = true;  ///< It counts as many rows as the file has.
 
     [[nodiscard]] bool wants(const std::string& field) const {
         return !input || input->fields.empty() || std::ranges::find(input->fields, field) != input->fields.end();
@@ -80,13 +86,17 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
 }
 
-/// Arrow reads INT96, which holds instants, as times without a zone, and an enum's labels as bytes.
+/// Metadata as Arrow's C interface lays it out: the count of pairs, and then each text after its length.
+constexpr const char* interval_extension = "\1\0\0\0\24\0\0\0ARROW:extension:name\20\0\0\0parquet.interval";
+
+/// Arrow reads INT96, which holds instants, as times without a zone, and intervals and an enum's labels as bytes.
 void restate(ArrowSchema& exported, const parquet::arrow::SchemaField& field, const parquet::SchemaDescriptor& file) {
     if (field.is_leaf()) {
         const parquet::ColumnDescriptor& column = *file.Column(field.column_index);
         const std::string_view format = exported.format;
         if (column.physical_type() == parquet::Type::INT96 && format == "tsu:") exported.format = "tsu:UTC";
         if (column.logical_type()->is_enum() && format == "z") exported.format = "u";
+        if (column.logical_type()->is_interval()) exported.metadata = interval_extension;
     }
     for (std::size_t i = 0; i < field.children.size() && std::cmp_less(i, exported.n_children); ++i)
         restate(*exported.children[i], field.children[i], file);
@@ -102,6 +112,9 @@ struct Exported {
         check(arrow::ExportSchema(arrow::Schema(std::move(types)), &schema));
         for (std::size_t i = 0; i < fields.size(); ++i)
             restate(*schema.children[i], *fields[i], *reader.manifest().descr);
+        // This is how DuckDB names its own Arrow data, by which its infinite times are recognised.
+        if (reader.parquet_reader()->metadata()->created_by().starts_with("DuckDB"))
+            schema.name = "duckdb_query_result";
     }
     Exported(const Exported&) = delete;
     Exported& operator=(const Exported&) = delete;
@@ -119,8 +132,24 @@ SchemaFields wanted_fields(const ParquetFile& file, const parquet::arrow::FileRe
     return fields;
 }
 
+bool has_utc_times(const parquet::arrow::SchemaField& field, const parquet::SchemaDescriptor& file) {
+    if (!field.is_leaf()) return has_utc_times(field.children.at(0), file);
+    const parquet::LogicalType& logical = *file.Column(field.column_index)->logical_type();
+    return logical.is_time() && static_cast<const parquet::TimeLogicalType&>(logical).is_adjusted_to_utc();
+}
+
 Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
-    return from_arrow(Exported(wanted_fields(file, reader), reader).schema);
+    const SchemaFields stored = wanted_fields(file, reader);
+    std::vector<Field> fields = from_arrow(Exported(stored, reader).schema).fields();
+    // Arrow's times of day have no zone, yet its writer long marked them all as UTC.
+    const bool by_arrow = reader.parquet_reader()->metadata()->created_by().starts_with("parquet-cpp");
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+        Field& field = fields[i];
+        if (field.type.kind != Kind::time || !has_utc_times(*stored[i], *reader.manifest().descr)) continue;
+        field.zone = "UTC";
+        if (!by_arrow) field.declared = field.type.list ? "time with time zone[]" : "time with time zone";
+    }
+    return Schema(std::move(fields), Match::by_name);
 }
 
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
@@ -142,14 +171,19 @@ struct RowGroup {
 class RowGroupReader {
 public:
     RowGroupReader(ParquetFile file, std::shared_ptr<parquet::FileMetaData> metadata, const RowGroup& group,
-                   bool checkpoints)
-        : file_(std::move(file)), metadata_(std::move(metadata)), group_(group), checkpoints_(checkpoints) {}
+                   FolderFields folders, bool checkpoints)
+        : file_(std::move(file)),
+          metadata_(std::move(metadata)),
+          group_(group),
+          folders_(std::move(folders)),
+          calendar_(*metadata_),
+          checkpoints_(checkpoints) {}
 
     std::optional<Chunk> next() {
         if (rows_read_ == group_.rows) return std::nullopt;
         return reading(file_, [&] {
             if (!reader_) open();
-            return chunk_of(read(std::min(group_.batch_rows, group_.rows - rows_read_)));
+            return chunk_of(completed(read(std::min(group_.batch_rows, group_.rows - rows_read_))));
         });
     }
 
@@ -159,17 +193,26 @@ private:
         schema_ = schema_of(file_, *reader_);
         pages_ = reader_->parquet_reader()->RowGroup(group_.index);
         std::vector<int> other_leaves;
-        SchemaFields other_fields;
         for (const parquet::arrow::SchemaField* field : wanted_fields(file_, *reader_)) {
-            const Type type = schema_[flat_.size()].type;
-            flat_.push_back(field->is_leaf() ? flat_column_reader(*pages_, field->column_index, type) : nullptr);
+            const Field& wanted = schema_[flat_.size()];
+            // Text with a type of its own, such as DuckDB's BIT, is not stored as it is read.
+            const bool as_stored = field->is_leaf() && !wanted.looks_like && wanted.declared.empty() &&
+                                   !calendar_.applies_to(*metadata_->schema()->Column(field->column_index));
+            flat_.push_back(as_stored ? flat_column_reader(*pages_, field->column_index, wanted.type) : nullptr);
             if (flat_.back()) continue;
-            other_fields.push_back(field);
+            other_fields_.push_back(field);
             add_leaves(*field, other_leaves);
         }
         if (other_leaves.empty()) return;
         others_ = value_of(reader_->GetRecordBatchReader({group_.index}, other_leaves));
-        others_schema_ = std::make_unique<Exported>(other_fields, *reader_);
+        others_schema_ = std::make_unique<Exported>(other_fields_, *reader_);
+    }
+
+    void rebase(const parquet::arrow::SchemaField& field, const ArrowSchema& type, const ArrowArray& values) const {
+        if (field.is_leaf() && calendar_.applies_to(*metadata_->schema()->Column(field.column_index)))
+            calendar_.rebase(type, values);
+        for (std::size_t i = 0; i < field.children.size() && std::cmp_less(i, values.n_children); ++i)
+            rebase(field.children[i], *type.children[i], *values.children[i]);
     }
 
     Batch read_others(std::size_t rows) {
@@ -179,6 +222,12 @@ private:
         check(batch->Validate());
         ArrowArray array{};
         check(arrow::ExportRecordBatch(*batch, &array));
+        // If rebasing throws, nothing has taken the array over yet.
+        const std::shared_ptr<void> release(nullptr, [&](void*) {
+            if (array.release != nullptr) array.release(&array);
+        });
+        for (std::size_t i = 0; i < other_fields_.size(); ++i)
+            rebase(*other_fields_[i], *others_schema_->schema.children[i], *array.children[i]);
         return from_arrow(others_schema_->schema, array);
     }
 
@@ -195,6 +244,12 @@ private:
         return {fields == schema_.fields() ? schema_ : Schema(std::move(fields), schema_.match()), std::move(columns)};
     }
 
+    /// Adds the fields that are not stored as columns.
+    [[nodiscard]] Batch completed(const Batch& stored) const {
+        const std::uint64_t first_row = group_.first_line - 1 + rows_read_;
+        return folders_.added_to(file_.index ? file_.index->added_to(stored, first_row) : stored, own_folders_);
+    }
+
     Chunk chunk_of(const Batch& batch) {
         const std::uint64_t line = group_.first_line + std::exchange(rows_read_, rows_read_ + batch.size());
         Chunk chunk(batch.with_provenance({.input = file_.name, .first_line = line}));
@@ -207,11 +262,15 @@ private:
     ParquetFile file_;
     std::shared_ptr<parquet::FileMetaData> metadata_;
     RowGroup group_;
+    FolderFields folders_;
+    std::vector<HiveFolder> own_folders_ = hive_folders(file_.path);
+    SparkCalendar calendar_;
     bool checkpoints_;
     std::unique_ptr<parquet::arrow::FileReader> reader_;
     Schema schema_;
     std::shared_ptr<parquet::RowGroupReader> pages_;
     std::vector<FlatColumnReader> flat_;  ///< For each field; empty for those that `others_` reads.
+    SchemaFields other_fields_;
     std::unique_ptr<arrow::RecordBatchReader> others_;
     std::unique_ptr<Exported> others_schema_;
     std::uint64_t rows_read_ = 0;
@@ -228,6 +287,7 @@ public:
                 {.name = input.name(), .path = input.path() == "-" ? "/dev/stdin" : input.path().string()});
             reading(files_.back(), [&] { survey(files_.size() - 1); });
         }
+        folders_ = FolderFields(inputs_, {});
     }
 
     explicit ParquetSource(const std::shared_ptr<const ParquetInput>& input) : files_{{input->name, "", input}} {
@@ -235,10 +295,21 @@ public:
     }
 
     [[nodiscard]] std::string name() const override { return inputs_.empty() ? files_[0].name : name_of(inputs_); }
-    [[nodiscard]] Schema schema() const override { return schema_; }
+    [[nodiscard]] Schema schema() const override {
+        return folders_.added_to(files_[0].index ? files_[0].index->added_to(schema_) : schema_);
+    }
 
     SourceInfo open(const SourceContext& context) override {
         require(!inputs_.empty() || !context.wants_fingerprint, "a ParquetInput cannot take a `label`");
+        folders_ = FolderFields(inputs_, context);
+        for (ParquetFile& file : files_) {
+            if (!file.index) continue;
+            if (!context.guess_kind && !context.expected.empty() && !context.expected.find(file.index->name)) {
+                file.index.reset();
+            } else if (!file.index_fits && context.wants_rows) {
+                file.index->refuse_other_size(file.name);
+            }
+        }
         next_ = 0;
         shared_.reset();
         checkpoints_ = context.wants_checkpoints;
@@ -266,8 +337,8 @@ public:
             const RowGroup& group = groups_[next_++];
             rows_left_ -= group.rows;
             if (is_committed(group)) continue;
-            const auto reader =
-                std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group, checkpoints_);
+            const auto reader = std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group,
+                                                                 folders_, checkpoints_);
             if (2 * rows_left_ >= largest_group_) return [reader](const std::stop_token&) { return reader->next(); };
             shared_ = reader;
         }
@@ -287,11 +358,23 @@ private:
         return metadata_;
     }
 
+    static void find_index(ParquetFile& file, const std::shared_ptr<parquet::FileMetaData>& metadata) {
+        const auto& keys = metadata->key_value_metadata();
+        if (!keys || !keys->Contains("pandas")) return;
+        std::vector<Field> stored;
+        const parquet::schema::GroupNode& root = *metadata->schema()->group_node();
+        for (int i = 0; i < root.field_count(); ++i) stored.push_back({.name = root.field(i)->name()});
+        file.index = RangeIndex::from_metadata(value_of(keys->Get("pandas")), Schema(std::move(stored)));
+        file.index_fits =
+            !file.index || metadata->num_rows() == 0 || std::cmp_equal(metadata->num_rows(), file.index->size);
+    }
+
     void survey(std::size_t file) {
         const std::shared_ptr<parquet::FileMetaData> metadata = metadata_of(file);
         if (file == 0) {
             schema_ = schema_of(files_[0], *open_reader(files_[0], metadata, most_batch_rows));
         }
+        if (!files_[file].input) find_index(files_[file], metadata);
         std::uint64_t line = 1;
         for (int index = 0; index < metadata->num_row_groups(); ++index) {
             const auto group = metadata->RowGroup(index);
@@ -324,7 +407,8 @@ private:
     std::vector<ParquetFile> files_;
     std::vector<RowGroup> groups_;
     std::uint64_t largest_group_ = 0;
-    Schema schema_;
+    Schema schema_;  ///< The columns that the first file stores.
+    FolderFields folders_;
     std::shared_ptr<parquet::FileMetaData> metadata_;
     std::size_t metadata_file_ = 0;
 

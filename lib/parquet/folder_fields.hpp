@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "formats/hive_folders.hpp"
+#include "formats/input_file.hpp"
+#include "headrace/source.hpp"
+
+namespace headrace {
+
+/// The fields that the files of one load have from their Hive folders. They are text, for the sink to read.
+class FolderFields {
+public:
+    FolderFields() = default;
+    /// Leaves out a key for which an existing table has no column, since any folder may have `=` in its name.
+    FolderFields(const std::vector<InputFile>& files, const SourceContext& context);
+
+    /// Adds those that the file does not store itself.
+    [[nodiscard]] Schema added_to(const Schema& stored) const;
+    [[nodiscard]] Batch added_to(const Batch& stored, const std::vector<HiveFolder>& folders) const;
+
+private:
+    std::vector<Field> fields_;
+};
+
+}  // namespace headrace
