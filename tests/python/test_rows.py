@@ -257,8 +257,7 @@ def test_a_slow_iterators_first_row_does_not_set_the_shape(db, into):
     assert db.table() == [(2, "b"), (3, "c")]
 
 
-def test_an_instant_in_a_column_without_a_zone_is_utc_with_a_warning(db, into, caplog):
+def test_an_instant_in_a_column_without_a_zone_keeps_its_clock(db, into):
     db.execute("CREATE TABLE t (at timestamp)")
     into([(dt.datetime(2024, 1, 1, 0, 30, tzinfo=BERLIN),)])
-    assert db.texts() == [("2023-12-31 23:30:00",)]
-    assert "gets the times in UTC" in caplog.text
+    assert db.texts() == [("2024-01-01 00:30:00",)]

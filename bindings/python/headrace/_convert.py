@@ -56,7 +56,7 @@ class Converter:
         """Pieces, and iterators of rows that the caller must pass through `reader`."""
         check_data(data)
         # pyarrow's reader keeps a generator's exception whole only when it is iterated.
-        if hasattr(data, "read_next_batch"):
+        if hasattr(data, "read_next_batch") and not _frames.has_range_index(data.schema):
             self.empty_schema = self.schema or schema_of(data.schema)
         elif is_table(data) or isinstance(data, Mapping):
             before_table()

@@ -39,6 +39,13 @@ def with_index(frame: Any) -> Any:
     return frame.reset_index(levels) if levels else frame
 
 
+def has_range_index(schema: Any) -> bool:
+    """Whether an Arrow schema's metadata may hold a named index, which counts all of the rows."""
+    described = getattr(schema, "pandas_metadata", None) or {}
+    levels = described.get("index_columns", ())
+    return any(isinstance(level, dict) and level.get("name") is not None for level in levels)
+
+
 def names_of(frame: Any) -> list[str] | None:
     """None if the columns are just numbered."""
     names = list(frame.columns)

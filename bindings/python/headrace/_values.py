@@ -7,14 +7,16 @@ import datetime as dt
 import enum
 import ipaddress
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
-from ._errors import BadValue
+from ._errors import BadValue, InputError
 from ._frames import is_series, values_of
 
 _AS_TEXT = (
@@ -50,8 +52,51 @@ def _moment(value: dt.datetime) -> object:
     plain = dt.datetime.combine(value.date(), value.timetz())
     if not (nanoseconds := getattr(value, "nanosecond", 0)):
         return plain
-    plain = plain.astimezone(dt.timezone.utc) if plain.tzinfo else plain
-    return plain.replace(microsecond=0) + _micros(plain.microsecond * 1000 + nanoseconds)
+    # Rounding may cross a change of the zone's offset, so it is done in UTC.
+    zone = plain.tzinfo
+    plain = plain.astimezone(dt.timezone.utc) if zone else plain
+    rounded = plain.replace(microsecond=0) + _micros(plain.microsecond * 1000 + nanoseconds)
+    return rounded.astimezone(zone) if zone else rounded
+
+
+def zone_name(instant: object) -> str:
+    """A name or an offset that Arrow would take. It is empty for UTC, and if there is none."""
+    while not isinstance(instant, dt.datetime):
+        instant = simplify(instant)
+    zone, offset = instant.tzinfo, instant.utcoffset()
+    if not offset and instant.tzname() == "UTC":
+        return ""
+    if isinstance(zone, dt.timezone):
+        digits = instant.strftime("%z")
+        return f"{digits[:3]}:{digits[3:]}" if len(digits) == 5 else ""
+    # The standard library calls it `key`, and pytz `zone`.
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return name if isinstance(name, str) else ""
+
+
+def _zone(given: str | int | None) -> dt.tzinfo:
+    if not isinstance(given, str):
+        return dt.timezone(dt.timedelta(seconds=given or 0))
+    if offset := re.fullmatch(r"([+-])(\d\d):?(\d\d)?", given):
+        return _zone(int(offset[1] + "60") * (int(offset[2]) * 60 + int(offset[3] or 0)))
+    try:
+        return ZoneInfo(given)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"the time zone {given!r} is not in this machine's zone data") from None
+
+
+def in_zone(instants: list[object], zones: str | list[int | None]) -> list[object]:
+    """Moves datetimes from UTC to one named zone, or each to its own offset in seconds."""
+    each = [zones] * len(instants) if isinstance(zones, str) else zones
+    known = {given: _zone(given) for given in set(each)}
+
+    def moved(instant: object, zone: dt.tzinfo) -> object:
+        try:
+            return instant.astimezone(zone) if isinstance(instant, dt.datetime) else instant
+        except OverflowError:
+            return instant
+
+    return [moved(instant, known[given]) for instant, given in zip(instants, each, strict=True)]
 
 
 def _span(value: dt.timedelta) -> dt.timedelta:

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "bind.hpp"
+#include "clocks.hpp"
 #include "records.hpp"
 #include "row_reader.hpp"
 #include "values.hpp"
@@ -64,6 +65,8 @@ Schema descended(const Schema& schema, const Schema& parent) {
         Field& field = fields[i];
         const std::optional<std::size_t> same = find_near(parent, field.name, i);
         if (same && parent[*same].type == field.type && !field.looks_like) field.looks_like = parent[*same].looks_like;
+        // On text, a zone says only that the column may have offsets beside it.
+        if (same && parent[*same].type == field.type && field.type == Type(Kind::text)) field.zone = parent[*same].zone;
     }
     const bool same_names = std::ranges::equal(fields, parent.fields(), {}, &Field::name, &Field::name);
     return Schema(std::move(fields), same_names ? parent.match() : schema.match());
@@ -97,12 +100,17 @@ Chunk conformed(const Batch& batch, const Schema& schema) {
         throw Error(ErrorCode::usage, "the rows have " + std::to_string(batch.schema().size()) +
                                           " fields, but the schema has " + std::to_string(schema.size()));
     }
+    std::vector<Field> wanted = schema.fields();
     std::vector<Field> fields;
     std::vector<Column> columns;
     for (std::size_t i = 0; i < schema.size(); ++i) {
         const bool in_place = batch.schema().match() == Match::by_position || batch.schema()[i].name == schema[i].name;
-        columns.push_back(in_place ? batch.column(i) : batch.column(schema[i].name));
-        fields.push_back({schema[i].name, columns.back().type()});
+        const std::size_t from = in_place ? i : batch.schema().index_of(schema[i].name);
+        const Field& given = batch.schema()[from];
+        // An operator's batches get the schema that it declared, so the zone has to travel with the values.
+        columns.push_back(with_zone(batch.column(from), given.zone));
+        fields.push_back({schema[i].name, given.type});
+        if (given.type == wanted[i].type && !given.zone.empty()) wanted[i].zone = given.zone;
     }
     Gathered result;
     result.batch = batch.with_columns(Schema(fields), std::move(columns));
@@ -112,7 +120,7 @@ Chunk conformed(const Batch& batch, const Schema& schema) {
         convert->open(result.batch.schema());
         convert->process(Batch(result.batch), result);
     }
-    Chunk chunk(result.batch.with_columns(schema, result.batch.columns()));
+    Chunk chunk(result.batch.with_columns(Schema(std::move(wanted), schema.match()), result.batch.columns()));
     chunk.rejects = std::move(result.rejects);
     return chunk;
 }
@@ -162,7 +170,8 @@ void bind_batch(py::module_& module) {
         .def("values",
              [](const Batch& batch, std::size_t field) {
                  const Column& column = batch.columns().at(field);
-                 return batch.schema()[field].looks_like == decimals_as_text ? decimals_of(column) : list_of(column);
+                 const Field& its = batch.schema()[field];
+                 return its.looks_like == decimals_as_text ? decimals_of(column) : list_of(column, its.zone);
              })
         .def("reject", [](const Batch& batch, std::size_t row, const std::string& reason,
                           const std::string& column) { return to_python(batch.reject(row, reason, column)); })

@@ -6,6 +6,8 @@
 #include <map>
 #include <memory>
 
+#include "clocks.hpp"
+
 namespace binding {
 namespace {
 
@@ -28,10 +30,16 @@ struct Kinds {
 
     void add(const Cell& cell) {
         set |= bit_of(*cell.kind);
+        has_offsets |= cell.kind == Kind::timestamptz && cell.length != only_utc;
         exact_as_floats &= cell.kind != Kind::int64 || (cell.bits >= -(1LL << 53) && cell.bits <= 1LL << 53);
     }
 
-    [[nodiscard]] Field field(const std::string& name) const {
+    [[nodiscard]] Field field(const Field& named) const {
+        const std::string& name = named.name;
+        if (set == bit_of(Kind::timestamptz)) return {.name = name, .type = Kind::timestamptz, .zone = named.zone};
+        // Labels hash the text of a mixed column, so its instants stay spelt in UTC. The zone tells the sink to look
+        // for their offsets.
+        if (has_offsets) return {.name = name, .zone = "UTC"};
         constexpr unsigned plain_numbers = bit_of(Kind::int64) | bit_of(Kind::float64);
         if (set == plain_numbers && exact_as_floats) return {name, Kind::float64};
         if (std::has_single_bit(set) && set != bit_of(Kind::decimal))
@@ -42,6 +50,7 @@ struct Kinds {
 
     unsigned set = 0;
     bool exact_as_floats = true;
+    bool has_offsets = false;
 };
 
 std::string text_of(const Cell& cell, const LooseRows& rows);
@@ -65,6 +74,10 @@ public:
         if (!cell.kind) return;
         valid_[row / 8] |= bit;
         ++not_null_;
+        if (cell.kind == Kind::timestamptz && cell.length != only_utc) {
+            offsets_.resize(size_, only_utc);
+            offsets_[row] = cell.length;
+        }
         if (varies()) {
             bounds_[row] = static_cast<std::uint32_t>(values_.size());
             if (has_bytes(*cell.kind) && cell.kind != Kind::uuid) {
@@ -99,6 +112,7 @@ public:
                  .starts = kept->varies() ? kept->bounds_.data() : nullptr,
                  .ends = kept->varies() ? kept->bounds_.data() + kept->size_ : nullptr,
                  .readable_bytes = kept->values_.size(),
+                 .items = kept->offsets_.empty() ? nullptr : offsets_column(kept->offsets_),
                  .owner = kept}};
     }
 
@@ -119,6 +133,7 @@ private:
     std::vector<std::uint8_t> absent_;
     std::string values_;
     std::vector<std::uint32_t> bounds_;  ///< The starts, and then the ends.
+    std::vector<std::int32_t> offsets_;  ///< Empty while no instant has one.
     std::size_t given_ = 0;
     std::size_t not_null_ = 0;
 };
@@ -154,7 +169,7 @@ Batch batch_of(const LooseRows& rows, std::span<const std::size_t> records, std:
     std::vector<Field> fields;
     std::vector<Filling> fillings;
     for (std::size_t i = 0; i < names.size(); ++i)
-        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i].name)).type.kind, records.size());
+        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i])).type.kind, records.size());
     const auto lines = std::make_shared<std::vector<std::uint64_t>>();
     for (const std::size_t record : records) {
         for (const Cell& cell : rows.cells_of(record)) fillings[cell.field].set(lines->size(), cell, rows);

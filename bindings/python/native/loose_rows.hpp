@@ -14,12 +14,15 @@ namespace binding {
 /// The Field::looks_like of text that was Python's decimals. Each has its own scale, so no Column could hold them.
 inline constexpr headrace::Type decimals_as_text{headrace::Kind::decimal, -1};
 
+/// No offset is so large.
+inline constexpr std::int32_t only_utc = 86'400;
+
 /// A value that has been copied out of Python.
 struct Cell {
     /// Empty for NULL. A decimal is held as its text.
     std::optional<headrace::Kind> kind{};
     std::uint32_t field = 0;
-    std::int32_t length = 0;  ///< Of its bytes.
+    std::int32_t length = 0;  ///< Of its bytes. For an instant, the seconds east of UTC, or `only_utc`.
     std::int64_t bits = 0;    ///< The value, or where its bytes start.
 };
 
@@ -55,6 +58,7 @@ struct LooseRows {
 
 /// Gives each column the type of its values. Where those differ, it is text, which the sink reads as the column's
 /// type; where text would not mean the same, a new batch starts. Rows without keys must have `width` cells.
+/// A field of instants gets the zone that it has in `names`.
 [[nodiscard]] headrace::Chunk to_chunk(LooseRows rows, const headrace::Schema& names, std::size_t width,
                                        const headrace::Provenance& origin);
 

@@ -3,8 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "values.hpp"
-
 namespace binding {
 namespace {
 
@@ -41,10 +39,19 @@ std::optional<std::size_t> RowReader::field_named(py::handle key, std::size_t li
     return names_.size() - 1;
 }
 
-void RowReader::read_cell(py::handle value, std::size_t field, Draft& draft) const {
+void RowReader::note_zone(py::handle instant, std::size_t field) {
+    Zones& zones = zones_[field];
+    if (zones.common && zones.common->empty()) return;
+    const std::string& name = zone_name(instant, zones.last);
+    if (zones.common != name) zones.common = zones.common ? "" : name;
+}
+
+void RowReader::read_cell(py::handle value, std::size_t field, Draft& draft) {
     const auto name = [&] { return field < names_.size() ? names_[field].name : "c" + std::to_string(field + 1); };
     try {
-        Cell& cell = draft.cells.emplace_back(cell_of(py::reinterpret_borrow<py::object>(value), draft.bytes));
+        const auto held = py::reinterpret_borrow<py::object>(value);
+        Cell& cell = draft.cells.emplace_back(cell_of(held, draft.bytes));
+        if (cell.kind == Kind::timestamptz) note_zone(held, field);
         if (nan_is_null_ && cell.kind == Kind::float64 && std::isnan(std::bit_cast<double>(cell.bits))) cell = {};
         cell.field = static_cast<std::uint32_t>(field);
     } catch (const BadValue& bad) {
@@ -121,7 +128,12 @@ Chunk RowReader::take(const std::string& input, std::uint64_t first_line) {
         width_ = usual_width(rows);
         for (std::size_t i = 1; i <= width_; ++i) names_.push_back({.name = "c" + std::to_string(i)});
     }
-    const Schema names(names_, named ? Match::by_name : Match::by_position);
+    std::vector<Field> fields = names_;
+    for (auto& [field, zones] : zones_) {
+        const std::string zone = std::exchange(zones.common, std::nullopt).value_or("");
+        if (field < fields.size()) fields[field].zone = zone;
+    }
+    const Schema names(std::move(fields), named ? Match::by_name : Match::by_position);
     const std::size_t width = width_;
     const NoGil others_may_run;
     return to_chunk(std::move(rows), names, width, {.input = input, .first_line = first_line});

@@ -9,6 +9,7 @@
 
 #include "interpreter.hpp"
 #include "loose_rows.hpp"
+#include "values.hpp"
 
 namespace binding {
 
@@ -41,9 +42,16 @@ private:
         bool keyed = false;
     };
 
+    /// The zones of one field's instants since the last take().
+    struct Zones {
+        KnownZone last;
+        std::optional<std::string> common;  ///< An empty name if they differ.
+    };
+
     bool add(py::handle row, Draft& draft);
     void read(py::handle row, Draft& draft);
-    void read_cell(py::handle value, std::size_t field, Draft& draft) const;
+    void read_cell(py::handle value, std::size_t field, Draft& draft);
+    void note_zone(py::handle instant, std::size_t field);
     [[nodiscard]] std::optional<std::size_t> field_named(py::handle key, std::size_t likely);
 
     bool names_given_;
@@ -54,6 +62,7 @@ private:
     std::optional<bool> keyed_;  ///< Whether the first row was.
     std::size_t width_ = 0;
     LooseRows rows_;
+    std::map<std::size_t, Zones> zones_;
     bool nan_is_null_ = false;
     bool halted_ = false;
 };

@@ -2,8 +2,12 @@
 
 #include <datetime.h>
 
+#include <array>
 #include <bit>
+#include <charconv>
 #include <chrono>
+
+#include "clocks.hpp"
 
 namespace binding {
 namespace {
@@ -16,7 +20,7 @@ constexpr std::size_t most_row_bytes = std::size_t{1} << 30;
 
 // They are never released, since the interpreter may be gone by then.
 struct {
-    py::handle decimal, uuid, simplify, to_json, from_json, decimal_or_text, loose_utf8;
+    py::handle decimal, uuid, simplify, to_json, from_json, decimal_or_text, loose_utf8, zone_name, in_zone;
 } python;
 
 Cell with_bytes(Kind kind, std::string_view value, std::string& bytes) {
@@ -64,10 +68,24 @@ Cell moment_of(PyObject* value) {
                                         PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value));
     PyObject* zone = PyDateTime_DATE_GET_TZINFO(value);
     if (zone == Py_None) return {.kind = Kind::timestamp, .bits = wall};
-    if (zone == PyDateTime_TimeZone_UTC) return {.kind = Kind::timestamptz, .bits = wall};
+    if (zone == PyDateTime_TimeZone_UTC) return {.kind = Kind::timestamptz, .length = only_utc, .bits = wall};
     const py::object offset = call(py::getattr(value, "utcoffset"));
     if (offset.is_none()) return {.kind = Kind::timestamp, .bits = wall};
-    return {.kind = Kind::timestamptz, .bits = wall - micros_of(offset.ptr())};
+    const std::int64_t east = micros_of(offset.ptr());
+    // London in winter has a clock of its own, though it shows the same as UTC.
+    const bool utc = east == 0 && call(py::getattr(value, "tzname")).equal(py::str("UTC"));
+    return {.kind = Kind::timestamptz,
+            .length = utc ? only_utc : static_cast<std::int32_t>(east / 1'000'000),
+            .bits = wall - east};
+}
+
+/// The double with the float's shortest digits, so that a function that passes it on changes nothing in the load.
+double as_spelt(float number) {
+    std::array<char, 32> text{};
+    const char* end = std::to_chars(text.data(), text.data() + text.size(), number, std::chars_format::scientific).ptr;
+    double wide = 0;
+    std::from_chars(text.data(), end, wide);
+    return wide;
 }
 
 py::object moment_at(std::int64_t micros, Kind kind) {
@@ -93,18 +111,18 @@ py::object str_of(std::string_view text) {
     return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
-py::object object_of(const Column& column, std::size_t row) {
+py::object object_of(const Column& column, std::size_t row, const std::string& zone) {
     constexpr std::int64_t year_1 = -719'162;
     constexpr std::int64_t year_10000 = 2'932'897;
     if (column.is_null(row)) return py::none();
-    if (column.type().list) return list_of(column.list(row));
+    if (column.type().list) return list_of(column.list(row), zone);
     const auto text = [&] { return str_of(column.value(row).as<std::string>()); };
     switch (const Kind kind = column.type().kind) {
         case Kind::boolean: return py::bool_(column.boolean(row));
         case Kind::int16:
         case Kind::int32:
         case Kind::int64: return py::int_(column.value(row).as<std::int64_t>());
-        case Kind::float32:
+        case Kind::float32: return py::float_(as_spelt(column.values<float>()[row]));
         case Kind::float64: return py::float_(column.value(row).as<double>());
         case Kind::decimal: return call(python.decimal, text());
         case Kind::uuid: return call(python.uuid, text());
@@ -148,6 +166,8 @@ void prepare_values() {
     python.from_json = imported("headrace._values", "from_json").release();
     python.decimal_or_text = imported("headrace._values", "decimal_or_text").release();
     python.loose_utf8 = imported("headrace._values", "loose_utf8").release();
+    python.zone_name = imported("headrace._values", "zone_name").release();
+    python.in_zone = imported("headrace._values", "in_zone").release();
 }
 
 std::string_view utf8_of(py::handle text, py::object& keep) {
@@ -201,10 +221,25 @@ py::list decimals_of(const Column& texts) {
     return list;
 }
 
-py::list list_of(const Column& column) {
+const std::string& zone_name(py::handle instant, KnownZone& last) {
+    // Other types, such as pyarrow's scalars, have to be asked each time.
+    const py::handle tzinfo = PyDateTime_Check(instant.ptr()) ? PyDateTime_DATE_GET_TZINFO(instant.ptr()) : nullptr;
+    // A parser makes a new tzinfo for each value, so equal ones count too.
+    if (tzinfo && last.tzinfo && tzinfo.equal(last.tzinfo)) return last.name;
+    auto name = call(python.zone_name, instant).cast<std::string>();
+    last = {.tzinfo = py::reinterpret_borrow<py::object>(tzinfo), .name = std::move(name)};
+    return last.name;
+}
+
+py::list list_of(const Column& column, const std::string& zone) {
     py::list list(column.size());
-    for (std::size_t row = 0; row < column.size(); ++row) list[row] = object_of(column, row);
-    return list;
+    for (std::size_t row = 0; row < column.size(); ++row) list[row] = object_of(column, row, zone);
+    if (column.type() != Type(Kind::timestamptz)) return list;
+    const Column* clocks = column.layout().items.get();
+    const bool named = clocks != nullptr && clocks->type().kind == Kind::text;
+    if (named || !zone.empty()) return call(python.in_zone, list, str_of(named ? clocks->text(0) : zone));
+    if (clocks == nullptr) return list;
+    return call(python.in_zone, list, list_of(clocks->slice(column.layout().bit_offset, column.size())));
 }
 
 }  // namespace binding
