@@ -25,6 +25,7 @@ struct ColumnLayout {
     const std::uint32_t* starts = nullptr;
     const std::uint32_t* ends = nullptr;
     std::size_t readable_bytes = 0;  ///< How much of `values` a parser may touch, for text.
+    /// The items of lists. For instants, the library may keep their zone or their offsets here.
     std::shared_ptr<const Column> items{};
     std::shared_ptr<const void> owner{};  ///< Keeps all of the above alive.
 };

@@ -5,6 +5,7 @@
 
 #include "base/buffer.hpp"
 #include "batch/cells.hpp"
+#include "batch/clocks.hpp"
 #include "headrace/error.hpp"
 
 namespace headrace {
@@ -87,11 +88,13 @@ Column Column::take(std::span<const std::uint32_t> rows) const {
     if (layout_.absent != nullptr) {
         layout.absent = take_bits(rows, taken->absent, [&](std::size_t row) { return is_absent(row); });
     }
+    layout.items = layout_.items;
+    if (has_own_offsets(*this))
+        layout.items = std::make_shared<const Column>(layout_.items->slice(layout_.bit_offset, size_).take(rows));
     if (type_.list || holds_bytes(type_)) {
         taken->text = layout_.owner;
         layout.values = layout_.values;
         layout.readable_bytes = layout_.readable_bytes;
-        layout.items = layout_.items;
         layout.starts = static_cast<const std::uint32_t*>(take_values<4>(layout_.starts, rows, taken->starts));
         layout.ends = static_cast<const std::uint32_t*>(take_values<4>(layout_.ends, rows, taken->ends));
         return {type_, rows.size(), std::move(layout)};

@@ -164,6 +164,28 @@ def test_the_zone_outlasts_operators_and_schemas(db, step, make, schema, zone):
     assert db.table() == [(wall,) for wall in walls]
 
 
+@pytest.mark.parametrize("odd", [None, "2024-01-15 08:00"])
+def test_offsets_follow_their_rows(db, into, odd):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamp)")
+    rows = [(n, TOKYO.replace(tzinfo=offset(n % 23 - 11))) for n in range(20_000)]
+    rows[1] = (1, odd)
+    query = "SELECT count(*), array_agg(DISTINCT at::text) FROM t WHERE id > 1"
+
+    def thinned(stream):
+        return stream.filter(lambda row: row["id"] % 2 == 0)
+
+    through(db, rows, thinned, columns=["id", "at"])
+    assert db.rows(query) == [(9_999, ["2024-01-15 08:00:00"])]
+    into(rows, upsert_key="id", parallel=2)
+    assert db.rows(query) == [(19_998, ["2024-01-15 08:00:00"])]
+
+
+def test_a_zone_outlasts_two_filters(db):
+    db.execute("CREATE TABLE t (at timestamp)")
+    through(db, pa.table({"at": [TOKYO]}), STEPS["filter"], STEPS["filter"])
+    assert db.texts() == [("2024-01-15 08:00:00",)]
+
+
 def test_a_function_may_change_the_zone(db):
     db.execute("CREATE TABLE t (at timestamp)")
 
