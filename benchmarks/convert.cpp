@@ -17,7 +17,7 @@ using namespace headrace;
 class Encoding final : public Slot {
 public:
     explicit Encoding(pg::Mapping mapping)
-        : columns_(pg::all_columns(mapping)), converter_(std::move(mapping), {}, false, true) {}
+        : columns_(pg::all_columns(mapping)), converter_(std::move(mapping), {}, {}, true) {}
 
     void write(const Batch& batch) override {
         const pg::Piece all{.rows = std::make_shared<pg::Converted>(converter_.convert(batch, reading_, true)),
@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
     if (arguments.size() != 5) return 2;
     pg::Connection connection({.db = arguments[4]});
     Graph graph;
-    graph.from(read_file(arguments[1], {.null_as = arguments[3]}))
+    graph.from(read_file(arguments[1], {.null_as = std::string(arguments[3])}))
         .to(std::make_shared<Discarding>(pg::describe_table(connection, arguments[2], false)), {.parallel = 1});
     const std::clock_t began = std::clock();
     const Report report = graph.run();

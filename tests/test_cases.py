@@ -1,4 +1,4 @@
-"""The shared load cases: small files that loaders commonly get wrong."""
+"""The shared load cases and saved files: small files that loaders commonly get wrong."""
 
 import json
 import os
@@ -7,29 +7,42 @@ from pathlib import Path
 
 import pytest
 
-CASES = Path(__file__).resolve().parents[2] / "shared" / "data" / "cases"
-NAMES = sorted(path.parent.name for path in CASES.glob("*/expect.json"))
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SUITES = ("cases", "saved-files")
+NAMES = sorted(
+    f"{suite}/{path.parent.name}"
+    for suite in SUITES
+    for path in DATA.glob(f"{suite}/*/expect.json")
+)
 UNPACKERS = {".gz": "gzip", ".zst": "zstd"}
+UNREAD_FORMATS = {
+    "saved-files/json-array": "JSON arrays",
+    "saved-files/zip-one-file": "zip archives",
+}
 
 
-def test_the_cases_are_there():
-    if not NAMES and os.environ.get("CI") != "true":
-        pytest.skip("the shared load cases are not beside this checkout")
-    assert NAMES
+@pytest.mark.parametrize("suite", SUITES)
+def test_the_cases_are_there(suite):
+    names = [name for name in NAMES if name.startswith(suite)]
+    if not names and os.environ.get("CI") != "true":
+        pytest.skip(f"the shared {suite} are not beside this checkout")
+    assert names
 
 
 def variants():
     for name in NAMES:
         yield pytest.param(name, False, id=name)
-        if next((CASES / name).glob("input.*")).suffix in UNPACKERS:
+        if next((DATA / name).glob("input.*")).suffix in UNPACKERS:
             yield pytest.param(name, True, id=f"{name}-unpacked")
 
 
 @pytest.mark.parametrize(("name", "unpack"), list(variants()))
 def test_case(name, unpack, db, load, tmp_path):
-    if name == "numeric-scale-rounding" and int(db.value("SHOW server_version_num")) < 140000:
+    if name == "cases/numeric-scale-rounding" and int(db.value("SHOW server_version_num")) < 140000:
         pytest.skip("numeric has no infinity before PostgreSQL 14")
-    case = CASES / name
+    if name in UNREAD_FORMATS:
+        pytest.skip(f"{UNREAD_FORMATS[name]} are not read")
+    case = DATA / name
     expect = json.loads((case / "expect.json").read_text())
     source = next(case.glob("input.*"))
     if unpack:

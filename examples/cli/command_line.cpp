@@ -48,6 +48,24 @@ public:
         return app_->add_flag(name, into, help)->group(group_);
     }
 
+    /// Two flags, such as --header and --no-header, of which at most one may be given.
+    void either(const std::string& name, const std::string& help, const std::string& opposite_help,
+                std::optional<bool>& into) {
+        CLI::Option* yes = app_->add_flag_callback("--" + name, [&into] { into = true; }, help)->group(group_);
+        app_->add_flag_callback("--no-" + name, [&into] { into = false; }, opposite_help)->group(group_)->excludes(yes);
+    }
+
+    /// A repeatable flag whose values have the form NAME=VALUE.
+    void pairs(const std::string& name, const std::string& form, const std::string& help,
+               std::map<std::string, std::string>& into) {
+        repeated(name, form, help, [&into, name, form](const std::string& pair) {
+            const std::size_t equals = pair.rfind('=');
+            if (equals == std::string::npos || equals == 0 || equals + 1 == pair.size()) refuse_value(name, form, pair);
+            if (!into.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
+                refuse_value(name, "each name once", pair);
+        });
+    }
+
     template <class T>
     CLI::Option* number(const std::string& name, const std::string& help, T& into, std::int64_t least = 0,
                         std::int64_t most = sizeof(T) < sizeof(no_most) ? std::numeric_limits<std::int32_t>::max()
@@ -74,13 +92,10 @@ void add_target_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
     flags.text("--target", "TABLE", "The table, as SQL would name it", target.table)->required();
     flags.text("--db", "DSN", "A libpq URI or conninfo string; PG* variables and .pgpass work", postgres.db);
     flags.flag("--create", "Make the table from the input's names and types if it is missing", target.create);
-    flags.repeated("--rename", "SRC=DST", "Load field SRC into column DST; repeatable", [&](const std::string& pair) {
-        const std::size_t equals = pair.rfind('=');
-        if (equals == std::string::npos || equals == 0 || equals + 1 == pair.size())
-            refuse_value("--rename", "SRC=DST", pair);
-        if (!target.rename.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
-            refuse_value("--rename", "each field once", pair);
-    });
+    flags.pairs("--rename", "SRC=DST", "Load field SRC into column DST; repeatable", target.rename);
+    flags.repeated("--skip", "FIELD", "Leave this field out; repeatable",
+                   [&](const std::string& field) { target.skip.push_back(field); });
+    flags.pairs("--column-type", "COL=TYPE", "The type that --create gives a column; repeatable", target.column_type);
     const auto add_keys = [&](const std::string& names) {
         for (const std::string& name : names_in("the key", names)) target.upsert_key.push_back(name);
     };
@@ -105,21 +120,35 @@ void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
     Flags flags(app, "The input");
     Choices<headrace::Format> formats = text_formats();
     formats.emplace_back("parquet", headrace::Format::parquet);
-    flags.choice("--format", "Default: by the extension, or else csv", file.format, formats);
-    flags.add("--delimiter", "C", "Default: recognised among , ; tab and |",
-              [&](const std::string& text) { file.delimiter = delimiter_in("--delimiter", text, false); });
-    CLI::Option* header = app.add_flag_callback(
-        "--header", [&] { file.header = true; }, "There is a header (default: recognised by the table's columns)");
-    header->group("The input");
-    app.add_flag_callback(
-           "--no-header", [&] { file.header = false; }, "There is none")
-        ->group("The input")
-        ->excludes(header);
-    flags.add("--null-as", "S", "The unquoted field that means NULL (default: empty; \\N in text)",
-              [&](const std::string& text) { file.null_as = text; });
-    flags.flag("--quoted-nulls", "That field means NULL also in quotes", file.quoted_nulls);
-    flags.flag("--trim", "Drop the spaces around each field", file.trim);
-    flags.text("--encoding", "NAME", "Such as LATIN1, WIN1252 or UTF-16 (default: UTF8)", file.encoding);
+    flags.choice("--format", "Default: by the content", file.format, formats);
+    flags.add("--delimiter", "S", "One or more characters, or tab (default: by the content)",
+              [&](const std::string& text) { file.delimiter = text == "\\t" || lower(text) == "tab" ? "\t" : text; });
+    flags.add(
+        "--quote", "C", "What encloses fields: a character, double, single or none", [&](const std::string& text) {
+            file.quote = text.size() == 1
+                             ? text[0]
+                             : choice_in<char>("--quote", text, {{"double", '"'}, {"single", '\''}, {"none", '\0'}});
+        });
+    flags.add(
+        "--escape", "C", "What stands before a quote inside a field: backslash or quote", [&](const std::string& text) {
+            file.escape =
+                text.size() == 1 ? text[0] : choice_in<char>("--escape", text, {{"backslash", '\\'}, {"quote", '"'}});
+        });
+    flags.either("header", "There is a header (default: by the content)", "There is none", file.header);
+    flags.add("--skip-lines", "N", "So many lines stand above the header, or the first row",
+              [&](const std::string& text) {
+                  file.skip_lines = static_cast<std::size_t>(number_in("--skip-lines", text, 0, 1'000'000));
+              });
+    flags.add("--comment", "S", "Lines that start with S are comments",
+              [&](const std::string& text) { file.comment = text; });
+    flags.flag("--keep-lines", "Load empty rows, totals and the like as rows", file.keep_lines);
+    flags.repeated("--null-as", "S", "An unquoted field that means NULL; repeatable (default: empty; \\N in text)",
+                   [&](const std::string& text) { file.null_as.words.push_back(text); });
+    flags.flag("--quoted-nulls", "Those fields mean NULL also in quotes", file.quoted_nulls);
+    flags.either("trim", "Drop the spaces around each field (default: if all fields have them)", "Keep them",
+                 file.trim);
+    flags.text("--encoding", "NAME", "Such as LATIN1 or WIN1252 (default: by the byte order mark, or UTF8)",
+               file.encoding);
     flags.number("--max-row-bytes", "The longest row (default: 64 MiB)", file.max_row_bytes);
     flags.number("--max-json-depth", "The deepest nesting in JSON Lines (default: 1000)", file.max_json_depth);
     flags.number("--max-expansion", "How many times its size a file may unpack to (default: 1000; 0: any)",
@@ -131,8 +160,11 @@ void add_value_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
     flags.choice("--time-format", "What numbers in timestamp columns count (default: raw)", postgres.time_format,
                  time_formats());
     flags.text("--timezone", "ZONE", "The zone of times that name none (default: the session's)", postgres.timezone);
-    flags.choice("--date-order", "How to read 03/04/2024 (default: refuse it)", postgres.date_order, date_orders());
+    flags.choice("--date-order", "How to read 03/04/2024 (default: as the column shows)", postgres.date_order,
+                 date_orders());
     flags.flag("--decimal-comma", "Numbers are written as 1.234,5", postgres.decimal_comma);
+    flags.pairs("--column-format", "COL=FORMAT", "For one column: decimal-comma, dmy, unix-ms, %d.%m.%Y, raw and so on",
+                postgres.target.column_format);
 }
 
 void add_safety_flags(CLI::App& app, LoadCommand& command, bool takes_label) {

@@ -41,7 +41,25 @@ void print(const Table& table) {
     std::cout << '\n';
 }
 
+/// Each decision as the flag that would give the same reading.
+void print_decisions(const std::vector<headrace::Decision>& decisions) {
+    Table table;
+    for (const auto& [input, column, option, value] : decisions) {
+        if (option == "column_type") continue;  // The mapping shows the types.
+        const std::string given = column.empty() ? value : column + '=' + value;
+        const bool is_switch = option == "header" || option == "trim";
+        const std::string flag = with_flags(is_switch ? fmt::format("`{}{}`", value == "true" ? "" : "no_", option)
+                                                      : fmt::format("`{}` \"{}\"", option, plain_text(given)));
+        if (table.empty() || !column.empty()) table.push_back({column.empty() ? plain_text(input) : shown(column), ""});
+        table.back()[1] += (table.back()[1].empty() ? "" : " ") + flag;
+    }
+    if (table.empty()) return;
+    std::cout << "Read as if these flags were given:\n";
+    print(table);
+}
+
 void print_words(const headrace::Preview& preview) {
+    print_decisions(preview.decisions);
     if (!preview.create_sql.empty()) std::cout << "Would run: " << preview.create_sql << "\n\n";
     Table mapping{{"field", "column", "type"}};
     Table rows(1);
@@ -77,6 +95,7 @@ void print_json(const headrace::Preview& preview) {
         for (const auto& cell : row) cells.push_back(cell ? Json(*cell) : Json());
     }
     for (const headrace::Reject& reject : preview.rejects) json["rejects"].push_back(reject_json(reject));
+    add_notes(json, preview.warnings, preview.decisions);
     std::cout << json_text(json) << '\n';
 }
 

@@ -10,19 +10,22 @@ namespace cli {
 namespace {
 
 Json to_json(std::string_view status, const headrace::Report& report) {
-    return {{"status", status},
-            {"rows_loaded", report.rows_loaded},
-            {"rows_rejected", report.rows_rejected},
-            {"rows_skipped", report.rows_skipped},
-            {"rows_uncommitted", report.rows_uncommitted},
-            {"rows_unknown", report.rows_unknown},
-            {"bytes_read", report.bytes_read},
-            {"seconds", report.seconds},
-            {"slots", report.slots},
-            {"commits", report.commits},
-            {"retries", report.retries},
-            {"resumed", report.resumed},
-            {"already_loaded", report.already_loaded}};
+    Json json{{"status", status},
+              {"rows_loaded", report.rows_loaded},
+              {"rows_rejected", report.rows_rejected},
+              {"rows_skipped", report.rows_skipped},
+              {"rows_uncommitted", report.rows_uncommitted},
+              {"rows_unknown", report.rows_unknown},
+              {"bytes_read", report.bytes_read},
+              {"seconds", report.seconds},
+              {"slots", report.slots},
+              {"commits", report.commits},
+              {"retries", report.retries},
+              {"resumed", report.resumed},
+              {"already_loaded", report.already_loaded},
+              {"lines_skipped", report.lines_skipped}};
+    add_notes(json, report.warnings, report.decisions);
+    return json;
 }
 
 std::string rows(std::uint64_t count) {
@@ -44,6 +47,11 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
     } else {
         std::cout << fmt::format("Loaded {} into {} in {:.2f} s ({}).\n", rows(report.rows_loaded),
                                  command.postgres.target.table, report.seconds, rates(report, report.rows_loaded));
+        if (report.lines_skipped > 0) {
+            std::cout << fmt::format("Passed over {} {}, such as titles, comments and empty rows.\n",
+                                     grouped(report.lines_skipped),
+                                     report.lines_skipped == 1 ? "line that is no row" : "lines that are no rows");
+        }
         if (report.rows_skipped > 0)
             std::cout << fmt::format("A trigger, rule or key skipped {}.\n", rows(report.rows_skipped));
         if (report.rows_rejected > 0) {

@@ -3,8 +3,34 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace cli {
+namespace {
+
+/// Takes a value in quotes off the front of a message, and returns it as it would be typed in a shell.
+std::string take_flag_value(std::string_view& message) {
+    // The value may have quotes of its own. The last is followed by the end of a word.
+    std::size_t close = message.starts_with(" \"") ? message.find('"', 2) : std::string_view::npos;
+    while (close < message.size() - 1 && std::string_view(" .,;\n").find(message[close + 1]) == std::string_view::npos)
+        close = message.find('"', close + 1);
+    if (close == std::string_view::npos) return {};
+    const std::string_view value = message.substr(2, close - 2);
+    message.remove_prefix(close + 1);
+    const auto is_plain = [](char c) {
+        return std::isalnum(static_cast<unsigned char>(c)) != 0 || (c & 0x80) != 0 ||
+               std::string_view("_-=/.:+%").find(c) != std::string_view::npos;
+    };
+    // A full stop after a value that ends in a sign would be taken for a part of it.
+    if (!value.empty() && std::ranges::all_of(value, is_plain) && value.find_first_not_of("-.") == 0 &&
+        value.back() != '.')
+        return " " + std::string(value);
+    std::string quoted = " '";
+    for (const char c : value) quoted += c == '\'' ? R"('\'')" : std::string{c};
+    return quoted + '\'';
+}
+
+}  // namespace
 
 std::string with_flags(std::string_view message) {
     std::string text;
@@ -27,6 +53,7 @@ std::string with_flags(std::string_view message) {
         }
         text.append(message.substr(0, open)).append("--").append(name);
         message.remove_prefix(close + 1);
+        text += take_flag_value(message);
     }
 }
 

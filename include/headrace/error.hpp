@@ -34,13 +34,17 @@ enum class ErrorCode {
     in_doubt,     ///< The destination was lost during a commit.
     cancelled,
     node,  ///< A source, operator or sink threw something else; see Failure::cause.
+    /// A sink must plan again, as when it widens a column. The run starts again at once, and counts no retry.
+    /// Only for a sink that was told PlanContext::can_restart.
+    restart,
 };
 
 /// The facts of an Error.
 struct Failure {
     ErrorCode code = ErrorCode::node;
     std::string message{};  ///< One sentence.
-    std::string remedy{};   ///< What to try. The name of an option is in backticks, as in `date_order`.
+    /// What to try. An option's name is in backticks, and a value for it may follow in quotes: `date_order` "dmy".
+    std::string remedy{};
     std::string sqlstate{};
     std::optional<Reject> reject{};
     std::exception_ptr cause{};

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "headrace/api.hpp"
@@ -14,27 +16,61 @@
 namespace headrace {
 
 enum class Format {
-    automatic,  ///< By the file's extension, less .gz or .zst. Any other file is CSV.
+    automatic,  ///< By the content. The extension only decides what the content leaves open.
     csv,
     tsv,      ///< CSV with tabs.
-    text,     ///< PostgreSQL's text format, with backslash escapes (.txt).
-    jsonl,    ///< One JSON object a line (.jsonl, .ndjson, .json).
+    text,     ///< PostgreSQL's text format, with backslash escapes.
+    jsonl,    ///< One JSON object a line.
     parquet,  ///< Read by read_parquet(), in the library headrace::parquet.
 };
 
+// NOLINTBEGIN(*-explicit-*): an option is written as its plain value
+/// What separates fields: one character, such as ';', or a longer text, such as "||".
+struct Delimiter {
+    Delimiter(char character) : text(1, character) {}
+    Delimiter(const char* characters) : text(characters) {}
+    Delimiter(std::string characters) : text(std::move(characters)) {}
+    bool operator==(const Delimiter&) const = default;
+
+    std::string text;
+};
+
+/// The fields that mean NULL: one, as in "NA", or several, as in {"NA", "-"}.
+struct NullWords {
+    NullWords() = default;
+    NullWords(const char* word) : words{word} {}
+    NullWords(std::string word) : words{std::move(word)} {}
+    NullWords(std::initializer_list<std::string> several) : words(several) {}
+
+    std::vector<std::string> words;
+};
+// NOLINTEND(*-explicit-*)
+
+/// How to read delimited text and JSON Lines. What is not given is worked out from the start of each input, and
+/// listed in Report::decisions. An input that could be read in two ways is refused.
 struct FileOptions {
     Format format = Format::automatic;
-    /// Without one, it is recognised among comma, semicolon, tab and bar.
-    std::optional<char> delimiter{};
-    /// Without an answer, a header is recognised by the sink's column names.
+    std::optional<Delimiter> delimiter{};
+    /// The character that encloses fields. '\0' says that there is none, so that quotes are data.
+    std::optional<char> quote{};
+    /// What stands before a quote inside a quoted field: a backslash, or a second quote.
+    std::optional<char> escape{};
+    /// Whether the first line, after titles and comments, names the fields.
     std::optional<bool> header{};
-    /// The whole, unquoted field that means NULL. Without one: the empty field, or \N in the text format.
-    std::optional<std::string> null_as{};
-    /// That field means NULL also in quotes, as in files that quote everything.
+    /// Exactly so many lines stand above the header or, without one, above the first row.
+    std::optional<std::size_t> skip_lines{};
+    /// Lines that start with this are comments.
+    std::optional<std::string> comment{};
+    /// Every line below the header is a row, even one that looks like a comment, a second header or a total.
+    bool keep_lines = false;
+    /// The whole, unquoted fields that mean NULL. Without any: the empty field, or \N in the text format.
+    NullWords null_as{};
+    /// Those fields mean NULL also in quotes, as in files that quote everything.
     bool quoted_nulls = false;
-    /// Drops the spaces around each field, outside quotes.
-    bool trim = false;
-    /// A PostgreSQL name such as LATIN1 or WIN1252, or an iconv name such as UTF-16. Empty is UTF-8.
+    /// Whether to drop the spaces around each field, outside quotes.
+    std::optional<bool> trim{};
+    /// A PostgreSQL name such as LATIN1 or WIN1252, or an iconv name such as UTF-16. Empty is what the byte order
+    /// mark declares, or else UTF-8.
     std::string encoding{};
 
     /// The longest record; at most 1 GiB. It is also how soon an unclosed quote is noticed.
@@ -58,7 +94,7 @@ struct FileOptions {
 [[nodiscard]] HEADRACE_API Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields,
                                               const FileOptions& options = {});
 
-/// What Format::automatic means for this path.
+/// Format::parquet if the file starts as Parquet does, and otherwise the format that its extension suggests.
 [[nodiscard]] HEADRACE_API Format format_of(const std::filesystem::path& path);
 
 }  // namespace headrace

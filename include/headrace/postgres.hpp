@@ -36,9 +36,17 @@ struct Target {
     OnConflict on_conflict = OnConflict::replace;
     /// Makes the table from the input's names and types, if it is missing.
     bool create = false;
+    /// Fields that are left out on purpose.
+    std::vector<std::string> skip{};
+    /// By column, how its values are written. It outranks the options for all columns, and what a sample shows.
+    /// One of decimal-comma, decimal-point, a currency sign, dmy, mdy, ymd, unix-second, unix-ms, unix-us and
+    /// unix-nano; a pattern such as %d.%m.%Y %H:%M; or raw, which leaves every value to the server.
+    std::map<std::string, std::string> column_format{};
+    /// By column, the SQL type that `create` gives it.
+    std::map<std::string, std::string> column_type{};
 };
 
-/// What the numbers in a timestamp column count. `raw` leaves them to the server.
+/// What the numbers in a timestamp column count. With `raw`, such a number is a bad row.
 enum class TimeFormat { raw, unix_second, unix_ms, unix_us, unix_nano };
 
 /// TCP ports on which the segments of an MPP database may reach the loader. The end is excluded.
@@ -120,6 +128,8 @@ struct Preview {
     /// The first rows as the server would store them: one cell for each mapping that has both a field and a column.
     std::vector<std::vector<std::optional<std::string>>> rows;
     std::vector<Reject> rejects;  ///< Those of the first rows whose shape or values are wrong.
+    std::vector<std::string> warnings{};
+    std::vector<Decision> decisions{};
 };
 
 /// Loads into PostgreSQL 13 or later, by binary COPY wherever that gives the same result, and into its MPP relatives.

@@ -1,10 +1,23 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace headrace {
+
+/// Something about an input that no option said, and that was worked out from a sample of it.
+struct Decision {
+    std::string input{};   ///< Empty for a decision about a column.
+    std::string column{};  ///< Empty for a decision about a whole input.
+    std::string option{};  ///< The option that would overrule it, such as "delimiter".
+    std::string value{};   ///< As that option would take it.
+
+    auto operator<=>(const Decision&) const = default;
+};
 
 /// What has become of the rows so far. A graph's report adds up those of its jobs.
 struct Report {
@@ -23,6 +36,11 @@ struct Report {
     std::size_t slots = 0;        ///< How many take rows.
     bool resumed = false;         ///< An earlier run of the label had committed rows; they are not counted here.
     bool already_loaded = false;  ///< ... and had left nothing to do.
+
+    // Graphs only. The lists are filled in when the run ends, and each keeps its first 1,000 entries.
+    std::uint64_t lines_skipped = 0;  ///< Lines of a file that are no rows, such as titles, comments and empty rows.
+    std::vector<std::string> warnings{};
+    std::vector<Decision> decisions{};
 };
 
 /// Where the time of one transaction went.

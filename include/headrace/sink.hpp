@@ -69,6 +69,7 @@ struct SinkContext {
     std::stop_token stop{};  ///< Requested when the run fails or is cancelled: stop waiting, except in commit().
     std::string label{};
     bool rejects_allowed = false;
+    DecisionLog decided = [](const Decision&) {};
 };
 
 struct SinkInfo {
@@ -88,6 +89,7 @@ struct PlanContext {
     Schema schema{};            ///< Empty if the input is, or if only its batches can tell.
     std::string fingerprint{};  ///< Of a bounded input, under a label.
     std::size_t slots = 1;      ///< How many the job will begin with, if the rules allow.
+    bool can_restart = false;   ///< Every source can be read again, so a slot may throw ErrorCode::restart.
 };
 
 struct CloseContext {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -40,8 +41,9 @@ struct Chunk {
     std::vector<Batch> batches;
     std::vector<Reject> rejects;  ///< Records that could not be read.
     std::optional<Checkpoint> checkpoint;
-    std::uint64_t bytes = 0;  ///< Input used up, for progress.
-    bool commit = false;      ///< Commit this chunk and all before it now.
+    std::uint64_t bytes = 0;          ///< Input used up, for progress.
+    std::uint64_t lines_skipped = 0;  ///< Lines that are no rows, such as comments.
+    bool commit = false;              ///< Commit this chunk and all before it now.
     /// Called once, from any of the graph's threads, possibly while the source is reading. Must not throw.
     /// A crash can skip the call: resume from the stored checkpoint, not from here.
     std::function<void(Outcome)> on_outcome;
@@ -50,8 +52,11 @@ struct Chunk {
 /// A stretch of input that one lane reads from start to end: each call gives the next chunk, then nothing.
 using Split = std::function<std::optional<Chunk>(std::stop_token)>;
 
-/// Says what kind of value a text spells, as a sink will read it.
-using KindGuesser = std::function<Kind(std::string_view)>;
+/// Says what kind of values a text field has, as a sink will read them, from the parts of a sample.
+using KindGuesser = std::function<Kind(const Field& field, std::span<const Column> sample)>;
+
+/// Takes a decision for the run's report. Any thread may call it.
+using DecisionLog = std::function<void(Decision)>;
 
 struct SourceContext {
     Log log{};
@@ -66,6 +71,7 @@ struct SourceContext {
     std::vector<Checkpoint> resume{};
     /// Whether these fields may all come as Field::binary. Set only if rows go straight to a sink that knows that form.
     std::function<bool(const Schema&)> takes_binary{};
+    DecisionLog decided = [](const Decision&) {};
 };
 
 struct SourceInfo {

@@ -34,6 +34,10 @@ std::string ascii_lower(std::string_view text) {
     return lower;
 }
 
+bool equal_in_any_case(std::string_view a, std::string_view b) {
+    return std::ranges::equal(a, b, [](char x, char y) { return x == y || (is_letter(x) && (x ^ y) == 0x20); });
+}
+
 bool is_utf8(std::string_view text) {
     return simdjson::validate_utf8(text.data(), text.size());
 }

@@ -10,6 +10,10 @@ constexpr bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+constexpr bool is_letter(char c) {
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+}
+
 /// The value of a hexadecimal digit, or -1.
 constexpr int hex_value(char c) {
     if (is_digit(c)) return c - '0';
@@ -19,6 +23,8 @@ constexpr int hex_value(char c) {
 
 [[nodiscard]] std::string_view trim(std::string_view text, std::string_view spaces = " \t\r\n\f\v");
 [[nodiscard]] std::string ascii_lower(std::string_view text);
+/// Whether two texts differ at most in the case of ASCII letters.
+[[nodiscard]] bool equal_in_any_case(std::string_view a, std::string_view b);
 [[nodiscard]] bool is_utf8(std::string_view text);
 /// UTF-8 with no NUL, as a database's text must be.
 [[nodiscard]] bool is_storable(std::string_view text);

@@ -113,6 +113,16 @@ std::string cell_json(const Column& column, std::size_t row) {
     }
 }
 
+void append_text_cell(ColumnBuilder& out, const Column& column, std::size_t row) {
+    if (column.is_absent(row)) {
+        out.append_absent();
+    } else if (column.is_null(row)) {
+        out.append_null();
+    } else {
+        out.append_text(column.text(row));
+    }
+}
+
 Column as_text(const Column& column) {
     if (holds_bytes(column.type()) && column.type().kind != Kind::bytes) {
         return {Kind::text, column.size(), column.layout()};

@@ -26,6 +26,9 @@ namespace headrace {
 /// Appends one element of an array literal.
 void append_array_element(std::string& literal, std::string_view text);
 
+/// Appends a cell of a text column as it is: absent, NULL or text.
+void append_text_cell(ColumnBuilder& out, const Column& column, std::size_t row);
+
 /// Each cell as cell_text() gives it.
 [[nodiscard]] Column as_text(const Column& column);
 

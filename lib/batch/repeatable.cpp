@@ -8,6 +8,7 @@
 #include "base/require.hpp"
 #include "base/waiting.hpp"
 #include "batch/fingerprint.hpp"
+#include "batch/sampled_spellings.hpp"
 #include "batch/source_access.hpp"
 
 namespace headrace {
@@ -46,6 +47,7 @@ public:
 
     SourceInfo open(const SourceContext& context) override {
         if (!held_) {
+            sampler_ = SpellingSampler(context);
             SourceContext plain = context;
             plain.wants_rows = true;  // They give the fingerprint.
             plain.wants_fingerprint = plain.wants_checkpoints = false;
@@ -62,7 +64,7 @@ public:
     }
 
     Split next_split(std::stop_token stop) override {
-        if (!held_) return source_->next_split(stop);
+        if (!held_) return sampled_split(stop);
         if (next_ == ranges_.end()) return {};
         const auto& [number, range] = *next_++;
         return [rest = range, name = fmt::format("{:012}", number)](const std::stop_token&) mutable {
@@ -77,11 +79,36 @@ public:
     }
 
 private:
+    /// The first chunk with rows is read at once, since no other may pass before the sampler has seen it.
+    Split sampled_split(const std::stop_token& stop) {
+        Split split = source_->next_split(stop);
+        if (!split) return split;
+        std::deque<Chunk> ahead;
+        bool ended = false;
+        while (sampler_.wants_sample() && !ended) {
+            std::optional<Chunk> chunk = split(stop);
+            ended = !chunk;
+            if (chunk && !chunk->batches.empty()) sampler_.learn(chunk->batches.front());
+            if (chunk) ahead.push_back(std::move(*chunk));
+        }
+        return [this, split = std::move(split), ahead = std::move(ahead), ended](std::stop_token token) mutable {
+            std::optional<Chunk> chunk;
+            if (!ahead.empty()) {
+                chunk = std::move(ahead.front());
+                ahead.pop_front();
+            } else if (!ended) {
+                chunk = split(std::move(token));
+            }
+            if (chunk && !chunk->batches.empty()) sampler_.apply(*chunk);
+            return chunk;
+        };
+    }
+
     void hold_all(const std::stop_token& stop) {
         ranges_.clear();
         fingerprint_ = {};
         last_line_ = 0;
-        while (const Split split = source_->next_split(stop)) {
+        while (const Split split = sampled_split(stop)) {
             while (std::optional<Chunk> chunk = split(stop)) {
                 if (stop.stop_requested()) throw_cancelled();
                 require(!chunk->commit && !chunk->on_outcome, "a source that waits for commits cannot be repeatable");
@@ -114,6 +141,7 @@ private:
     }
 
     std::shared_ptr<Source> source_;
+    SpellingSampler sampler_;
     bool held_ = false;
     Fingerprint fingerprint_;
     std::uint64_t last_line_ = 0;

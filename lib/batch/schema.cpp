@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "base/names.hpp"
 #include "base/strings.hpp"
 #include "headrace/error.hpp"
 
@@ -31,14 +32,17 @@ std::optional<std::size_t> Schema::find(std::string_view name) const {
     for (std::size_t i = 0; i < size(); ++i) {
         if (fields()[i].name == name) return i;
     }
-    const std::string key = name_key(name);
-    std::optional<std::size_t> found;
-    for (std::size_t i = 0; i < size(); ++i) {
-        if (name_key(fields()[i].name) != key) continue;
-        if (found) return std::nullopt;
-        found = i;
+    for (const auto key_of : {name_key, loose_name_key}) {
+        const std::string key = key_of(name);
+        std::optional<std::size_t> found;
+        for (std::size_t i = 0; i < size(); ++i) {
+            if (key_of(fields()[i].name) != key) continue;
+            if (found) return std::nullopt;
+            found = i;
+        }
+        if (found) return found;
     }
-    return found;
+    return std::nullopt;
 }
 
 std::size_t Schema::index_of(std::string_view name) const {

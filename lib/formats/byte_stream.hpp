@@ -17,7 +17,8 @@ namespace headrace {
 /// How long a read may wait for a pipe.
 struct Patience {
     std::stop_token stop{};
-    std::optional<std::chrono::milliseconds> limit{};
+    std::optional<std::chrono::milliseconds> limit{};                 ///< For a pipe that has gone quiet.
+    std::optional<std::chrono::steady_clock::time_point> deadline{};  ///< Even for one that keeps trickling.
 };
 
 class ByteStream {

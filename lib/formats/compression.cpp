@@ -146,7 +146,7 @@ std::unique_ptr<ByteStream> unpacked(std::unique_ptr<ByteStream> stream, const s
              {"\xD0\xCF\x11\xE0", "a spreadsheet", "Save the sheet as CSV."},
              {"\xFD\x37\x7A\x58\x5A\0"sv, "packed with xz", unpack},
              {"BZh91A", "packed with bzip2", unpack},
-             {"PAR1\x15", "a Parquet file", "Set `format` to parquet."},
+             {"PAR1\x15", "a Parquet file", "Save it as a file of its own, unpacked, and load that."},
          }}) {
         if (magic.starts_with(foreign.magic)) {
             throw Error(ErrorCode::input, fmt::format("{} is {}", name, foreign.what), std::string(foreign.remedy));

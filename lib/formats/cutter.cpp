@@ -7,19 +7,28 @@
 
 #include "base/strings.hpp"
 #include "formats/scan.hpp"
+#include "formats/totals.hpp"
 #include "headrace/error.hpp"
 
 namespace headrace {
 namespace {
 
 constexpr std::chrono::milliseconds quiet_time{100};
-constexpr std::size_t longest_empty_tail = std::size_t{32} << 20;
+constexpr std::size_t longest_empty_tail = std::size_t{1} << 20;
 
 std::uint64_t count_lines(std::string_view text, char newline) {
     return static_cast<std::uint64_t>(std::ranges::count(text, newline));
 }
 
 }  // namespace
+
+void end_last_line(Buffer& text, char newline) {
+    if (text.view().back() == newline) return;
+    char* end = text.data() + text.size();
+    if (end[-1] == '\x1A') *--end = newline;
+    if (end > text.data() && newline == '\r' && end[-1] == '\n') end[-1] = newline;
+    text.push(newline);
+}
 
 /// Returns false at the end of the input.
 bool Cutter::fill(Buffer& text, std::size_t size, const std::stop_token& stop) {
@@ -36,7 +45,7 @@ bool Cutter::fill(Buffer& text, std::size_t size, const std::stop_token& stop) {
 }
 
 void Cutter::refuse_long_row() const {
-    const bool quotes = setup_.dialect.syntax == Syntax::csv;
+    const bool quotes = setup_.dialect.has_quotes();
     throw Error(ErrorCode::input,
                 fmt::format("{}: line {}: the row is longer than {} bytes{}", setup_.name, setup_.line,
                             setup_.max_row_bytes, quotes ? ", or a quote in it is never closed" : ""),
@@ -47,16 +56,16 @@ void Cutter::close_last_record(Range& range) const {
     Buffer& text = *range.text;
     const Dialect& dialect = setup_.dialect;
     const bool one_line = count_lines(text.view().substr(0, text.size() - 1), dialect.newline) == 0;
-    if (text.view().back() != dialect.newline) text.push(dialect.newline);
+    end_last_line(text, dialect.newline);
     if (find_record_ends(text.view(), dialect).last == 0) {
-        if (dialect.syntax == Syntax::text) {
+        if (!dialect.has_quotes()) {
             text.push(dialect.newline);  // The last byte was a backslash.
         } else if (one_line) {
             range.unclosed = true;
         } else {
             throw Error(ErrorCode::input,
                         fmt::format("{}: line {}: a quote in this row is never closed", setup_.name, setup_.line),
-                        "Close it. A quote inside a quoted field is written twice.");
+                        R"(Close it or, if the file's quotes are data, use `quote` "none".)");
         }
     }
     range.size = text.size();
@@ -107,29 +116,19 @@ void Cutter::stop_at_end_marker(Range& range, const std::stop_token& stop) {
     }
 }
 
-void Cutter::drop_empty_tail(Range& range, const std::stop_token& stop) {
+void Cutter::check_last_row(Range& range, const std::stop_token& stop) {
     const std::string_view text = range.text->view();
-    const std::string filler{setup_.dialect.delimiter, '\r', '\n'};
+    const std::string filler = setup_.dialect.delimiter + "\r\n\x1A";
     const std::size_t content = text.find_last_not_of(filler);
-    const std::size_t tail = content == std::string_view::npos ? 0 : text.find(setup_.dialect.newline, content) + 1;
-    if (text.find(setup_.dialect.delimiter, tail) == std::string_view::npos ||
-        range.offset + range.size <= rows_follow_)
-        return;
-
-    std::string_view rest;
-    std::size_t size = 64;
-    for (; size <= longest_empty_tail; size *= 2) {
-        rest = input_->peek(size, {.stop = stop, .limit = setup_.eager ? std::optional(quiet_time) : std::nullopt});
-        if (rest.size() < size || rest.find_first_not_of(filler) != std::string_view::npos) break;
-    }
-    if (!input_->sees_end() || rest.find_first_not_of(filler) != std::string_view::npos) {
-        rows_follow_ = range.offset + range.size + std::min(rest.find_first_not_of(filler), rest.size());
+    if (content == std::string_view::npos) return;
+    const std::size_t start = text.rfind(setup_.dialect.newline, content) + 1;
+    if (!looks_like_totals(text.substr(start), setup_.dialect)) return;
+    for (std::size_t size = 1; size <= longest_empty_tail; size *= 8) {
+        if (input_->peek(size, {.stop = stop}).find_first_not_of(filler) != std::string_view::npos) return;
+        if (!input_->sees_end()) continue;
+        range.totals_line = range.first_line + count_lines(text.substr(0, start), setup_.dialect.newline);
         return;
     }
-    shorten(range, tail);
-    setup_.log(LogLevel::warning,
-               fmt::format("{}: from line {} to the end there are only separators; those rows are not loaded",
-                           setup_.name, range.first_line + range.lines));
 }
 
 std::optional<Range> Cutter::next(const std::stop_token& stop) {
@@ -138,7 +137,7 @@ std::optional<Range> Cutter::next(const std::stop_token& stop) {
     range.text->room((2 * setup_.range_bytes) + 4);
     read_records(range, stop);
     if (setup_.dialect.syntax == Syntax::text) stop_at_end_marker(range, stop);
-    if (setup_.drop_empty_tail && range.size > 0) drop_empty_tail(range, stop);
+    if (setup_.checks_last_row) check_last_row(range, stop);
     if (range.size == 0) return std::nullopt;
     range.text->room(range.size);
     setup_.offset += range.size;

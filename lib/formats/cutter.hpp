@@ -24,24 +24,28 @@ struct Range {
     std::uint64_t offset = 0;  ///< In the unpacked input.
     std::uint64_t first_line = 1;
     std::uint64_t lines = 0;
-    bool one_record = false;  ///< It is longer than a range should be.
-    bool unclosed = false;    ///< It is the input's last line, and a quote in it is never closed.
+    bool one_record = false;        ///< It is longer than a range should be.
+    bool unclosed = false;          ///< It is the input's last line, and a quote in it is never closed.
+    std::uint64_t totals_line = 0;  ///< That of the input's last row, if it is here and looks like totals.
 };
+
+/// Makes sure that an input's last line has a line end. A last Ctrl-Z, and a last LF after lines that end in CR, are no
+/// part of it. They become line ends, so that the text keeps the size by which a label knows it.
+void end_last_line(Buffer& text, char newline);
 
 /// Cuts an input into ranges at the ends of records. Only this is done in order; ranges are parsed side by side.
 class Cutter {
 public:
     struct Setup {
         std::string name{};
-        Dialect dialect{};
+        Dialect dialect = Dialect();
         std::size_t range_bytes = default_range_bytes;
         std::size_t max_row_bytes = 0;
         std::uint64_t offset = 0;
         std::uint64_t line = 1;
         /// Hand on what a pipe has given once it goes quiet. The cuts then depend on timing.
         bool eager = true;
-        /// Rows of bare separators at the very end are a spreadsheet's padding, not data.
-        bool drop_empty_tail = false;
+        bool checks_last_row = false;  ///< Whether to fill in Range::totals_line.
         Log log{};
     };
 
@@ -55,14 +59,13 @@ private:
     void close_last_record(Range& range) const;
     [[noreturn]] void refuse_long_row() const;
     void stop_at_end_marker(Range& range, const std::stop_token& stop);
-    void drop_empty_tail(Range& range, const std::stop_token& stop);
+    void check_last_row(Range& range, const std::stop_token& stop);
     void shorten(Range& range, std::size_t size);
 
     std::unique_ptr<Lookahead> input_;
     Setup setup_;
     BufferPool pool_;
     bool ended_ = false;
-    std::uint64_t rows_follow_ = 0;  ///< There is data after this offset.
 };
 
 }  // namespace headrace

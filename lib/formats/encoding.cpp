@@ -60,7 +60,8 @@ public:
     Transcoder(std::unique_ptr<ByteStream> inner, const std::string& encoding)
         : inner_(std::move(inner)),
           converter_(open_converter(encoding)),
-          unit_(iconv_name(encoding).starts_with("UTF-16") ? 2 : 1) {}
+          unit_(iconv_name(encoding).starts_with("UTF-16") ? 2 : (iconv_name(encoding).starts_with("UTF-32") ? 4 : 1)) {
+    }
 
     std::optional<std::size_t> read(std::span<char> into, const Patience& patience) override {
         while (used_ == converted_.size()) {

@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
+#include <array>
+#include <charconv>
+#include <fstream>
 #include <map>
 #include <utility>
 
 #include "base/hash.hpp"
 #include "base/require.hpp"
 #include "base/strings.hpp"
+#include "formats/folder_fields.hpp"
 #include "formats/input_file.hpp"
 #include "formats/text_input.hpp"
 
@@ -18,6 +21,18 @@ namespace {
 
 constexpr std::size_t largest_row_limit = std::size_t{1} << 30;
 constexpr std::size_t largest_depth_limit = 10'000;
+constexpr std::size_t longest_delimiter = 16;
+
+/// Format::automatic if the extension says nothing.
+Format format_by_extension(const std::filesystem::path& path) {
+    std::filesystem::path name = ascii_lower(path.filename().string());
+    if (name.extension() == ".gz" || name.extension() == ".zst" || name.extension() == ".zstd") name = name.stem();
+    static const std::map<std::string, Format> formats{
+        {".csv", Format::csv},     {".tsv", Format::tsv},      {".tab", Format::tsv},    {".txt", Format::text},
+        {".jsonl", Format::jsonl}, {".ndjson", Format::jsonl}, {".json", Format::jsonl}, {".parquet", Format::parquet}};
+    const auto known = formats.find(name.extension().string());
+    return known != formats.end() ? known->second : Format::automatic;
+}
 
 class FileSource final : public Source {
 public:
@@ -25,7 +40,7 @@ public:
         : files_(std::move(files)), options_(std::move(options)), range_bytes_(range_bytes) {}
 
     [[nodiscard]] std::string name() const override { return name_of(files_); }
-    [[nodiscard]] Schema schema() const override { return schema_; }
+    [[nodiscard]] Schema schema() const override { return folders_->added_to(schema_); }
 
     SourceInfo open(const SourceContext& context) override {
         context_ = context;
@@ -40,10 +55,11 @@ public:
             if (context.wants_fingerprint) info.fingerprint = fingerprint_of(files_, context.stop);
         }
         fingerprinted_ = !info.fingerprint.empty();
-        bytes_read_ = bytes_reported_ = 0;
+        bytes_read_ = bytes_reported_ = lines_skipped_ = 0;
         schema_ = {};
         // The table may be gone by now, and without its columns the file could be ambiguous.
         if (!context.wants_rows) return info;
+        folders_ = std::make_shared<const FolderFields>(files_, context);
         open_file(0, context.stop);
         // An empty first file says nothing about the fields.
         while (input_.schema.empty() && bytes_read_ == 0 && file_ + 1 < files_.size())
@@ -80,9 +96,11 @@ private:
         file_ = index;
         context_.stop = stop;
         const InputFile& file = files_[index];
-        FileOptions options = options_;
-        if (options.format == Format::automatic) options.format = format_of(file.path());
-        input_ = open_text(file.open(bytes_read_), file.name(), options, context_, range_bytes_);
+        input_ =
+            open_text(file.open(bytes_read_),
+                      {.name = file.name(), .hint = format_by_extension(file.path()), .committed = first_committed()},
+                      options_, context_, range_bytes_);
+        lines_skipped_ += input_.lines_skipped;
         const auto same_name = [](const Field& a, const Field& b) { return name_key(a.name) == name_key(b.name); };
         const std::vector<Field>& columns = context_.expected.fields();
         // As in the parts of a file that was split.
@@ -100,20 +118,49 @@ private:
         return fmt::format("{:06}:{:015}", file_, offset);
     }
 
+    [[nodiscard]] std::uint64_t hash_of(std::string_view text) const {
+        return fingerprinted_ ? input_.reading : hash_bytes(text, input_.reading);
+    }
+
     [[nodiscard]] Checkpoint checkpoint_of(const Range& range) const {
         return {.split = split_name(range.offset),
                 .offset = range.first_line + range.lines,
-                .state = fmt::format("{}:{:016x}", range.size,
-                                     fingerprinted_ ? input_.reading : hash_bytes(range.text->view(), input_.reading)),
+                .state = fmt::format("{}:{:016x}", range.size, hash_of(range.text->view())),
                 .counts_lines = true};
+    }
+
+    [[nodiscard]] CommittedRange range_of(const Checkpoint& checkpoint) const {
+        CommittedRange range{.hashes_text = !fingerprinted_};
+        const auto read = [](std::string_view text, auto& number, int base) {
+            std::from_chars(text.data(), text.data() + text.size(), number, base);
+        };
+        read(std::string_view(checkpoint.split).substr(checkpoint.split.find(':') + 1), range.offset, 10);
+        read(checkpoint.state, range.size, 10);
+        read(std::string_view(checkpoint.state).substr(checkpoint.state.find(':') + 1), range.hash, 16);
+        return range;
+    }
+
+    /// Of the file that is being opened.
+    [[nodiscard]] std::optional<CommittedRange> first_committed() const {
+        const auto first = committed_.lower_bound(split_name(0));
+        if (first == committed_.end() || !first->first.starts_with(fmt::format("{:06}:", file_))) return std::nullopt;
+        return range_of(first->second);
     }
 
     /// Every committed range must turn up again, in its place and with its content.
     bool is_committed(const Checkpoint& whole, const Range& range) {
         const auto stored = committed_.extract(whole.split);
-        const bool overlaps = !committed_.empty() && committed_.begin()->first < split_name(range.offset + range.size);
-        if (overlaps || (stored && stored.mapped().state != whole.state)) refuse_changed_input();
-        return stored && stored.mapped().offset >= whole.offset;
+        if (!committed_.empty() && committed_.begin()->first < split_name(range.offset + range.size))
+            refuse_changed_input();
+        if (!stored) return false;
+        // A label may have left the empty rows at the end of the input out of its last range.
+        const CommittedRange before = range_of(stored.mapped());
+        const std::string_view text = range.text->view();
+        const bool adds_only_empty_rows =
+            before.size <= text.size() && text.find_first_not_of(",;|\t\r\n" + options_.delimiter.value_or(',').text,
+                                                                 before.size) == std::string_view::npos;
+        if (!adds_only_empty_rows || before.hash != hash_of(text.substr(0, before.size))) refuse_changed_input();
+        return stored.mapped().offset >= whole.offset;
     }
 
     [[noreturn]] void refuse_changed_input() const {
@@ -125,12 +172,15 @@ private:
 
     Split parsing(Range range, std::optional<Checkpoint> checkpoint) {
         const RangeCursor start{.line = range.first_line};
-        return [parser = input_.parser, range = std::move(range), checkpoint = std::move(checkpoint), cursor = start,
-                bytes = bytes_read_ - std::exchange(bytes_reported_, bytes_read_)](
-                   const std::stop_token&) mutable -> std::optional<Chunk> {
+        return [parser = input_.parser, folders = folders_, own_folders = hive_folders(files_[file_].path()),
+                range = std::move(range), checkpoint = std::move(checkpoint), cursor = start,
+                bytes = bytes_read_ - std::exchange(bytes_reported_, bytes_read_),
+                above = std::exchange(lines_skipped_, 0)](const std::stop_token&) mutable -> std::optional<Chunk> {
             if (cursor.at >= range.size) return std::nullopt;
             Chunk chunk = parser->parse(range, cursor);
+            for (Batch& batch : chunk.batches) batch = folders->added_to(batch, own_folders);
             chunk.bytes = std::exchange(bytes, 0);
+            chunk.lines_skipped += std::exchange(above, 0);
             chunk.checkpoint = checkpoint;
             if (chunk.checkpoint) chunk.checkpoint->offset = cursor.line;
             return chunk;
@@ -142,12 +192,14 @@ private:
     std::size_t range_bytes_;
     SourceContext context_;
     Schema schema_;
+    std::shared_ptr<const FolderFields> folders_ = std::make_shared<const FolderFields>();
     std::map<std::string, Checkpoint> committed_;
     bool fingerprinted_ = false;  ///< Then the ranges need no hashes of their own.
     std::size_t file_ = 0;
     TextInput input_;
     std::uint64_t bytes_read_ = 0;
     std::uint64_t bytes_reported_ = 0;
+    std::uint64_t lines_skipped_ = 0;  ///< Above the headers, and not yet reported.
 };
 
 }  // namespace
@@ -157,22 +209,34 @@ void check_file_options(const FileOptions& options) {
             "`max_row_bytes` must be from 1 byte to 1 GiB");
     require(options.max_json_depth >= 1 && options.max_json_depth <= largest_depth_limit,
             fmt::format("`max_json_depth` must be from 1 to {}", largest_depth_limit));
-    const char delimiter = options.delimiter.value_or(',');
-    require(delimiter > 0 && std::string_view("\"\\\r\n").find(delimiter) == std::string_view::npos,
-            "`delimiter` must be one ASCII character, and not a quote, a backslash or a line end");
-    require(options.null_as.value_or("").find_first_of("\"\r\n") == std::string::npos,
-            "`null_as` cannot hold a quote or a line end");
+    const char quote = options.quote.value_or('"');
+    require(quote >= 0 && !is_letter(quote) && !is_digit(quote) &&
+                std::string_view("\\\r\n ").find(quote) == std::string_view::npos,
+            "`quote` must be an ASCII sign other than a backslash, or none");
+    require(!options.escape || options.escape == '\\' || options.escape == '"' || options.escape == quote,
+            "`escape` must be a backslash or the quote");
+    const std::string delimiter = options.delimiter.value_or(',').text;
+    const std::string marks{quote, '\r', '\n'};
+    require(!delimiter.empty() && delimiter.size() <= longest_delimiter && is_storable(delimiter) &&
+                delimiter.find_first_of(marks + '\\') == std::string::npos,
+            fmt::format("`delimiter` must be text of 1 to {} bytes, without the quote, a backslash or a line end",
+                        longest_delimiter));
+    for (const std::string& word : options.null_as.words)
+        require(word.find_first_of(marks) == std::string::npos, "`null_as` cannot hold a quote or a line end");
+    require(
+        !options.comment || (!options.comment->empty() && options.comment->find_first_of("\r\n") == std::string::npos),
+        "`comment` must be the start of a line, such as #");
     check_encoding(options.encoding);
 }
 
 Format format_of(const std::filesystem::path& path) {
-    std::filesystem::path name = ascii_lower(path.filename().string());
-    if (name.extension() == ".gz" || name.extension() == ".zst" || name.extension() == ".zstd") name = name.stem();
-    static const std::map<std::string, Format> formats{
-        {".tsv", Format::tsv},      {".tab", Format::tsv},    {".txt", Format::text},       {".jsonl", Format::jsonl},
-        {".ndjson", Format::jsonl}, {".json", Format::jsonl}, {".parquet", Format::parquet}};
-    const auto known = formats.find(name.extension().string());
-    return known != formats.end() ? known->second : Format::csv;
+    std::error_code unreadable;
+    if (std::array<char, 5> start{}; path != "-" && std::filesystem::is_regular_file(path, unreadable) &&
+                                     std::ifstream(path).read(start.data(), start.size()) &&
+                                     std::string_view(start.data(), start.size()) == "PAR1\x15")
+        return Format::parquet;
+    const Format named = format_by_extension(path);
+    return named == Format::automatic ? Format::csv : named;
 }
 
 std::shared_ptr<Source> read_files_in_ranges(const std::vector<std::filesystem::path>& paths, FileOptions options,
@@ -182,7 +246,7 @@ std::shared_ptr<Source> read_files_in_ranges(const std::vector<std::filesystem::
         if ((options.format == Format::automatic ? format_of(path) : options.format) != Format::parquet) continue;
         throw Error(ErrorCode::usage,
                     in_quotes(path.string()) + " is Parquet, which cannot be read together with other formats",
-                    "Load it by itself. In C++, use read_parquet() from headrace::parquet.");
+                    "Load the Parquet files by themselves.");
     }
     return std::make_shared<FileSource>(input_files(paths), std::move(options), range_bytes);
 }

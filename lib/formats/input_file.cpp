@@ -59,6 +59,7 @@ public:
 private:
     [[nodiscard]] bool wait(const Patience& patience) const {
         const Clock::time_point start = Clock::now();
+        if (patience.deadline && start >= *patience.deadline) return false;
         pollfd readable{.fd = descriptor_, .events = POLLIN, .revents = 0};
         while (poll(&readable, 1, poll_milliseconds) <= 0) {
             if (patience.stop.stop_requested()) throw_cancelled();

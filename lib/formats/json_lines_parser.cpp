@@ -31,6 +31,8 @@ std::string_view token_of(json::value& value) {
 }
 
 void check_scalar(std::string_view token) {
+    // Python writes these for floats, although JSON has no such values.
+    if (token == "NaN" || token == "Infinity" || token == "-Infinity") return;
     if (skip_plain_value(token.data()) != token.data() + token.size())
         throw BadValue(in_quotes(token) + " is not a JSON value");
 }
@@ -217,15 +219,20 @@ private:
             throw BadValue(fmt::format("there are more than {} different keys", most_keys));
         by_name_.emplace(meant, fields_.size());
         const Type wanted = column ? setup_->expected[*column].type : Type();
-        fields_.push_back(
-            {.name = meant,
-             .type = setup_->all_json || wanted.list || wanted.kind == Kind::json ? Kind::json : Kind::text});
+        fields_.push_back({.name = meant, .type = setup_->all_json ? Kind::json : type_for(wanted)});
         last_set_.emplace_back();
         return by_spelling_[spelling] = fields_.size() - 1;
     }
 
+    /// A data frame writes a missing value of any type as NaN. Only a column of fractions has such a value of its own.
+    [[nodiscard]] bool takes_nan(const Field& field) const {
+        const std::optional<std::size_t> column = setup_->expected.find(field.name);
+        const Type type = column ? setup_->expected[*column].type : field.looks_like.value_or(Type());
+        return setup_->all_json || (!type.list && type.kind >= Kind::float32 && type.kind <= Kind::decimal);
+    }
+
     void read_value(json::value value, std::string_view text, std::size_t field, std::string_view line) {
-        const auto null = static_cast<std::uint32_t>(text == "null");
+        const auto null = static_cast<std::uint32_t>(text == "null" || (text == "NaN" && !takes_nan(fields_[field])));
         if (text.starts_with('"')) {
             const bool keep = fields_[field].type.kind == Kind::json;
             if (text.find('\\') != std::string_view::npos) {

@@ -22,6 +22,11 @@ public:
 
     explicit JsonLinesParser(Setup setup) : setup_(std::move(setup)) {}
 
+    /// The type of a field whose column has the type `wanted`.
+    [[nodiscard]] static Type type_for(Type wanted) {
+        return wanted.list || wanted.kind == Kind::json ? Kind::json : Kind::text;
+    }
+
     [[nodiscard]] Chunk parse(const Range& range, RangeCursor& cursor) const override;
 
 private:

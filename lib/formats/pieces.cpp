@@ -51,13 +51,9 @@ Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields,
     std::vector<Field> named;
     for (const std::string& name : fields) named.push_back({.name = name});
     const Dialect dialect = dialect_of(options);
-    const DelimitedParser parser({},
-                                 {.dialect = dialect,
-                                  .schema = Schema(std::move(named), Match::by_name),
-                                  .null_as = options.null_as.value_or(dialect.syntax == Syntax::text ? "\\N" : ""),
-                                  .quoted_nulls = options.quoted_nulls,
-                                  .trim = options.trim},
-                                 [](LogLevel, std::string_view) {});
+    DelimitedLayout layout = layout_of(options, dialect);
+    layout.schema = Schema(std::move(named), Match::by_name);
+    const DelimitedParser parser({}, std::move(layout), [](LogLevel, std::string_view) {});
     Range range{.text = std::make_shared<Buffer>(), .first_line = 0};
     std::vector<std::uint32_t> unclosed;
     const std::vector<std::uint32_t> piece_of_line = pack(pieces, dialect, range, unclosed);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "formats/long_delimiter_scan.hpp"
 #include "values/numbers.hpp"
 
 // Highway compiles this file once for each instruction set.
@@ -46,17 +47,25 @@ HWY_INLINE std::uint64_t running_parity(std::uint64_t bits) {
 }
 
 /// Says, block after block, which bytes are hidden by quotes or backslashes.
-template <Syntax syntax, bool spaces_before_quotes = false>
+template <bool has_quotes, bool has_backslashes, bool spaces_before_quotes = false>
 class Hiding {
 public:
+    explicit Hiding(char quote) : quote_(quote) {}
+
     HWY_INLINE std::uint64_t next(const char* block, std::uint64_t valid, std::uint64_t separators) {
-        if constexpr (syntax == Syntax::lines) return 0;
-        const std::uint64_t marks = match(block, syntax == Syntax::csv ? '"' : '\\') & valid;
-        seen_ |= marks;
-        if constexpr (syntax == Syntax::text) return after_backslashes(marks);
-        if constexpr (spaces_before_quotes) return inside_quotes(marks, separators, match(block, ' '));
+        std::uint64_t escaped = 0;
+        if constexpr (has_backslashes) {
+            const std::uint64_t backslashes = match(block, '\\') & valid;
+            seen_ |= backslashes;
+            escaped = after_backslashes(backslashes);
+        }
+        if constexpr (!has_quotes) return escaped;
+        const std::uint64_t quotes = match(block, quote_) & valid & ~escaped;
+        separators &= ~escaped;
+        seen_ |= quotes;
+        if constexpr (spaces_before_quotes) return escaped | inside_quotes(quotes, separators, match(block, ' '));
         // Once there have been quotes, a branch on each block's would cost more than it saves.
-        if (seen_ != 0) return inside_quotes(marks, separators, 0);
+        if (seen_ != 0) return escaped | inside_quotes(quotes, separators, 0);
         may_open_ = separators >> 63;
         return 0;
     }
@@ -65,12 +74,11 @@ public:
 
 private:
     HWY_INLINE std::uint64_t after_backslashes(std::uint64_t backslashes) {
-        std::uint64_t hidden = carry_;
-        carry_ = 0;
+        std::uint64_t hidden = std::exchange(escape_carry_, 0);
         for (backslashes &= ~hidden; backslashes != 0;) {
             const std::uint64_t first = lowest_bit(backslashes);
             hidden |= first << 1;
-            carry_ = first >> 63;
+            escape_carry_ = first >> 63;
             backslashes &= ~(first | first << 1);
         }
         return hidden;
@@ -95,7 +103,9 @@ private:
         }
     }
 
+    char quote_;
     std::uint64_t carry_ = 0;
+    std::uint64_t escape_carry_ = 0;
     std::uint64_t may_open_ = 1;
     std::uint64_t in_leading_spaces_ = spaces_before_quotes ? 1 : 0;
     std::uint64_t seen_ = 0;
@@ -108,36 +118,39 @@ HWY_INLINE std::uint64_t valid_bits(std::size_t left) {
 /// Calls `scan` with the dialect's kind of Hiding, so that no block pays for the choice.
 template <class Scan>
 HWY_INLINE auto with_hiding(const Dialect& dialect, Scan scan) {
-    if (dialect.syntax == Syntax::lines) return scan(Hiding<Syntax::lines>());
-    if (dialect.syntax == Syntax::text) return scan(Hiding<Syntax::text>());
-    return dialect.spaces_before_quotes ? scan(Hiding<Syntax::csv, true>()) : scan(Hiding<Syntax::csv>());
+    const char quote = dialect.quote;
+    if (!dialect.has_quotes())
+        return dialect.has_backslashes() ? scan(Hiding<false, true>(quote)) : scan(Hiding<false, false>(quote));
+    if (dialect.has_backslashes())
+        return dialect.spaces_before_quotes ? scan(Hiding<true, true, true>(quote)) : scan(Hiding<true, true>(quote));
+    return dialect.spaces_before_quotes ? scan(Hiding<true, false, true>(quote)) : scan(Hiding<true, false>(quote));
 }
 
-HWY_FLATTEN RecordEnds record_ends(std::string_view text, Dialect dialect) {
-    return with_hiding(dialect, [text, dialect](auto hiding) HWY_ATTR {
-        RecordEnds found;
-        std::size_t last_block = 0;
-        std::uint64_t last_ends = 0;
-        const auto scan = [&](std::size_t at, std::uint64_t valid) HWY_ATTR {
-            const char* block = text.data() + at;
-            const std::uint64_t newlines = match(block, dialect.newline) & valid;
-            const std::uint64_t ends =
-                newlines & ~hiding.next(block, valid, newlines | match(block, dialect.delimiter));
-            const std::uint64_t if_none = 0 - static_cast<std::uint64_t>(ends == 0);
-            last_block = std::max(last_block, at & ~if_none);
-            last_ends = ends | (last_ends & if_none);
-            found.lines += hwy::PopCount(newlines);
-        };
-        std::size_t at = 0;
-        for (; at < text.size() && last_ends == 0; at += 64) scan(at, valid_bits(text.size() - at));
-        if (last_ends == 0) return RecordEnds();
-        found.first = last_block + static_cast<std::size_t>(std::countr_zero(last_ends)) + 1;
-        for (; at + 64 <= text.size(); at += 64) scan(at, valid_bits(64));
-        if (at < text.size()) scan(at, valid_bits(text.size() - at));
-        found.last = last_block + static_cast<std::size_t>(std::bit_width(last_ends));
-        found.lines -= static_cast<std::uint64_t>(std::ranges::count(text.substr(found.last), dialect.newline));
-        return found;
-    });
+HWY_FLATTEN RecordEnds record_ends(std::string_view text, const Dialect& dialect) {
+    return with_hiding(
+        dialect, [text, newline = dialect.newline, delimiter = dialect.delimiter[0]](auto hiding) HWY_ATTR {
+            RecordEnds found;
+            std::size_t last_block = 0;
+            std::uint64_t last_ends = 0;
+            const auto scan = [&](std::size_t at, std::uint64_t valid) HWY_ATTR {
+                const char* block = text.data() + at;
+                const std::uint64_t newlines = match(block, newline) & valid;
+                const std::uint64_t ends = newlines & ~hiding.next(block, valid, newlines | match(block, delimiter));
+                const std::uint64_t if_none = 0 - static_cast<std::uint64_t>(ends == 0);
+                last_block = std::max(last_block, at & ~if_none);
+                last_ends = ends | (last_ends & if_none);
+                found.lines += hwy::PopCount(newlines);
+            };
+            std::size_t at = 0;
+            for (; at < text.size() && last_ends == 0; at += 64) scan(at, valid_bits(text.size() - at));
+            if (last_ends == 0) return RecordEnds();
+            found.first = last_block + static_cast<std::size_t>(std::countr_zero(last_ends)) + 1;
+            for (; at + 64 <= text.size(); at += 64) scan(at, valid_bits(64));
+            if (at < text.size()) scan(at, valid_bits(text.size() - at));
+            found.last = last_block + static_cast<std::size_t>(std::bit_width(last_ends));
+            found.lines -= static_cast<std::uint64_t>(std::ranges::count(text.substr(found.last), newline));
+            return found;
+        });
 }
 
 #if HWY_TARGET <= HWY_AVX3_DL
@@ -189,11 +202,11 @@ HWY_INLINE void copy_without(const char* block, std::uint64_t dropped, char* out
 
 #endif
 
-char* undouble(std::string_view text, char* out) {
+char* undouble(std::string_view text, char quote, char* out) {
     std::uint64_t carry = 0;
     for (std::size_t at = 0; at < text.size(); at += 64) {
         const std::size_t size = std::min<std::size_t>(text.size() - at, 64);
-        const std::uint64_t quotes = match(text.data() + at, '"') & valid_bits(size);
+        const std::uint64_t quotes = match(text.data() + at, quote) & valid_bits(size);
         const std::uint64_t firsts = quotes & (running_parity(quotes) ^ (0 - carry));
         const std::uint64_t seconds = quotes & ~firsts;
         if ((firsts << 1 | carry) != seconds) return nullptr;
@@ -204,8 +217,9 @@ char* undouble(std::string_view text, char* out) {
     return carry == 0 ? out : nullptr;
 }
 
-HWY_FLATTEN void separators(std::string_view text, Dialect dialect, Separators& out) {
-    with_hiding(dialect, [text, dialect, &out](auto hiding) HWY_ATTR {
+HWY_FLATTEN void separators(std::string_view text, const Dialect& dialect, Separators& out) {
+    with_hiding(dialect, [text, newline = dialect.newline, delimiter = dialect.delimiter[0],
+                          &out](auto hiding) HWY_ATTR {
         std::uint32_t* const positions = out.positions;
         std::uint32_t* const ends_of_records = out.record_ends;
         const std::size_t capacity = out.capacity;
@@ -217,8 +231,8 @@ HWY_FLATTEN void separators(std::string_view text, Dialect dialect, Separators& 
         };
         const auto find = [&](std::size_t at, std::uint64_t valid) HWY_ATTR {
             const char* block = text.data() + at;
-            const std::uint64_t newlines = match(block, dialect.newline) & valid;
-            const std::uint64_t marked = newlines | (match(block, dialect.delimiter) & valid);
+            const std::uint64_t newlines = match(block, newline) & valid;
+            const std::uint64_t marked = newlines | (match(block, delimiter) & valid);
             const std::uint64_t all = marked & ~hiding.next(block, valid, marked);
             return Found{all, newlines & all};
         };
@@ -257,15 +271,17 @@ HWY_EXPORT(record_ends);
 HWY_EXPORT(separators);
 HWY_EXPORT(undouble);
 
-char* undouble_quotes(std::string_view text, char* out) {
-    return HWY_DYNAMIC_DISPATCH(undouble)(text, out);
+char* undouble_quotes(std::string_view text, char quote, char* out) {
+    return HWY_DYNAMIC_DISPATCH(undouble)(text, quote, out);
 }
 
 RecordEnds find_record_ends(std::string_view text, const Dialect& dialect) {
+    if (dialect.delimiter.size() > 1) return find_record_ends_bytewise(text, dialect);
     return HWY_DYNAMIC_DISPATCH(record_ends)(text, dialect);
 }
 
 void find_separators(std::string_view text, const Dialect& dialect, Separators& out) {
+    if (dialect.delimiter.size() > 1) return find_separators_bytewise(text, dialect, out);
     HWY_DYNAMIC_DISPATCH(separators)(text, dialect, out);
 }
 

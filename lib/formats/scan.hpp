@@ -21,7 +21,8 @@ struct RecordEnds {
 
 struct Separators {
     static constexpr std::size_t spare = 80;
-    /// Where each field ends. Both arrays have room for `capacity` and `spare` more.
+    /// The last byte of the delimiter or the line end after each field. Both arrays have room for `capacity` and
+    /// `spare` more.
     std::uint32_t* positions = nullptr;
     /// For each record, how many separators there are up to its end.
     std::uint32_t* record_ends = nullptr;
@@ -29,13 +30,13 @@ struct Separators {
 
     std::size_t records = 0;
     bool overflow = false;     ///< The scan stopped early.
-    bool has_escapes = false;  ///< The text has a quote or, in the text format, a backslash.
+    bool has_escapes = false;  ///< The text may have a quote, or a backslash that escapes.
 };
 
 void find_separators(std::string_view text, const Dialect& dialect, Separators& out);
 
 /// Copies a text with one quote for every two, and returns the copy's end, or null if a quote stands alone.
 /// It may read and write 128 bytes past the ends.
-[[nodiscard]] char* undouble_quotes(std::string_view text, char* out);
+[[nodiscard]] char* undouble_quotes(std::string_view text, char quote, char* out);
 
 }  // namespace headrace

@@ -19,7 +19,8 @@ constexpr std::size_t largest_body_limit = std::size_t{1} << 30;
 void check(GatewayTable table, PostgresOptions postgres) {
     require(!table.target.create, "a gateway does not `create` tables");
     require(table.file.format != Format::parquet, "a gateway's `format` cannot be parquet");
-    if (table.file.delimiter == '\0') table.file.delimiter.reset();
+    require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
+    if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
     check_file_options(table.file);
     for (const OperatorFactory& factory : table.operators) {
         const std::unique_ptr<Operator> sample = factory ? factory() : nullptr;

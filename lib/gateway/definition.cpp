@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "formats/sample.hpp"
 #include "formats/text_input.hpp"
+#include "postgres/epochs.hpp"
 #include "postgres/mapping.hpp"
 
 namespace headrace {
@@ -36,6 +37,13 @@ bool has_width(std::string_view rows, const Dialect& dialect, std::size_t width)
     Sample sample(rows.substr(0, sample_bytes), dialect);
     if (sample.records.empty()) sample = Sample(rows, dialect);
     return sample.count_of_width(width) > 0;
+}
+
+DelimitedLayout layout_like_copy(const FileOptions& file, const Dialect& dialect, const Schema& schema) {
+    DelimitedLayout layout = layout_of(file, dialect);
+    layout.schema = schema;
+    layout.like_copy = true;
+    return layout;
 }
 
 Column with_defaults(const Column& column, std::string_view expression) {
@@ -67,25 +75,16 @@ std::string default_field(const pg::TableColumn& column) {
     return constant.empty() ? column.default_sql : constant;
 }
 
-RowFormat::RowFormat(const std::vector<const pg::TableColumn*>& columns, const Schema& schema, Dialect dialect,
+RowFormat::RowFormat(const std::vector<const pg::TableColumn*>& columns, const Schema& schema, const Dialect& dialect,
                      const GatewayTable& options)
-    : dialect_(dialect),
-      parser_(request_name,
-              {.dialect = dialect,
-               .schema = schema,
-               .null_as = options.file.null_as.value_or(dialect.syntax == Syntax::text ? "\\N" : ""),
-               .quoted_nulls = options.file.quoted_nulls,
-               .trim = options.file.trim,
-               .like_copy = true},
-              {}),
-      restated_(schema) {
+    : dialect_(dialect), parser_(request_name, layout_like_copy(options.file, dialect, schema), {}), restated_(schema) {
     for (std::size_t field = 0; field < columns.size(); ++field) {
         const std::string text = default_field(*columns[field]);
         if (text != constant_of(columns[field]->default_sql) && !text.empty()) default_expressions_[field] = text;
     }
     const pg::ColumnType& first = columns.front()->type;
     if (options.first_field_time != TimeFormat::raw && (first.is_timestamp() || first.is(pg::Codec::date))) {
-        first_field_ = pg::from_epoch(options.first_field_time);
+        first_field_ = pg::from_epoch(pg::epoch_digits_of(options.first_field_time));
         std::vector<Field> fields = schema.fields();
         fields.front().type = first_field_.output;
         restated_ = Schema(std::move(fields));
@@ -136,8 +135,8 @@ Dialect Definition::dialect_for(std::string_view rows, std::size_t width) const 
     for (const char delimiter : usual_delimiters) {
         Dialect other = usual;
         other.delimiter = delimiter;
-        if (delimiter != usual.delimiter && rows.substr(0, sample_bytes).find(delimiter) != std::string_view::npos &&
-            has_width(rows, other, width)) {
+        if (other.delimiter != usual.delimiter &&
+            rows.substr(0, sample_bytes).find(delimiter) != std::string_view::npos && has_width(rows, other, width)) {
             fitting.push_back(other);
         }
     }
@@ -174,7 +173,7 @@ std::shared_ptr<const RowFormat> Definition::format_for(const std::shared_ptr<co
 
     const std::vector<std::string> names = layout->names_in(*layout_);
     if (names.empty()) throw Refused(Status::no_table, "the table has no column that takes a field");
-    if (dialect.delimiter == '\0' && names.size() > 1)
+    if (dialect.delimiter[0] == '\0' && names.size() > 1)
         throw Refused(Status::no_table, "the delimiter is off, but the table has more than one column");
     std::vector<const pg::TableColumn*> columns;
     std::vector<Field> fields;
@@ -202,7 +201,7 @@ void Definition::check(const Schema& schema) const {
     if (const std::scoped_lock lock(mutex_); schema == checked_) return;
     try {
         const pg::Mapping mapping =
-            pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target, {});
+            pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target, {}, pg::Doubts::accepted);
         for (const std::size_t field : mapping.ignored) {
             const pg::TableColumn* column = table_->find(schema[field].name);
             if (column != nullptr && column->generated) continue;

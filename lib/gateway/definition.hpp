@@ -24,7 +24,7 @@ inline constexpr const char* request_name = "request";
 /// Reads rows whose fields go to certain columns by position. Several lanes use it at once.
 class RowFormat {
 public:
-    RowFormat(const std::vector<const pg::TableColumn*>& columns, const Schema& schema, Dialect dialect,
+    RowFormat(const std::vector<const pg::TableColumn*>& columns, const Schema& schema, const Dialect& dialect,
               const GatewayTable& options);
 
     [[nodiscard]] const Dialect& dialect() const { return dialect_; }
@@ -71,10 +71,8 @@ private:
     Schema expected_;
 
     mutable std::mutex mutex_;
-    mutable std::map<std::pair<std::shared_ptr<const Layout>, char>, std::shared_ptr<const RowFormat>> formats_;
+    mutable std::map<std::pair<std::shared_ptr<const Layout>, std::string>, std::shared_ptr<const RowFormat>> formats_;
     mutable Schema checked_;
 };
-
-/// The dialect that a table's options give.
 
 }  // namespace headrace

@@ -149,6 +149,7 @@ void Manifest::open_named(Passenger& passenger) {
     const Pending& pending = *passenger.pending;
     FileOptions file = options_->file;
     file.encoding.clear();
+    if (file.format == Format::automatic) file.format = Format::csv;
     file.header = true;
     file.max_row_bytes = pending.rows().size();
     if (const Request::Form form = pending.request.form; form != Request::Form::table) {
@@ -161,8 +162,8 @@ void Manifest::open_named(Passenger& passenger) {
                           "the body is a JSON array, which is not JSON Lines; put one object on each line");
     }
     const auto warn = [&passenger](LogLevel, std::string_view message) { passenger.warnings.emplace_back(message); };
-    named_ = open_text(std::make_unique<MemoryStream>(pending.rows()), request_name, file,
-                       {.log = warn, .expected = definition_->expected()},
+    named_ = open_text(std::make_unique<MemoryStream>(pending.rows()), {.name = request_name, .hint = Format::csv},
+                       file, {.log = warn, .expected = definition_->expected()},
                        std::min(pending.rows().size(), range_bytes_for(pending)));
     definition_->check(named_.schema);
 }
@@ -181,6 +182,9 @@ Chunk Manifest::read_by_name(Passenger& passenger) {
             cursor_ = {.line = named_range_->first_line};
         }
         Chunk chunk = named_.parser->parse(*named_range_, cursor_);
+        if (const std::uint64_t skipped = chunk.lines_skipped + std::exchange(named_.lines_skipped, 0); skipped > 0)
+            passenger.warnings.push_back(
+                fmt::format("lines that are no rows, such as comments and empty rows, were not loaded: {}", skipped));
         for (const Batch& batch : chunk.batches) definition_->check(batch.schema());
         begin(passenger);
         next_line_ = cursor_.line;

@@ -113,7 +113,7 @@ TableInfo TableJob::describe() {
     TableInfo info{.schema = name_.schema,
                    .name = name_.name,
                    .format = options_.file.format == Format::automatic ? Format::csv : options_.file.format,
-                   .delimiter = dialect_of(options_.file).delimiter,
+                   .delimiter = dialect_of(options_.file).delimiter[0],
                    .on_conflict = options_.target.on_conflict,
                    .columns = read_columns(connection, name_.sql, options_)};
     for (TableInfo::Column& column : info.columns) {

@@ -68,7 +68,8 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
         return job.sink().open({.log = topology_->log(),
                                 .stop = control_->writing(),
                                 .label = options.label,
-                                .rejects_allowed = options.max_errors > 0});
+                                .rejects_allowed = options.max_errors > 0,
+                                .decided = topology_->decision_log()});
     });
     job.set_sink_wants_positions(info.wants_positions);
     if (job.labelled()) {
@@ -114,7 +115,8 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
     SourceContext context{.log = topology_->log(),
                           .stop = control_->reading(),
                           .wants_rows = !is_complete(),
-                          .resume = resume_point(id, number)};
+                          .resume = resume_point(id, number),
+                          .decided = topology_->decision_log()};
     std::vector<Field> expected;
     for (const std::size_t job : topology_->jobs_after(id)) {
         const JobState& state = *(*topology_)[job].job;
@@ -139,7 +141,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
         all_known = all_known && info.bytes > 0;
     }
     run_->bytes_total = all_known ? total : 0;
-    run_->bytes_read = 0;
+    run_->bytes_read = run_->lines_skipped = 0;
 }
 
 /// Such a job's rows cannot be spread by key: a position must commit with all of its rows.
@@ -181,8 +183,12 @@ void Attempt::open_slots(std::size_t id) {
 
     plan.asked = node.job->parallel();
     const std::size_t wanted = std::min(plan.asked, lanes_before(id));
+    const bool can_restart =
+        std::ranges::all_of(run_->sources, [](const auto& source) { return source.second.replayable; }) &&
+        std::ranges::all_of(topology_->jobs(), [&](std::size_t job) { return (*topology_)[job].job->can_resume(); });
     plan.rules = in_node(node.name, [&] {
-        return node.job->sink().plan({.schema = node.schema, .fingerprint = fingerprint, .slots = wanted});
+        return node.job->sink().plan(
+            {.schema = node.schema, .fingerprint = fingerprint, .slots = wanted, .can_restart = can_restart});
     });
     if (plan.rules.ordered && (!plan.rules.hash || keeps_positions(id))) plan.rules.max_slots = 1;
     plan.slots = plan.pool->begin(at_most(wanted, plan.rules.max_slots));
@@ -259,7 +265,8 @@ void Attempt::add_stages() {
             SourceReader::Setup setup{
                 .node = &(*topology_)[head],
                 .number = static_cast<std::size_t>(std::ranges::find(sources, head) - sources.begin()),
-                .bytes_read = &run_->bytes_read};
+                .bytes_read = &run_->bytes_read,
+                .lines_skipped = &run_->lines_skipped};
             for (const std::size_t job : topology_->jobs_after(head)) {
                 setup.pools.push_back(jobs_.at(job).pool.get());
                 const std::uint64_t every = (*topology_)[job].job->options().commit_every;

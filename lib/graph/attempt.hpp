@@ -28,6 +28,7 @@ struct RunState {
     bool started = false;  ///< Some source has been asked for rows.
     std::atomic<std::uint64_t> bytes_read = 0;
     std::atomic<std::uint64_t> bytes_total = 0;
+    std::atomic<std::uint64_t> lines_skipped = 0;
 };
 
 /// One try at a whole run: opens everything, moves the rows, and commits. Destroying it rolls back what is left.

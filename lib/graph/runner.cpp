@@ -32,7 +32,8 @@ Report Runner::progress() const {
     Report total{.bytes_read = state_.bytes_read,
                  .bytes_total = state_.bytes_total,
                  .seconds = std::chrono::duration<double>(Clock::now() - started_).count(),
-                 .already_loaded = true};
+                 .already_loaded = true,
+                 .lines_skipped = state_.lines_skipped};
     for (const auto& job : jobs_) {
         const Report report = job->report();
         total.rows_loaded += report.rows_loaded;
@@ -49,6 +50,13 @@ Report Runner::progress() const {
     return total;
 }
 
+Report Runner::final_report() const {
+    Report report = progress();
+    report.warnings = state_.topology.notes().warnings();
+    report.decisions = state_.topology.notes().decisions();
+    return report;
+}
+
 void Runner::run() {
     std::optional<Error> error;
     try {
@@ -58,7 +66,7 @@ void Runner::run() {
     }
     for (const std::size_t id : state_.topology.sources()) state_.topology[id].source->close();
     if (error) error = with_effect(*error);
-    const Report report = progress();
+    const Report report = final_report();
     const std::scoped_lock lock(mutex_);
     report_ = report;
     error_ = std::move(error);
@@ -74,13 +82,18 @@ bool Runner::can_start_again() const {
 std::optional<Error> Runner::run_attempts() {
     unsigned allowed = 0;
     for (const auto& job : jobs_) allowed = std::max(allowed, job->options().retry_count);
-    for (unsigned retry = 0;; ++retry) {
+    for (unsigned retry = 0;;) {
         const std::uint64_t commits_before = progress().commits;
         Control control;
         const std::stop_callback on_cancel(state_.cancel.get_token(), [&] { control.cancel(); });
         Attempt(state_, control).run();
         const std::optional<Error> error = control.error();
         if (progress().commits > commits_before) retry = 0;
+        if (error && error->code() == ErrorCode::restart) {
+            if (can_start_again()) continue;
+            return close(
+                Error(ErrorCode::destination, error->failure().message + ", but the input cannot be read again"));
+        }
         if (!error || error->code() != ErrorCode::transient || retry >= allowed || !can_start_again())
             return close(error);
 
@@ -90,6 +103,7 @@ std::optional<Error> Runner::run_attempts() {
             return close(Error(ErrorCode::cancelled, "the run was cancelled"));
         }
         for (const auto& job : jobs_) job->update([](Report& report) { ++report.retries; });
+        ++retry;
     }
 }
 
@@ -113,7 +127,7 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
 
 Error Runner::with_effect(const Error& error) const {
     Failure failure = error.failure();
-    failure.report = progress();
+    failure.report = final_report();
     if (!state_.started) return Error(std::move(failure));
     for (const auto& job : jobs_) {
         const Report report = job->report();

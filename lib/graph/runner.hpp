@@ -28,6 +28,7 @@ public:
 
 private:
     void run();
+    [[nodiscard]] Report final_report() const;
     [[nodiscard]] std::optional<Error> run_attempts();
     [[nodiscard]] bool can_start_again() const;
     [[nodiscard]] std::optional<Error> close(std::optional<Error> error);

@@ -115,6 +115,7 @@ void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& 
     }
     lane.carry(std::move(parcel));
     *setup_.bytes_read += chunk.bytes;
+    *setup_.lines_skipped += chunk.lines_skipped;
 }
 
 }  // namespace headrace

@@ -26,6 +26,7 @@ public:
         std::vector<SlotPool*> pools{};
         std::uint64_t commit_every = 0;
         std::atomic<std::uint64_t>* bytes_read = nullptr;
+        std::atomic<std::uint64_t>* lines_skipped = nullptr;
     };
 
     explicit SourceReader(Setup setup);

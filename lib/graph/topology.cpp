@@ -36,11 +36,16 @@ bool same_fields(const Schema& a, const Schema& b) {
 }
 
 Topology::Topology(GraphOptions options)
-    : log_([log = std::move(options.log), mutex = std::make_shared<std::mutex>()](LogLevel level,
-                                                                                  std::string_view text) {
+    : log_([log = std::move(options.log), mutex = std::make_shared<std::mutex>(), notes = notes_](
+               LogLevel level, std::string_view text) {
+          if (level == LogLevel::warning) notes->add_warning(text);
           const std::scoped_lock lock(*mutex);
           if (log) log(level, text);
       }) {}
+
+DecisionLog Topology::decision_log() const {
+    return [notes = notes_](Decision decision) { notes->add_decision(std::move(decision)); };
+}
 
 Schema Topology::schema_of(const Node& node) const {
     if (node.source) return node.source->schema();

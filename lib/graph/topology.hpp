@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/run_notes.hpp"
 #include "headrace/graph.hpp"
 
 namespace headrace {
@@ -57,11 +58,15 @@ public:
 
     /// Never empty, and safe to call from several threads.
     [[nodiscard]] const Log& log() const { return log_; }
+    /// Has each warning that went to the log.
+    [[nodiscard]] RunNotes& notes() const { return *notes_; }
+    [[nodiscard]] DecisionLog decision_log() const;
 
 private:
     [[nodiscard]] Schema schema_of(const Node& node) const;
 
     std::vector<Node> nodes_;
+    std::shared_ptr<RunNotes> notes_ = std::make_shared<RunNotes>();
     Log log_;
     bool frozen_ = false;
 };

@@ -14,13 +14,14 @@
 #include <map>
 
 #include "base/require.hpp"
+#include "batch/sampled_spellings.hpp"
+#include "formats/folder_fields.hpp"
 #include "formats/input_file.hpp"
 #include "headrace/arrow.hpp"
 #include "headrace/parquet.hpp"
 #include "interchange/pandas_index.hpp"
 #include "parquet/arrow_file.hpp"
 #include "parquet/flat_column.hpp"
-#include "parquet/folder_fields.hpp"
 #include "parquet/spark_calendar.hpp"
 
 namespace headrace {
@@ -310,6 +311,7 @@ public:
                 file.index->refuse_other_size(file.name);
             }
         }
+        if (context.wants_rows) sample_spellings(context);
         next_ = 0;
         shared_.reset();
         checkpoints_ = context.wants_checkpoints;
@@ -330,7 +332,7 @@ public:
     /// A row group is a split. But the last ones are shared out batch by batch, so that all lanes end together.
     Split next_split(std::stop_token /*stop*/) override {
         while (true) {
-            if (std::optional<Chunk> chunk = shared_ ? shared_->next() : std::nullopt)
+            if (std::optional<Chunk> chunk = shared_ ? spelt(shared_->next()) : std::nullopt)
                 return split_of([rows = std::move(*chunk)] { return rows; });
             shared_.reset();
             if (next_ == groups_.size()) return {};
@@ -339,7 +341,8 @@ public:
             if (is_committed(group)) continue;
             const auto reader = std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group,
                                                                  folders_, checkpoints_);
-            if (2 * rows_left_ >= largest_group_) return [reader](const std::stop_token&) { return reader->next(); };
+            if (2 * rows_left_ >= largest_group_)
+                return [this, reader](const std::stop_token&) { return spelt(reader->next()); };
             shared_ = reader;
         }
     }
@@ -347,6 +350,21 @@ public:
     void close() noexcept override { shared_.reset(); }
 
 private:
+    /// Reads the first rows beforehand, but only if some field of text goes to a column of another type.
+    void sample_spellings(const SourceContext& context) {
+        sampler_ = SpellingSampler(context);
+        if (groups_.empty() || !sampler_.wants_sample_of(schema_)) return;
+        const RowGroup& group = groups_.front();
+        const std::optional<Chunk> first =
+            RowGroupReader(files_[group.file], metadata_of(group.file), group, {}, false).next();
+        if (first) sampler_.learn(first->batches.front());
+    }
+
+    [[nodiscard]] std::optional<Chunk> spelt(std::optional<Chunk> chunk) const {
+        if (chunk) sampler_.apply(*chunk);
+        return chunk;
+    }
+
     /// Only one file's footer is kept, since there may be thousands.
     std::shared_ptr<parquet::FileMetaData> metadata_of(std::size_t file) {
         if (!metadata_ || metadata_file_ != file) {
@@ -409,6 +427,7 @@ private:
     std::uint64_t largest_group_ = 0;
     Schema schema_;  ///< The columns that the first file stores.
     FolderFields folders_;
+    SpellingSampler sampler_;
     std::shared_ptr<parquet::FileMetaData> metadata_;
     std::size_t metadata_file_ = 0;
 

@@ -1,36 +1,191 @@
 #include "postgres/adapters.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
-#include "postgres/cells.hpp"
+#include "postgres/epochs.hpp"
 #include "postgres/reshape.hpp"
-#include "values/datetime.hpp"
-#include "values/guess.hpp"
 #include "values/json.hpp"
 #include "values/numbers.hpp"
+#include "values/written_number.hpp"
 
 namespace headrace::pg {
 namespace {
 
-constexpr std::uint32_t money_oid = 790;
-constexpr std::string_view date_order_remedy = "Set `date_order` to dmy, mdy or ymd.";
+constexpr std::uint32_t timetz_oid = 1266;
 
-/// An adapter that only looks. `object(text)` returns a reason, or nothing.
-template <class Object>
-Adapter checking(const std::string& remedy, const Object& object) {
-    return {.output = Kind::text, .apply = [=](const Column& column, std::vector<Objection>& objections) {
+using Plain = std::optional<std::string>;
+
+/// Which of the words for a missing value mean NULL in a column, because its type has no such value.
+class NullWordRule {
+public:
+    explicit NullWordRule(const ColumnType& type) : type_(type), applies_(applies_to(type)) {}
+
+    [[nodiscard]] bool applies() const { return applies_; }
+
+    [[nodiscard]] bool means_null(std::string_view text) const {
+        if (!applies_ || !is_null_word(text)) return false;
+        if (type_.is_fractional()) return !equal_in_any_case(trim(text), "nan");
+        if (type_.is_json()) return trim(text) != "null";
+        if (type_.is(Codec::bytea)) return !trim(text).empty();
+        return type_.array || std::ranges::find(type_.short_labels, text) == type_.short_labels.end();
+    }
+
+private:
+    static bool applies_to(const ColumnType& type) {
+        if (type.array || type.codec != Codec::none) return !type.is(Codec::text);
+        // Of the types that users and extensions define, many take any word: ltree, tsvector and xml do.
+        const auto is_named = [&](std::string_view name) { return type.base_name.ends_with(name); };
+        return std::string_view("BCDGINRTV").find(type.category) != std::string_view::npos ||
+               std::ranges::any_of(std::array{"macaddr", "macaddr8", "geometry", "geography", "halfvec", "sparsevec"},
+                                   is_named) ||
+               type.base_name == "vector" || is_named(".vector");
+    }
+
+    ColumnType type_;
+    bool applies_;
+};
+
+/// An adapter for text that copies its column only if some value changes. `plain(text)` gives the value's plain
+/// spelling, or nothing if it has that already, or throws BadValue.
+template <class Respell>
+Adapter respelling(const ColumnType& to, Respell plain) {
+    return {.output = Kind::text,
+            .apply = [nulls = NullWordRule(to), plain](const Column& column, std::vector<Objection>& objections) {
+                std::optional<ColumnBuilder> out;
+                const auto copy_until = [&](std::size_t end) {
+                    if (!out) out.emplace(Kind::text);
+                    for (std::size_t row = out->size(); row < end; ++row) append_text_cell(*out, column, row);
+                };
                 for (std::uint32_t row = 0; row < column.size(); ++row) {
                     if (column.is_null(row)) continue;
-                    if (auto reason = object(column.text(row)))
-                        objections.push_back({.row = row, .reason = std::move(*reason), .remedy = remedy});
+                    const std::string_view text = column.text(row);
+                    try {
+                        if (nulls.means_null(text)) {
+                            copy_until(row);
+                            out->append_null();
+                        } else if (const Plain restated = plain(text)) {
+                            copy_until(row);
+                            out->append_text(*restated);
+                        }
+                    } catch (const AmbiguousValue& bad) {
+                        objections.push_back({.row = row, .reason = bad.what(), .remedy = bad.remedy()});
+                    } catch (const BadValue& bad) {
+                        objections.push_back({.row = row, .reason = bad.what()});
+                    }
                 }
-                return column;
+                if (!out) return column;
+                copy_until(column.size());
+                return out->finish();
             }};
 }
+
+Adapter only_for_unsure(Adapter adapter, bool only = true) {
+    adapter.minds_only_unsure = only;
+    return adapter;
+}
+
+/// Restates each element of the literal of an array or a range.
+template <class Respell>
+Plain with_plain_elements(std::string_view literal, const Respell& plain) {
+    std::string restated;
+    bool changed = false;
+    for (std::size_t at = 0; at < literal.size();) {
+        const bool is_quoted = at > 0 && literal[at - 1] == '"' && std::ranges::count(restated, '"') % 2 == 1;
+        const std::size_t end = std::min(literal.find_first_of(is_quoted ? "\"" : "{}[](),\"\\", at), literal.size());
+        const std::string_view element = literal.substr(at, end - at);
+        const bool is_literal = element.find_first_of("[(") == 0;
+        const Plain other =
+            trim(element).empty() ? Plain() : (is_literal ? with_plain_elements(element, plain) : plain(element));
+        changed |= other.has_value();
+        restated.append(other ? *other : element).append(literal.substr(end, 1));
+        at = end + 1;
+    }
+    return changed ? Plain(std::move(restated)) : std::nullopt;
+}
+
+/// Python prints a list of strings with apostrophes, as in ['a', 'b'], and data frames save it so.
+Plain python_list_as_json(std::string_view list) {
+    std::string json;
+    while (!list.empty()) {
+        const char first = list[0];
+        if (first != '\'' && first != '"') {
+            const bool is_none = list.starts_with("None");
+            json += is_none ? "null" : list.substr(0, 1);
+            list.remove_prefix(is_none ? 4 : 1);
+            continue;
+        }
+        const std::size_t close = list.find(first, 1);
+        // Python's escapes are not JSON's.
+        if (close == std::string_view::npos || list.substr(0, close).find('\\') != std::string_view::npos)
+            return std::nullopt;
+        json += json_quote(list.substr(1, close - 1));
+        list.remove_prefix(close + 1);
+    }
+    return is_json(json) ? Plain(std::move(json)) : std::nullopt;
+}
+
+/// The literal of an array that is written in brackets. One of PostgreSQL's own, as [0:1]={7,8}, ends in a brace.
+Plain bracketed_array(std::string_view text, const ColumnType& to) {
+    text = trim(text);
+    if (!text.starts_with('[') || !text.ends_with(']')) return std::nullopt;
+    const Plain from_python = is_json(text) ? Plain() : python_list_as_json(text);
+    if (!from_python && !json_elements(text)) return std::nullopt;
+    return json_as_array(from_python ? *from_python : text, to.codec == Codec::json || to.codec == Codec::jsonb);
+}
+
+Adapter respell_times(const ColumnType& to, const ValueFormat& format) {
+    const bool zoned = to.codec == Codec::timestamptz || to.zoned_range;
+    const auto plain = [format, zoned](std::string_view text) { return plain_time(text, format, zoned); };
+    if (!to.array && !to.time_range) {
+        // The encoder and the server both go by the order for all columns.
+        const bool agrees = format.pattern.empty() && (format.order == DateOrder::unknown || format.server_has_order);
+        return only_for_unsure(respelling(to, plain), agrees);
+    }
+    return respelling(to, [to, plain](std::string_view text) {
+        const Plain literal = to.array ? bracketed_array(text, to) : Plain();
+        const Plain restated = with_plain_elements(literal ? *literal : text, plain);
+        return restated ? restated : literal;
+    });
+}
+
+/// Restates text that the server would refuse or misread, although it has one meaning.
+Adapter respell(const ColumnType& to, const ValueFormat& format) {
+    if (to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz)
+        return respell_times(to, format);
+    if (to.array)
+        return only_for_unsure(respelling(to, [to](std::string_view text) { return bracketed_array(text, to); }));
+    if (to.is_integer() || to.is_fractional()) {
+        const auto plain = [format, integer = to.is_integer()](std::string_view text) {
+            return plain_number(text, format, integer);
+        };
+        return only_for_unsure(respelling(to, plain),
+                               to.is_integer() || (format.mark != DecimalMark::comma && !format.marks_are_mixed));
+    }
+    if (to.money_mark != DecimalMark::unknown)
+        return respelling(
+            to, [format, mark = to.money_mark](std::string_view text) { return plain_money(text, format, mark); });
+    if (to.codec == Codec::time || to.oid == timetz_oid) {
+        const auto plain = [format, zoned = to.oid == timetz_oid](std::string_view text) {
+            return plain_clock(text, format, zoned);
+        };
+        return only_for_unsure(respelling(to, plain), format.pattern.empty());
+    }
+    if (to.codec == Codec::bytea) return respelling(to, plain_bytes);
+    if (to.codec == Codec::boolean) {
+        // A data frame writes 1 and 0 so once their column has a gap.
+        return only_for_unsure(respelling(to, [](std::string_view text) {
+            return text == "1.0" || text == "0.0" ? Plain(text.substr(0, 1)) : Plain();
+        }));
+    }
+    if (!NullWordRule(to).applies()) return {.output = Kind::text};
+    // The encoders of JSON and of labels are sure of any text.
+    return only_for_unsure(respelling(to, [](std::string_view) { return Plain(); }),
+                           !to.is_json() && to.codec != Codec::label);
+}
+
+}  // namespace
 
 Adapter then(Adapter first, Adapter second) {
     if (!first.apply || !second.apply) return second.apply ? std::move(second) : std::move(first);
@@ -40,202 +195,37 @@ Adapter then(Adapter first, Adapter second) {
             }};
 }
 
-/// Reads counts of a unit since 1970, as microseconds.
-class EpochReader {
-public:
-    explicit EpochReader(TimeFormat format) {
-        static const std::map<TimeFormat, std::pair<int, std::string_view>> units{
-            {TimeFormat::unix_second, {9, "seconds"}},
-            {TimeFormat::unix_ms, {6, "milliseconds"}},
-            {TimeFormat::unix_us, {3, "microseconds"}},
-            {TimeFormat::unix_nano, {0, "nanoseconds"}}};
-        std::tie(digits_, unit_) = units.at(format);
-    }
-
-    [[nodiscard]] std::int64_t read(const Column& column, std::size_t row) const {
-        const ColumnLayout& layout = column.layout();
-        std::int64_t whole = 0;
-        if (column.type().kind == Kind::text && layout.ends[row] + Padded::slack <= layout.readable_bytes &&
-            parse_int({column.text(row).data(), column.text(row).size()}, whole) && whole >= 0) {
-            if (digits_ == 0)
-                return (whole / 1'000'000'000 * micros_per_second) + nanos_to_micros(whole % 1'000'000'000);
-            const Int128 micros = Int128{whole} * powers_of_ten[static_cast<std::size_t>(digits_ - 3)];
-            if (micros <= Int128{last_second} * micros_per_second) return static_cast<std::int64_t>(micros);
-        }
-        return read(cell_text(column, row));
-    }
-
-private:
-    // A time outside the years 1 to 9999 nearly always has another unit.
-    static constexpr std::int64_t first_second = -62'135'596'800;
-    static constexpr std::int64_t last_second = 253'402'300'799;
-
-    [[nodiscard]] std::int64_t read(const std::string& text) const {
-        std::int64_t whole = 0;
-        Int128 nanos = 0;
-        if (parse_int(PaddedCopy(text).text(), whole)) {
-            nanos = Int128{whole} * static_cast<Int128>(powers_of_ten[static_cast<std::size_t>(digits_)]);
-        } else if (!parse_scaled(trim(text), digits_, nanos)) {
-            throw BadValue(fmt::format("{} is not a count of {}", in_quotes(text), unit_));
-        }
-        const Int128 seconds = nanos / 1'000'000'000;
-        if (seconds < first_second || seconds > last_second)
-            throw BadValue(fmt::format("{} {} from 1970 is outside the years 1 to 9999", text, unit_));
-        return (static_cast<std::int64_t>(seconds) * micros_per_second) +
-               nanos_to_micros(static_cast<std::int64_t>(nanos % 1'000'000'000));
-    }
-
-    int digits_ = 0;
-    std::string_view unit_;
-};
-
-/// Whether the digits before the comma are split into threes by `mark`, as in 1.234.567.
-bool is_grouped(std::string_view whole, std::string_view mark) {
-    if (whole.starts_with('-') || whole.starts_with('+')) whole.remove_prefix(1);
-    std::size_t size = whole.find(mark);
-    if (size == 0 || size > 3 || whole[0] == '0') return false;
-    while (std::ranges::all_of(whole.substr(0, size), is_digit)) {
-        if (size == whole.size()) return true;
-        whole.remove_prefix(size);
-        if (!whole.starts_with(mark) || whole.size() < mark.size() + 3) return false;
-        whole.remove_prefix(mark.size());
-        size = 3;
-    }
-    return false;
-}
-
-std::string with_decimal_point(std::string_view text, bool integer) {
-    text = trim(text);
-    const std::size_t comma = text.find(',');
-    std::string number(text.substr(0, comma));
-    for (const std::string_view mark : {".", " ", "\u00A0", "\u202F", "'"}) {
-        if (!is_grouped(number, mark)) continue;
-        if (mark == "." && !integer && comma == std::string_view::npos && std::ranges::count(number, '.') == 1) {
-            throw BadValue(fmt::format("the point in {} could mark thousands or decimals", in_quotes(text)));
-        }
-        for (std::size_t at = number.find(mark); at != std::string::npos; at = number.find(mark))
-            number.erase(at, mark.size());
-    }
-    return comma == std::string_view::npos ? number : number + '.' + std::string(text.substr(comma + 1));
-}
-
-[[gnu::always_inline]] inline std::optional<std::string> ambiguity(std::string_view text) {
-    const bool iso = text.size() > 4 && text[4] == '-' && is_digit(text[1]) && is_digit(text[2]);
-    if (iso || !is_ambiguous_date(text)) return std::nullopt;
-    return fmt::format("{} can be read as more than one date", in_quotes(text));
-}
-
-std::optional<std::string> ambiguity_in_parts(std::string_view literal) {
-    for (std::size_t at = 0; at < literal.size();) {
-        const std::size_t end = std::min(literal.find_first_of("{}[](),\"", at), literal.size());
-        if (auto reason = ambiguity(literal.substr(at, end - at))) return reason;
-        at = end + 1;
-    }
-    return std::nullopt;
-}
-
-Adapter no_surprises(Kind guessed, KindGuesser guess) {
-    return checking("Make the table yourself, with a type that holds every value, and load again.",
-                    [guessed, guess = std::move(guess)](std::string_view text) {
-                        // Among other decimals, 12E3 is no code.
-                        const bool exponent = guessed == Kind::decimal &&
-                                              text.find_first_of("eE") != std::string_view::npos &&
-                                              guess(text.substr(0, text.find_first_of("eE"))) == Kind::int64;
-                        const bool fits = exponent || common_kind(guessed, guess(text)) == guessed;
-                        return fits
-                                   ? std::nullopt
-                                   : std::optional(fmt::format(
-                                         "{} is unlike the values that gave the new column its type", in_quotes(text)));
-                    });
-}
-
-/// Applies the options that say how values are spelt.
-Adapter respell(Type from, const ColumnType& to, const PostgresOptions& options, Match match) {
-    const bool text = from == Type(Kind::text);
-    const bool number = !from.list && from.kind >= Kind::int16 && from.kind <= Kind::decimal;
-    if (to.is_timestamp() && options.time_format != TimeFormat::raw && (text || number))
-        return from_epoch(options.time_format);
-    if (text && options.decimal_comma && (to.is_fractional() || to.is_integer())) {
-        return rewriting(Kind::text, "With `decimal_comma`, write it with a comma, or with no point.",
-                         [integer = to.is_integer(), keyed = match == Match::by_name](
-                             const Column& column, std::size_t row, ColumnBuilder& out) {
-                             // A number of JSON's has a point, whatever the strings around it have.
-                             const std::string_view value = column.text(row);
-                             if (keyed && value.find(',') == std::string_view::npos) return out.append_text(value);
-                             out.append_text(with_decimal_point(value, integer));
-                         });
-    }
-    if (text && options.decimal_comma && to.oid == money_oid) {
-        return checking(
-            "Load it into a numeric column, or without `decimal_comma` under an lc_monetary that has the comma.",
-            [](std::string_view value) {
-                const bool marked = value.find_first_of(",.") != std::string_view::npos;
-                return marked ? std::optional<std::string>(
-                                    "money is read by the server's lc_monetary, whatever `decimal_comma` says")
-                              : std::nullopt;
-            });
-    }
-    const bool dated =
-        to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz;
-    if (!text || !dated || options.date_order != DateOrder::unknown) return {.output = from};
-    if (to.array || to.time_range) return checking(std::string(date_order_remedy), &ambiguity_in_parts);
-    Adapter check = checking(std::string(date_order_remedy), [](std::string_view value) { return ambiguity(value); });
-    check.minds_only_unsure = true;
-    return check;
-}
-
-}  // namespace
-
-Adapter from_epoch(TimeFormat format) {
-    const auto apply = [reader = EpochReader(format)](const Column& column, std::vector<Objection>& objections) {
-        const auto owner = std::make_shared<std::pair<Column, std::vector<std::int64_t>>>(column, column.size());
-        for (std::uint32_t row = 0; row < column.size(); ++row) {
-            try {
-                if (!column.is_null(row)) owner->second[row] = reader.read(column, row);
-            } catch (const BadValue& bad) {
-                objections.push_back({.row = row, .reason = bad.what(), .remedy = "Check `time_format`."});
-            }
-        }
-        const ColumnLayout& given = column.layout();
-        return Column(Kind::timestamptz, column.size(),
-                      {.validity = given.validity,
-                       .absent = given.absent,
-                       .bit_offset = given.bit_offset,
-                       .values = owner->second.data(),
-                       .owner = owner});
-    };
-    return {.output = Kind::timestamptz, .apply = apply};
-}
-
 DayMonth day_month(DateOrder order) {
     if (order == DateOrder::dmy) return DayMonth::day_first;
     return order == DateOrder::mdy ? DayMonth::month_first : DayMonth::neither;
 }
 
-KindGuesser kind_guesser(const PostgresOptions& options) {
-    return [comma = options.decimal_comma, order = day_month(options.date_order)](std::string_view text) {
-        const Kind kind = guess_kind(text, order);
-        if (!comma || (kind != Kind::decimal && kind != Kind::text)) return kind;
-        // Without a comma, 1.234 and 555 123 could be anything.
-        if (std::ranges::count(text, ',') != 1 || text != trim(text)) return Kind::text;
-        return guess_kind(with_decimal_point(text, false)) == Kind::decimal ? Kind::decimal : Kind::text;
-    };
-}
-
-Adapter choose_adapter(const Schema& schema, std::size_t field, const ColumnType& to, const PostgresOptions& options,
-                       bool guessed) {
-    Adapter adapter = reshape(schema[field], to, options);
-    if (options.decimal_comma && schema[field].declared.starts_with("numeric")) {
-        PostgresOptions as_printed = options;
-        as_printed.decimal_comma = false;
-        return choose_adapter(schema, field, to, as_printed, guessed);
-    }
-    if (guessed && schema[field].declared.empty() && adapter.output == Type(Kind::text) && !to.array &&
-        !to.is(Codec::text) && !to.is_json()) {
-        adapter = then(std::move(adapter), no_surprises(to.as_type().kind, kind_guesser(options)));
-    }
+Adapter choose_adapter(const Field& field, const ColumnType& to, const ValueFormat& format,
+                       const PostgresOptions& options) {
+    Adapter adapter = reshape(field, to, options);
+    if (format.raw) return adapter;
     const Type shaped = adapter.output;
-    return then(std::move(adapter), respell(shaped, to, options, schema.match()));
+    const bool is_text = shaped == Type(Kind::text);
+    const bool is_number = !shaped.list && shaped.kind >= Kind::int16 && shaped.kind <= Kind::decimal;
+    const bool is_dated = to.is_timestamp() || to.is(Codec::date);
+    if (is_dated && format.epoch_digits && (is_text || is_number)) {
+        Adapter counts =
+            then(from_epoch(*format.epoch_digits,
+                            (format.epoch_is_own ? "Correct the unit" : "Give `time_format` the right unit") +
+                                std::string(" or, if this column has dates, use ") + format.as_option("ymd") + '.'),
+                 reshape({.name = field.name, .type = Kind::timestamptz}, to, options));
+        if (to.is_timestamp() || format.epoch_is_own) {
+            if (is_text) adapter = then(std::move(adapter), respelling(to, [](std::string_view) { return Plain(); }));
+            return then(std::move(adapter), std::move(counts));
+        }
+        adapter = then(std::move(adapter), long_numbers_as_dates(std::move(counts)));
+    } else if (is_dated && is_number) {
+        adapter = then(std::move(adapter),
+                       {.output = Kind::text, .apply = [](const Column& column, auto&) { return as_text(column); }});
+    }
+    // Bytes that were made text for a text column, and a JSON string for a JSON column, are what they are.
+    const bool is_written = adapter.output == Type(Kind::text) && (field.type == Type(Kind::text) || !to.is_json());
+    return is_written ? then(std::move(adapter), respell(to, format)) : adapter;
 }
 
 }  // namespace headrace::pg

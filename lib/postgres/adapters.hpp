@@ -9,6 +9,7 @@
 #include "headrace/postgres.hpp"
 #include "postgres/table.hpp"
 #include "values/datetime.hpp"
+#include "values/value_format.hpp"
 
 namespace headrace::pg {
 
@@ -24,7 +25,7 @@ struct Adapter {
     Type output{};
     /// Empty if the column is fine as it is.
     std::function<Column(const Column&, std::vector<Objection>&)> apply{};
-    /// It changes nothing, and objects to no value that an encoder is sure of.
+    /// It keeps the type, and neither changes nor objects to a value that an encoder is sure of.
     bool minds_only_unsure = false;
 };
 
@@ -51,16 +52,12 @@ Adapter rewriting(Type output, const std::string& remedy, Restate restate) {
             }};
 }
 
-/// Guesses kinds by the spellings that the options allow.
-[[nodiscard]] KindGuesser kind_guesser(const PostgresOptions& options);
-
-/// Reads numbers, or their text, as times since 1970. Not for TimeFormat::raw.
-[[nodiscard]] Adapter from_epoch(TimeFormat format);
+/// One adapter after the other.
+[[nodiscard]] Adapter then(Adapter first, Adapter second);
 
 [[nodiscard]] DayMonth day_month(DateOrder order);
 
-/// `guessed` means that the column's type was guessed from this input, so a value of another kind is a surprise.
-[[nodiscard]] Adapter choose_adapter(const Schema& schema, std::size_t field, const ColumnType& to,
-                                     const PostgresOptions& options, bool guessed);
+[[nodiscard]] Adapter choose_adapter(const Field& field, const ColumnType& to, const ValueFormat& format,
+                                     const PostgresOptions& options);
 
 }  // namespace headrace::pg

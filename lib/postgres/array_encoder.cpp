@@ -11,12 +11,12 @@ namespace headrace::pg {
 namespace {
 
 /// Reads one element off the front of `rest`, or returns false if the server might read it otherwise.
-bool take_element(std::string_view& rest, bool array_nulls, ColumnBuilder& items) {
+bool take_element(std::string_view& rest, ColumnBuilder& items) {
     if (!rest.starts_with('"')) {
         const std::string_view word = rest.substr(0, rest.find(','));
         if (word.empty() || word != trim(word) || word.find_first_of("{}\"\\") != std::string_view::npos) return false;
         rest.remove_prefix(word.size());
-        if (array_nulls && word.size() == 4 && ascii_lower(word) == "null") {
+        if (word.size() == 4 && ascii_lower(word) == "null") {
             items.append_null();
         } else {
             items.append_text(word);
@@ -36,11 +36,11 @@ bool take_element(std::string_view& rest, bool array_nulls, ColumnBuilder& items
     return false;
 }
 
-bool take_literal(std::string_view text, bool array_nulls, ColumnBuilder& items) {
+bool take_literal(std::string_view text, ColumnBuilder& items) {
     if (text.size() < 2 || text.front() != '{' || text.back() != '}' || !is_utf8(text)) return false;
     text = text.substr(1, text.size() - 2);
     if (text.empty()) return true;
-    while (take_element(text, array_nulls, items)) {
+    while (take_element(text, items)) {
         if (text.empty()) return true;
         if (text[0] != ',') return false;
         text.remove_prefix(1);
@@ -94,7 +94,7 @@ Cells from_literals(const Column& column, const Encoder& encode, std::uint32_t e
     std::vector<std::uint32_t> offsets{0};
     std::vector<bool> plain(column.size());
     for (std::size_t row = 0; row < column.size(); ++row) {
-        plain[row] = !column.is_null(row) && take_literal(column.text(row), reading.array_nulls, builder);
+        plain[row] = !column.is_null(row) && take_literal(column.text(row), builder);
         offsets.push_back(static_cast<std::uint32_t>(builder.size()));
     }
     const Column items = builder.finish();

@@ -91,6 +91,8 @@ struct TypeRow {
     std::string name;
     std::string equals;
     char category = 0;
+    std::vector<std::string> short_labels{};
+    DecimalMark money_mark = DecimalMark::unknown;
 };
 
 ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint32_t oid, int modifier) {
@@ -109,7 +111,8 @@ ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint
                 .oid = row.element,
                 .modifier = element.modifier,
                 .base_name = row.name,
-                .category = element.category};
+                .category = element.category,
+                .zoned_range = element.zoned_range};
     }
     return {.codec = row.kind == 'e' ? Codec::label : builtin_codec(oid),
             .time_range = is_time_range(oid),
@@ -117,7 +120,10 @@ ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint
             .modifier = modifier,
             .base_name = row.name,
             .equals = row.equals.empty() ? "=" : row.equals,
-            .category = row.category};
+            .category = row.category,
+            .zoned_range = oid == 3910 || oid == 4534,
+            .money_mark = row.money_mark,
+            .short_labels = row.short_labels};
 }
 
 void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
@@ -136,16 +142,24 @@ void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
                (SELECT 'OPERATOR(' || pg_catalog.quote_ident(nspname) || '.=)'
                 FROM pg_catalog.pg_operator JOIN pg_catalog.pg_namespace n ON n.oid = oprnamespace
                 WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace),
-               typcategory
+               typcategory, CASE WHEN t.oid = 790 THEN 1.5::numeric::money::text END,
+               (SELECT pg_catalog.string_agg(enumlabel || '|', '') FROM pg_catalog.pg_enum
+                WHERE enumtypid = t.oid AND pg_catalog.length(enumlabel) <= 10)
         FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)",
                                            array_parameter(unknown))) {
-        types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
-                                                            .base = static_cast<std::uint32_t>(row.number(2)),
-                                                            .modifier = static_cast<int>(row.number(3)),
-                                                            .element = static_cast<std::uint32_t>(row.number(4)),
-                                                            .name = row.text(5),
-                                                            .equals = row.text(6),
-                                                            .category = row.text(7)[0]};
+        TypeRow& type =
+            types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
+                                                                .base = static_cast<std::uint32_t>(row.number(2)),
+                                                                .modifier = static_cast<int>(row.number(3)),
+                                                                .element = static_cast<std::uint32_t>(row.number(4)),
+                                                                .name = row.text(5),
+                                                                .equals = row.text(6),
+                                                                .category = row.text(7)[0]};
+        if (const std::string money = row.text(8); !money.empty())
+            type.money_mark = money.find("1,5") != std::string::npos ? DecimalMark::comma : DecimalMark::point;
+        const std::string labels = row.text(9);
+        for (std::size_t at = 0; at < labels.size(); at += type.short_labels.back().size() + 1)
+            type.short_labels.push_back(labels.substr(at, labels.find('|', at) - at));
     }
     for (TableColumn& column : columns) {
         if (column.type.codec == Codec::none) column.type = resolve_type(types, column.type.oid, column.type.modifier);

@@ -36,7 +36,6 @@ struct Cells {
 /// The session's settings, as far as values depend on them.
 struct Reading {
     DayMonth day_month = DayMonth::neither;
-    bool array_nulls = true;
     /// Asked for each time without a zone, and not before.
     std::function<const ZoneTable&()> zone{};
     BufferPool buffers{};

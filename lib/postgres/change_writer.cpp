@@ -49,9 +49,7 @@ ChangeWriter::ChangeWriter(Destination& destination, Connection& connection, con
       context_(&context),
       session_(session),
       wariness_(&wariness),
-      reading_{.day_month = day_month(destination.options().date_order),
-               .array_nulls = session.array_nulls,
-               .zone = [this]() -> const ZoneTable& {
+      reading_{.day_month = day_month(destination.options().date_order), .zone = [this]() -> const ZoneTable& {
                    if (!zone_)
                        zone_ = destination_->zone(session_.zone, [this]() -> Connection& { return *connection_; });
                    return *zone_;
@@ -93,7 +91,7 @@ TableRows ChangeWriter::convert(std::vector<Converter>& converters, const Change
         TargetState target = table.target;
         std::erase_if(target.target.rename, [&](const auto& names) { return !batch.schema().find(names.first); });
         known = converters.emplace(converters.end(), destination_->map(batch.schema(), table.table, target),
-                                   destination_->options(), false, true);
+                                   target.target, destination_->options(), true);
     }
     return TableRows(known->convert(batch, reading_, false));
 }

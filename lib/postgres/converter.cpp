@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "batch/cells.hpp"
+#include "postgres/column_format.hpp"
 
 namespace headrace::pg {
 
@@ -24,7 +25,15 @@ bool Piece::is_sure(std::size_t binding) const {
     return unsure == cells->unsure.end() || *unsure >= end;
 }
 
-Converter::Converter(Mapping mapping, const PostgresOptions& options, bool guessed_types, bool binary)
+Adapter adapter_for(const Mapping& mapping, const Binding& binding, const Target& target,
+                    const PostgresOptions& options) {
+    const Field& field = mapping.schema[binding.field];
+    return choose_adapter(field, binding.column->type,
+                          value_format_of(field, mapping.schema.match(), binding.column->name, target, options),
+                          options);
+}
+
+Converter::Converter(Mapping mapping, const Target& target, const PostgresOptions& options, bool binary)
     : mapping_(std::make_shared<const Mapping>(std::move(mapping))) {
     for (const Binding& binding : mapping_->bindings) {
         if (const Field& field = mapping_->schema[binding.field]; field.binary) {
@@ -33,8 +42,7 @@ Converter::Converter(Mapping mapping, const PostgresOptions& options, bool guess
             encoders_.push_back(binary && field.declared == binding.column->type_name ? as_it_is : Encoder());
             continue;
         }
-        const Adapter& adapter = adapters_.emplace_back(
-            choose_adapter(mapping_->schema, binding.field, binding.column->type, options, guessed_types));
+        const Adapter& adapter = adapters_.emplace_back(adapter_for(*mapping_, binding, target, options));
         encoders_.push_back(binary ? choose_encoder(adapter.output, binding.column->type) : Encoder());
     }
 }
@@ -62,10 +70,13 @@ Converted Converter::convert(const Batch& batch, const Reading& reading, bool al
         const Column& given = batch.column(mapping_->bindings[i].field);
         const Adapter& adapter = adapters_[i];
         const bool restates = adapter.apply && !adapter.minds_only_unsure;
-        const Column& column = converted.columns.emplace_back(restates ? adapter.apply(given, objections) : given);
+        Column& column = converted.columns.emplace_back(restates ? adapter.apply(given, objections) : given);
         std::optional<Cells>& cells = converted.cells[i];
         if (encode && encoders_[i]) cells = encoders_[i](column, reading);
-        if (adapter.minds_only_unsure && !(cells && cells->unsure.empty())) adapter.apply(given, objections);
+        if (adapter.minds_only_unsure && !(cells && cells->unsure.empty())) {
+            column = adapter.apply(given, objections);
+            if (cells && column.layout().values != given.layout().values) cells = encoders_[i](column, reading);
+        }
         for (Objection& objection : objections) {
             Reject reject = converted.reject(objection.row, std::move(objection.reason), i);
             reject.remedy = std::move(objection.remedy);

@@ -61,11 +61,15 @@ struct Piece {
     [[nodiscard]] bool is_sure(std::size_t binding) const;
 };
 
+/// What restates the values of one bound field.
+[[nodiscard]] Adapter adapter_for(const Mapping& mapping, const Binding& binding, const Target& target,
+                                  const PostgresOptions& options);
+
 /// Converts batches of one schema for one table.
 class Converter {
 public:
     /// Without `binary`, nothing is encoded.
-    Converter(Mapping mapping, const PostgresOptions& options, bool guessed_types, bool binary);
+    Converter(Mapping mapping, const Target& target, const PostgresOptions& options, bool binary);
 
     [[nodiscard]] const Mapping& mapping() const { return *mapping_; }
     [[nodiscard]] bool encodes_all() const;

@@ -8,7 +8,9 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "postgres/catalog.hpp"
+#include "postgres/column_format.hpp"
 #include "postgres/connect.hpp"
+#include "postgres/sequences.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -21,6 +23,8 @@ void check(const Target& target) {
     require(!trim(target.table).empty() && is_storable(target.table), "`target` must name a table");
     require(target.on_conflict == OnConflict::replace || !target.upsert_key.empty(),
             "`on_conflict` needs an `upsert_key`");
+    require(target.create || target.column_type.empty(), "`column_type` needs `create`");
+    for (const auto& [column, format] : target.column_format) ValueFormat().overrule(format);
 }
 
 /// To the server, +02 and UTC+2 are two hours west of Greenwich, which is not what people mean by them.
@@ -41,6 +45,8 @@ std::string zone_setting(const std::string& zone) {
 std::string begin_sql(const PostgresOptions& options) {
     // A later snapshot must see the catalog as it is under the lock.
     std::string sql = "BEGIN ISOLATION LEVEL READ COMMITTED";
+    // Without this, a NULL in an array would be stored as the word.
+    sql += "; SET LOCAL array_nulls = on";
     if (!options.timezone.empty()) sql += "; SET LOCAL TIME ZONE " + zone_setting(options.timezone);
     if (options.date_order != DateOrder::unknown) {
         sql += fmt::format("; SET LOCAL DateStyle = {}", options.date_order == DateOrder::dmy
@@ -245,15 +251,48 @@ void Destination::forget_table() {
 }
 
 Mapping Destination::map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state) {
-    Mapping mapping = map_fields(schema, std::move(table), state.target, state.column_order);
+    Mapping mapping = map_fields(schema, std::move(table), state.target, state.column_order,
+                                 options_.changes ? Doubts::accepted : state.doubts);
     if (state.guessed_types && !mapping.ignored.empty()) {
         throw Error(ErrorCode::input,
                     fmt::format("the field {} was not among the first rows, from which the table was made",
                                 in_quotes(schema[mapping.ignored[0]].name)),
-                    "Make the table yourself, with every column, and load again.");
+                    fmt::format("Make the table yourself, with every column, or leave the field out with `skip` {}.",
+                                in_quotes(schema[mapping.ignored[0]].name)));
     }
-    for (const std::string& warning : mapping.warnings) warn_once(state.sql_name + warning, warning);
+    note_mapping(mapping, state);
     return mapping;
+}
+
+void Destination::note_mapping(const Mapping& mapping, const TargetState& state) {
+    for (const std::string& warning : mapping.warnings) warn_once(state.sql_name + warning, warning);
+    for (const auto& [index, column] : mapping.bindings) {
+        const Field& field = mapping.schema[index];
+        const Codec codec = column->type.codec;
+        if (field.type.kind == Kind::timestamptz && field.zone.empty() && options_.timezone.empty() &&
+            (codec == Codec::timestamp || codec == Codec::date || codec == Codec::time)) {
+            const std::string warning = fmt::format(
+                "the column {} has no time zone, so it gets the times in UTC; `timezone` gives them another clock",
+                in_quotes(column->name));
+            warn_once(state.sql_name + warning, warning);
+        }
+        if (field.spelling.sampled && !column->type.is(Codec::text)) {
+            const ValueFormat format =
+                value_format_of(field, mapping.schema.match(), column->name, state.target, options_);
+            for (Decision& decision : decisions_of(format, field.spelling, column->type))
+                attempt_.decided(std::move(decision));
+        }
+        if (!has_sequence(*column)) continue;
+        const std::scoped_lock lock(mutex_);
+        std::pair serial(state.sql_name, *column);
+        if (std::ranges::find(loaded_serials_, serial) == loaded_serials_.end())
+            loaded_serials_.push_back(std::move(serial));
+    }
+}
+
+std::vector<std::pair<std::string, TableColumn>> Destination::loaded_serials() const {
+    const std::scoped_lock lock(mutex_);
+    return loaded_serials_;
 }
 
 void Destination::warn_once(const std::string& subject, const std::string& warning) {

@@ -17,6 +17,7 @@
 #include "postgres/labels.hpp"
 #include "postgres/mapping.hpp"
 #include "postgres/peers.hpp"
+#include "postgres/widening.hpp"
 #include "postgres/zone_table.hpp"
 
 namespace headrace::pg {
@@ -31,6 +32,7 @@ struct TargetState {
     std::vector<std::string> column_order{};
     /// As it was when the number of slots was chosen.
     std::shared_ptr<const Table> planned{};
+    Doubts doubts = Doubts::refused;
     bool guessed_types = false;
     bool created = false;
 };
@@ -60,6 +62,7 @@ public:
     struct Attempt {
         Endpoint endpoint{};
         bool rejects_allowed = false;
+        DecisionLog decided = [](const Decision&) {};
         std::optional<Label> label{};
         bool spread = false;    ///< There may be several slots.
         bool regroups = false;  ///< There are several from the start, so no one counts on the order of rows.
@@ -71,6 +74,7 @@ public:
     [[nodiscard]] Attempt& attempt() { return attempt_; }
     [[nodiscard]] Cluster& cluster() { return *cluster_; }
     [[nodiscard]] Peers& peers() { return peers_; }
+    [[nodiscard]] Widening& widening() { return widening_; }
 
     void add_target(Target target);
     [[nodiscard]] std::vector<std::string> target_names() const;
@@ -108,7 +112,11 @@ public:
     /// Maps the fields, and logs each warning the first time that it comes up.
     [[nodiscard]] Mapping map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state);
 
+    /// The columns with a sequence that some field has gone to, each with the SQL name of its table.
+    [[nodiscard]] std::vector<std::pair<std::string, TableColumn>> loaded_serials() const;
+
 private:
+    void note_mapping(const Mapping& mapping, const TargetState& state);
     [[nodiscard]] std::future<std::unique_ptr<Connection>> take_early(std::size_t slot);
     void warn_once(const std::string& subject, const std::string& warning);
 
@@ -117,6 +125,7 @@ private:
     std::string begin_sql_;
     Attempt attempt_;
     Peers peers_;
+    Widening widening_;
 
     mutable std::mutex mutex_;
     std::map<std::string, TargetState> targets_;
@@ -125,6 +134,7 @@ private:
     std::vector<Leftover> leftovers_;
     std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
     std::set<std::string> warned_;
+    std::vector<std::pair<std::string, TableColumn>> loaded_serials_;
     struct {
         std::shared_ptr<const Table> table;
         std::string stamp;

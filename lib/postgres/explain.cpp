@@ -54,27 +54,22 @@ std::vector<std::string> constraint_columns(const Refusal& refusal, const Table&
                                                                                       : std::vector<std::string>();
 }
 
-std::string remedy_for(const Reject& reject, const ColumnType* type, const Mapping& mapping) {
-    const std::string_view value = trim(reject.value);
+/// The options for files are of no use to rows from anywhere else.
+std::string remedy_for(const Reject& reject, const ColumnType* type, const Converted& rows) {
+    if (!rows.batch.provenance().raw) return {};
     if (reject.sqlstate == "22021")
         return is_utf8(reject.value) ? "Text cannot hold a NUL character. If the file is UTF-16, give its `encoding`."
                                      : "If the file is not UTF-8, give its `encoding`.";
-    if (type == nullptr || !reject.sqlstate.starts_with("22") || type->is(Codec::text)) return {};
-    if (reject.value.empty()) return R"(If "" means NULL, say so with `quoted_nulls`.)";
-    if (type->is_integer() && value.ends_with(".0"))
-        return "An integer column takes no decimal point. Write the number without one, or use a numeric column.";
-    const std::string word = ascii_lower(value);
-    if (word == "na" || word == "n/a" || word == "null" || word == "none" || word == "\\n" || word == "-") {
-        return fmt::format("If {} means NULL, say so with `null_as`.", in_quotes(value));
+    const bool is_delimited = rows.mapping->schema.match() != Match::by_name;
+    if (type == nullptr || !reject.sqlstate.starts_with("22") || type->is(Codec::text) || !is_delimited) return {};
+    const std::string word = ascii_lower(reject.value);
+    const bool is_signs = word.size() <= 3 && word.find_first_not_of("-.?*") == std::string::npos;
+    if (is_signs || word == "n.a." || word == "nil" || word == "missing" || word == "unknown" || word == "\u2013" ||
+        word == "\u2014") {
+        const bool is_quoted = reject.raw.find('"' + reject.value + '"') != std::string::npos;
+        return fmt::format("If {0} means NULL, use `null_as` {0}{1}.", in_quotes(reject.value),
+                           is_quoted ? " with `quoted_nulls`" : "");
     }
-    if (reject.line == 1 && mapping.by_position && std::ranges::none_of(value, is_digit))
-        return "If this line is a header, say so with `header`.";
-    if (type->is_fractional() && value.find(',') != std::string_view::npos)
-        return "If the comma marks decimals, use `decimal_comma`; if it marks thousands, remove it.";
-    if (type->is_timestamp() && value.size() > 8 && std::ranges::all_of(value, is_digit))
-        return "If it counts time since 1970, give its unit with `time_format`.";
-    if ((type->is_timestamp() || type->is(Codec::date)) && date_order_matters(value))
-        return "Set `date_order` to dmy, mdy or ymd, as the input has it.";
     return {};
 }
 
@@ -91,7 +86,7 @@ Reject explain(const Refusal& refusal, const Converted& rows, std::size_t row) {
     Reject reject = rows.reject(row, refusal.reason(), binding);
     if (!binding) reject.column = fmt::format("{}", fmt::join(named, ", "));
     reject.sqlstate = refusal.sqlstate;
-    reject.remedy = remedy_for(reject, binding ? &mapping.bindings[*binding].column->type : nullptr, mapping);
+    reject.remedy = remedy_for(reject, binding ? &mapping.bindings[*binding].column->type : nullptr, rows);
     return reject;
 }
 

@@ -7,7 +7,7 @@
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
-#include "postgres/adapters.hpp"
+#include "postgres/converter.hpp"
 #include "postgres/key_hash.hpp"
 #include "values/numbers.hpp"
 
@@ -59,7 +59,8 @@ bool KeyRouter::can_route_by(const ColumnType& type) {
 std::shared_ptr<const Mapping> KeyRouter::mapping_for(const Schema& schema) {
     const std::scoped_lock lock(mutex_);
     if (!last_ || last_->schema != schema)
-        last_ = std::make_shared<const Mapping>(map_fields(schema, table_, target_.target, target_.column_order));
+        last_ = std::make_shared<const Mapping>(
+            map_fields(schema, table_, target_.target, target_.column_order, target_.doubts));
     return last_;
 }
 
@@ -71,7 +72,8 @@ void KeyRouter::hash(const Batch& batch, std::span<std::uint64_t> hashes) {
         const std::optional<std::size_t> binding = mapping->binding_of(name);
         if (!binding) continue;
         const auto [field, column] = mapping->bindings[*binding];
-        const Adapter adapter = choose_adapter(batch.schema(), field, column->type, destination_->options(), false);
+        const Adapter adapter =
+            adapter_for(*mapping, mapping->bindings[*binding], target_.target, destination_->options());
         std::vector<Objection> ignored;
         const Column values = adapter.apply ? adapter.apply(batch.column(field), ignored) : batch.column(field);
         if (has_true_hash(column->type)) {

@@ -56,13 +56,15 @@ void sweep_positions(Connection& connection) {
 
 }  // namespace
 
-std::string reading_of(const PostgresOptions& options) {
+std::string reading_of(const PostgresOptions& options, Doubts doubts) {
     const Target& target = options.target;
-    return printable(
+    std::string reading =
         fmt::format("time format {}, zone {}, date order {}, decimal comma {}, rename {}, key {}, policy {}",
                     fmt::underlying(options.time_format), options.timezone, fmt::underlying(options.date_order),
-                    options.decimal_comma, target.rename, target.upsert_key, fmt::underlying(target.on_conflict)),
-        std::string::npos);
+                    options.decimal_comma, target.rename, target.upsert_key, fmt::underlying(target.on_conflict));
+    if (doubts == Doubts::refused || !target.skip.empty() || !target.column_format.empty())
+        reading += fmt::format(", skip {}, formats {}", target.skip, target.column_format);
+    return printable(reading, std::string::npos);
 }
 
 Label::Label(Connection& connection, const std::string& name, const std::string& table) : name_(name), target_(table) {

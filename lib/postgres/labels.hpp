@@ -7,11 +7,13 @@
 #include "headrace/postgres.hpp"
 #include "headrace/source.hpp"
 #include "postgres/connection.hpp"
+#include "postgres/mapping.hpp"
 
 namespace headrace::pg {
 
 /// The options that decide what becomes of a row. Labels store this text, so its form must not change.
-[[nodiscard]] std::string reading_of(const PostgresOptions& options);
+/// Those of release 0.1 have the shorter form, for Doubts::accepted, and go on mapping their fields that way.
+[[nodiscard]] std::string reading_of(const PostgresOptions& options, Doubts doubts);
 
 /// One run's hold on a label, in the schema `headrace`.
 ///

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/names.hpp"
 #include "base/strings.hpp"
-#include "postgres/connection.hpp"
+#include "postgres/mapping_by_position.hpp"
+#include "postgres/new_table.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -29,37 +31,35 @@ const TableColumn& column_named(const Table& table, const std::string& name, std
                                                     in_quotes(name), listed(column_order(table))));
 }
 
-/// For each field, the name that `rename` gives it, or null.
-std::vector<const std::string*> renames(const Schema& schema, const Target& target) {
-    std::vector<const std::string*> names(schema.size());
-    for (const auto& [from, to] : target.rename) {
-        if (const auto field = schema.find(from)) {
-            names[*field] = &to;
-        } else if (schema.match() != Match::by_name) {
-            throw Error(ErrorCode::input, fmt::format("`rename` names the field {}, but the input has: {}",
-                                                      in_quotes(from), field_names(schema)));
-        }
-    }
-    return names;
+/// A rename outranks an equal name, and that one which differs in letter case, and that a similar one.
+int rank_of_claim(const FieldName& field, const TableColumn& column) {
+    if (field.is_renamed) return 3;
+    if (column.name == field.name || column.name == field.distinct) return 2;
+    return name_key(column.name) == name_key(field.name) ? 1 : 0;
 }
 
 /// For each field, its column or null.
-std::vector<const TableColumn*> match_names(const Schema& schema, const Table& table, const Target& target) {
-    const std::vector<const std::string*> renamed = renames(schema, target);
-    std::vector<const TableColumn*> columns(schema.size());
-    // A rename outranks an equal name, and that a similar one.
+std::vector<const TableColumn*> match_names(const Schema& schema, const std::vector<FieldName>& names,
+                                            const Table& table) {
+    std::vector<const TableColumn*> columns(names.size());
     std::map<const TableColumn*, std::pair<int, std::size_t>> claims;
-    for (std::size_t i = 0; i < schema.size(); ++i) {
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        const FieldName& field = names[i];
+        if (field.is_skipped) continue;
         const TableColumn* column =
-            renamed[i] != nullptr ? &column_named(table, *renamed[i], "rename") : table.find(schema[i].name);
+            field.is_renamed ? &column_named(table, field.name, "rename")
+                             : table.find(table.by_name.contains(field.distinct) ? field.distinct : field.name);
         if (column == nullptr) continue;
-        const int rank = renamed[i] != nullptr ? 2 : static_cast<int>(column->name == schema[i].name);
+        const int rank = rank_of_claim(field, *column);
         const auto [claim, is_first] = claims.try_emplace(column, rank, i);
         if (!is_first && claim->second.first == rank) {
             throw Error(ErrorCode::input,
                         fmt::format("fields {} and {} both go to the column {}", claim->second.second + 1, i + 1,
                                     in_quotes(column->name)),
-                        "Give one of them another name.");
+                        field.is_renamed
+                            ? "Rename only one of them to it."
+                            : fmt::format("Give one of them another name, or leave the second out with `skip` {}.",
+                                          in_quotes(field.distinct == field.name ? schema[i].name : field.distinct)));
         }
         if (rank > claim->second.first) claim->second = {rank, i};
     }
@@ -67,33 +67,77 @@ std::vector<const TableColumn*> match_names(const Schema& schema, const Table& t
     return columns;
 }
 
-std::vector<const TableColumn*> match_positions(Mapping& mapping, const std::vector<std::string>& order) {
-    const Schema& schema = mapping.schema;
-    // One field for many columns is what a file looks like under the wrong delimiter.
-    if (schema.size() > order.size() ||
-        (schema.size() == 1 && order.size() > 1 && schema[0].type == Type(Kind::text))) {
-        throw Error(ErrorCode::input,
-                    fmt::format("rows have {} field{} and no names that match, but the table has {} columns: {}",
-                                schema.size(), schema.size() == 1 ? "" : "s", order.size(), listed(order)),
-                    fmt::format("Check the `delimiter`, or say which field goes where with `rename`, as in {}={}.",
-                                schema[0].name, order.empty() ? "column" : order[0]));
+std::vector<const TableColumn*> match_positions(Mapping& mapping, const std::vector<FieldName>& names,
+                                                const std::vector<std::string>& order, Doubts doubts) {
+    std::vector<Field> kept;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        if (!names[i].is_skipped) kept.push_back(mapping.schema[i]);
     }
-    if (schema.match() != Match::by_position) {
+    const Schema fields(std::move(kept), mapping.schema.match());
+    std::vector<const TableColumn*> columns = columns_by_position(fields, *mapping.table, order, doubts);
+    if (fields.match() != Match::by_position) {
         mapping.warnings.push_back(fmt::format(
-            "none of the names {} is a column's, so fields go to columns by position", field_names(schema)));
+            "none of the names {} is a column's, so fields go to columns by position", field_names(fields)));
     }
-    if (schema.size() < order.size()) {
+    std::vector<std::string> unfilled = order;
+    for (const TableColumn* column : columns) std::erase(unfilled, column->name);
+    if (!unfilled.empty()) {
         mapping.warnings.push_back(fmt::format("rows have {} fields, so these columns take their defaults: {}",
-                                               schema.size(), listed(std::span(order).subspan(schema.size()))));
+                                               fields.size(), listed(unfilled)));
     }
-    std::vector<const TableColumn*> columns;
-    for (std::size_t i = 0; i < schema.size(); ++i) {
-        columns.push_back(mapping.table->find(order[i]));
-        if (columns.back() == nullptr)
-            throw Error(ErrorCode::destination,
-                        fmt::format("the column {} has gone from the table", in_quotes(order[i])));
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        if (names[i].is_skipped) columns.insert(columns.begin() + static_cast<std::ptrdiff_t>(i), nullptr);
     }
     return columns;
+}
+
+/// A field that is left over while a column gets nothing is what a misspelt or renamed field looks like.
+void check_left_over(const Mapping& mapping, const std::vector<std::size_t>& left_over) {
+    constexpr std::size_t most_named = 20;
+    std::vector<const TableColumn*> unfilled;
+    for (const TableColumn& column : mapping.table->columns) {
+        if (left_over.empty()) return;
+        const bool is_bound = std::ranges::find(mapping.bindings, &column, &Binding::column) != mapping.bindings.end();
+        if (!column.has_default && !column.generated && !is_bound) unfilled.push_back(&column);
+    }
+    if (unfilled.empty() || mapping.bindings.empty()) return;
+    std::vector<std::string> fields;
+    std::vector<std::string> columns;
+    for (const std::size_t field : left_over) fields.push_back(mapping.schema[field].name);
+    for (const TableColumn* column : unfilled) columns.push_back(column->name);
+    const std::string message =
+        fmt::format("no column is named like the field{} {}, and no field like the column{} {}",
+                    fields.size() > 1 ? "s" : "", listed(fields), columns.size() > 1 ? "s" : "", listed(columns));
+
+    fields.resize(std::min(fields.size(), most_named));
+    std::string skips;
+    for (const std::string& field : fields) skips += fmt::format(" `skip` {}", in_quotes(field));
+    // The likeliest pair is named first, and then each other pair that is at all alike.
+    std::string renames;
+    while (!fields.empty() && !columns.empty()) {
+        std::tuple<double, std::size_t, std::size_t> best(-1, 0, 0);
+        for (std::size_t f = 0; f < fields.size(); ++f) {
+            for (std::size_t c = 0; c < columns.size(); ++c) {
+                if (const double likeness = name_likeness(fields[f], columns[c]); likeness > std::get<0>(best))
+                    best = {likeness, f, c};
+            }
+        }
+        const auto [likeness, f, c] = best;
+        if (!renames.empty() && likeness < 0.5 && fields.size() + columns.size() > 2) break;
+        renames += fmt::format(" `rename` \"{}={}\"", printable(fields[f], 100), printable(columns[c], 100));
+        fields.erase(fields.begin() + static_cast<std::ptrdiff_t>(f));
+        columns.erase(columns.begin() + static_cast<std::ptrdiff_t>(c));
+    }
+    throw Error(ErrorCode::input, message,
+                fmt::format("If they are the same, use{}. To leave the data out, use{}.", renames, skips));
+}
+
+/// An option for a column that there is not is a typing error, which must not pass unseen.
+void check_column_options(const Mapping& mapping, const std::map<std::string, std::string>& by_column,
+                          std::string_view option) {
+    for (const auto& [name, value] : by_column) {
+        if (!mapping.schema.find(name)) (void)column_named(*mapping.table, name, option);
+    }
 }
 
 void check_columns(const Mapping& mapping, const Target& target) {
@@ -130,21 +174,6 @@ void check_columns(const Mapping& mapping, const Target& target) {
     }
 }
 
-std::string sql_type(const Field& field) {
-    if (!field.declared.empty()) {
-        if (field.declared.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_ \"()[],-") != std::string::npos)
-            throw Error(ErrorCode::usage, in_quotes(field.declared) + " is not the name of a built-in type");
-        return field.declared;
-    }
-    const Type type = field.looks_like.value_or(field.type);
-    static const std::map<Kind, std::string> names{
-        {Kind::boolean, "boolean"}, {Kind::int16, "smallint"}, {Kind::int32, "integer"},
-        {Kind::int64, "bigint"},    {Kind::float32, "real"},   {Kind::float64, "double precision"},
-        {Kind::decimal, "numeric"}, {Kind::bytes, "bytea"},    {Kind::json, "jsonb"}};
-    const auto differs = names.find(type.kind);
-    return (differs != names.end() ? differs->second : type.item().name()) + (type.list ? "[]" : "");
-}
-
 }  // namespace
 
 std::optional<std::size_t> Mapping::binding_of(std::string_view column) const {
@@ -160,25 +189,54 @@ std::vector<std::string> column_order(const Table& table) {
     return names;
 }
 
+std::vector<FieldName> names_for_columns(const Schema& schema, const Target& target) {
+    std::vector<std::string> own;
+    for (const Field& field : schema.fields()) own.push_back(field.name);
+    const std::vector<std::string> distinct = distinct_names(own);
+    std::vector<FieldName> names;
+    for (const std::string& name : own) names.push_back({.name = name, .distinct = {}});
+    // The second of two fields of one name is known by its distinct name.
+    const auto field_named = [&](const std::string& name, std::string_view option) -> FieldName* {
+        const auto exact = std::ranges::find(distinct, name);
+        const std::optional<std::size_t> field = exact != distinct.end()
+                                                     ? std::optional(static_cast<std::size_t>(exact - distinct.begin()))
+                                                     : schema.find(name);
+        if (field || schema.match() == Match::by_name) return field ? &names[*field] : nullptr;
+        throw Error(ErrorCode::input, fmt::format("`{}` names the field {}, but the input has: {}", option,
+                                                  in_quotes(name), field_names(schema)));
+    };
+    for (const auto& [from, to] : target.rename) {
+        if (FieldName* field = field_named(from, "rename")) *field = {.name = to, .distinct = {}, .is_renamed = true};
+    }
+    for (const std::string& name : target.skip) {
+        if (FieldName* field = field_named(name, "skip")) field->is_skipped = true;
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) own[i] = names[i].name;
+    for (std::size_t i = 0; std::string& name : distinct_names(std::move(own))) names[i++].distinct = std::move(name);
+    return names;
+}
+
 Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, const Target& target,
-                   const std::vector<std::string>& order) {
+                   const std::vector<std::string>& order, Doubts doubts) {
     Mapping mapping{.table = std::move(table), .schema = schema};
-    std::vector<const TableColumn*> columns = match_names(schema, *mapping.table, target);
+    const std::vector<FieldName> names = names_for_columns(schema, target);
+    std::vector<const TableColumn*> columns = match_names(schema, names, *mapping.table);
     const bool none_match = std::ranges::all_of(columns, [](const TableColumn* column) { return column == nullptr; });
     mapping.by_position = target.rename.empty() &&
                           (schema.match() == Match::by_position || (schema.match() == Match::automatic && none_match));
-    if (mapping.by_position) columns = match_positions(mapping, order);
+    if (mapping.by_position) columns = match_positions(mapping, names, order, doubts);
 
+    std::vector<std::size_t> left_over;
     for (std::size_t field = 0; field < columns.size(); ++field) {
         if (columns[field] != nullptr && !columns[field]->generated) {
             mapping.bindings.push_back({.field = field, .column = columns[field]});
-            const Codec codec = columns[field]->type.codec;
-            if (schema[field].type.kind == Kind::timestamptz && (codec == Codec::timestamp || codec == Codec::date)) {
-                mapping.warnings.push_back(fmt::format("the column {} has no time zone, so it gets the times in UTC",
-                                                       in_quotes(columns[field]->name)));
-            }
             continue;
         }
+        if (names[field].is_skipped) {
+            mapping.skipped.push_back(field);
+            continue;
+        }
+        if (columns[field] == nullptr) left_over.push_back(field);
         mapping.ignored.push_back(field);
         mapping.warnings.push_back(
             fmt::format("the field {} is ignored: {}", in_quotes(schema[field].name),
@@ -189,6 +247,9 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
             mapping.warnings.push_back(
                 fmt::format("`rename` names the field {}, which the first rows do not have", in_quotes(from)));
     }
+    if (doubts == Doubts::refused && target.rename.empty()) check_left_over(mapping, left_over);
+    check_column_options(mapping, target.column_format, "column_format");
+    check_column_options(mapping, target.column_type, "column_type");
     check_columns(mapping, target);
     return mapping;
 }
@@ -203,33 +264,6 @@ Schema expected_fields(const Table& table, const Target& target) {
         }
     }
     return Schema(std::move(fields));
-}
-
-std::string create_table_sql(const std::string& sql_name, const Schema& schema, const Target& target) {
-    if (schema.empty()) throw Error(ErrorCode::input, "the input is empty, so there is nothing to make the table from");
-    const std::vector<const std::string*> renamed = renames(schema, target);
-    std::vector<Field> columns;
-    std::vector<std::string> definitions;
-    for (std::size_t i = 0; i < schema.size(); ++i) {
-        const std::string& name = renamed[i] != nullptr ? *renamed[i] : schema[i].name;
-        if (name.empty() || !is_storable(name)) {
-            throw Error(ErrorCode::input, fmt::format("{} cannot be the name of a column", in_quotes(name)),
-                        "If the file is not UTF-8, give its `encoding`.");
-        }
-        for (const std::string_view taken : {"xmin", "xmax", "cmin", "cmax", "ctid", "tableoid"}) {
-            if (name == taken)
-                throw Error(ErrorCode::input, in_quotes(name) + " is the name of a system column",
-                            "Give the field another with `rename`.");
-        }
-        columns.push_back({.name = name});
-        definitions.push_back(quote_name(name) + ' ' + sql_type(schema[i]));
-    }
-    const Schema made(std::move(columns));
-    std::vector<std::string> keys;
-    keys.reserve(target.upsert_key.size());
-    for (const std::string& key : target.upsert_key) keys.push_back(quote_name(made[made.index_of(key)].name));
-    if (!keys.empty()) definitions.push_back(fmt::format("PRIMARY KEY ({})", fmt::join(keys, ", ")));
-    return fmt::format("CREATE TABLE {} ({})", sql_name, fmt::join(definitions, ", "));
 }
 
 }  // namespace headrace::pg

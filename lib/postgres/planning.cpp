@@ -10,6 +10,7 @@
 #include "postgres/insert_sql.hpp"
 #include "postgres/key_hash.hpp"
 #include "postgres/key_router.hpp"
+#include "postgres/new_table.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -97,7 +98,8 @@ std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection
             maker.execute(fmt::format(
                 "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); CREATE TABLE IF NOT EXISTS {}",
                 quote_literal(name.sql),
-                create_table_sql(name.sql, schema, target.target).substr(std::string_view("CREATE TABLE ").size())));
+                create_table_sql(maker, name.sql, schema, target.target)
+                    .substr(std::string_view("CREATE TABLE ").size())));
         }
         target.sql_name = name.sql;
     }

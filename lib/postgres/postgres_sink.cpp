@@ -6,11 +6,12 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "headrace/postgres.hpp"
-#include "postgres/adapters.hpp"
 #include "postgres/catalog.hpp"
 #include "postgres/load_journal.hpp"
+#include "postgres/new_table.hpp"
 #include "postgres/planning.hpp"
 #include "postgres/postgres_slot.hpp"
+#include "postgres/sequences.hpp"
 
 namespace headrace {
 namespace pg {
@@ -41,6 +42,7 @@ public:
         destination_.drop_spare();
         destination_.attempt() = {.endpoint = endpoint_of(options, context.log, context.stop),
                                   .rejects_allowed = context.rejects_allowed,
+                                  .decided = context.decided,
                                   .hosts = options.hosts};
         require(options.hosts.empty() || (context.label.empty() && !keeps_state(options)),
                 "a `label`, a `catalog` and changes are kept on one server, so they cannot go with `hosts`");
@@ -64,6 +66,7 @@ public:
                 connection.reset();
                 connection = destination_.take_connection();
             }
+            destination_.widening().apply(*connection, context.decided);
             if (!info.complete) look_up(*connection, info);
             if (!connection->is_mpp())
                 info.takes_binary = [this, version = connection->server_version()](const Schema& schema) {
@@ -84,8 +87,9 @@ public:
             SlotRules rules = plan_targets(*connection, context.schema);
             if (attempt.label)
                 attempt.label->bind(*connection, destination_.target({}).sql_name, context.fingerprint,
-                                    reading_of(destination_.options()));
+                                    reading_of(destination_.options(), doubts_));
             rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
+            plan_widening(context, rules);
             attempt.spread = rules.max_slots != 1;
             if (!attempt.hosts.empty()) destination_.share_settings(*connection);
             destination_.give_back(std::move(connection));
@@ -109,7 +113,9 @@ public:
             destination_.cluster().close();
         });
         if (!context.error) return with_errors([&] { finalize(report); });
-        if (report.rows_loaded == 0 && report.rows_unknown == 0) drop_created_tables();
+        if (report.rows_loaded == 0 && report.rows_unknown == 0) return drop_created_tables();
+        destination_.attempt().endpoint.stop = {};
+        advance_sequences(clean_up_limit);
     }
 
 private:
@@ -132,11 +138,19 @@ private:
             label.start_afresh(connection);
             info.stored.clear();
         }
-        // Giving a date order at last changes nothing about the dates that loaded without one.
-        PostgresOptions without_order = destination_.options();
-        without_order.date_order = DateOrder::unknown;
-        if (!info.stored.empty() && label.reading() != reading_of(destination_.options()) &&
-            label.reading() != reading_of(without_order)) {
+        if (!has_earlier_rows_) has_earlier_rows_ = !info.stored.empty();
+        // Giving a date order or a column's format at last changes nothing about the values that loaded without one.
+        const auto is_as_before = [&](Doubts doubts) {
+            PostgresOptions earlier = destination_.options();
+            if (label.reading().ends_with("formats {}") || doubts == Doubts::accepted)
+                earlier.target.column_format.clear();
+            if (label.reading() == reading_of(earlier, doubts)) return true;
+            earlier.date_order = DateOrder::unknown;
+            return label.reading() == reading_of(earlier, doubts);
+        };
+        const bool is_unchanged = is_as_before(Doubts::refused);
+        doubts_ = info.stored.empty() || is_unchanged ? Doubts::refused : Doubts::accepted;
+        if (!info.stored.empty() && !is_unchanged && !is_as_before(Doubts::accepted)) {
             throw Error(
                 ErrorCode::input,
                 fmt::format("the options have changed since rows were loaded under the label {}", in_quotes(name)),
@@ -180,11 +194,13 @@ private:
             const TableName found = resolve_table(connection, name);
             if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
             state.sql_name = found.sql;
+            state.doubts = doubts_;
             // A resumed run must be as wary of surprises as the one that made the table.
             const std::optional<Label>& label = destination_.attempt().label;
             state.guessed_types =
                 state.target.create && (!found.exists || state.created || (label && label->created()));
-            if (state.guessed_types) info.guess_kind = kind_guesser(destination_.options());
+            if (state.guessed_types)
+                info.guess_kind = kind_guesser(state.target, destination_.options(), connection.endpoint().log);
             if (found.exists) {
                 const Table& table = *(tables_[name] = describe(connection, state));
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
@@ -224,7 +240,7 @@ private:
             TargetState state = destination_.target(name);
             if (state.sql_name.empty()) continue;
             if (!tables_.contains(name)) {
-                const std::string sql = create_table_sql(state.sql_name, schema, state.target);
+                const std::string sql = create_table_sql(connection, state.sql_name, schema, state.target);
                 if (const std::optional<Label>& label = destination_.attempt().label) {
                     label->run_once(connection, Label::Step::created, sql);
                 } else {
@@ -235,6 +251,8 @@ private:
                 if (const Log& log = connection.endpoint().log) log(LogLevel::info, printable(sql, 4000));
                 tables_[name] = describe(connection, state);
                 destination_.update(state);
+                for (Decision& decision : type_decisions(*tables_[name], state.target))
+                    destination_.attempt().decided(std::move(decision));
             }
             const std::shared_ptr<const Table>& table = tables_.at(name);
             if (names.size() > 1 || schema.empty() || destination_.options().changes) {
@@ -254,7 +272,32 @@ private:
         return rules;
     }
 
+    /// An input that cannot be read again takes one slot, which can then widen a column in its own transaction.
+    void plan_widening(const PlanContext& context, SlotRules& rules) {
+        const auto is_new = [&](const std::string& name) { return destination_.target(name).guessed_types; };
+        if (!context.can_restart && std::ranges::any_of(destination_.target_names(), is_new) &&
+            std::ranges::any_of(context.schema.fields(), may_need_widening))
+            rules.max_slots = 1;
+        using enum Widening::Way;
+        destination_.widening().begin(context.can_restart ? restart : (rules.max_slots == 1 ? in_place : none),
+                                      has_earlier_rows_.value_or(false));
+    }
+
+    void advance_sequences(std::chrono::milliseconds limit) {
+        const Log& log = destination_.attempt().endpoint.log;
+        for (const auto& [table, column] : destination_.loaded_serials()) {
+            quietly(
+                [&](Connection& connection) {
+                    const std::string warning = advance_sequence(connection, table, column);
+                    if (!warning.empty() && log) log(LogLevel::warning, warning);
+                },
+                limit, "could not advance the sequence of the column " + in_quotes(column.name));
+        }
+    }
+
     void finalize(const Report& report) {
+        // An earlier run of the label may have ended between its last commit and this.
+        if (report.rows_loaded > 0 || report.resumed) advance_sequences({});
         const std::optional<Label>& label = destination_.attempt().label;
         const std::string& sql = destination_.options().finalize_sql;
         const bool wanted = !trim(sql).empty() && !(label && label->finalized() && report.commits == 0);
@@ -299,21 +342,24 @@ private:
 
     /// For tidying up, whose failure changes nothing about the rows.
     template <class Work>
-    void quietly(Work work) {
+    void quietly(Work work, std::chrono::milliseconds limit = clean_up_limit,
+                 const std::string& failure = "could not tidy up") {
         try {
-            std::unique_ptr<Connection> connection = destination_.take_connection(clean_up_limit);
+            std::unique_ptr<Connection> connection = destination_.take_connection(limit);
             with_errors([&] { work(*connection); });
             connection->clear_limit();
             destination_.give_back(std::move(connection));
         } catch (const Error& error) {
             if (const Log& log = destination_.attempt().endpoint.log)
-                log(LogLevel::warning, "could not tidy up: " + error.failure().message);
+                log(LogLevel::warning, failure + ": " + error.failure().message);
         }
     }
 
     Destination destination_;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     bool initialized_ = false;
+    Doubts doubts_ = Doubts::refused;
+    std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
     std::optional<LoadJournal> journal_;
 };
 

@@ -73,7 +73,11 @@ public:
             if (changes_) changes_->finish();
             TableWriter& writer = writer_for(batch.target(), batch.schema());
             if (record_) record_->add_rows(batch);
-            writer.write(batch);
+            if (writer.has_guessed_types()) {
+                write_to_new_table(writer, batch);
+            } else {
+                writer.write(batch);
+            }
             lighten_record();
             written_ = Clock::now();
         });
@@ -99,6 +103,8 @@ public:
 
     void prepare() override {
         guarded([&] {
+            if (destination_->widening().is_due())
+                throw Error(ErrorCode::restart, "a column of the new table must be widened");
             finish_writers();
             if (rider_ != nullptr) return end_ride();
             if (record_) record_->write(*connection_, self_.pid);
@@ -154,7 +160,7 @@ private:
         open_ = true;
         witness_.reset();
         session_ = Session::read(row);
-        self_ = {.host = connection_->endpoint().host, .pid = row.text(3), .started = row.text(4)};
+        self_ = {.host = connection_->endpoint().host, .pid = row.text(2), .started = row.text(3)};
     }
 
     /// From those of transaction_sql().
@@ -170,10 +176,10 @@ private:
         TargetState target = destination_->target({});
         const Record row = lock_for_ride(target.sql_name, rider_->is_hasty());
         note_session(row);
-        note_transaction(row, 5);
-        const std::shared_ptr<const Table> table = destination_->recent_table(*connection_, row.text(7));
+        note_transaction(row, 4);
+        const std::shared_ptr<const Table> table = destination_->recent_table(*connection_, row.text(6));
         may_defer_checks_ = table->traits.has_late_checks || table->traits.has_triggers || table->traits.needs_insert;
-        rider_->locked(table, row.number(3));
+        rider_->locked(table, row.number(2));
         add_writer(target, table);
     }
 
@@ -217,7 +223,7 @@ private:
                 connection_->clear_limit();
                 // One server cannot tell who waits for whom on another.
                 if (!connection_->is_mpp() && self_.host.empty())
-                    destination_->peers().join(*connection_, row.number(3));
+                    destination_->peers().join(*connection_, row.number(2));
                 if (const std::optional<Label>& label = destination_->attempt().label) label->hold(*connection_);
                 if (const auto& after_begin = destination_->options().after_begin) {
                     Database transaction = DatabaseAccess::lend(*connection_);
@@ -233,6 +239,20 @@ private:
             if (!extra || answered || error.code() != ErrorCode::transient) throw;
             throw Error(ErrorCode::busy, error.failure().message);
         }
+    }
+
+    void write_to_new_table(TableWriter& writer, const Batch& batch) {
+        const Batch rows = writer.examine(batch);
+        Widening& widening = destination_->widening();
+        // These rows will be read again, since prepare() starts the run anew.
+        if (widening.is_due() && widening.way() == Widening::Way::restart) return;
+        if (widening.is_due()) {
+            writer.finish();
+            current_ = nullptr;
+            writers_.clear();
+            widening.apply(*connection_, destination_->attempt().decided);
+        }
+        if (rows.size() > 0) writer_for(rows.target(), rows.schema()).write(rows);
     }
 
     void write_changes(const Batch& batch) {

@@ -3,9 +3,12 @@
 
 #include <algorithm>
 
+#include "base/run_notes.hpp"
 #include "base/strings.hpp"
 #include "headrace/postgres.hpp"
 #include "postgres/catalog.hpp"
+#include "postgres/column_format.hpp"
+#include "postgres/new_table.hpp"
 #include "postgres/planning.hpp"
 #include "postgres/table_writer.hpp"
 
@@ -45,19 +48,25 @@ void describe_mapping(const Mapping& mapping, Preview& preview) {
         if (!mapping.binding_of(column.name))
             preview.mapping.push_back({.field = {}, .column = column.name, .type = column.type_name});
     }
-    for (const std::size_t field : mapping.ignored)
-        preview.mapping.push_back({.field = mapping.schema[field].name, .column = {}, .type = {}});
+    for (const std::vector<std::size_t>* fields : {&mapping.ignored, &mapping.skipped}) {
+        for (const std::size_t field : *fields)
+            preview.mapping.push_back({.field = mapping.schema[field].name, .column = {}, .type = {}});
+    }
 }
 
 /// Loads the rows into a scratch table with the same types, so that no trigger fires and no sequence moves.
 void convert_rows(Destination& destination, Connection& connection, const Mapping& mapping, const Batch& batch,
-                  bool guessed, Preview& preview) {
+                  Preview& preview) {
+    Target scratch;
     std::vector<std::string> definitions;
     std::vector<Field> fields;
     std::vector<Column> columns;
     for (const auto& [field, column] : mapping.bindings) {
         definitions.push_back(quote_name(column->name) + ' ' + column->type_name);
         fields.push_back(mapping.schema[field]);
+        if (const std::string* format =
+                option_for(destination.options().target.column_format, column->name, fields.back().name))
+            scratch.column_format[column->name] = *format;
         fields.back().name = column->name;
         columns.push_back(batch.column(field));
     }
@@ -67,9 +76,10 @@ void convert_rows(Destination& destination, Connection& connection, const Mappin
     const Session session = Session::read(connection.query(fmt::format("SELECT {}", Session::columns)).at(0));
     const SlotContext context{.reject = [&](Reject reject) { preview.rejects.push_back(std::move(reject)); },
                               .skip = [](std::uint64_t) {}};
-    TableWriter writer(destination, connection, context, session, {.sql_name = name, .guessed_types = guessed},
+    TableWriter writer(destination, connection, context, session, {.target = std::move(scratch), .sql_name = name},
                        describe_table(connection, name, false));
-    writer.write(batch.with_columns(Schema(std::move(fields), Match::by_name), std::move(columns)));
+    const Match match = mapping.schema.match() == Match::by_name ? Match::by_name : Match::automatic;
+    writer.write(batch.with_columns(Schema(std::move(fields), match), std::move(columns)));
     writer.finish();
     for (const Record& row : connection.query("SELECT * FROM " + name)) preview.rows.push_back(row.cells());
 }
@@ -97,15 +107,18 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
     source.open({.log = log,
                  .expected = table ? expected_fields(*table, options.target) : Schema(),
-                 .guess_kind = table ? KindGuesser() : kind_guesser(options)});
+                 .guess_kind = table ? KindGuesser() : kind_guesser(options.target, options, log),
+                 .decided = destination.attempt().decided});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 
     Preview preview{
         .table = name.sql, .create_sql = {}, .mapping = {}, .rows = {}, .rejects = std::move(first.rejects)};
     if (!table) {
-        connection.execute(preview.create_sql = create_table_sql(name.sql, schema, options.target));
+        connection.execute(preview.create_sql = create_table_sql(connection, name.sql, schema, options.target));
         table = describe_table(connection, name.sql, upserting);
+        for (Decision& decision : type_decisions(*table, options.target))
+            destination.attempt().decided(std::move(decision));
     }
     if (schema.empty()) return preview;
     const Mapping mapping = destination.map(
@@ -113,7 +126,7 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     if (upserting) check_upsert(connection, mapping, options.target);
     describe_mapping(mapping, preview);
     if (!first.batches.empty() && first.batches[0].size() > 0)
-        convert_rows(destination, connection, mapping, first.batches[0], !name.exists, preview);
+        convert_rows(destination, connection, mapping, first.batches[0], preview);
     std::ranges::stable_sort(preview.rejects, {}, &Reject::line);
     return preview;
 }
@@ -125,13 +138,19 @@ Preview preview(Source& source, PostgresOptions options, std::size_t rows, const
     options.route = Route::coordinator;
     pg::Destination destination(std::move(options));
     const PostgresOptions& given = destination.options();
-    destination.attempt() = {.endpoint = {.db = given.db,
-                                          .timeout = given.timeout,
-                                          .trace_level = given.trace_level,
-                                          .log = log ? log : [](LogLevel, std::string_view) {}},
-                             .rejects_allowed = true};
+    RunNotes notes;
+    const auto noting = [&](LogLevel level, std::string_view message) {
+        if (level == LogLevel::warning) notes.add_warning(message);
+        if (log) log(level, message);
+    };
+    destination.attempt() = {.endpoint = pg::endpoint_of(given, noting, {}),
+                             .rejects_allowed = true,
+                             .decided = [&](Decision decision) { notes.add_decision(std::move(decision)); }};
     const std::shared_ptr<Source> closing(&source, [](Source* used) { used->close(); });
-    return pg::with_errors([&] { return pg::preview_of(source, destination, rows); });
+    Preview preview = pg::with_errors([&] { return pg::preview_of(source, destination, rows); });
+    preview.warnings = notes.warnings();
+    preview.decisions = notes.decisions();
+    return preview;
 }
 
 }  // namespace headrace

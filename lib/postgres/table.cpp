@@ -1,19 +1,10 @@
 #include "postgres/table.hpp"
 
+#include "base/names.hpp"
 #include "base/strings.hpp"
 
 namespace headrace::pg {
 namespace {
-
-constexpr std::size_t longest_name = 63;
-
-/// The server cuts a longer name, at the end of a character.
-std::string_view clipped(std::string_view name) {
-    if (name.size() <= longest_name) return name;
-    std::size_t size = longest_name;
-    while (size > 0 && (name[size] & 0xC0) == 0x80) --size;
-    return name.substr(0, size);
-}
 
 Kind kind_of(Codec codec) {
     switch (codec) {
@@ -52,14 +43,21 @@ void Table::index_columns() {
     for (std::size_t i = 0; i < columns.size(); ++i) {
         by_name.emplace(columns[i].name, i);
         by_key.emplace(name_key(columns[i].name), i);
+        by_loose_key.emplace(loose_name_key(columns[i].name), i);
     }
 }
 
 const TableColumn* Table::find(std::string_view name) const {
-    name = clipped(name);
     if (const auto exact = by_name.find(name); exact != by_name.end()) return &columns[exact->second];
-    const std::string key = name_key(name);
-    return by_key.count(key) == 1 ? &columns[by_key.find(key)->second] : nullptr;
+    if (const std::string key = name_key(name); by_key.contains(key))
+        return by_key.count(key) == 1 ? &columns[by_key.find(key)->second] : nullptr;
+    const TableColumn* clipped = nullptr;
+    for (const TableColumn& column : columns) {
+        if (is_clipped_from(column.name, name) && (clipped == nullptr || column.name.size() > clipped->name.size()))
+            clipped = &column;
+    }
+    const std::string key = loose_name_key(name);
+    return clipped == nullptr && by_loose_key.count(key) == 1 ? &columns[by_loose_key.find(key)->second] : clipped;
 }
 
 }  // namespace headrace::pg

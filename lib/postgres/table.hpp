@@ -48,6 +48,9 @@ struct ColumnType {
     /// The catalog's typcategory, of the elements for an array: S for strings, such as citext. 0 if there is a codec
     /// for the type itself.
     char category = 0;
+    bool zoned_range = false;                       ///< A range or multirange of timestamptz.
+    DecimalMark money_mark = DecimalMark::unknown;  ///< For money: that of the session's lc_monetary.
+    std::vector<std::string> short_labels{};        ///< For an enum: the labels that could be words for NULL.
 
     [[nodiscard]] bool is(Codec scalar) const { return !array && codec == scalar; }
     [[nodiscard]] bool is_integer() const { return is(Codec::int2) || is(Codec::int4) || is(Codec::int8); }
@@ -134,13 +137,14 @@ struct Table {
     std::map<std::string, std::vector<std::string>> constraint_columns{};
     std::vector<std::string> queries{};  ///< That described it.
 
-    /// The column of that name or, failing that, the only one with its name_key().
+    /// The column of that name or, failing that, the only one with its name_key(), or else its loose_name_key().
     [[nodiscard]] const TableColumn* find(std::string_view name) const;
     /// Call once the columns are there.
     void index_columns();
 
     std::map<std::string, std::size_t, std::less<>> by_name{};
     std::multimap<std::string, std::size_t> by_key{};
+    std::multimap<std::string, std::size_t> by_loose_key{};
 };
 
 }  // namespace headrace::pg

@@ -35,9 +35,7 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
       target_(std::move(target)),
       table_(std::move(table)),
       inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
-      reading_{.day_month = day_month(destination.options().date_order),
-               .array_nulls = session_.array_nulls,
-               .zone = [this]() -> const ZoneTable& {
+      reading_{.day_month = day_month(destination.options().date_order), .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
                        zone_ = destination_->zone(session_.zone, [this]() -> Connection& {
                            sender_->pause();
@@ -89,9 +87,8 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
         converters_, [&](const Converter& converter) { return converter.mapping().schema == schema; });
     if (known != converters_.end()) return *known;
     if (converters_.size() == most_converters) converters_.erase(converters_.begin());
-    const Converter& made =
-        converters_.emplace_back(destination_->map(schema, table_, target_), destination_->options(),
-                                 target_.guessed_types, !unbroken_ && !pulling_);
+    const Converter& made = converters_.emplace_back(destination_->map(schema, table_, target_), target_.target,
+                                                     destination_->options(), !unbroken_ && !pulling_);
     std::string_view way = inserting_ ? "INSERT" : (made.encodes_all() ? "binary COPY" : "text COPY");
     if (pulling_) way = "segment pull";
     if (made.passes_through()) way = "binary COPY of the source's own bytes";
@@ -101,6 +98,18 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
                                   fmt::format("stream {}: {} into {} ({})", context_->index + 1, way, table_->sql_name,
                                               column_names(made.mapping(), all_columns(made.mapping()))));
     return made;
+}
+
+Batch TableWriter::examine(const Batch& batch) {
+    std::map<std::uint32_t, Reject> refused = destination_->widening().examine(
+        batch, converter_for(batch.schema()).mapping(), target_.target, destination_->options());
+    if (refused.empty()) return batch;
+    std::vector<std::uint32_t> good;
+    for (std::uint32_t row = 0; row < batch.size(); ++row) {
+        if (!refused.contains(row)) good.push_back(row);
+    }
+    for (auto& [row, reject] : refused) context_->reject(std::move(reject));
+    return batch.take(good);
 }
 
 void TableWriter::write(const Batch& batch) {

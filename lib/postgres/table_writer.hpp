@@ -14,16 +14,11 @@ namespace headrace::pg {
 /// What a transaction's session is like.
 struct Session {
     std::string zone{};
-    bool array_nulls = true;
     bool utf8 = true;
 
     /// The columns that read() takes, for a SELECT list.
-    static constexpr const char* columns =
-        "current_setting('TimeZone'), current_setting('array_nulls')::boolean, current_setting('server_encoding') = "
-        "'UTF8'";
-    [[nodiscard]] static Session read(const Record& row) {
-        return {.zone = row.text(0), .array_nulls = row.flag(1), .utf8 = row.flag(2)};
-    }
+    static constexpr const char* columns = "current_setting('TimeZone'), current_setting('server_encoding') = 'UTF8'";
+    [[nodiscard]] static Session read(const Record& row) { return {.zone = row.text(0), .utf8 = row.flag(1)}; }
 };
 
 /// Gets batches into one table during one transaction, in the fastest way that gives the right result.
@@ -35,6 +30,10 @@ public:
     TableWriter(const TableWriter&) = delete;
     TableWriter& operator=(const TableWriter&) = delete;
     ~TableWriter() = default;
+
+    /// For a new table: the rows of the batch that its columns hold, or will once Destination::widening() is applied.
+    [[nodiscard]] Batch examine(const Batch& batch);
+    [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
 
     void write(const Batch& batch);
     /// Frees the connection for other statements.

@@ -248,11 +248,6 @@ bool parse_interval(std::string_view text, Interval& out) {
     }
 }
 
-bool date_order_matters(std::string_view text) {
-    ThreeNumbers parts;
-    return find_three(text, parts);
-}
-
 bool is_ambiguous_date(std::string_view text) {
     ThreeNumbers parts;
     if (!find_three(text, parts)) return false;

@@ -37,9 +37,7 @@ bool parse_timestamp(std::string_view text, ParsedTimestamp& out, DayMonth order
 /// The server's own spelling, as in "1 year 2 mons 3 days 04:05:06.7", with no negative part.
 bool parse_interval(std::string_view text, Interval& out);
 
-/// Whether the text starts with three numbers, the first of which could be a day, a month or a short year.
-[[nodiscard]] bool date_order_matters(std::string_view text);
-/// Whether those three numbers give different real dates in different orders.
+/// Whether the text has three numbers that give different real dates in different orders.
 [[nodiscard]] bool is_ambiguous_date(std::string_view text);
 
 // The largest value of a date or timestamp, and its negative, stand for infinity.

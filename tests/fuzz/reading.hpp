@@ -51,8 +51,8 @@ inline Rows read(std::string_view bytes, const headrace::FileOptions& options, h
     context.log = [](headrace::LogLevel, std::string_view) {};
     std::map<std::uint64_t, std::string> rows;
     try {
-        const headrace::TextInput input =
-            headrace::open_text(std::make_unique<Bytes>(bytes, range_bytes), "input", options, context, range_bytes);
+        const headrace::TextInput input = headrace::open_text(std::make_unique<Bytes>(bytes, range_bytes),
+                                                              {.name = "input"}, options, context, range_bytes);
         while (const std::optional<headrace::Range> range = input.cutter->next({})) {
             for (headrace::RangeCursor cursor{.line = range->first_line}; cursor.at < range->size;) {
                 const headrace::Chunk chunk = input.parser->parse(*range, cursor);

@@ -7,10 +7,12 @@
 #include "batch/cells.hpp"
 #include "postgres/adapters.hpp"
 #include "postgres/cells.hpp"
+#include "postgres/column_format.hpp"
 #include "postgres/key_hash.hpp"
 #include "reading.hpp"
 #include "values/guess.hpp"
 #include "values/numbers.hpp"
+#include "values/spelling.hpp"
 
 namespace {
 
@@ -41,14 +43,21 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (size < 2) return 0;
     const std::string text(reinterpret_cast<const char*>(data) + 2, size - 2);
     const pg::ColumnType to{.codec = static_cast<pg::Codec>(1 + ((data[0] & 31) % 18)), .array = (data[0] & 32) != 0};
-    const Field field{.name = "f", .type = (data[0] & 64) != 0 ? Kind::json : Kind::text};
+    Field field{.name = "f", .type = (data[0] & 64) != 0 ? Kind::json : Kind::text};
+    SpellingEvidence evidence;
+    evidence.add(text);
+    if ((data[0] & 128) != 0) field.spelling = SpellingEvidence::weigh({&evidence, 1}, false).front();
     const PostgresOptions options{.time_format = static_cast<TimeFormat>((data[1] & 7) % 5),
                                   .decimal_comma = (data[1] & 8) != 0};
     static const pg::ZoneTable utc;
     const pg::Reading reading{.day_month = static_cast<DayMonth>((data[1] >> 4) % 3),
                               .zone = []() -> const pg::ZoneTable& { return utc; }};
 
-    (void)guess_kind(text);
+    const ValueFormat format = pg::value_format_of(field, Match::automatic, field.name, {}, options);
+    try {
+        (void)guess_kind(text, format);
+    } catch (const AmbiguousValue&) {  // NOLINT(bugprone-empty-catch): it is one of the right answers
+    }
     build(to.as_type(), text);
     ColumnBuilder builder(field.type);
     builder.append_text(text);
@@ -57,7 +66,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     pg::hash_key(column, to, {&hash, 1});
 
     std::vector<pg::Objection> objections;
-    if (const pg::Adapter adapter = pg::choose_adapter({field}, 0, to, options, false); adapter.apply)
+    if (const pg::Adapter adapter = pg::choose_adapter(field, to, format, options); adapter.apply)
         column = adapter.apply(column, objections);
     const pg::Cells cells = pg::choose_encoder(column.type(), to)(column, reading);
     if (column.is_null(0) || !cells.unsure.empty()) return 0;

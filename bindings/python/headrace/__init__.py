@@ -25,7 +25,7 @@ from ._load import load
 from ._operator import Operator, Output
 from ._postgres import Postgres
 from ._postgres_source import read_postgres
-from ._records import Checkpoint, JobStatus, Latency, Preview, Reject, Report, Timing
+from ._records import Checkpoint, Decision, JobStatus, Latency, Preview, Reject, Report, Timing
 from ._run import Run
 from ._sink import Discard, MemorySink, Sink, Slot
 from ._source import Chunk, Source, SourceContext
@@ -41,6 +41,7 @@ __all__ = [
     "CancelledError",
     "Checkpoint",
     "Chunk",
+    "Decision",
     "DestinationError",
     "Discard",
     "Error",

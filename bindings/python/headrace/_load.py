@@ -40,12 +40,13 @@ def load(
 
     The options are the command's, in snake case:
 
-    - Where to: `create`, `rename`, `upsert_key`, `on_conflict`, `deduplicate_key`, `init_sql`,
-      `finalize_sql`.
-    - Files: `format`, `delimiter`, `header`, `no_header`, `null_as`, `quoted_nulls`, `trim`,
-      `encoding`, `max_row_bytes`, `max_json_depth`, `max_expansion`.
+    - Where to: `create`, `column_type`, `rename`, `skip`, `upsert_key`, `on_conflict`,
+      `deduplicate_key`, `init_sql`, `finalize_sql`.
+    - Files: `format`, `delimiter`, `quote`, `escape`, `header`, `no_header`, `skip_lines`,
+      `comment`, `keep_lines`, `null_as`, `quoted_nulls`, `trim`, `encoding`, `max_row_bytes`,
+      `max_json_depth`, `max_expansion`.
     - Data in memory: `columns`, `schema`.
-    - Values: `time_format`, `timezone`, `date_order`, `decimal_comma`.
+    - Values: `time_format`, `timezone`, `date_order`, `decimal_comma`, `column_format`.
     - Bad rows and crashes: `max_errors`, `reject_file`, `on_reject`, `reject_sink`, `label`,
       `commit_every`, `commit_interval`, `retry_count`, `timeout`.
     - Running: `parallel`, `auto_tune`, `max_connections`, `log_frequency`, `trace_level`,
@@ -59,7 +60,8 @@ def load(
     _options.checked(options, _options.JobOptions)
     if dry_run:
         source = input_of(data, options, first_rows=_PREVIEW_ROWS).source
-        return Report(preview=_core.preview(source, sink._settings, _PREVIEW_ROWS, log))
+        preview = _core.preview(source, sink._settings, _PREVIEW_ROWS, log)
+        return Report(preview=preview, warnings=preview.warnings, decisions=preview.decisions)
     graph = Graph()
     stream = graph.read(data, **_options.part(options, _options.ReadOptions))
     stream.to(sink, **_options.part(options, _options.JobOptions))

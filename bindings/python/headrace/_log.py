@@ -1,5 +1,7 @@
 import logging
 
+from ._wording import with_keywords
+
 logger = logging.getLogger("headrace")
 
 # In the order of headrace::LogLevel.
@@ -7,4 +9,4 @@ _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING)
 
 
 def log(level: int, message: str) -> None:
-    logger.log(_LEVELS[level], "%s", message)
+    logger.log(_LEVELS[level], "%s", with_keywords(message))

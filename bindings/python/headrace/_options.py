@@ -23,11 +23,16 @@ _UNLIMITED = 2**64 - 1
 class FileOptions(TypedDict, total=False):
     format: Literal["csv", "tsv", "text", "jsonl", "parquet"] | None
     delimiter: str | None
+    quote: str | None
+    escape: str | None
     header: bool | None
     no_header: bool
-    null_as: str | None
+    skip_lines: int | None
+    comment: str | None
+    keep_lines: bool
+    null_as: str | Sequence[str] | None
     quoted_nulls: bool
-    trim: bool
+    trim: bool | None
     encoding: str | None
     max_row_bytes: int
     max_json_depth: int
@@ -42,6 +47,9 @@ class RowOptions(TypedDict, total=False):
 class TargetOptions(TypedDict, total=False):
     create: bool
     rename: Mapping[str, str] | None
+    skip: str | Sequence[str] | None
+    column_format: Mapping[str, str] | None
+    column_type: Mapping[str, str] | None
     upsert_key: str | Sequence[str] | None
     deduplicate_key: str | Sequence[str] | None
     on_conflict: Literal["replace", "merge", "deduplicate"] | None
@@ -155,10 +163,24 @@ def _max_errors(value: object) -> int:
 
 
 def _delimiter(value: object) -> str:
-    text = "\t" if value in ("tab", "\\t") else _text(value)
-    if len(text) != 1 or not text.isascii():
-        raise _Wanted("one ASCII character")
-    return text
+    return "\t" if value in ("tab", "\\t") else _name(value)
+
+
+def _character(**named: str) -> Callable[[object], str]:
+    def check(value: object) -> str:
+        text = named.get(_text(value).lower(), str(value))
+        if len(text) != 1 or not text.isascii():
+            raise _Wanted("one ASCII character or " + " or ".join(map(repr, named)))
+        return text
+
+    return check
+
+
+def _texts(value: object) -> list[str]:
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise _Wanted("a string or a list of strings")
+    return [_text(text) for text in texts]
 
 
 def _keys(value: Any) -> list[str]:
@@ -170,10 +192,13 @@ def _keys(value: Any) -> list[str]:
     return [_name(name) for name in names]
 
 
-def _renames(value: object) -> dict[str, str]:
-    if not isinstance(value, Mapping):
-        raise _Wanted("a dict from field to column")
-    return {_text(field): _name(column) for field, column in value.items()}
+def _pairs(wanted: str) -> Callable[[object], dict[str, str]]:
+    def check(value: object) -> dict[str, str]:
+        if not isinstance(value, Mapping):
+            raise _Wanted(f"a dict from {wanted}")
+        return {_text(name): _name(text) for name, text in value.items()}
+
+    return check
 
 
 def _ports(value: Any) -> tuple[int, int]:
@@ -198,7 +223,7 @@ def _function(value: object) -> object:
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("header", "no_header", "quoted_nulls", "trim", "create"), _flag),
-    **dict.fromkeys(("db", "null_as", "encoding", "init_sql", "finalize_sql", "timezone"), _text),
+    **dict.fromkeys(("db", "comment", "encoding", "init_sql", "finalize_sql", "timezone"), _text),
     **dict.fromkeys(("max_row_bytes", "max_json_depth", "max_expansion"), _whole(0)),
     **dict.fromkeys(("max_connections", "commit_every"), _whole(1)),
     **dict.fromkeys(("upsert_key", "deduplicate_key", "hosts"), _keys),
@@ -208,9 +233,15 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "on_conflict": _choice("replace", "merge", "deduplicate"),
     "time_format": _choice("raw", "unix-second", "unix-ms", "unix-us", "unix-nano"),
     "date_order": _choice("", "ymd", "dmy", "mdy"),
-    **dict.fromkeys(("decimal_comma", "catalog", "auto_tune"), _flag),
+    **dict.fromkeys(("decimal_comma", "catalog", "auto_tune", "keep_lines"), _flag),
     "delimiter": _delimiter,
-    "rename": _renames,
+    "quote": _character(double='"', single="'", none="\0"),
+    "escape": _character(backslash="\\", quote='"'),
+    "skip_lines": _whole(0, 1_000_000),
+    **dict.fromkeys(("null_as", "skip"), _texts),
+    "rename": _pairs("field to column"),
+    "column_format": _pairs("column to format"),
+    "column_type": _pairs("column to SQL type"),
     "trace_level": _whole(0, 9),
     "route": _choice("auto", "segments", "coordinator"),
     "port_range": _ports,

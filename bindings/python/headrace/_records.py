@@ -33,6 +33,18 @@ class Reject:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Decision:
+    """Something about an input that no option said, and that was worked out from a sample of it."""
+
+    input: str | None
+    """None for a decision about a column."""
+    column: str | None
+    option: str
+    """The option that would overrule it."""
+    value: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Preview:
     """What a load would do."""
 
@@ -50,6 +62,8 @@ class Preview:
     rows: list[tuple[str | None, ...]]
     """The first rows, as the server would print them."""
     rejects: list[Reject]
+    warnings: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +89,10 @@ class Report:
     resumed: bool = False
     """An earlier run of the label had committed rows, which are not counted here."""
     already_loaded: bool = False
+    lines_skipped: int = 0
+    """Lines of a file that are no rows, such as titles, comments and empty rows."""
+    warnings: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list, repr=False)
     rejects: list[Reject] = field(default_factory=list, repr=False)
     """Job by job, in order of line. If something else takes them too, just the first 1,000."""
     preview: Preview | None = field(default=None, repr=False)

@@ -25,6 +25,25 @@ py::object or_none(const std::string& text) {
     return text.empty() ? py::none() : readable(text);
 }
 
+/// With each option and its value as Python would give them.
+py::object advice(const std::string& text) {
+    return text.find('`') == std::string::npos ? or_none(text)
+                                               : call(imported("headrace._wording", "with_keywords"), readable(text));
+}
+
+py::list advice_list(const std::vector<std::string>& texts) {
+    py::list list;
+    for (const std::string& text : texts) list.append(advice(text));
+    return list;
+}
+
+py::list decision_list(const std::vector<Decision>& decisions) {
+    py::list list;
+    for (const auto& [input, column, option, value] : decisions)
+        list.append(record("Decision", or_none(input), or_none(column), option, readable(value)));
+    return list;
+}
+
 std::string text_of(py::handle object, const char* field) {
     const py::object text = object.attr(field);
     if (text.is_none()) return {};
@@ -57,13 +76,14 @@ void read(const py::dict& given, const char* key, T& into) {
 
 py::object to_python(const Reject& reject) {
     return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error),
-                  readable(reject.raw), readable(reject.value), or_none(reject.remedy), or_none(reject.sqlstate));
+                  readable(reject.raw), readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate));
 }
 
 py::object to_python(const Report& report) {
     return record("Report", report.rows_loaded, report.rows_rejected, report.rows_skipped, report.rows_uncommitted,
                   report.rows_unknown, report.bytes_read, report.bytes_total, report.seconds, report.commits,
-                  report.retries, report.slots, report.resumed, report.already_loaded);
+                  report.retries, report.slots, report.resumed, report.already_loaded, report.lines_skipped,
+                  advice_list(report.warnings), decision_list(report.decisions));
 }
 
 py::object to_python(const JobStatus& status) {
@@ -91,13 +111,14 @@ py::object to_python(const Preview& preview) {
         mapping.append(record("Mapping", or_none(each.field), or_none(each.column), or_none(each.type)));
     py::list rows;
     for (const auto& row : preview.rows) rows.append(py::tuple(py::cast(row)));
-    return record("Preview", preview.table, or_none(preview.create_sql), mapping, rows, to_python(preview.rejects));
+    return record("Preview", preview.table, or_none(preview.create_sql), mapping, rows, to_python(preview.rejects),
+                  advice_list(preview.warnings), decision_list(preview.decisions));
 }
 
 py::object to_python(const Error& error) {
     const Failure& failure = error.failure();
-    return call(imported("headrace._errors", "from_native"), static_cast<int>(failure.code), readable(error.what()),
-                or_none(failure.remedy), or_none(failure.sqlstate),
+    return call(imported("headrace._errors", "from_native"), static_cast<int>(failure.code), advice(error.what()),
+                advice(failure.remedy), or_none(failure.sqlstate),
                 failure.reject ? to_python(*failure.reject) : py::none(), readable(failure.node),
                 readable(failure.effect), to_python(failure.report), cause_of(failure));
 }
@@ -141,9 +162,14 @@ Log log_of(py::handle function) {
 FileOptions file_options(const py::dict& given) {
     FileOptions options;
     read(given, "format", options.format);
-    read(given, "delimiter", options.delimiter);
+    if (given.contains("delimiter")) options.delimiter = given["delimiter"].cast<std::string>();
+    read(given, "quote", options.quote);
+    read(given, "escape", options.escape);
+    read(given, "skip_lines", options.skip_lines);
+    read(given, "comment", options.comment);
+    read(given, "keep_lines", options.keep_lines);
     read(given, "header", options.header);
-    read(given, "null_as", options.null_as);
+    read(given, "null_as", options.null_as.words);
     read(given, "quoted_nulls", options.quoted_nulls);
     read(given, "trim", options.trim);
     read(given, "encoding", options.encoding);
@@ -160,6 +186,9 @@ Target target_options(const py::dict& given) {
     read(given, "upsert_key", target.upsert_key);
     read(given, "on_conflict", target.on_conflict);
     read(given, "create", target.create);
+    read(given, "skip", target.skip);
+    read(given, "column_format", target.column_format);
+    read(given, "column_type", target.column_type);
     return target;
 }
 

@@ -20,7 +20,7 @@ kafka::Given settings_for(const headrace::GatewayTable& table, const Values& val
         {"start_from", "group"},
         {"on_conflict", "error"},
         {"quoted_nulls", on(file.quoted_nulls)},
-        {"trim", on(file.trim)},
+        {"trim", on(file.trim.value_or(false))},
         {"exclude_columns", fmt::format("{}", fmt::join(table.exclude_columns, ","))},
         {"exclude_serial", on(table.exclude_serial)},
         {"decimal_comma", on(values.boolean("decimal-comma"))},
@@ -28,8 +28,8 @@ kafka::Given settings_for(const headrace::GatewayTable& table, const Values& val
         {"date_order", values.text("date-order")},
         {"parallel", std::to_string(values.number("stream-prepared", 0))},
         {"max_latency", std::to_string(std::max<std::uint64_t>(values.number("interval", 100), 1))}};
-    if (file.delimiter) given["delimiter"] = *file.delimiter == '\0' ? "off" : std::string{*file.delimiter};
-    if (file.null_as) given["null_as"] = *file.null_as;
+    if (file.delimiter) given["delimiter"] = file.delimiter->text[0] == '\0' ? "off" : file.delimiter->text;
+    if (!file.null_as.words.empty()) given["null_as"] = file.null_as.words.front();
     using enum headrace::TimeFormat;
     if (table.first_field_time != raw)
         given["time_units"] =

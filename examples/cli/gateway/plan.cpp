@@ -71,9 +71,9 @@ headrace::FileOptions file_options(const Values& values) {
     headrace::FileOptions file{.format = values.choice("format", text_formats()),
                                .header = values.boolean("header"),
                                .quoted_nulls = values.boolean("quoted-nulls"),
-                               .trim = values.boolean("trim"),
                                .encoding = values.text("encoding")};
     if (values.which("transform", {"plain", "nil", "json"}) == 2) file.format = Format::jsonl;
+    if (values.boolean("trim")) file.trim = true;
     if (values.has("null-as")) file.null_as = values.text("null-as");
     if (values.has("delimiter")) file.delimiter = delimiter_in("--delimiter", values.text("delimiter"), true);
     return file;

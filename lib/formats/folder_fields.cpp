@@ -1,17 +1,12 @@
-#include "parquet/folder_fields.hpp"
+#include "formats/folder_fields.hpp"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <utility>
 
 namespace headrace {
 namespace {
-
-Kind kind_for_both(Kind a, Kind b) {
-    const auto is_number = [](Kind kind) { return kind == Kind::int64 || kind == Kind::decimal; };
-    if (a == b) return a;
-    return is_number(a) && is_number(b) ? Kind::decimal : Kind::text;
-}
 
 Column repeated_folder_value(const std::string& key, const std::vector<HiveFolder>& folders, std::size_t rows) {
     ColumnBuilder one(Kind::text);
@@ -27,19 +22,26 @@ Column repeated_folder_value(const std::string& key, const std::vector<HiveFolde
 }  // namespace
 
 FolderFields::FolderFields(const std::vector<InputFile>& files, const SourceContext& context) {
+    std::vector<ColumnBuilder> values;
     for (const InputFile& file : files) {
         for (const auto& [key, value] : hive_folders(file.path())) {
             if (!context.guess_kind && !context.expected.empty() && !context.expected.find(key)) continue;
-            const auto known = std::ranges::find(fields_, key, &Field::name);
-            Field& field = known != fields_.end() ? *known : fields_.emplace_back(Field{.name = key});
-            if (!value || !context.guess_kind) continue;
-            const Kind kind = context.guess_kind(*value);
-            field.looks_like = kind_for_both(field.looks_like.value_or(kind).kind, kind);
+            const auto known =
+                static_cast<std::size_t>(std::ranges::find(fields_, key, &Field::name) - fields_.begin());
+            if (known == fields_.size()) {
+                fields_.push_back({.name = key});
+                values.emplace_back(Kind::text);
+            }
+            values[known].append(value);
         }
     }
+    for (std::size_t i = 0; i < fields_.size() && context.guess_kind; ++i)
+        fields_[i].looks_like = context.guess_kind(fields_[i], std::array{values[i].finish()});
 }
 
 Schema FolderFields::added_to(const Schema& stored) const {
+    // Fields without names go to columns by their places, and an empty input has no fields at all.
+    if (fields_.empty() || stored.empty() || stored.match() == Match::by_position) return stored;
     std::vector<Field> fields = stored.fields();
     for (const Field& field : fields_) {
         if (!stored.find(field.name)) fields.push_back(field);

@@ -9,7 +9,8 @@
 namespace headrace {
 
 /// The fields that the files of one load have from their Hive folders. They are text, for the sink to read.
-class FolderFields {
+/// It is exported for headrace::parquet alone.
+class HEADRACE_API FolderFields {
 public:
     FolderFields() = default;
     /// Leaves out a key for which an existing table has no column, since any folder may have `=` in its name.
