@@ -128,7 +128,7 @@ def test_encoding_converts_a_large_file(db, load_text, name, codec, word):
     assert found == [(word * 10, MANY, MANY)]
 
 
-@pytest.mark.parametrize("codec", ["latin-1", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("codec", ["latin-1", "utf-16-be", "utf-16-le"])
 def test_another_encoding_is_refused_naming_the_flag(db, load_text, codec):
     refused(load_text("id,body\n1,Zoë\n".encode(codec)), "--encoding")
     assert db.table() == []

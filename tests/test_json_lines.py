@@ -105,7 +105,7 @@ def test_each_bad_line_costs_only_itself(db, load_rejecting, write):
         "7",
         '{"id":01}',
         '{"id":1,"body":tru}',
-        '{"id":1,"body":NaN}',
+        '{"id":1,"body":nan}',
         '{"id":1,"body":{"a":}}',
         '{"id":1,"ignored":[1,,2]}',
         r'{"id":1,"body":"\x"}',

@@ -24,7 +24,7 @@ def loaded(db, load, tmp_path):
         (WORDS, ",colour\napple,red\n", ["--header"], [("apple", "red")]),
         (None, ",colour\napple,red\n", ["--header"], [("apple", "red")]),
         ("word text", "term\nfoo\nword\n", ["--header"], [("foo",), ("word",)]),
-        ("id int, name text", ",name\n0,foo\n", [], [(None, "foo")]),
+        ("id int, name text", ",name\n0,foo\n", ["--skip", "unnamed_1"], [(None, "foo")]),
         (WORDS, 'a,b\r1,"x\ny"\r2,z\r', [], [("1", "x\ny"), ("2", "z")]),
         (WORDS, "a,b\r1,x\r\n2,y\r\n", [], [("1", "x"), ("2", "y")]),
         (WORDS, "a,b,\n1,x\n2,y\n", [], [("1", "x"), ("2", "y")]),
@@ -48,7 +48,7 @@ def test_every_row_loads_as_it_was_meant(columns, text, flags, rows, loaded, db)
     [
         (None, ["tags\nred|blue\ngreen|blue\nx|y\n"], [], "--delimiter"),
         (WORDS, ["Lee, Ann;Rome\nKim, Bo;Oslo; Norway\n"], [], "--delimiter"),
-        (WORDS, ["a:b\nx:y\n"], ["--header"], "--delimiter"),
+        (WORDS, ["a/b\nx/y\n"], ["--header"], "--delimiter"),
         ("city text, kind text, note text", ["Paris,city\nGiverny,village\n"], [], "--header"),
         ("id int, x int", ["1,NA\nid,x\n3,4\n"], ["--null-as", "NA"], "--header"),
         (WORDS, ["b,a\n1,2\n", "3,4\n"], [], "no header"),

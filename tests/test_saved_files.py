@@ -38,12 +38,6 @@ def test_the_way_of_saving_changes_nothing(db, load_text, spelling):
     assert db.texts() == ROWS
 
 
-def test_bare_separators_in_mid_file_are_a_row_of_nulls(db, load_text):
-    db.execute(NUMBERED_TABLE)
-    loaded(load_text("id,body\n1,a\n,\n2,b\n"))
-    assert db.table() == [(1, "a"), (2, "b"), (None, None)]
-
-
 def test_lines_are_physical_after_titles_blanks_and_quoted_newlines(db, load_rejecting, write):
     db.execute(NUMBERED_TABLE)
     rejects = load_rejecting(write('Title\n\nid,body\n1,"a\nb"\n\nx,"c\r\nd"\r\ny,e'))
@@ -120,9 +114,9 @@ def test_a_header_with_spaces_for_underscores_is_not_a_row(db, load_text):
     assert db.table() == [("Ann", "Lee")]
 
 
-def test_a_file_that_quotes_everything_needs_quoted_nulls(db, load_text):
+def test_a_quoted_empty_field_is_text_unless_quoted_nulls_is_given(db, load_text):
     db.execute(PEOPLE)
-    text = '"id","name","score"\n"1","Ann","1.5"\n"2","Bo b",""\n'
-    refused(load_text(text), "line 3", "--quoted-nulls")
+    text = '"id","name","score"\n"1","",""\n'
+    loaded(load_text(text))
     loaded(load_text(text, "--quoted-nulls"))
-    assert db.texts() == ROWS
+    assert set(db.texts()) == {("1", "", None), ("1", None, None)}

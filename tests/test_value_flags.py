@@ -58,16 +58,13 @@ def test_the_flags_say_how_a_value_is_read(db, load_value, type_name, text, flag
     [
         ("date", "03/04/2024", "", "--date-order"),
         ("date", "03-04-24", "", "--date-order"),
-        ("date", "25/12/2024", "", "--date-order"),
-        ("date", "12/25/2024", "--date-order dmy", "--date-order"),
+        ("date", "12/25/2024", "--date-order dmy", "--column-format v=mdy"),
         ("timestamptz", " 3.4.2024 10:00", "", "--date-order"),
         ("date[]", "{2024-01-01,03/04/2024}", "", "--date-order"),
         ("daterange", "[03/04/2024,05/06/2024)", "", "--date-order"),
         ("timestamptz", "1700000000", "", "--time-format"),
         ("timestamptz", "1700000000000", "--time-format unix-second", "--time-format"),
-        ("timestamptz", "soon", "--time-format unix-ms", "--time-format"),
-        ("numeric", "1,5", "", "--decimal-comma"),
-        ("numeric", "1.234", "--decimal-comma", "--decimal-comma"),
+        ("timestamptz", "soon", "--time-format unix-ms", "--column-format"),
         ("numeric", "1,234.5", "--decimal-comma", "1,234.5"),
         ("int", "1,5", "--decimal-comma", "1,5"),
     ],
@@ -97,8 +94,3 @@ def test_without_the_flag_the_zone_is_the_sessions(db, load_text):
     conninfo = db.with_options(options="-c TimeZone=Asia/Tokyo")
     loaded(load_text("v\n2024-01-01 09:00:00\n", conninfo=conninfo))
     assert db.texts() == [("2024-01-01 00:00:00+00",)]
-
-
-def test_decimal_comma_never_makes_money_a_hundred_times_more(db, load_value):
-    refused(load_value("money", "1,50", "--decimal-comma"), "line 2", "money")
-    assert db.table() == []

@@ -114,13 +114,15 @@ private:
     }
 
     /// Whether an odd record is a row after all. If it is neither that nor blank nor another line, it is rejected.
-    bool is_row(std::string_view raw, std::size_t fields, std::uint64_t line) {
+    bool is_row(std::uint32_t first, std::size_t fields, std::uint64_t line) {
+        const std::string_view raw = record(before_[first] + 1, before_[first + fields]);
         if (is_blank(raw, fields, line) || is_other_line(raw, fields, line)) return false;
         if (fields == width_) return true;
         if (layout_->trailing_delimiter && fields == width_ + 1) {
-            const std::string_view last =
-                raw.substr(raw.rfind(layout_->dialect.delimiter) + layout_->dialect.delimiter.size());
-            if (trim(last).empty() || last == R"("")") return true;
+            std::string_view last = trim({text_ + before_[first + width_] + 1, raw.data() + raw.size()});
+            if (last.size() > 1 && last.front() == layout_->dialect.quote && last.back() == last.front())
+                last = trim(last.substr(1, last.size() - 2));
+            if (last.empty()) return true;
         }
         const bool named = fields < width_ && layout_->schema.match() != Match::by_position;
         reject(raw, line, wrong_width(fields), named ? layout_->schema[fields].name : "");
@@ -162,7 +164,7 @@ private:
             const std::size_t fields = end - first;
             const std::uint32_t start = before_[first] + 1;
             const bool is_plain = fields == width_ && width_ > 1 && !layout_->other_lines.may_start(text_[start]);
-            if (is_plain || is_row(record(start, before_[end]), fields, line)) {
+            if (is_plain || is_row(first, fields, line)) {
                 if (!lines_.empty() || line != range_->first_line + rows_) note_line(line);
                 firsts[rows_++] = first;
             }
@@ -213,8 +215,7 @@ private:
             const std::uint32_t end = field_ends[row];
             if (text[end] != newline) [[unlikely]] {
                 // A trailing delimiter, after which there may be spaces or empty quotes.
-                const std::string_view rest(text + end, range_->size - end);
-                row_ends[row] = end + static_cast<std::uint32_t>(rest.find_first_of("\r\n"));
+                row_ends[row] = end + static_cast<std::uint32_t>(record(end, before_[firsts[row] + width_ + 1]).size());
                 field_ends[row] -= longer;
                 continue;
             }

@@ -49,7 +49,7 @@ public:
         if (!top.warning.empty()) found_.warnings.push_back(top.warning);
         const std::span<const SampleRecord> rows = std::span(sample.records).subspan(top.first_row);
         if (top.header) {
-            name_fields(sample.records[*top.header], rows, sample.usual_width(top.first_row));
+            name_fields(sample.records[*top.header], top.names, rows, sample.usual_width(top.first_row));
         } else {
             number_fields(sample, top.first_row);
         }
@@ -100,8 +100,7 @@ private:
                std::ranges::none_of(rows, is_filled);
     }
 
-    void name_fields(const SampleRecord& header, std::span<const SampleRecord> rows, std::size_t width_of_rows) {
-        std::vector<std::string> names = header.fields;
+    void name_fields(const SampleRecord& header, std::vector<std::string> names, std::span<const SampleRecord> rows, std::size_t width_of_rows) {
         const bool header_trails = names.size() > 1 && trim(names.back()).empty() && width_of_rows + 1 == names.size();
         if (header_trails) names.pop_back();
         found_.layout.trailing_delimiter = header_trails || all_trail(rows, names.size());

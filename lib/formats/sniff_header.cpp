@@ -9,6 +9,7 @@
 #include "base/names.hpp"
 #include "base/strings.hpp"
 #include "formats/other_lines.hpp"
+#include "formats/two_row_header.hpp"
 
 namespace headrace {
 namespace {
@@ -32,11 +33,15 @@ public:
     [[nodiscard]] Top run() const {
         const std::size_t start = after_comments();
         if (options_->header == false) return {.first_row = start};
-        if (const std::optional<std::size_t> header = names_.clear_header(*sample_)) return below_named_header(*header);
+        if (const std::optional<std::size_t> header = names_.clear_header(*sample_)) {
+            const std::optional<Top> joined = with_two_rows(*header);
+            return joined ? *joined : below_named_header(*header);
+        }
         if (is_commented_header(start)) return with_header(start - 1);
         if (start == records_.size()) return {.first_row = start};
 
         const std::size_t candidate = options_->skip_lines ? start : after_titles(start);
+        if (const std::optional<Top> joined = with_two_rows(candidate)) return *joined;
         const Verdict verdict = weigh_first_row(*sample_, candidate).verdict();
         const bool titles_are_certain = are_certain_titles(start, candidate, verdict);
         if (options_->header) {
@@ -50,7 +55,21 @@ public:
     }
 
 private:
-    static Top with_header(std::size_t header) { return {.header = header, .first_row = header + 1}; }
+    [[nodiscard]] Top with_header(std::size_t header) const {
+        return {.header = header, .first_row = header + 1, .names = records_[header].fields};
+    }
+
+    /// A header of two rows, one of which is `record`. For a table that exists, it must name more columns than that.
+    [[nodiscard]] std::optional<Top> with_two_rows(std::size_t record) const {
+        for (std::size_t upper = std::max<std::size_t>(record, 1) - 1; upper <= record && !options_->skip_lines; ++upper) {
+            std::optional<std::vector<std::string>> names = two_row_names(*sample_, upper);
+            if (!names || (!columns_->empty() && names_.matches({.fields = *names, .raw = {}}) <=
+                                                     std::max(names_.matches(records_[upper]), names_.matches(records_[upper + 1]))))
+                continue;
+            return Top{.header = upper + 1, .first_row = upper + 2, .names = std::move(*names)};
+        }
+        return std::nullopt;
+    }
 
     /// The commonest number of fields, which a long block of comments must not decide.
     static std::size_t width_of_rows(const Sample& sample) {
@@ -169,23 +188,25 @@ private:
     /// The record that is the header or the first row.
     [[nodiscard]] std::size_t after_titles(std::size_t start) const {
         const std::size_t full = first_full(start);
-        if (weigh_first_row(*sample_, full).names_over_values * 2 > records_[full].filled() &&
-            !trim(records_[full].fields[0]).ends_with(':'))
+        const auto is_label = [&](const SampleRecord& record) {
+            return trim(record.fields[0]).ends_with(':') || record.filled() == 1 || record.fields.size() > width_;
+        };
+        if (!is_label(records_[full]) && 2 * weigh_first_row(*sample_, full).names_over_values > records_[full].filled())
             return full;
         // Lines such as "Account:,1234" are as full as the rows of a narrow table. A header below them ends them.
         constexpr std::size_t longest_preamble = 30;
         bool only_labels = true;
         for (std::size_t i = full + 1; i + 1 < records_.size() && i <= full + longest_preamble; ++i) {
-            const SampleRecord& above = records_[i - 1];
-            only_labels = only_labels && (trim(above.fields[0]).ends_with(':') || above.filled() == 1);
-            if ((!only_labels && !records_[i].after_gap) ||
-                records_[i].filled() < std::max<std::size_t>(above.filled(), 2) || records_[i].fields.size() != width_)
+            const SampleRecord& record = records_[i];
+            only_labels = only_labels && is_label(records_[i - 1]);
+            if ((!only_labels && !record.after_gap) || record.fields.size() != width_ || record.raw == records_[full].raw ||
+                record.filled() < std::clamp<std::size_t>(records_[i - 1].filled(), 2, std::max<std::size_t>(width_, 2)))
                 continue;
             const FirstRowEvidence evidence = weigh_first_row(*sample_, i);
-            const bool is_header =
-                evidence.verdict() == Verdict::header && (only_labels || evidence.names_over_values > 0);
-            if (is_header && records_[i].raw != records_[full].raw && (only_labels || !has_rows_between(full, i)))
-                return i;
+            // A line with too many fields may be a header that has a comma in a name, so usual names do not outweigh it.
+            const bool is_set_apart = only_labels && records_[full].fields.size() <= width_;
+            const bool has_names = is_set_apart || 2 * evidence.names_over_values > (only_labels ? record.filled() : 0);
+            if (evidence.verdict() == Verdict::header && has_names && (only_labels || !has_rows_between(full, i))) return i;
         }
         return full;
     }

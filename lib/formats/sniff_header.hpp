@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "formats/first_row_evidence.hpp"
 #include "formats/sample.hpp"
@@ -38,6 +39,7 @@ private:
 struct Top {
     std::optional<std::size_t> header{};
     std::size_t first_row = 0;
+    std::vector<std::string> names{};  ///< The header's, which may be joined from it and the record above it.
     std::string warning{};
 };
 

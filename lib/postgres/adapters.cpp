@@ -210,10 +210,7 @@ Adapter choose_adapter(const Field& field, const ColumnType& to, const ValueForm
     const bool is_dated = to.is_timestamp() || to.is(Codec::date);
     if (is_dated && format.epoch_digits && (is_text || is_number)) {
         Adapter counts =
-            then(from_epoch(*format.epoch_digits,
-                            (format.epoch_is_own ? "Correct the unit" : "Give `time_format` the right unit") +
-                                std::string(" or, if this column has dates, use ") + format.as_option("ymd") + '.'),
-                 reshape({.name = field.name, .type = Kind::timestamptz}, to, options));
+            then(from_epoch(*format.epoch_digits, format), reshape({.name = field.name, .type = Kind::timestamptz}, to, options));
         if (to.is_timestamp() || format.epoch_is_own) {
             if (is_text) adapter = then(std::move(adapter), respelling(to, [](std::string_view) { return Plain(); }));
             return then(std::move(adapter), std::move(counts));

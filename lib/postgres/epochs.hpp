@@ -2,8 +2,6 @@
 
 // Times that are given as counts since 1970.
 
-#include <string>
-
 #include "postgres/adapters.hpp"
 
 namespace headrace::pg {
@@ -11,8 +9,8 @@ namespace headrace::pg {
 /// The unit as a power of ten of a nanosecond. Not for TimeFormat::raw.
 [[nodiscard]] int epoch_digits_of(TimeFormat format);
 
-/// Reads numbers, or their text, as instants.
-[[nodiscard]] Adapter from_epoch(int digits, std::string remedy = "Check `time_format`.");
+/// Reads numbers, or their text, as instants. The format is for the remedies.
+[[nodiscard]] Adapter from_epoch(int digits, const ValueFormat& format = {});
 
 /// For a column of dates, which may have dates beside counts: gives text, in which each number of more than eight
 /// digits is what `counts` makes of it.

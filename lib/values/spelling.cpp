@@ -43,9 +43,13 @@ bool SpellingEvidence::add_number(std::string_view text) {
         ++bare_integers_;
     } else if (text.find(',') == std::string_view::npos) {
         ++either_with_point_;
-        has_padded_fraction_ |= number->with_point->ends_with('0');
+        has_padded_point_ |= number->with_point->ends_with('0');
+    } else if (number->currency == "$" || number->currency == "£") {
+        // These are written with a decimal point, and have no third decimal.
+        ++points_;
     } else {
         ++either_with_comma_;
+        has_padded_comma_ |= number->with_point->ends_with('0');
         has_true_fraction_ |= !number->with_point->ends_with("000");
     }
     return true;
@@ -114,13 +118,13 @@ std::vector<Spelling> SpellingEvidence::weigh(std::span<const SpellingEvidence> 
         const SpellingEvidence& field = fields[i];
         Spelling& spelling = spellings[i];
         if (spelling.own_decimal_mark || field.ordered_dates_ > 0) continue;
-        // A writer that pads 1.2 to 1.200 would not leave 800 bare.
-        const bool looks_grouped = semicolons && !has_points && field.has_padded_fraction_ && field.bare_integers_ > 0;
+        // A writer that pads 1.2 to 1.200 would not leave 800 bare, and the same goes for 1,200.
+        const bool looks_grouped = semicolons && !has_points && field.has_padded_point_ && field.bare_integers_ > 0;
         if (has_points && has_commas) {
             spelling.mixed = field.either_with_point_ + field.either_with_comma_ > 0;
         } else if (has_commas || looks_grouped) {
             spelling.decimal_mark = DecimalMark::comma;
-        } else if (has_points) {
+        } else if (has_points || (!semicolons && field.has_padded_comma_ && field.bare_integers_ > 0)) {
             spelling.decimal_mark = DecimalMark::point;
         } else {
             spelling.mixed = (field.either_with_comma_ > 0 && field.either_with_point_ > 0) ||

@@ -41,8 +41,9 @@ private:
     std::size_t bare_integers_ = 0;
     std::size_t either_with_point_ = 0;  ///< Numbers such as 1.200.
     std::size_t either_with_comma_ = 0;
-    bool has_padded_fraction_ = false;  ///< One of the former ends in 0.
-    bool has_true_fraction_ = false;    ///< One of the latter does not end in ,000.
+    bool has_padded_point_ = false;  ///< One of the former ends in 0.
+    bool has_padded_comma_ = false;  ///< One of the latter does.
+    bool has_true_fraction_ = false;  ///< One of the latter does not end in ,000.
     std::map<std::string, std::size_t, std::less<>> currencies_;
 
     std::size_t ordered_dates_ = 0;

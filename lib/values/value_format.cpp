@@ -106,8 +106,7 @@ void check_not_a_count(std::string_view text, const ValueFormat& format) {
         throw AmbiguousValue(fmt::format("{} is not a date", in_quotes(text)),
                              fmt::format("Correct the row or, if it counts seconds since 1970, use {}.",
                                          format.as_option("unix-second")));
-    static constexpr std::array<std::string_view, 4> units{"unix-second", "unix-ms", "unix-us", "unix-nano"};
-    const std::string_view unit = units.at(std::min<std::size_t>((std::max<std::size_t>(digits, 9) - 9) / 3, 3));
+    const std::string_view unit = likely_epoch_unit(text);
     throw AmbiguousValue(
         fmt::format("{} is a number, and not a date", in_quotes(text)),
         fmt::format("If it counts time since 1970, give its unit with `time_format` \"{}\" or, for this column alone, "
@@ -167,6 +166,12 @@ std::string_view name_of(DateOrder order) {
 
 std::string_view name_of(DecimalMark mark) {
     return std::array<std::string_view, 3>{"", "decimal-point", "decimal-comma"}.at(static_cast<std::size_t>(mark));
+}
+
+std::string_view likely_epoch_unit(std::string_view count) {
+    static constexpr std::array<std::string_view, 4> units{"unix-second", "unix-ms", "unix-us", "unix-nano"};
+    const std::size_t digits = std::min(count.find('.'), count.size()) - (count.starts_with('-') ? 1 : 0);
+    return units.at(std::min<std::size_t>((std::max<std::size_t>(digits, 9) - 9) / 3, 3));
 }
 
 bool is_null_word(std::string_view text) {

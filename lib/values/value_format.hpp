@@ -61,6 +61,8 @@ struct ValueFormat {
 
 [[nodiscard]] std::string_view name_of(DateOrder order);
 [[nodiscard]] std::string_view name_of(DecimalMark mark);
+/// The unit in which a number of that many digits is a time of our own day.
+[[nodiscard]] std::string_view likely_epoch_unit(std::string_view count);
 
 /// Whether the text is empty or one of the words that tools write for a missing value, such as NULL, NA and \N.
 [[nodiscard]] bool is_null_word(std::string_view text);

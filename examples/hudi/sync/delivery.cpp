@@ -77,7 +77,9 @@ Counts deliver(const Plan& plan, const Reading& reading, Way way, const Delivery
     std::string restore_key;
     std::optional<Counts> reconciled;
 
-    headrace::PostgresOptions options{.db = delivery.access.db, .changes = headrace::ChangeOptions{}};
+    headrace::PostgresOptions options;
+    options.db = delivery.access.db;
+    options.changes.emplace();
     options.after_begin = [&](Database& transaction) {
         enter(transaction, delivery.access, delivery.target);
         delivery.first(transaction);
