@@ -67,7 +67,13 @@ def test_repeated_and_over_long_names_get_columns_of_their_own_on_every_night(db
     text = f"twin,twin,twin_2,{'é' * 40}a,{'é' * 40}b\n1,2,3,4,5\n"
     for _ in range(2):
         loaded(load_text(text, "--create"))
-    assert [name for name, _ in columns(db)] == ["twin", "twin_3", "twin_2", "é" * 31, "é" * 30 + "_2"]
+    assert [name for name, _ in columns(db)] == [
+        "twin",
+        "twin_3",
+        "twin_2",
+        "é" * 31,
+        "é" * 30 + "_2",
+    ]
     assert db.table() == [(1, 2, 3, 4, 5)] * 2
 
 
@@ -79,8 +85,16 @@ def test_repeated_and_over_long_names_get_columns_of_their_own_on_every_night(db
         (["2,5", "1.200"], "numeric", ["2.5", "1200"]),
         (["1.5", "NaN", "1E3"], "numeric", ["1.5", "NaN", "1000"]),
         (["03/04/2024", "25/04/2024"], "date", ["2024-04-03", "2024-04-25"]),
-        (["17-JUN-2003 01.02.03.000000000 PM"], "timestamp without time zone", ["2003-06-17 13:02:03"]),
-        (["2024-01-31 11:00:00.1234567 GMT+01:00"], "timestamp with time zone", ["2024-01-31 10:00:00.123457+00"]),
+        (
+            ["17-JUN-2003 01.02.03.000000000 PM"],
+            "timestamp without time zone",
+            ["2003-06-17 13:02:03"],
+        ),
+        (
+            ["2024-01-31 11:00:00.1234567 GMT+01:00"],
+            "timestamp with time zone",
+            ["2024-01-31 10:00:00.123457+00"],
+        ),
         (["9:30 PM"], "time without time zone", ["21:30:00"]),
         (["0xDEADBEEF", "NULL"], "bytea", ["\\xdeadbeef", None]),
         (['[""a"",""b""]'], "jsonb", ['["a", "b"]']),
@@ -126,16 +140,24 @@ def test_a_table_that_exists_is_used_as_it_is(db, load_text):
     assert db.table() == [(7, "1")]
 
 
-@pytest.mark.parametrize("way", ["file", "pipe", "--commit-every 5000", "--label a --upsert-key id"])
-@pytest.mark.parametrize(("surprise", "type_name"), [("007", "text"), ("1.5", "numeric"), ("9" * 20, "numeric")])
+@pytest.mark.parametrize(
+    "way", ["file", "pipe", "--commit-every 5000", "--label a --upsert-key id"]
+)
+@pytest.mark.parametrize(
+    ("surprise", "type_name"), [("007", "text"), ("1.5", "numeric"), ("9" * 20, "numeric")]
+)
 def test_a_late_value_widens_its_column(db, load, write, surprise, type_name, way):
     text = numbered(90_000) + f"{surprise},x\n"
     flags = way.split() if way.startswith("--") else []
     source = "-" if way == "pipe" else write(text)
-    result = report(load(source, "--target", "t", "--create", "--json", "--retry-count", 0, *flags, stdin=text))
+    result = report(
+        load(source, "--target", "t", "--create", "--json", "--retry-count", 0, *flags, stdin=text)
+    )
     assert (result["rows_loaded"], result["retries"]) == (90_001, 0)
     assert db.types() == [type_name, "text"]
-    assert db.rows("SELECT count(DISTINCT id), count(*) FILTER (WHERE id::text = %s) FROM t", [surprise]) == [(90_001, 1)]
+    assert db.rows(
+        "SELECT count(DISTINCT id), count(*) FILTER (WHERE id::text = %s) FROM t", [surprise]
+    ) == [(90_001, 1)]
 
 
 def test_a_column_that_becomes_text_keeps_every_spelling(db, load, write):
@@ -149,7 +171,11 @@ def test_a_column_that_becomes_text_keeps_every_spelling(db, load, write):
     # A pipe cannot be read again for them.
     db.execute("DROP TABLE t")
     refused(load("-", *flags, stdin=text), "--max-errors")
-    refused(load("-", "--target", "t", "--create", stdin=text.removesuffix("short\n")), "lots", "--column-type a=text")
+    refused(
+        load("-", "--target", "t", "--create", stdin=text.removesuffix("short\n")),
+        "lots",
+        "--column-type a=text",
+    )
     assert not db.exists()
 
 

@@ -27,19 +27,30 @@ SPELLINGS = {
     "space after the quote": ('id,name,qty\n1,"Ann" ,5\n2,Bo,7\n', PLAIN),
     "quotation in csv": ('id,name,qty\n1,"Go" on,5\n2,Bo,7\n', [(1, '"Go" on', 5), (2, "Bo", 7)]),
     "open quote in tsv": ('id\tname\tqty\n1\t"Go\t5\n2\tBo\t7\n', [(1, '"Go', 5), (2, "Bo", 7)]),
-    "psql": (" id | name | qty \n----+------+-----\n  1 | Ann  |   5\n  2 | Bo   |   7\n(2 rows)\n\n", PLAIN),
+    "psql": (
+        " id | name | qty \n----+------+-----\n  1 | Ann  |   5\n  2 | Bo   |   7\n(2 rows)\n\n",
+        PLAIN,
+    ),
     "mysql": (
         "+----+------+-----+\n| id | name | qty |\n+----+------+-----+\n|  1 | Ann  |   5 |\n"
         "|  2 | Bo   |   7 |\n+----+------+-----+\n2 rows in set (0.00 sec)\n",
         PLAIN,
     ),
-    "sqlcmd": ("id,name,qty\r\n--,----,---\r\n1,Ann,5\r\n2,Bo,7\r\n\r\n(2 rows affected)\r\n", PLAIN),
+    "sqlcmd": (
+        "id,name,qty\r\n--,----,---\r\n1,Ann,5\r\n2,Bo,7\r\n\r\n(2 rows affected)\r\n",
+        PLAIN,
+    ),
     "ctrl-z on the last line": ("id,name,qty\r\n1,Ann,5\r\n2,Bo,7\x1a", PLAIN),
     "json lines": ('{"id":1,"name":"Ann","qty":5}\n{"id":2,"name":"Bo","qty":7}\n', PLAIN),
     "text format": ("id\tname\tqty\n1\ta\\tb\t\\N\n2\tBo\t7\n", [(1, "a\tb", None), (2, "Bo", 7)]),
     "windows paths": ("id\tname\tqty\n1\tC:\\temp\\new\t5\n", [(1, "C:\\temp\\new", 5)]),
     "empty cells": ("id\tname\tqty\n1\t\t5\n2\tBo\t\n", [(1, None, 5), (2, "Bo", None)]),
     "empty columns": (",id,name,qty,,\n,1,Ann,5,,\n,2,Bo,7,,\n", PLAIN),
+    "row names of R": ('"id" "name" "qty"\n"1" 1 "Ann" 5\n"2" 2 "Bo" 7\n', PLAIN),
+    "named rows of R": (
+        '"id","name","qty"\n"a",1,NA,5\n"b",2,"Bo",7\n',
+        [(1, "NA", 5), (2, "Bo", 7)],
+    ),
     "a blank last field": ('id;name;qty\n1;Ann;5;"\n"\n2;Bo;7; \n', PLAIN),
 }
 

@@ -69,7 +69,9 @@ def test_names_in_another_order_are_not_mapped_by_position(db, load_text):
         ("x int, y int, z int", "10,20\n", None),
     ],
 )
-def test_too_few_fields_load_only_where_the_missing_columns_are_evident(db, load_text, columns, text, row):
+def test_too_few_fields_load_only_where_the_missing_columns_are_evident(
+    db, load_text, columns, text, row
+):
     db.execute(f"CREATE TABLE t ({columns})")
     result = load_text(text)
     if row is None:
@@ -83,7 +85,9 @@ def test_a_long_name_finds_its_column_where_a_letter_is_one_byte(db, load_text):
     try:
         other = type(db)(db.with_options(dbname=name, client_encoding="UTF8"))
         text = f"id,{'я' * 40}а,{'я' * 40}б,{'ю' * 70}\n1,a,b,c\n"
-        other.execute(f"CREATE TABLE t ({'я' * 40}б text, {'ю' * 63} text, {'я' * 40}а text, id int)")
+        other.execute(
+            f"CREATE TABLE t ({'я' * 40}б text, {'ю' * 63} text, {'я' * 40}а text, id int)"
+        )
         loaded(load_text(text, conninfo=other.conninfo))
         assert other.table() == [("b", "c", "a", 1)]
         other.execute("DROP TABLE t")

@@ -63,7 +63,9 @@ def test_a_header_of_two_rows_is_joined_on_every_night(db, load_text):
     text = "Date,Travel,,Total\n,Air,Rail,\n2024-01-31,5,6,11\n2024-02-01,1,2,3\n"
     for _ in range(2):
         loaded(load_text(text, "--create"))
-    assert db.rows('SELECT sum("Travel Air"), sum("Travel Rail"), sum("Total") FROM t') == [(12, 16, 28)]
+    assert db.rows('SELECT sum("Travel Air"), sum("Travel Rail"), sum("Total") FROM t') == [
+        (12, 16, 28)
+    ]
 
 
 def test_a_second_header_in_another_order_fails_the_load(db, load_text):
@@ -74,7 +76,11 @@ def test_a_second_header_in_another_order_fails_the_load(db, load_text):
 
 def test_the_flags_say_which_lines_are_rows(db, load_text):
     db.execute(ITEMS)
-    loaded(load_text('9,"x\n8,y,8\nid,name,qty\n// 7,z,7\n1,Ann,5\n', "--skip-lines", 2, "--comment", "//"))
+    loaded(
+        load_text(
+            '9,"x\n8,y,8\nid,name,qty\n// 7,z,7\n1,Ann,5\n', "--skip-lines", 2, "--comment", "//"
+        )
+    )
     loaded(load_text("id,name,qty\n,,\n", "--keep-lines"))
     assert db.table() == [(1, "Ann", 5), (None, None, None)]
 
@@ -97,12 +103,16 @@ def test_a_row_of_totals_is_a_bad_row(db, load_rejecting, write, text, lines):
 def test_other_lines_are_found_all_through_a_long_file(db, load_rejecting, write, parallel):
     db.execute("CREATE TABLE t (name text, amount int)")
     part = "name,amount\n" + "a,1\n" * 70_000 + ",\n"
-    rejects = load_rejecting(write(part * 2 + "Total,5\nb,1\nTotal,140006\n,\n"), "--parallel", parallel)
+    rejects = load_rejecting(
+        write(part * 2 + "Total,5\nb,1\nTotal,140006\n,\n"), "--parallel", parallel
+    )
     assert [reject["raw"] for reject in rejects] == ["Total,140006"]
     assert db.rows("SELECT count(*), sum(amount) FROM t") == [(140_002, 140_006)]
 
 
 def test_a_title_above_rows_without_a_header_is_passed_over(db, load_text):
     db.execute(NUMBERED_TABLE)
-    assert report(load_text("All rows\n" + numbered(3, header=False), "--json"))["lines_skipped"] == 1
+    assert (
+        report(load_text("All rows\n" + numbered(3, header=False), "--json"))["lines_skipped"] == 1
+    )
     assert db.value("SELECT count(*) FROM t") == 3

@@ -11,10 +11,39 @@ import headrace as package
 
 SEEDS = int(os.environ.get("HEADRACE_SEEDS", "4"))
 FILES_PER_SEED = 75
-NAMES = ["order_id", "unit_price", "first_name", "ship_date", "note", "seen_at", "item_count", "city"]
-WORDS = ["Ann", "Bo Kim", "Lee, Ann", 'a "big" one', '3" pipe', "x;y", "a|b", "two\nlines", "O'Neil", "é山"]
-WORDS += ["C:\\temp\\new", "D:\\Users", "#tag", "Total", "10:30 or so", "a~b", '"Go" on', "it's, so"]
-UTC = dt.timezone.utc
+NAMES = [
+    "order_id",
+    "unit_price",
+    "first_name",
+    "ship_date",
+    "note",
+    "seen_at",
+    "item_count",
+    "city",
+]
+WORDS = [
+    "Ann",
+    "Bo Kim",
+    "Lee, Ann",
+    'a "big" one',
+    '3" pipe',
+    "x;y",
+    "a|b",
+    "two\nlines",
+    "O'Neil",
+    "é山",
+]
+WORDS += [
+    "C:\\temp\\new",
+    "D:\\Users",
+    "#tag",
+    "Total",
+    "10:30 or so",
+    "a~b",
+    '"Go" on',
+    "it's, so",
+]
+UTC = dt.UTC
 
 
 def number_speller(rng, style):
@@ -31,18 +60,36 @@ def number_speller(rng, style):
 
 def integer_column(rng, style):
     size = rng.choice([10, 5000, 10**7])
-    spell = number_speller(rng, style) if rng.random() < 0.7 else lambda value: f"{value}{style[0]}0"
-    return "bigint", lambda: rng.randrange(-size // 5, size), spell
+    spell = (
+        number_speller(rng, style) if rng.random() < 0.7 else lambda value: f"{value}{style[0]}0"
+    )
+    # A few numbers such as 1.250 are just what a clean file of fractions has, so with points there must be millions.
+    least = size // 10 if style[1] == "." and size > 5000 else -size // 5
+    return (
+        "bigint",
+        lambda: rng.randrange(least, min(size, 999) if least < 0 and style[1] == "." else size),
+        spell,
+    )
 
 
 def decimal_column(rng, style):
     size, scale = rng.choice([100, 10**7]), rng.choice([1, 2, 4])
-    return "numeric", lambda: Decimal(rng.randrange(-size, size)).scaleb(-scale), number_speller(rng, style)
+    return (
+        "numeric",
+        lambda: Decimal(rng.randrange(-size, size)).scaleb(-scale),
+        number_speller(rng, style),
+    )
 
 
 def date_column(rng, _style):
-    form = rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y", "%Y/%m/%d", "%B %d, %Y"])
-    return "date", lambda: dt.date(1990, 1, 1) + dt.timedelta(rng.randrange(15_000)), lambda day: day.strftime(form)
+    form = rng.choice(
+        ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y", "%Y/%m/%d", "%B %d, %Y"]
+    )
+    return (
+        "date",
+        lambda: dt.date(1990, 1, 1) + dt.timedelta(rng.randrange(15_000)),
+        lambda day: day.strftime(form),
+    )
 
 
 def instant_column(rng, _style):
@@ -77,7 +124,9 @@ class Writer:
             text = text.replace(self.quote, "\\" + self.quote)
         elif needs_quotes:
             text = text.replace(self.quote, self.quote * 2)
-        return self.quote + text + self.quote if text and (self.quotes_all or needs_quotes) else text
+        return (
+            self.quote + text + self.quote if text and (self.quotes_all or needs_quotes) else text
+        )
 
     def line(self, fields):
         return (self.delimiter + self.gap).join(map(self.field, fields))
@@ -91,12 +140,17 @@ def random_file(rng):
     columns = [("bigint", None, str), *(rng.choice(makers)(rng, style) for _ in names)]
     names.insert(0, "id")
     rows = [
-        (number, *(make() if rng.random() < 0.9 or number == 1 else None for _, make, _ in columns[1:]))
+        (
+            number,
+            *(make() if rng.random() < 0.9 or number == 1 else None for _, make, _ in columns[1:]),
+        )
         for number in range(1, rng.choice([2, 4, 12, 60]))
     ]
     writer, null = Writer(rng), rng.choice(["", "", "NA", "NULL"])
     order = rng.sample(range(len(names)), len(names))
-    case = rng.choice([str, str.upper, lambda name: name.title().replace("_", rng.choice(["", " ", "."]))])
+    case = rng.choice(
+        [str, str.upper, lambda name: name.title().replace("_", rng.choice(["", " ", "."]))]
+    )
 
     def spelt(row, i):
         kind, _, spell = columns[i]
@@ -107,12 +161,24 @@ def random_file(rng):
     empty = writer.delimiter * (len(names) - 1)
     for other in rng.sample(["", empty, header], rng.choice([0, 0, 1, 2])):
         lines.insert(rng.randrange(1, len(lines) + 1), other)
-    above = rng.choice([[], [], ["Monthly report", ""], ["# exported", "# by us"], ["Monthly report" + empty, empty]])
+    above = rng.choice(
+        [
+            [],
+            [],
+            ["Monthly report", ""],
+            ["# exported", "# by us"],
+            ["Monthly report" + empty, empty],
+        ]
+    )
     below = rng.choice([[], [], ["", f"({len(rows)} rows affected)"]])
     end = rng.choice(["\n", "\r\n"])
     text = end.join([*above, header, *lines, *below]) + rng.choice(["", end, end + "\x1a"])
     table = [(names[i], columns[i][0]) for i in order]
-    return table, [tuple(row[i] for i in order) for row in rows], text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
+    return (
+        table,
+        [tuple(row[i] for i in order) for row in rows],
+        text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"])),
+    )
 
 
 def differs(stored, rows, report):
@@ -120,8 +186,14 @@ def differs(stored, rows, report):
     explained = sum("is text, because" in warning for warning in report.warnings)
     if len(stored) != len(rows) or len(stored[0]) != len(rows[0]):
         return True
-    others = [got for got, meant in zip(zip(*stored, strict=True), zip(*rows, strict=True), strict=True) if got != meant]
-    return len(others) > explained or any(not isinstance(value, str | None) for got in others for value in got)
+    others = [
+        got
+        for got, meant in zip(zip(*stored, strict=True), zip(*rows, strict=True), strict=True)
+        if got != meant
+    ]
+    return len(others) > explained or any(
+        not isinstance(value, str | None) for got in others for value in got
+    )
 
 
 @pytest.mark.parametrize("create", [False, True])
@@ -142,6 +214,11 @@ def test_a_random_file_loads_equal_or_is_refused(db, write, seed, create):
                 refusals.append((content[:300], str(refusal)))
                 continue
             stored = connection.execute("SELECT * FROM t ORDER BY ctid").fetchall()
-            assert not differs(stored, rows, report), (path.name, content[:600], stored[:3], rows[:3])
+            assert not differs(stored, rows, report), (
+                path.name,
+                content[:600],
+                stored[:3],
+                rows[:3],
+            )
     # Refusing every file would pass the test above.
     assert len(refusals) < FILES_PER_SEED / 5, refusals

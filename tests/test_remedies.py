@@ -84,10 +84,18 @@ def test_following_a_remedy_ends_the_error(db, load_text, columns, text, flags, 
 
 def test_the_advice_for_a_text_column_gives_it_its_type(db, load_text):
     text = 'a,b,c,d\n1,03/04/2024,"1,200",17-Jun-03\n?,05/06/2024,"3,400",18-Jun-03\n'
-    warnings = [line for line in loaded(load_text(text, "--create")).stderr.splitlines() if "warning" in line]
+    warnings = [
+        line
+        for line in loaded(load_text(text, "--create")).stderr.splitlines()
+        if "warning" in line
+    ]
     assert db.types() == ["text"] * 4
     db.execute("DROP TABLE t")
-    loaded(load_text(text, "--create", *(word for line in warnings for word in choices_in(line, {})[-1])))
+    loaded(
+        load_text(
+            text, "--create", *(word for line in warnings for word in choices_in(line, {})[-1])
+        )
+    )
     assert db.types() == ["bigint", "date", "bigint", "date"]
 
 
@@ -128,4 +136,7 @@ def test_pythons_report_has_the_warnings_and_decisions(db, write):
     report = package.load(path, "t", db.conninfo, null_as=["-", "?"], quote="double")
     assert report.warnings == ['the field "extra" is ignored: it matches no column']
     assert report.lines_skipped == 1
-    assert package.Decision(input=None, column="d", option="column_format", value="dmy") in report.decisions
+    assert (
+        package.Decision(input=None, column="d", option="column_format", value="dmy")
+        in report.decisions
+    )

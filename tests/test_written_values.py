@@ -23,7 +23,10 @@ ONE_MEANING = [
     ("date", {"03/04/2024": "2024-04-03", "25.4.2024": "2024-04-25", "2024-01-02": "2024-01-02"}),
     ("date", {"03/04/24": "2024-03-04", "12/31/99": "1999-12-31", "NaT": None}),
     ("date", {"31012024": "2024-01-31", "01022024": "2024-02-01", "20240301": "2024-03-01"}),
-    ("date", {"17JUN2003": "2003-06-17", "June 3rd, 2020": "2020-06-03", "2024年1月31日": "2024-01-31"}),
+    (
+        "date",
+        {"17JUN2003": "2003-06-17", "June 3rd, 2020": "2020-06-03", "2024年1月31日": "2024-01-31"},
+    ),
     ("date[]", {'["2024-01-31", null]': "{2024-01-31,NULL}", "{25/04/2024}": "{2024-04-25}"}),
     ("time", {"1.02.03 PM": "13:02:03", "12:00 a.m.": "00:00:00", "10:00:00,5": "10:00:00.5"}),
     ("timetz", {"10:00 GMT+1": "10:00:00+01"}),
@@ -61,7 +64,14 @@ ONE_MEANING = [
     ),
     ("tstzrange", {'["2024-01-31 11:00 GMT+1",)': f'["{UTC}",)'}),
     ("bytea", {"0xDEADBEEF": "\\xdeadbeef", "0x": "\\x", "NULL": None, "": "\\x"}),
-    ("text[]", {'["a","b, c"]': '{a,"b, c"}', "['a', \"it's\", None]": "{a,it's,NULL}", "[0:0]={x}": "[0:0]={x}"}),
+    (
+        "text[]",
+        {
+            '["a","b, c"]': '{a,"b, c"}',
+            "['a', \"it's\", None]": "{a,it's,NULL}",
+            "[0:0]={x}": "[0:0]={x}",
+        },
+    ),
     ("int[]", {"[[1,2],[3,4]]": "{{1,2},{3,4}}", "NULL": None}),
     ("jsonb", {"null": "null", "NULL": None, "": None, '"NA"': '"NA"'}),
     ("region", {"NA": "NA", "NULL": None, "": None}),
@@ -80,7 +90,9 @@ def as_csv(values, delimiter=","):
 
 
 @pytest.mark.parametrize(("type_name", "values"), ONE_MEANING)
-def test_a_value_with_one_meaning_is_read_alike_from_every_source(db, load_text, tmp_path, type_name, values):
+def test_a_value_with_one_meaning_is_read_alike_from_every_source(
+    db, load_text, tmp_path, type_name, values
+):
     db.execute(f"""CREATE TYPE region AS ENUM ('NA', 'EU');
                    CREATE TABLE t (id int PRIMARY KEY, v {type_name})""")
     table = pa.table({"id": range(len(values)), "v": list(values)})
@@ -115,6 +127,8 @@ AFTER_TRIGGER = """
     [
         ("numeric", ["1,200", "3,456"], [2, 3]),
         ("numeric", ["2,5", "1.5", "1.200", "1,200"], [2, 4, 5]),
+        ("numeric", ["1.250 €", "800 €"], [2]),
+        ("numeric", ["1.251", "800", "2.343", "3.101", "914", "4.002", "1.999"], [2, 4, 5, 7, 8]),
         ("numeric", ["$5", "$6", "€7"], [4]),
         ("numeric", ["12%", "-", "1,2,3"], [2, 3, 4]),
         ("int", ["1.000", "2.000"], [2, 3]),
@@ -123,21 +137,38 @@ AFTER_TRIGGER = """
         ("date", ["25/04/2024", "04/25/2024", "03/04/2024"], [2, 3, 4]),
         ("date", ["31/04/24", "01/02/24"], [2, 3]),
         ("date", ["240315", "202401", "1700000101", "2024031"], [2, 3, 4, 5]),
-        ("timestamptz", ["1700000101", "1700000101123", "1700000101.5", "-170000101"], [2, 3, 4, 5]),
-        ("timestamptz", [f"2024-01-31 10:00 {zone}" for zone in ("IST", "CST", "BST", "CET+1")], [2, 3, 4, 5]),
+        (
+            "timestamptz",
+            ["1700000101", "1700000101123", "1700000101.5", "-170000101"],
+            [2, 3, 4, 5],
+        ),
+        (
+            "timestamptz",
+            [f"2024-01-31 10:00 {zone}" for zone in ("IST", "CST", "BST", "CET+1")],
+            [2, 3, 4, 5],
+        ),
         ("timestamptz[]", ['{"2024-01-31 10:00 IST"}', '["03/04/2024"]'], [2, 3]),
     ],
 )
-def test_a_value_with_two_meanings_or_none_is_a_bad_row(db, load_rejecting, write, type_name, values, lines):
+def test_a_value_with_two_meanings_or_none_is_a_bad_row(
+    db, load_rejecting, write, type_name, values, lines
+):
     db.execute(f"CREATE TABLE t (id int, v {type_name})")
     assert places(load_rejecting(write(as_csv(values)))) == [(line, "v") for line in lines]
 
 
 @pytest.mark.parametrize(
     ("type_name", "early", "late"),
-    [("date", "25/04/2024", "04/25/2024"), ("numeric", "2,5", "1.5"), ("numeric", "7", "2,5"), ("int", "$5", "£5")],
+    [
+        ("date", "25/04/2024", "04/25/2024"),
+        ("numeric", "2,5", "1.5"),
+        ("numeric", "7", "2,5"),
+        ("int", "$5", "£5"),
+    ],
 )
-def test_a_late_value_never_gets_a_second_reading(db, load_rejecting, write, type_name, early, late):
+def test_a_late_value_never_gets_a_second_reading(
+    db, load_rejecting, write, type_name, early, late
+):
     db.execute(f"CREATE TABLE t (id int, v {type_name})")
     assert places(load_rejecting(write(as_csv([early] * 50_000 + [late])))) == [(50_002, "v")]
 
@@ -162,13 +193,23 @@ def test_each_column_has_its_own_reading(db, load_text):
         ("timestamptz", "2024-01-31 15:30 IST", ["--timezone", "+05:30"], UTC),
         ("timestamptz", "2024-01-31 04:00 CST", ["--timezone", "America/New_York"], UTC),
         ("timestamptz", "2024-01-31 18:00 CST", ["--timezone", "Asia/Shanghai"], UTC),
-        ("timestamp", "1706695200", ["--time-format", "unix-second", "--timezone", "Asia/Tokyo"], "2024-01-31 19:00:00"),
+        (
+            "timestamp",
+            "1706695200",
+            ["--time-format", "unix-second", "--timezone", "Asia/Tokyo"],
+            "2024-01-31 19:00:00",
+        ),
         ("date", "1706695200", ["--time-format", "unix-second"], "2024-01-31"),
         ("date", "20240131", ["--time-format", "unix-second"], "2024-01-31"),
         ("date", "031524", ["--date-order", "mdy"], "2024-03-15"),
         ("date", "03/04/2024", ["--date-order", "mdy", "--column-format", "v=dmy"], "2024-04-03"),
         ("date", "2024|031", ["--column-format", "v=%Y|%j"], "2024-01-31"),
-        ("timestamptz", "31.01.2024 11h00 00.5 +0100", ["--column-format", "v=%d.%m.%Y %Hh%M %S.%f %z"], "2024-01-31 10:00:00.5+00"),
+        (
+            "timestamptz",
+            "31.01.2024 11h00 00.5 +0100",
+            ["--column-format", "v=%d.%m.%Y %Hh%M %S.%f %z"],
+            "2024-01-31 10:00:00.5+00",
+        ),
         ("timestamptz", "1706695200000", ["--column-format", "v=unix-ms"], UTC),
         ("numeric", "1,200", ["--column-format", "v=decimal-point"], "1200"),
         ("numeric", "1.200", ["--decimal-comma"], "1200"),
@@ -196,7 +237,9 @@ def test_a_format_that_fits_nothing_is_wrong_usage_or_refused(db, load_text):
 
 def test_nan_in_json_is_a_float_or_else_missing(db, load_text):
     db.execute("CREATE TABLE t (a float8, b text, c int, d float8[])")
-    loaded(load_text('{"a": -Infinity, "b": NaN, "c": NaN, "d": [NaN, 1]}\n{"a": NaN, "b": "NaN"}\n'))
+    loaded(
+        load_text('{"a": -Infinity, "b": NaN, "c": NaN, "d": [NaN, 1]}\n{"a": NaN, "b": "NaN"}\n')
+    )
     assert db.texts() == [("-Infinity", None, None, "{NaN,1}"), ("NaN", "NaN", None, None)]
 
 
@@ -210,6 +253,8 @@ def test_a_null_in_an_array_is_null_whatever_array_nulls_says(db, load_text, fla
 
 def test_an_upsert_knows_equal_keys_in_other_spellings(db, load_text):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
-    rows = "".join(f"{i},old\n" for i in range(30_000)) + "".join(f"{i}.0,new\n" for i in range(30_000))
+    rows = "".join(f"{i},old\n" for i in range(30_000)) + "".join(
+        f"{i}.0,new\n" for i in range(30_000)
+    )
     loaded(load_text("id,v\n" + rows, "--upsert-key", "id", "--parallel", 4))
     assert db.rows("SELECT v, count(*) FROM t GROUP BY 1") == [("new", 30_000)]

@@ -12,6 +12,7 @@
 #include "formats/sniff_header.hpp"
 #include "formats/text_input.hpp"
 #include "formats/totals.hpp"
+#include "values/written_number.hpp"
 
 namespace headrace {
 namespace {
@@ -100,10 +101,32 @@ private:
                std::ranges::none_of(rows, is_filled);
     }
 
-    void name_fields(const SampleRecord& header, std::vector<std::string> names, std::span<const SampleRecord> rows, std::size_t width_of_rows) {
+    /// R starts each row with its name, and leaves that out of the header. Any other writer's extra field could as
+    /// well be the last, so the rows must show R's hand: a bare NA, or a quoted row number beside bare numbers.
+    [[nodiscard]] bool has_row_names(const SampleRecord& header, std::span<const SampleRecord> rows) const {
+        const auto is_longer = [&](const SampleRecord& row) { return row.fields.size() == header.fields.size() + 1; };
+        if (rows.empty() || !header.raw.starts_with('"') || !std::ranges::all_of(rows, is_longer)) return false;
+        bool all_named = true;
+        bool is_from_r = false;
+        const Dialect& dialect = found_.layout.dialect;
+        each_record(text_.substr(header.end, rows.back().end - header.end), dialect,
+                    [&](std::string_view raw, std::span<const std::string_view> fields) {
+                        if (trim(raw).empty()) return true;
+                        const bool is_numbered = is_plain_number(trim(fields[0], "\""), 0);
+                        is_from_r |= std::ranges::any_of(fields.subspan(1), [&](std::string_view field) {
+                            return field == "NA" || ((is_numbered || dialect.delimiter == " ") && read_number(field));
+                        });
+                        return all_named = raw.starts_with('"') || fields[0] == "NA";
+                    });
+        return all_named && is_from_r;
+    }
+
+    void name_fields(const SampleRecord& header, std::vector<std::string> names, std::span<const SampleRecord> rows,
+                     std::size_t width_of_rows) {
         const bool header_trails = names.size() > 1 && trim(names.back()).empty() && width_of_rows + 1 == names.size();
         if (header_trails) names.pop_back();
         found_.layout.trailing_delimiter = header_trails || all_trail(rows, names.size());
+        if (!found_.layout.trailing_delimiter && has_row_names(header, rows)) names.insert(names.begin(), "");
         // A header may be written as a comment. In "# of items", though, the sign is a word of the name.
         if (header.raw.starts_with("# ") && !header.raw.starts_with("# of ") && trim(names[0]).size() > 2 &&
             head_.context->expected.empty())

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <ranges>
 #include <set>
 
 #include "base/strings.hpp"
@@ -22,6 +23,7 @@ constexpr std::string_view usual_delimiters = ",;\t|";
 /// What may be a delimiter by itself, and what only as a part of a longer one.
 constexpr std::string_view rare_delimiters = "~^:\x01\x1F";
 constexpr std::string_view delimiter_parts = ",;\t|~^:\x01\x1F!#*@$%&=";
+constexpr std::string_view signs_of_values = ":!#*@$%&=";
 constexpr std::size_t longest_sniffed_delimiter = 5;
 constexpr std::size_t most_rare_candidates = 12;
 
@@ -149,8 +151,12 @@ private:
     /// A format or an extension that names the tab gives it up only for a much better reading.
     [[nodiscard]] bool outweighs_named_tab(const Reading& other, const Reading& tabs) const {
         const bool is_named = head_->options->format != Format::automatic || head_->hint == Format::tsv;
-        return other.support > tabs.support && !(is_named && other.support == Reading::Support::regular_rows &&
-                                                 other.sample.records[0].fields.size() == 1);
+        if (other.support <= tabs.support) return false;
+        if (!is_named || other.support != Reading::Support::regular_rows) return true;
+        // One name above rows with commas in them is a table of one column, unless a gap makes it a title.
+        const std::vector<SampleRecord>& records = other.sample.records;
+        const auto first = std::ranges::find_if(records, [](const SampleRecord& row) { return row.fields.size() > 1; });
+        return first == records.begin() || first->after_gap || is_plain_comment(first[-1].raw);
     }
 
     /// The runs of signs in the first lines that could be a delimiter, the shortest first.
@@ -195,14 +201,23 @@ private:
             const auto is_typed = [](const Field& column) { return column.type != Type(Kind::text); };
             const bool fits_types = rare.support == width_of_table && 2 * rare.score >= rare.rows &&
                                     std::ranges::any_of(head_->context->expected.fields(), is_typed);
-            if (!fits_types && (has_title || top.names_over_values == 0 || top.values > 0)) return false;
+            // The spaces may also be those of a title, which a gap or the real header follows.
+            const bool starts_with_title =
+                first[1].after_gap || (usual.support != nothing && usual.sample.records.size() > 2 &&
+                                       weigh_first_row(usual.sample, 1).names_over_values > 0);
+            if (!fits_types && (has_title || starts_with_title || top.names_over_values == 0 || top.values > 0))
+                return false;
         }
         if (rare.support != usual.support) return rare.support > usual.support;
         // In a||b, the bars could also enclose an empty field.
         const bool only_repeats = rare.delimiter().find_first_not_of(usual.delimiter()) == std::string::npos;
         const bool holds_usual = rare.delimiter().find(usual.delimiter()) != std::string::npos;
-        return holds_usual ? rare.merit() >= usual.merit() && (!only_repeats || top.values == 0)
-                           : rare.merit() > usual.merit() && usual.sample.records[0].fields.size() == 1;
+        if (!holds_usual) return rare.merit() > usual.merit() && usual.sample.records[0].fields.size() == 1;
+        if (only_repeats) return rare.merit() >= usual.merit() && top.values == 0;
+        // In 1,$5 and 1,#tag, the sign belongs to the value.
+        const bool is_symmetric = std::ranges::equal(rare.delimiter(), rare.delimiter() | std::views::reverse);
+        if (!is_symmetric && rare.delimiter().find_first_of(signs_of_values) != std::string::npos) return false;
+        return rare.merit() >= usual.merit() || (!has_title && width <= usual.sample.usual_width());
     }
 
     const Head* head_;

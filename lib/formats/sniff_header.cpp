@@ -61,10 +61,12 @@ private:
 
     /// A header of two rows, one of which is `record`. For a table that exists, it must name more columns than that.
     [[nodiscard]] std::optional<Top> with_two_rows(std::size_t record) const {
-        for (std::size_t upper = std::max<std::size_t>(record, 1) - 1; upper <= record && !options_->skip_lines; ++upper) {
+        for (std::size_t upper = std::max<std::size_t>(record, 1) - 1; upper <= record && !options_->skip_lines;
+             ++upper) {
             std::optional<std::vector<std::string>> names = two_row_names(*sample_, upper);
-            if (!names || (!columns_->empty() && names_.matches({.fields = *names, .raw = {}}) <=
-                                                     std::max(names_.matches(records_[upper]), names_.matches(records_[upper + 1]))))
+            if (!names || (!columns_->empty() &&
+                           names_.matches({.fields = *names, .raw = {}}) <=
+                               std::max(names_.matches(records_[upper]), names_.matches(records_[upper + 1]))))
                 continue;
             return Top{.header = upper + 1, .first_row = upper + 2, .names = std::move(*names)};
         }
@@ -191,7 +193,8 @@ private:
         const auto is_label = [&](const SampleRecord& record) {
             return trim(record.fields[0]).ends_with(':') || record.filled() == 1 || record.fields.size() > width_;
         };
-        if (!is_label(records_[full]) && 2 * weigh_first_row(*sample_, full).names_over_values > records_[full].filled())
+        if (!is_label(records_[full]) &&
+            2 * weigh_first_row(*sample_, full).names_over_values > records_[full].filled())
             return full;
         // Lines such as "Account:,1234" are as full as the rows of a narrow table. A header below them ends them.
         constexpr std::size_t longest_preamble = 30;
@@ -199,14 +202,18 @@ private:
         for (std::size_t i = full + 1; i + 1 < records_.size() && i <= full + longest_preamble; ++i) {
             const SampleRecord& record = records_[i];
             only_labels = only_labels && is_label(records_[i - 1]);
-            if ((!only_labels && !record.after_gap) || record.fields.size() != width_ || record.raw == records_[full].raw ||
-                record.filled() < std::clamp<std::size_t>(records_[i - 1].filled(), 2, std::max<std::size_t>(width_, 2)))
+            if ((!only_labels && !record.after_gap) || record.fields.size() != width_ ||
+                record.raw == records_[full].raw ||
+                record.filled() <
+                    std::clamp<std::size_t>(records_[i - 1].filled(), 2, std::max<std::size_t>(width_, 2)))
                 continue;
             const FirstRowEvidence evidence = weigh_first_row(*sample_, i);
-            // A line with too many fields may be a header that has a comma in a name, so usual names do not outweigh it.
+            // A line with too many fields may be a header that has a comma in a name, so usual names do not outweigh
+            // it.
             const bool is_set_apart = only_labels && records_[full].fields.size() <= width_;
             const bool has_names = is_set_apart || 2 * evidence.names_over_values > (only_labels ? record.filled() : 0);
-            if (evidence.verdict() == Verdict::header && has_names && (only_labels || !has_rows_between(full, i))) return i;
+            if (evidence.verdict() == Verdict::header && has_names && (only_labels || !has_rows_between(full, i)))
+                return i;
         }
         return full;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/buffer.hpp"
 #include "base/strings.hpp"
@@ -9,6 +10,7 @@
 #include "formats/sample.hpp"
 #include "formats/scan.hpp"
 #include "formats/unescape.hpp"
+#include "values/value_format.hpp"
 
 namespace headrace {
 namespace {
@@ -30,8 +32,6 @@ void weigh_field(std::string_view field, const Dialect& dialect, Buffer& scratch
     if (dialect.spaces_before_quotes) field = trim(field, " ");
     if (!dialect.has_quotes() || !field.starts_with(dialect.quote)) {
         evidence.stray += field.find('"') != std::string_view::npos ? 1U : 0U;
-        if (evidence.bare_words == 0 && evidence.records > 0)
-            evidence.bare_words = std::ranges::any_of(field, is_letter);
         return;
     }
     char* const start = scratch.room(field.size());
@@ -47,7 +47,6 @@ void weigh_field(std::string_view field, const Dialect& dialect, Buffer& scratch
     evidence.doubled += contains(content, {&dialect.quote, 1}) ? 1U : 0U;
     evidence.enclosing += has_delimiter || has_line_end ? 1U : 0U;
     evidence.swallows_rows |= has_delimiter && has_line_end;
-    evidence.first_is_quoted |= evidence.records == 0;
 }
 
 /// `whole` says that the input ends with the text, so that a record that does not end has an open quote.
@@ -68,6 +67,24 @@ QuoteEvidence weigh_quoting(std::string_view text, bool whole, const Dialect& di
     const auto usual = std::ranges::max_element(widths, {}, [](const auto& width) { return width.second; });
     evidence.irregular = widths.empty() ? 0 : evidence.records - usual->second;
     return evidence;
+}
+
+/// Whether the header has quotes, or every word below it. A title or a note above or below the table has none.
+bool quotes_names_or_all_words(std::string_view text, const Dialect& dialect) {
+    const auto is_quoted = [&](std::string_view field) { return trim(field).starts_with(dialect.quote); };
+    const auto is_bare_word = [&](std::string_view field) {
+        return !is_quoted(field) && std::ranges::any_of(field, is_letter) && !is_null_word(field);
+    };
+    const bool has_columns = Sample(text, dialect).usual_width() > 1;
+    bool is_first = true;
+    bool shown = true;
+    each_record(text, dialect, [&](std::string_view raw, auto fields) {
+        const auto filled = std::ranges::count_if(fields, [](std::string_view field) { return !trim(field).empty(); });
+        if (filled < (has_columns ? 2 : 1) || is_plain_comment(raw)) return true;
+        if (std::exchange(is_first, false)) return std::ranges::none_of(fields, is_quoted);
+        return shown = std::ranges::none_of(fields, is_bare_word);
+    });
+    return shown;
 }
 
 /// Whether each field that starts with a quote is like "Harbour" live, which no writer of quoted fields makes.
@@ -133,7 +150,7 @@ private:
             const Quoting other = weighed(spaced);
             const bool opens_more =
                 other.evidence.quoted + other.evidence.misquoted > best.evidence.quoted + best.evidence.misquoted;
-            const bool may_be_escaped = has_backslash && !options_->escape && best.evidence.quoted == 0;
+            const bool may_be_escaped = has_backslash && !options_->escape;
             if (opens_more && (other.evidence.faults() <= best.evidence.faults() || may_be_escaped)) {
                 Quoting escaped = with_backslashes(other);
                 if (escaped.evidence.faults() <= best.evidence.faults()) return escaped;
@@ -163,7 +180,7 @@ private:
         const Quoting other = with_best_escapes(single);
         const QuoteEvidence& with = other.evidence;
         const QuoteEvidence without = weigh_quoting(text_, whole_, usual.dialect);
-        const bool is_shown = with.first_is_quoted || with.irregular < without.irregular || with.bare_words == 0;
+        const bool is_shown = with.irregular < without.irregular || quotes_names_or_all_words(text_, other.dialect);
         const bool fits = with.misquoted == 0 && with.quoted > without.quoted && with.irregular <= without.irregular;
         return fits && is_shown && (without.quoted == 0 || with.stray == 0) ? std::optional(other) : std::nullopt;
     }

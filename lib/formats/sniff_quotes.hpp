@@ -17,8 +17,6 @@ struct QuoteEvidence {
     std::size_t enclosing = 0;   ///< Those that have a delimiter or a line end inside.
     std::size_t misquoted = 0;   ///< Fields that go on after their closing quote, or never close it.
     std::size_t stray = 0;       ///< Unquoted fields that have a quote in them.
-    std::size_t bare_words = 0;  ///< Unquoted fields below the first record that have a letter in them.
-    bool first_is_quoted = false;
     bool swallows_rows = false;  ///< Some quoted field holds both delimiters and line ends.
 
     [[nodiscard]] std::size_t faults() const { return misquoted + irregular; }

@@ -131,6 +131,7 @@ std::set<std::uint64_t> find_totals(std::span<const Batch> rows, const Schema& s
     Sums all(schema);
     Sums group(schema);
     bool every_row_has_label = true;
+    bool every_label_is_total = true;
     for (const Batch& batch : rows) {
         for (std::size_t row = 0; row < batch.size(); ++row) {
             const RowLabel label = label_of(batch, row);
@@ -147,6 +148,7 @@ std::set<std::uint64_t> find_totals(std::span<const Batch> rows, const Schema& s
                 is_total = match.wrong == 0 && (match.right > 1 || all.compare(batch, row, 3).right > 0);
             }
             every_row_has_label = every_row_has_label && label != RowLabel::none;
+            every_label_is_total = every_label_is_total && label == RowLabel::total;
             if (is_total) {
                 lines.insert(batch.line(row));
                 group = Sums(schema);
@@ -156,7 +158,7 @@ std::set<std::uint64_t> find_totals(std::span<const Batch> rows, const Schema& s
             }
         }
     }
-    if (!lines.contains(*last)) lines.clear();
+    if (!lines.contains(*last) || every_label_is_total) lines.clear();
     return lines;
 }
 

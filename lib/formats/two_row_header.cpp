@@ -32,7 +32,8 @@ std::optional<std::vector<std::string>> two_row_names(const Sample& sample, std:
     }
     if (!needs_groups || !needs_parts) return std::nullopt;
     const FirstRowEvidence lower = weigh_first_row(sample, upper + 1);
-    const bool are_names = lower.values == 0 && lower.names_over_values > 1 && weigh_first_row(sample, upper).values == 0;
+    const bool are_names =
+        lower.values == 0 && lower.names_over_values > 1 && weigh_first_row(sample, upper).values == 0;
     return are_names ? std::optional(std::move(names)) : std::nullopt;
 }
 

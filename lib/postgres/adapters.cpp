@@ -209,8 +209,8 @@ Adapter choose_adapter(const Field& field, const ColumnType& to, const ValueForm
     const bool is_number = !shaped.list && shaped.kind >= Kind::int16 && shaped.kind <= Kind::decimal;
     const bool is_dated = to.is_timestamp() || to.is(Codec::date);
     if (is_dated && format.epoch_digits && (is_text || is_number)) {
-        Adapter counts =
-            then(from_epoch(*format.epoch_digits, format), reshape({.name = field.name, .type = Kind::timestamptz}, to, options));
+        Adapter counts = then(from_epoch(*format.epoch_digits, format),
+                              reshape({.name = field.name, .type = Kind::timestamptz}, to, options));
         if (to.is_timestamp() || format.epoch_is_own) {
             if (is_text) adapter = then(std::move(adapter), respelling(to, [](std::string_view) { return Plain(); }));
             return then(std::move(adapter), std::move(counts));

@@ -59,10 +59,13 @@ private:
 
 std::string epoch_remedy(const std::string& text, const ValueFormat& format) {
     if (!is_plain_number(text, 1)) {
-        return format.column.empty() || format.epoch_is_own ? "" : fmt::format("If this column has dates and no counts, use {}.", format.as_option("ymd"));
+        return format.column.empty() || format.epoch_is_own
+                   ? ""
+                   : fmt::format("If this column has dates and no counts, use {}.", format.as_option("ymd"));
     }
     const std::string_view unit = likely_epoch_unit(text);
-    return fmt::format("If that is the wrong unit, use {}.", format.epoch_is_own ? format.as_option(unit) : fmt::format("`time_format` \"{}\"", unit));
+    return fmt::format("If that is the wrong unit, use {}.",
+                       format.epoch_is_own ? format.as_option(unit) : fmt::format("`time_format` \"{}\"", unit));
 }
 
 }  // namespace
@@ -73,13 +76,14 @@ int epoch_digits_of(TimeFormat format) {
 
 Adapter from_epoch(int digits, const ValueFormat& format) {
     const auto apply = [reader = EpochReader(digits), format](const Column& column,
-                                                                                  std::vector<Objection>& objections) {
+                                                              std::vector<Objection>& objections) {
         const auto owner = std::make_shared<std::pair<Column, std::vector<std::int64_t>>>(column, column.size());
         for (std::uint32_t row = 0; row < column.size(); ++row) {
             try {
                 if (!column.is_null(row)) owner->second[row] = reader.read(column, row);
             } catch (const BadValue& bad) {
-                objections.push_back({.row = row, .reason = bad.what(), .remedy = epoch_remedy(cell_text(column, row), format)});
+                objections.push_back(
+                    {.row = row, .reason = bad.what(), .remedy = epoch_remedy(cell_text(column, row), format)});
             }
         }
         const ColumnLayout& given = column.layout();

@@ -29,6 +29,7 @@ void SpellingEvidence::add(std::string_view text) {
 bool SpellingEvidence::add_number(std::string_view text) {
     if (is_plain_number(text, 0)) {
         ++bare_integers_;
+        hundreds_ += trim(text, "-").size() == 3 ? 1U : 0U;
         // Eight digits may be a date that ends in its year. Six never settle an order.
         if (text.size() == 8) add_date(text);
         return true;
@@ -41,6 +42,7 @@ bool SpellingEvidence::add_number(std::string_view text) {
         ++(number->with_point ? points_ : commas_);
     } else if (!number->has_two_values()) {
         ++bare_integers_;
+        hundreds_ += trim(*number->with_point, "-").size() == 3 ? 1U : 0U;
     } else if (text.find(',') == std::string_view::npos) {
         ++either_with_point_;
         has_padded_point_ |= number->with_point->ends_with('0');
@@ -127,7 +129,10 @@ std::vector<Spelling> SpellingEvidence::weigh(std::span<const SpellingEvidence> 
         } else if (has_points || (!semicolons && field.has_padded_comma_ && field.bare_integers_ > 0)) {
             spelling.decimal_mark = DecimalMark::point;
         } else {
-            spelling.mixed = (field.either_with_comma_ > 0 && field.either_with_point_ > 0) ||
+            // Fractions do not look like 1.250 €, nor like a column in which only the numbers below 1000 have no point.
+            const bool points_may_group = field.either_with_point_ > 0 && field.currencies_.contains("€");
+            spelling.mixed = points_may_group || (field.either_with_point_ >= 5 && field.hundreds_ >= 2) ||
+                             (field.either_with_comma_ > 0 && field.either_with_point_ > 0) ||
                              (semicolons && field.either_with_comma_ > 0 && !field.has_true_fraction_);
         }
     }

@@ -39,10 +39,11 @@ private:
     std::size_t points_ = 0;  ///< Numbers that only a decimal point explains, such as 1.5 and 1,234,567.
     std::size_t commas_ = 0;
     std::size_t bare_integers_ = 0;
+    std::size_t hundreds_ = 0;           ///< Those of them that have three digits.
     std::size_t either_with_point_ = 0;  ///< Numbers such as 1.200.
     std::size_t either_with_comma_ = 0;
-    bool has_padded_point_ = false;  ///< One of the former ends in 0.
-    bool has_padded_comma_ = false;  ///< One of the latter does.
+    bool has_padded_point_ = false;   ///< One of the former ends in 0.
+    bool has_padded_comma_ = false;   ///< One of the latter does.
     bool has_true_fraction_ = false;  ///< One of the latter does not end in ,000.
     std::map<std::string, std::size_t, std::less<>> currencies_;
 
