@@ -43,6 +43,10 @@ SPELLINGS = {
     "ctrl-z on the last line": ("id,name,qty\r\n1,Ann,5\r\n2,Bo,7\x1a", PLAIN),
     "json lines": ('{"id":1,"name":"Ann","qty":5}\n{"id":2,"name":"Bo","qty":7}\n', PLAIN),
     "text format": ("id\tname\tqty\n1\ta\\tb\t\\N\n2\tBo\t7\n", [(1, "a\tb", None), (2, "Bo", 7)]),
+    "mysql outfile": (
+        "id\tname\tqty\n1\ta\\\nb\t\\N\n2\tBo\t7\n",
+        [(1, "a\nb", None), (2, "Bo", 7)],
+    ),
     "windows paths": ("id\tname\tqty\n1\tC:\\temp\\new\t5\n", [(1, "C:\\temp\\new", 5)]),
     "empty cells": ("id\tname\tqty\n1\t\t5\n2\tBo\t\n", [(1, None, 5), (2, "Bo", None)]),
     "empty columns": (",id,name,qty,,\n,1,Ann,5,,\n,2,Bo,7,,\n", PLAIN),

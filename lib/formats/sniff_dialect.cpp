@@ -55,7 +55,9 @@ struct Reading {
     /// How many fields look like pieces of another reading's: they have a quote, or a delimiter and are no number.
     [[nodiscard]] std::size_t debris() const {
         std::size_t count = quoting.evidence.stray + quoting.evidence.misquoted;
+        const std::size_t width = sample.usual_width();
         for (const SampleRecord& record : sample.records) {
+            if (record.fields.size() != width) continue;
             count += static_cast<std::size_t>(std::ranges::count_if(record.fields, [&](const std::string& field) {
                 // A tab is hardly ever data, whereas the others often are.
                 const bool has_other =
@@ -144,6 +146,10 @@ private:
         } else if (const std::size_t width = rows.usual_width(); width > 1 && columns != 1) {
             reading.support = Reading::Support::regular_rows;
             reading.score = reading.rows = rows.count_of_width(width);
+            // A title may have this many fields by chance, but then the header below it has not.
+            const auto has_width = [&](const SampleRecord& record) { return record.fields.size() == width; };
+            const auto first = std::ranges::find_if(rows.records, has_width);
+            if (reading.rows > 1 && !has_width(first[1])) reading.score = --reading.rows;
         }
         return reading;
     }
@@ -267,7 +273,15 @@ void sniff_syntax(const Head& head, std::string_view text, const Reading& readin
     const bool may_be_text = tabs && (head.hint == Format::text || head.hint == Format::automatic) &&
                              quotes.quoted == 0 &&
                              text.substr(0, text.find('\n') + 1).find('\r') == std::string_view::npos;
-    if (marks > 0 ? data == 0 || data < escapes
+    // MySQL writes a line break in a value as a backslash before it, which only the text format reads as one row.
+    const auto mends_rows = [&] {
+        const auto is_regular = [](const Sample& rows) {
+            return rows.count_of_width(rows.usual_width()) == rows.records.size();
+        };
+        return text.find("\\\n") != std::string_view::npos && is_regular(Sample(text, as_text)) &&
+               !is_regular(reading.sample);
+    };
+    if (marks > 0 ? data == 0 || data < escapes || mends_rows()
                   : may_be_text && data == 0 && escapes > 0 && evidence.doubtful.empty()) {
         found.sample = DelimiterSniffer(head, text).sample_of(as_text);
         found.backslash_check = data == 0 ? BackslashCheck::must_be_escapes : BackslashCheck::none;

@@ -27,6 +27,8 @@ public:
     [[nodiscard]] bool means_null(std::string_view text) const {
         if (!applies_ || !is_null_word(text)) return false;
         if (type_.is_fractional()) return !equal_in_any_case(trim(text), "nan");
+        if ((type_.is_json() || type_.array) && trim(text) == "[null]") return false;
+        if (type_.category == 'C' && !type_.array && trim(text).starts_with('(')) return false;
         if (type_.is_json()) return trim(text) != "null";
         if (type_.is(Codec::bytea)) return !trim(text).empty();
         return type_.array || std::ranges::find(type_.short_labels, text) == type_.short_labels.end();

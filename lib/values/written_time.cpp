@@ -51,7 +51,8 @@ public:
         if (name_among(weekday_names) > 0) skip(" ,.");
         if (!(is_digit(peek()) ? date_from_number() : date_from_month())) return std::nullopt;
         if (rest_.empty()) return time_;
-        if (!time_.clock.empty() || !(take("T") || take(" at ") || skip(" ,:_-")) || !clock(true)) return std::nullopt;
+        if (!time_.clock.empty() || !(take("T") || take(" at ") || take(" - ") || gap(",:_-")) || !clock(true))
+            return std::nullopt;
         skip(" ");
         time_.zone = rest_;
         return is_zone(rest_) ? std::optional(time_) : std::nullopt;
@@ -74,6 +75,13 @@ private:
         const std::size_t count = std::min(rest_.find_first_not_of(characters), rest_.size());
         rest_.remove_prefix(count);
         return count > 0;
+    }
+
+    /// Takes one of the marks, spaces, or both. A second mark would stand where a digit has been lost.
+    bool gap(std::string_view marks) {
+        const bool has_mark = !rest_.empty() && marks.find(peek()) != std::string_view::npos;
+        rest_.remove_prefix(has_mark ? 1 : 0);
+        return skip(" ") || has_mark;
     }
 
     Numeral numeral() {
@@ -145,7 +153,7 @@ private:
         }
         skip_ordinal_ending();
         const char separator = peek();
-        skip("-/. ");
+        gap("-/.");
         if (const unsigned month = name_among(month_names); month > 0) {
             skip("-/., ");
             const Numeral last = numeral();
@@ -155,7 +163,7 @@ private:
             return peek() != ':' || last.size() == 4 || separator != ' ';
         }
         const Numeral second = numeral();
-        if (peek() != separator || !skip("-/. ")) return false;
+        if (peek() != separator || !gap("-/.")) return false;
         const Numeral third = numeral();
         if (first.size() == 4) return second.size() <= 2 && one_day(first, second.value(), third);
         return peek() != ':' && by_order(first, second, third);

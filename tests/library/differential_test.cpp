@@ -1,4 +1,5 @@
-// Each value goes through headrace and through the server's own text COPY, and the two must agree.
+// Each value goes through headrace and through the server's own text COPY, and the two must agree. With the
+// column format "raw" they also refuse the same values. By default, headrace reads more spellings and doubts some.
 
 #include <fmt/format.h>
 #include <catch2/generators/catch_generators.hpp>
@@ -72,6 +73,7 @@ public:
             compare(sure, upsert, true);
             compare(unsure, upsert, false);
         }
+        if (column_.type() == Type(Kind::text)) compare_default_reading();
     }
 
 private:
@@ -105,16 +107,44 @@ private:
         return encode(column_, reading).unsure;
     }
 
+    [[nodiscard]] PostgresOptions options_for(const std::string& table) {
+        PostgresOptions options = db_.options(table);
+        options.timezone = trial_.zone;
+        options.date_order = trial_.order;
+        return options;
+    }
+
+    [[nodiscard]] Batch all_rows() const {
+        return Batch({{"id", Kind::int64}, {"v", column_.type()}}, {id_batch(0, std::ssize(texts_)).column(0), column_},
+                     {.input = "values"});
+    }
+
+    /// Whatever both take must be equal, but for the spellings that the server is known to misread.
+    void compare_default_reading() {
+        Rejects rejects;
+        Graph graph;
+        graph.from(read_batches({all_rows()})).to(postgres(options_for("copied")), rejects.allowed({.parallel = 1}));
+        graph.run();
+        std::string found;
+        for (const auto& [row, value] : contents("copied")) {
+            const std::string& text = texts_[row];
+            const bool is_misread = contains(text, "GMT") || contains(text, "UTC") || text.starts_with("0x");
+            if (expected_.contains(row) && expected_.at(row) != value && !is_misread)
+                found += fmt::format("{:.200?}: the server has {:.200?}, headrace {:.200?}\n", text, expected_.at(row),
+                                     value);
+        }
+        INFO(found);
+        CHECK(found.empty());
+    }
+
     void compare(const Rows& rows, bool upsert, bool sure) {
         if (rows.empty()) return;
         CAPTURE(upsert, sure);
-        PostgresOptions options = db_.options(upsert ? "upserted" : "copied");
+        PostgresOptions options = options_for(upsert ? "upserted" : "copied");
         if (upsert) options.target.upsert_key = {"id"};
-        options.timezone = trial_.zone;
-        options.date_order = trial_.order;
+        if (column_.type() == Type(Kind::text)) options.target.column_format = {{"v", "raw"}};
         options.trace_level = 5;
-        const Batch batch({{"id", Kind::int64}, {"v", column_.type()}},
-                          {id_batch(0, std::ssize(texts_)).column(0), column_}, {.input = "values"});
+        const Batch batch = all_rows();
         Messages statements;
         Rejects rejects;
         Graph graph({.log = statements.log()});
@@ -392,12 +422,18 @@ TEST_CASE("with no date order, only a date that can be read in two ways is refus
     Rejects rejects;
     Graph graph;
     graph
-        .from(read_batches({batch_of(
-            {{"d"}}, {{"03/04/2024"}, {"03/03/2024"}, {"04/13/2024"}, {"2024/03/04"}, {"1.2.3"}, {"4 Mar 2024"}})}))
+        .from(read_batches({batch_of({{"d"}}, {{"03/04/2024"},
+                                               {"03/03/2024"},
+                                               {"04/13/2024"},
+                                               {"13/04/2024"},
+                                               {"2024/03/04"},
+                                               {"1.2.3"},
+                                               {"4 Mar 2024"}})}))
         .to(postgres(db.options()), rejects.allowed());
     graph.run();
-    CHECK(rejects.lines() == Ids{1, 5});
-    CHECK(db.query("SELECT d FROM t ORDER BY d") == Strings{"2024-03-03", "2024-03-04", "2024-03-04", "2024-04-13"});
+    CHECK(rejects.lines() == Ids{1, 6});
+    CHECK(db.query("SELECT d FROM t ORDER BY d") ==
+          Strings{"2024-03-03", "2024-03-04", "2024-03-04", "2024-04-13", "2024-04-13"});
 }
 
 }  // namespace headrace::test

@@ -324,7 +324,7 @@ TEST_CASE("fields go to columns by name, by rename or by position", "[postgres]"
     CHECK(loaded({{"B"}, {"a"}}) == "2|1");
     CHECK(loaded({{"x"}, {"y"}}) == "1|2");
     CHECK(loaded({{"ignored"}, {"a"}}) == "2|default");
-    CHECK(contains(failure_of([&] { loaded({{"b"}, {"y"}}); }).message, "NOT NULL"));
+    CHECK(contains(failure_of([&] { loaded({{"b"}, {"y"}}); }).message, "no field like the column a"));
     options.target.rename = {{"y", "a"}};
     CHECK(loaded({{"x"}, {"y"}}) == "2|default");
     CHECK(loaded({{"a"}, {"y"}}) == "2|default");
