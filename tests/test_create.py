@@ -201,6 +201,11 @@ def test_an_empty_file_makes_no_table(db, load_text):
     assert not db.exists()
 
 
+def test_a_word_for_null_among_json_numbers_leaves_them_numbers(db, load_text):
+    loaded(load_text('{"a": "n/a", "b": "NA"}\n{"a": 1, "b": "NA"}\n', "--create", name="a.jsonl"))
+    assert db.table() == [(1, "NA"), (None, "NA")]
+
+
 def test_a_json_document_is_not_called_empty(db, load_text):
     refused(load_text('[{"id":1}]\n', "--create", name="a.json"), "object")
     assert not db.exists()

@@ -24,6 +24,8 @@ SPELLINGS = {
     "apostrophes as data": ("id,name,qty\n1,'tis,5\n2,Bo,7\n", [(1, "'tis", 5), (2, "Bo", 7)]),
     "spaces and quotes": ('id, name, qty\n1, "the ""big"", one", 5\n2, Bo, 7\n', QUOTED),
     "spaces in the rows only": ('id,name,qty\n1, "the ""big"", one", 5\n2, Bo, 7\n', QUOTED),
+    "spaces but before quotes": ('id, name, qty\n1,"Ann", 5\n2, Bo, 7\n', PLAIN),
+    "a comma in the title": ("Sales, May\n\nid;name;qty\n1;Ann;5,0\n2;Bo;7,0\n", PLAIN),
     "space after the quote": ('id,name,qty\n1,"Ann" ,5\n2,Bo,7\n', PLAIN),
     "quotation in csv": ('id,name,qty\n1,"Go" on,5\n2,Bo,7\n', [(1, '"Go" on', 5), (2, "Bo", 7)]),
     "open quote in tsv": ('id\tname\tqty\n1\t"Go\t5\n2\tBo\t7\n', [(1, '"Go', 5), (2, "Bo", 7)]),

@@ -58,12 +58,7 @@ public:
     /// A repeatable flag whose values have the form NAME=VALUE.
     void pairs(const std::string& name, const std::string& form, const std::string& help,
                std::map<std::string, std::string>& into) {
-        repeated(name, form, help, [&into, name, form](const std::string& pair) {
-            const std::size_t equals = pair.rfind('=');
-            if (equals == std::string::npos || equals == 0 || equals + 1 == pair.size()) refuse_value(name, form, pair);
-            if (!into.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
-                refuse_value(name, "each name once", pair);
-        });
+        repeated(name, form, help, [&into, name, form](const std::string& pair) { add_pair(name, form, pair, into); });
     }
 
     template <class T>
@@ -123,17 +118,10 @@ void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
     flags.choice("--format", "Default: by the content", file.format, formats);
     flags.add("--delimiter", "S", "One or more characters, or tab (default: by the content)",
               [&](const std::string& text) { file.delimiter = text == "\\t" || lower(text) == "tab" ? "\t" : text; });
-    flags.add(
-        "--quote", "C", "What encloses fields: a character, double, single or none", [&](const std::string& text) {
-            file.quote = text.size() == 1
-                             ? text[0]
-                             : choice_in<char>("--quote", text, {{"double", '"'}, {"single", '\''}, {"none", '\0'}});
-        });
-    flags.add(
-        "--escape", "C", "What stands before a quote inside a field: backslash or quote", [&](const std::string& text) {
-            file.escape =
-                text.size() == 1 ? text[0] : choice_in<char>("--escape", text, {{"backslash", '\\'}, {"quote", '"'}});
-        });
+    flags.add("--quote", "C", "What encloses fields: a character, double, single or none",
+              [&](const std::string& text) { file.quote = quote_in("--quote", text); });
+    flags.add("--escape", "C", "What stands before a quote inside a field: backslash or quote",
+              [&](const std::string& text) { file.escape = escape_in("--escape", text); });
     flags.either("header", "There is a header (default: by the content)", "There is none", file.header);
     flags.add("--skip-lines", "N", "So many lines stand above the header, or the first row",
               [&](const std::string& text) {

@@ -89,6 +89,23 @@ char delimiter_in(std::string_view name, std::string_view text, bool may_be_off)
                  text);
 }
 
+char quote_in(std::string_view name, std::string_view text) {
+    return text.size() == 1 ? text[0]
+                            : choice_in<char>(name, text, {{"double", '"'}, {"single", '\''}, {"none", '\0'}});
+}
+
+char escape_in(std::string_view name, std::string_view text) {
+    return text.size() == 1 ? text[0] : choice_in<char>(name, text, {{"backslash", '\\'}, {"quote", '"'}});
+}
+
+void add_pair(std::string_view name, std::string_view form, const std::string& text,
+              std::map<std::string, std::string>& into) {
+    const std::size_t equals = text.rfind('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) refuse_value(name, form, text);
+    if (!into.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
+        refuse_value(name, "each name once", text);
+}
+
 headrace::PortRange port_range_in(std::string_view name, std::string_view text) {
     headrace::PortRange ports;
     const std::size_t dash = text.find('-');

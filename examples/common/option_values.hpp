@@ -8,6 +8,7 @@
 #include <headrace/files.hpp>
 #include <headrace/postgres.hpp>
 #include <limits>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -59,6 +60,12 @@ inline constexpr std::int64_t no_most = std::numeric_limits<std::int64_t>::max()
 [[nodiscard]] std::vector<std::string> names_in(std::string_view name, std::string_view text);
 /// With `may_be_off`, the word off gives NUL.
 [[nodiscard]] char delimiter_in(std::string_view name, std::string_view text, bool may_be_off);
+/// The word none gives NUL.
+[[nodiscard]] char quote_in(std::string_view name, std::string_view text);
+[[nodiscard]] char escape_in(std::string_view name, std::string_view text);
+/// Adds a value such as COL=FORMAT, whose name must be new. `form` is how the flag's help shows it.
+void add_pair(std::string_view name, std::string_view form, const std::string& text,
+              std::map<std::string, std::string>& into);
 /// The library checks the numbers.
 [[nodiscard]] headrace::PortRange port_range_in(std::string_view name, std::string_view text);
 

@@ -50,10 +50,13 @@ constexpr auto settings = std::to_array<Setting>({
     {"time_format", "raw", "What the numbers in all timestamp columns of plain rows count: unix-second, unix-ms, unix-us or unix-nano"},
     {"timezone", "", "The zone of times that name none (default: the session's)"},
     {"date_order", "", "ymd, dmy or mdy: how to read 03/04/2024 (default: refuse it)"},
+    {"column_format", "", "How a column's text is written: day=dmy,items:price=decimal-point"},
     {"decimal_comma", "off", "Numbers in plain rows are written as 1.234,5", "", true},
 
     {"on_conflict", "replace", "For a plain row whose key is there: replace, merge, deduplicate or error"},
     {"delimiter", "", "One character, or tab (default: the format's)"},
+    {"quote", "", "What encloses fields: a character, double, single or none (default: double)"},
+    {"escape", "", "What stands before a quote inside a field: backslash or quote (default: quote)"},
     {"null_as", "", "The unquoted field that means NULL (default: empty; \\N in text)"},
     {"quoted_nulls", "off", "That field means NULL also in quotes", "", true},
     {"trim", "off", "Drop the spaces around each field", "", true},
@@ -168,6 +171,10 @@ void read_spellings(const Values& in, Settings& out) {
         const auto thousands = static_cast<int>(cli::word_in("time_units", unit, {"s", "ms", "us", "ns"}));
         out.time_units.push_back(for_column(column, 3 * thousands));
     }
+    for (const auto& [column, format] : in.pairs("column_format")) {
+        out.column_formats.push_back(for_column(column, format));
+        (void)headrace::postgres({.target = {.table = "t", .column_format = {{column, format}}}});  // Checks it.
+    }
     out.unavailable_value = in.text("unavailable_value");
     out.absent_is_null = in.flag("absent_is_null");
     out.zero_dates_are_null = in.choice<bool>("zero_dates", {{"error", false}, {"null", true}});
@@ -183,6 +190,8 @@ void read_spellings(const Values& in, Settings& out) {
 
 void read_dialect(const Values& in, Settings& out) {
     if (!in.text("delimiter").empty()) out.file.delimiter = cli::delimiter_in("delimiter", in.text("delimiter"), true);
+    if (!in.text("quote").empty()) out.file.quote = cli::quote_in("quote", in.text("quote"));
+    if (!in.text("escape").empty()) out.file.escape = cli::escape_in("escape", in.text("escape"));
     if (in.has("null_as")) out.file.null_as = in.text("null_as");
     out.file.quoted_nulls = in.flag("quoted_nulls");
     out.file.trim = in.flag("trim");

@@ -74,6 +74,7 @@ struct Settings {
     bool base64_decimals = true;
     bool hex_binary = false;
     std::vector<ForColumn<int>> scales;
+    std::vector<ForColumn<std::string>> column_formats;
     std::vector<ForColumn<int>> time_units;  ///< As decimals of a second.
     std::string unavailable_value;
     bool absent_is_null = false;

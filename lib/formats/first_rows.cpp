@@ -9,6 +9,7 @@
 #include "values/guess.hpp"
 #include "values/json.hpp"
 #include "values/spelling.hpp"
+#include "values/value_format.hpp"
 #include "values/written_number.hpp"
 
 namespace headrace {
@@ -51,6 +52,7 @@ public:
             if (!keeps_strings && spelling.is_words()) return;
             const std::string text = json_unquote(json);
             if (!spelling.is_words()) spelling.add(text);
+            has_words_ = has_words_ || !is_null_word(text);
             if (keeps_strings) strings_.append_text(text);
         } else if (json.starts_with('{') || json.starts_with('[')) {
             nested = true;
@@ -67,7 +69,7 @@ public:
 
     [[nodiscard]] Kind kind(const Field& field, const KindGuesser& guess) {
         const std::array strings{strings_.finish()};
-        if (strings[0].size() > 0) {
+        if (has_words_) {
             // JSON has its own way to write numbers, booleans and arrays, so a string that looks like one is text.
             const Kind kind = guess(field, strings);
             const bool is_own =
@@ -86,6 +88,7 @@ private:
     ColumnBuilder strings_{Kind::text};
     TypeGuess others_;
     bool has_nan_ = false;
+    bool has_words_ = false;  ///< Some string is not a word for NULL.
 };
 
 }  // namespace

@@ -179,8 +179,10 @@ private:
             [&](std::string_view raw, std::span<const std::string_view> fields) {
                 if (fields.size() < width || is_rule(raw, dialect.delimiter) || trim(raw, dialect.delimiter).empty())
                     return true;
+                // A writer may leave the space out before a quote, where other readers would not take it.
                 const bool is_spaced = std::ranges::all_of(fields.subspan(1, width - 1), [&](std::string_view field) {
-                    return field.starts_with(' ') || (field.empty() && field.data() == fields.back().data());
+                    return field.starts_with(' ') || (field.empty() && field.data() == fields.back().data()) ||
+                           (field.starts_with(dialect.quote) && records > 0);
                 });
                 const auto characters = static_cast<std::size_t>(
                     std::count_if(raw.data(), fields[width - 1].data(), [](char c) { return (c & 0xC0) != 0x80; }));

@@ -256,6 +256,17 @@ def test_the_format_flags_of_load_apply(db, serve):
     assert db.texts() == [("2024-04-03", "1970-01-01 00:00:01.5+00", "1.5", "é"), (None,) * 4]
 
 
+def test_quotes_and_the_format_of_one_column(db, serve):
+    db.execute("CREATE TABLE t (a date, b date, price numeric, body text)")
+    formats = "--column-format", "a=dmy", "--column-format", "b=mdy"
+    gateway = serve(*formats, "--quote", "single", "--escape", "backslash")
+    assert gateway.post("t\n03/04/2024,03/04/2024,'1,234.5','it\\'s\n\"so'\n,,NA,x").status == 204
+    assert db.texts() == [
+        ("2024-04-03", "2024-03-04", "1234.5", "it's\n\"so"),
+        (None, None, None, "x"),
+    ]
+
+
 def test_mxgate_reads_its_own_defaults(db, launch):
     db.execute("CREATE TABLE t (at timestamptz, id serial, seen timestamp, body text)")
     gateway = launch("mxgated", "--target=t", "--timezone", "Asia/Shanghai")

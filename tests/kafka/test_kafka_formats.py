@@ -253,6 +253,17 @@ def test_plain_rows_are_upserted_by_the_tables_key(db, topic, consume, form, pol
     assert db.table() == [wanted]
 
 
+@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+def test_a_column_takes_the_format_that_its_fault_names(db, topic, consume, sql, key):
+    db.execute(f"CREATE TABLE t (id int {key}, price numeric, name text)")
+    topic.send("1;1,200;'a;b'")
+    flags = "--format", "csv", "--delimiter", ";", "--quote", "single", "--target", "t"
+    refused(consume(topic, *flags), "price=decimal-point")
+    sql("DROP KAFKA CONSUMER c")
+    loaded(consume(topic, *flags, "--column-format", "t:price=decimal-point"))
+    assert db.table() == [(1, 1200, "a;b")]
+
+
 def test_plain_rows_come_several_to_a_message_as_people_write_them(db, new_topic, consume, sql):
     db.execute("CREATE TABLE t (id int, name text DEFAULT 'usual')")
     objects = new_topic().send('\ufeff{"ID":1}\r\n{"id":1}\n', '[{"id":2,"name":null}]', "", " \n")

@@ -212,6 +212,12 @@ def test_create_from_sparks_types_and_again_once_the_table_has_gone(spark, db):
         assert db.texts() == [("1", "1.50", "2024-01-02 03:04:05+00", "{x}", '{"k": 1}', None)]
 
 
+def test_a_new_column_can_be_given_its_type(spark, db):
+    options = {"create": True, "column_type": {"id": "smallint"}}
+    assert headrace.spark.write(spark.range(3), "t", db.conninfo, **options).rows_loaded == 3
+    assert db.value("SELECT DISTINCT pg_typeof(id)::text FROM t") == "smallint"
+
+
 def test_a_finished_job_stays_finished_when_its_finalize_sql_has_dropped_the_table(spark, db):
     db.execute(NUMBERED_TABLE)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["write"]
 
-_DRIVER_ONLY = ("create", "init_sql", "finalize_sql")
+_DRIVER_ONLY = ("create", "column_type", "init_sql", "finalize_sql")
 _UNDEFINED_TABLE = "42P01"
 
 

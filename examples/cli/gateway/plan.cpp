@@ -76,6 +76,8 @@ headrace::FileOptions file_options(const Values& values) {
     if (values.boolean("trim")) file.trim = true;
     if (values.has("null-as")) file.null_as = values.text("null-as");
     if (values.has("delimiter")) file.delimiter = delimiter_in("--delimiter", values.text("delimiter"), true);
+    if (!values.text("quote").empty()) file.quote = quote_in("--quote", values.text("quote"));
+    if (!values.text("escape").empty()) file.escape = escape_in("--escape", values.text("escape"));
     return file;
 }
 
@@ -96,6 +98,8 @@ headrace::GatewayTable table_options(const std::string& name, Values values, boo
         .exclude_columns = columns_in(values, "exclude-columns"),
         .exclude_serial = values.boolean("use-auto-increment"),
         .first_field_time = mxgate ? time_format(values) : TimeFormat::raw};
+    for (const std::string& format : values.list("column-format"))
+        add_pair("--column-format", "COL=FORMAT", format, table.target.column_format);
     const auto policy = values.choice("on-conflict", conflict_policies());
     if (!table.target.upsert_key.empty()) table.target.on_conflict = policy;
     if (const std::vector<std::string> key = columns_in(values, "deduplicate-key"); !key.empty()) {

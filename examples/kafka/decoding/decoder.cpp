@@ -60,8 +60,14 @@ void Decoder::emit(const Table& table, Batch rows, headrace::Output& out) {
     const std::string& name = table.definition().name;
     const std::optional<OnConflict> policy = settings().has_plain_rows() ? settings().on_conflict : OnConflict::replace;
     const bool upserts = policy && !table.key().empty();
-    if (targets_.insert(name).second && upserts)
-        decoding_.sink->add_target({.table = name, .upsert_key = table.key_names(), .on_conflict = *policy});
+    if (targets_.insert(name).second) {
+        headrace::Target target{.table = name};
+        if (upserts) std::tie(target.upsert_key, target.on_conflict) = std::pair(table.key_names(), *policy);
+        for (const Column& column : table.columns()) {
+            if (column.format) target.column_format[column.name] = *column.format;
+        }
+        if (upserts || !target.column_format.empty()) decoding_.sink->add_target(std::move(target));
+    }
     // As changes, new rows are copied in without a look for the old.
     if (upserts && policy == OnConflict::replace && rows.changes() == nullptr)
         rows = rows.with_changes({.operations = std::vector(rows.size(), headrace::Operation::insert)});

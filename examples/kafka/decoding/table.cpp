@@ -112,6 +112,7 @@ void Table::add(const Declared& declared, const Settings& settings) {
                   .list = declared.type.list,
                   .precision = declared.precision};
     column.encoding = usual_encoding(declared, column.family, settings);
+    column.format = set_for(settings.column_formats, column.name);
     const std::optional<int> unit = set_for(settings.time_units, column.name);
     if (const std::optional<int> scale = set_for(settings.scales, column.name)) {
         column.encoding = {decimal, scale};

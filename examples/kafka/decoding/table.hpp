@@ -39,8 +39,9 @@ struct Column {
     Family family = Family::other;
     bool list = false;
     std::optional<int> precision{};
-    Encoding encoding{};           ///< Where the message does not say.
-    bool encoding_is_set = false;  ///< By a setting, which overrules the message.
+    Encoding encoding{};                  ///< Where the message does not say.
+    std::optional<std::string> format{};  ///< How the sink is to read its text.
+    bool encoding_is_set = false;         ///< By a setting, which overrules the message.
 
     [[nodiscard]] bool is_number() const { return family >= Family::integer && family <= Family::numeric; }
     [[nodiscard]] bool is_dated() const {

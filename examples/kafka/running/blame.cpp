@@ -40,7 +40,8 @@ Fault fault_of(const Error& error, const std::vector<std::shared_ptr<const Table
     fault.column = row.column;
     fault.reason = row.error;
     // Other remedies are about files and rejects.
-    for (const char* setting : {"`date_order`", "`time_format`", "`decimal_comma`", "`timezone`", "`null_as`"}) {
+    for (const char* setting :
+         {"`date_order`", "`time_format`", "`decimal_comma`", "`timezone`", "`null_as`", "`column_format`"}) {
         if (row.remedy.find(setting) != std::string::npos) fault.reason = row.error + ". " + row.remedy;
     }
     if (row.sqlstate == "P0002") fault.reason += "; the setting skip_missing_rows drops such changes";
