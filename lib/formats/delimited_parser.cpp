@@ -140,7 +140,7 @@ private:
         const OtherLines& others = layout_->other_lines;
         for (std::size_t first = 0; first < wanted; first += width) {
             const std::uint32_t start = before_[first] + 1;
-            if (others.may_start(text_[start]) &&
+            if (others.may_start(text_ + start) &&
                 others.judge(record(start, before_[first + width]), width) != OtherLines::Verdict::row)
                 return false;
         }
@@ -163,7 +163,7 @@ private:
             const std::uint32_t end = found_.record_ends[i];
             const std::size_t fields = end - first;
             const std::uint32_t start = before_[first] + 1;
-            const bool is_plain = fields == width_ && width_ > 1 && !layout_->other_lines.may_start(text_[start]);
+            const bool is_plain = fields == width_ && width_ > 1 && !layout_->other_lines.may_start(text_ + start);
             if (is_plain || is_row(first, fields, line)) {
                 if (!lines_.empty() || line != range_->first_line + rows_) note_line(line);
                 firsts[rows_++] = first;

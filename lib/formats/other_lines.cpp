@@ -41,21 +41,26 @@ bool is_plain_comment(std::string_view raw) {
 
 OtherLines::OtherLines(Setup setup) : setup_(std::move(setup)) {
     const Dialect& dialect = setup_.dialect;
-    const auto note = [&](char first) {
-        first_bytes_[static_cast<std::uint8_t>(first)] = true;
-        if (is_letter(first)) first_bytes_[static_cast<std::uint8_t>(first ^ 0x20)] = true;
+    const auto note = [&](char first) { starts_[static_cast<std::uint8_t>(first)] = Start::any; };
+    const auto note_name = [&](std::string_view name) {
+        for (const int letter_case : {0, 0x20}) {
+            const auto byte = [&](char c) { return static_cast<std::uint8_t>(is_letter(c) ? c ^ letter_case : c); };
+            Start& start = starts_[byte(name[0])];
+            start = std::max(start, name.size() > 1 ? Start::of_name : Start::any);
+            if (name.size() > 1) second_bytes_[byte(name[1])] = true;
+        }
     };
     if (!setup_.comment.empty()) note(setup_.comment[0]);
     if (setup_.only_comments) return;
     // In the text format, a row of empty fields has values.
     if (dialect.syntax == Syntax::csv) filler_ = dialect.delimiter + ' ' + dialect.quote;
     for (const char first : filler_ + "#(\n" + utf8_order_mark[0]) note(first);
-    for (const std::string& line : setup_.known) note(line[0]);
+    for (const std::string& line : setup_.known) note_name(line);
     // In one column, a value may well equal the name.
     if (setup_.names.size() < 2) setup_.names.clear();
     for (std::string& name : setup_.names) {
         name = ascii_lower(trim(name));
-        if (!name.empty()) note(name[0]);
+        if (!name.empty()) note_name(name);
         header_bytes_ += name.size();
     }
 }

@@ -37,8 +37,11 @@ public:
     OtherLines() { setup_.only_comments = true; }
     explicit OtherLines(Setup setup);
 
-    /// False if every line that has a row's width and starts with this byte is a row. That spares most rows a look.
-    [[nodiscard]] bool may_start(char first) const { return first_bytes_[static_cast<std::uint8_t>(first)]; }
+    /// False if every line that has a row's width and starts with these two bytes is a row. That spares most a look.
+    [[nodiscard]] bool may_start(const char* line) const {
+        const Start start = starts_[static_cast<std::uint8_t>(line[0])];
+        return start != Start::none && (start == Start::any || second_bytes_[static_cast<std::uint8_t>(line[1])]);
+    }
     /// `raw` is without its line end.
     [[nodiscard]] Verdict judge(std::string_view raw, std::size_t fields) const;
     /// Whether a line that is no row is a comment, as opposed to a title or a header.
@@ -50,9 +53,12 @@ private:
     [[nodiscard]] Verdict judge_hash_line(std::string_view raw, std::size_t fields) const;
     [[nodiscard]] Verdict judge_as_header(std::string_view raw) const;
 
+    enum class Start : std::uint8_t { none, of_name, any };
+
     Setup setup_;
-    std::array<bool, 256> first_bytes_{};
-    std::string filler_;  ///< The bytes of an empty row.
+    std::array<Start, 256> starts_{};
+    std::array<bool, 256> second_bytes_{};  ///< Of the names and titles.
+    std::string filler_;                    ///< The bytes of an empty row.
     std::size_t header_bytes_ = 0;
 };
 

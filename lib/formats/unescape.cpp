@@ -47,7 +47,7 @@ char escaped_byte(const char*& in, const char* end) {
 }
 
 char* unquote_csv(std::string_view field, char quote, char* out, bool like_copy) {
-    if (!like_copy) field = trim(field, " \t");
+    if (!like_copy && field.back() != quote) field = trim(field, " \t");
     if (field.size() >= 2 && field.back() == quote)
         return undouble_quotes(field.substr(1, field.size() - 2), quote, out);
     const char* in = field.data() + 1;

@@ -25,7 +25,8 @@ public:
     [[nodiscard]] bool applies() const { return applies_; }
 
     [[nodiscard]] bool means_null(std::string_view text) const {
-        if (!applies_ || !is_null_word(text)) return false;
+        const bool is_object = text.starts_with('{');  // Only a quicker way to the same answer.
+        if (!applies_ || is_object || !is_null_word(text)) return false;
         if (type_.is_fractional()) return !equal_in_any_case(trim(text), "nan");
         if ((type_.is_json() || type_.array) && trim(text) == "[null]") return false;
         if (type_.category == 'C' && !type_.array && trim(text).starts_with('(')) return false;
