@@ -45,6 +45,7 @@ SPELLINGS = {
     "ctrl-z on the last line": ("id,name,qty\r\n1,Ann,5\r\n2,Bo,7\x1a", PLAIN),
     "json lines": ('{"id":1,"name":"Ann","qty":5}\n{"id":2,"name":"Bo","qty":7}\n', PLAIN),
     "text format": ("id\tname\tqty\n1\ta\\tb\t\\N\n2\tBo\t7\n", [(1, "a\tb", None), (2, "Bo", 7)]),
+    "mysql with commas": ('id,name,qty\n1,"Ann",\\N\n2,\\N,7\n', [(1, "Ann", None), (2, None, 7)]),
     "mysql outfile": (
         "id\tname\tqty\n1\ta\\\nb\t\\N\n2\tBo\t7\n",
         [(1, "a\nb", None), (2, "Bo", 7)],
@@ -75,7 +76,8 @@ def test_the_content_decides_whatever_the_name(db, load, write, spelling, name):
 def test_a_new_table_gets_the_same_rows(db, load_text, spelling):
     text, rows = SPELLINGS[spelling]
     loaded(load_text(text, "--create"))
-    assert db.rows("SELECT id, name, qty FROM t ORDER BY 1") == db.table() == rows
+    assert db.rows("SELECT id, name, qty FROM t ORDER BY 1") == rows
+    assert len(db.table()[0]) == (4 if spelling.endswith("of R") else 3)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-8"])
@@ -106,6 +108,30 @@ def test_a_document_is_refused_by_its_name(db, load_text, text, word):
     assert not db.exists()
 
 
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ('"a" "b"\n"1" 5.1 "x y"\n"2" 4.9 "z"\n', ("1", "5.1", "x y")),
+        ("1 0.5 0.25\n2 0.6 0.35\n", ("1", "0.5", "0.25")),
+    ],
+)
+def test_spaces_separate_the_fields_of_r_and_numpy(db, load_text, text, row):
+    loaded(load_text(text, "--create", name="a.txt"))
+    assert db.texts()[0] == row
+
+
+@pytest.mark.parametrize("table", ["", ITEMS])
+def test_columns_that_are_only_lined_up_are_refused(db, load_text, table):
+    db.execute(table)
+    refused(load_text("id  name  qty\n1   Ann   5\n2   Bo    7\n", "--create"), "lined up")
+
+
+def test_the_comma_in_one_column_of_amounts_is_no_delimiter(db, load_text):
+    db.execute("CREATE TABLE t (betrag numeric)")
+    loaded(load_text("Betrag\n1,50\n2\n2,75\n"))
+    assert db.texts() == [("1.50",), ("2",), ("2.75",)]
+
+
 def long_file(last, separator=",", count=90_000):
     return "".join(f"{i}{separator}{body(i)}\n" for i in range(count)) + last
 
@@ -115,6 +141,7 @@ def long_file(last, separator=",", count=90_000):
     [
         (",", "a.csv", '-1,"Go" on\n', "--quote none"),
         (",", "a.csv", '-1,"a \\"b\\" c"\n', "--escape backslash"),
+        ("\t", "a.tsv", '-1\t"open\n-2\tshut 5"\n', "--quote none"),
         ("\t", "a.txt", "-1\ta\\tb\n", "--format text"),
         ("\t", "a.txt", "-1\t\\N\n", "--format text"),
     ],

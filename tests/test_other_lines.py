@@ -8,7 +8,7 @@ ITEMS = "CREATE TABLE t (id int, name text, qty int)"
 ROWS = [(1, "Ann", 5), (2, "Bo", 7)]
 FILES = {
     "comments": ('# made by "the, logger\n## v2\nid,name,qty\n1,Ann,5\n# pause\n2,Bo,7\n', 3),
-    "a commented row": ("# v2\nid,name,qty\n1,Ann,5\n#9,Zed,9\n2,Bo,7\n", 2),
+    "a prompt": ("id,name,qty\n1,Ann,5\n2,Bo,7\n(2 Zeilen betroffen)\nSQL> spool off\n", 2),
     "a commented header": ("# v2\n# id,name,qty\n1,Ann,5\n2,Bo,7\n", 1),
     "many comments": ("## x\n" * 3000 + "id,name,qty\n1,Ann,5\n2,Bo,7\n", 3000),
     "a title": ("Stock\nid,name,qty\n1,Ann,5\n2,Bo,7\n", 1),
@@ -41,6 +41,8 @@ def test_other_lines_are_passed_over_and_counted(db, load_text, name, create):
         ('hex,name\n" ",","\n', [(" ", ",")]),
         ("firm,sales\nShell,5\nEni,7\nTotal,9\n", [("Eni", "7"), ("Shell", "5"), ("Total", "9")]),
         ("a@b.org,1\nc@d.org,2\n", [("a@b.org", "1"), ("c@d.org", "2")]),
+        ("# v2\nno,name\n#1001,Ann\n#1002,Bo\n", [("#1001", "Ann"), ("#1002", "Bo")]),
+        ("Ann,NULL\nBo,5\n", [("Ann", None), ("Bo", "5")]),
         ("Ann,\nBo,5\nCy,6\n", None),
     ],
 )
@@ -50,6 +52,47 @@ def test_a_row_that_resembles_another_line_is_never_dropped(db, load_text, text,
         refused(result, "line 1", "--skip-lines", "--no-header")
     else:
         assert sorted(loaded(result) and db.texts()) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Ann,NA\nBo,5\n", "US,United States\nDE,Germany\nFR,France\n", "TP53\nBRCA1\nEGFR\n"],
+)
+def test_a_first_row_that_is_like_the_others_is_no_header(db, load_text, text):
+    refused(load_text(text, "--create"), "--no-header")
+
+
+def test_a_hash_before_a_number_is_a_comment_only_if_no_row_could_have_it(db, load_text):
+    text = "# v2\nid,name,qty\n1,Ann,5\n#9,Zed,9\n2,Bo,7\n"
+    refused(load_text(text, "--create"), "line 4", "--comment")
+    refused(load_text("no,qty\n#1,5\n#2\n#3,7\n", "--create"), "line 3")
+    db.execute(ITEMS)
+    loaded(load_text(text))
+    assert db.table() == ROWS
+
+
+def test_the_later_files_of_a_new_table_are_read_by_the_first(db, load, write):
+    first = write("name,city\nAnn,Rome\n", "a.csv")
+    flags = "--target", "t", "--create"
+    refused(load(first, write("Stadt,Vorname\nOslo,Bo\n", "c.csv"), *flags), "c.csv", "line 1")
+    loaded(load(first, write("Bo,Oslo\nCy,Bern\n", "b.csv"), *flags))
+    assert db.table() == [("Ann", "Rome"), ("Bo", "Oslo"), ("Cy", "Bern")]
+
+
+@pytest.mark.parametrize(
+    ("end", "is_total"),
+    [
+        ("Total,200000,\n\n(40001 rows affected)\n", True),
+        ("Total,200000,EUR\n,,\nSource: us,,\n", True),
+        (",200000,\n", True),
+        (",6,EUR\n", False),
+        ("Total Recall,6,EUR\n", False),
+    ],
+)
+def test_the_last_row_of_a_long_file_may_be_its_totals(db, load_rejecting, write, end, is_total):
+    db.execute("CREATE TABLE t (name text, amount int, unit text)")
+    rejects = load_rejecting(write("name,amount,unit\n" + "item,5,EUR\n" * 40_000 + end))
+    assert [reject["line"] for reject in rejects] == [40_002] * is_total
 
 
 def test_a_sheet_with_sparse_rows_keeps_them_all(db, load_text):
@@ -91,6 +134,9 @@ def test_the_flags_say_which_lines_are_rows(db, load_text):
         ('a,"1,000.50"\nb,2.25\nTOTAL:,"1,002.75"\nSource: us,\n', [4]),
         ("a,1\nb,2\nSubtotal,3\nc,4\nd,5\nSubtotal,9\nGrand Total,12\n", [4, 7, 8]),
         ("a,1\nb,2\nc,4\n,7\n", [5]),
+        ("a,1\nb,2\nEindtotaal,3\n", [4]),
+        ("a,1\nb,2\nAll,3\n", [4]),
+        ("a,1\nb,2\nc,4\nNULL,7\n", [5]),
         ("a,1\nb,2\nc,3\n", []),
     ],
 )

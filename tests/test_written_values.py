@@ -20,6 +20,12 @@ ONE_MEANING = [
     ("numeric", {"$1,200": "1200", "-$3.50": "-3.50", "($4.00)": "-4.00", "$ -1": "-1", "0": "0"}),
     ("float8", {"1.234,5 €": "1234.5", "2,5- €": "-2.5", "\u22123 €": "-3"}),
     ("int[]", {"[null]": "{NULL}", "[NULL]": None}),
+    ("numeric", {" $ 5.50 ": "5.50", " $-   ": "0"}),
+    ("interval", {"1.02:03:04": "1 day 02:03:04", "-1.02:00:00.5": "-1 days -02:00:00.5"}),
+    (
+        "timestamp",
+        {"2024. 3. 5.": "2024-03-05 00:00:00", "2024/03/25 3:00:00 p. m.": "2024-03-25 15:00:00"},
+    ),
     ("boolean", {"1.0": "t", "NULL": None, "no": "f"}),
     ("date", {"03/04/2024": "2024-04-03", "25.4.2024": "2024-04-25", "2024-01-02": "2024-01-02"}),
     ("date", {"03/04/24": "2024-03-04", "12/31/99": "1999-12-31", "NaT": None}),
@@ -130,7 +136,8 @@ AFTER_TRIGGER = """
         ("numeric", ["2,5", "1.5", "1.200", "1,200"], [2, 4, 5]),
         ("numeric", ["1.250 €", "800 €"], [2]),
         ("numeric", ["1.251", "800", "2.343", "3.101", "914", "4.002", "1.999"], [2, 4, 5, 7, 8]),
-        ("timestamp", ["2024-11-/5", "2024-01-31 -10:00"], [2, 3]),
+        ("timestamp", ["2024-11-/5", "2024-01-31 -10:00 UTC"], [2, 3]),
+        ("numeric", ["EUR 15.000", "EUR 250.000"], [2, 3]),
         ("numeric", ["$5", "$6", "€7"], [4]),
         ("numeric", ["12%", "-", "1,2,3"], [2, 3, 4]),
         ("int", ["1.000", "2.000"], [2, 3]),
@@ -179,6 +186,12 @@ def test_an_order_is_settled_by_a_date_far_down(db, load_text):
     db.execute("CREATE TABLE t (id int, v date)")
     loaded(load_text(as_csv(["01/02/2024"] * 50_000 + ["13/02/2024"])))
     assert db.rows("SELECT min(v)::text, max(v)::text FROM t") == [("2024-02-01", "2024-02-13")]
+
+
+def test_a_text_column_says_nothing_of_the_decimal_mark(db, load_text):
+    db.execute("CREATE TABLE t (weight numeric, tags text)")
+    loaded(load_text('weight,tags\n1.250,"1,2"\n'))
+    assert db.texts() == [("1.250", "1,2")]
 
 
 def test_each_column_has_its_own_reading(db, load_text):

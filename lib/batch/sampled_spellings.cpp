@@ -17,6 +17,10 @@ Schema with_spellings(const Schema& schema, std::span<const Batch> rows, const S
             }
         }
     }
+    for (std::size_t i = 0; i < evidence.size() && schema.match() != Match::by_position; ++i) {
+        const std::optional<std::size_t> column = context.expected.find(schema[i].name);
+        if (column && context.expected[*column].type == Type(Kind::text)) evidence[i].take_as_text();
+    }
     return with_spellings(schema, evidence, context, semicolons, is_open);
 }
 

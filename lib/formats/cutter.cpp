@@ -14,7 +14,7 @@ namespace headrace {
 namespace {
 
 constexpr std::chrono::milliseconds quiet_time{100};
-constexpr std::size_t longest_empty_tail = std::size_t{1} << 20;
+constexpr std::size_t longest_tail = std::size_t{1} << 20;
 
 std::uint64_t count_lines(std::string_view text, char newline) {
     return static_cast<std::uint64_t>(std::ranges::count(text, newline));
@@ -116,17 +116,14 @@ void Cutter::stop_at_end_marker(Range& range, const std::stop_token& stop) {
     }
 }
 
-void Cutter::check_last_row(Range& range, const std::stop_token& stop) {
+void Cutter::check_last_row(const LastRowCheck& check, Range& range, const std::stop_token& stop) {
     const std::string_view text = range.text->view();
-    const std::string filler = setup_.dialect.delimiter + "\r\n\x1A";
-    const std::size_t content = text.find_last_not_of(filler);
-    if (content == std::string_view::npos) return;
-    const std::size_t start = text.rfind(setup_.dialect.newline, content) + 1;
-    if (!looks_like_totals(text.substr(start), setup_.dialect)) return;
-    for (std::size_t size = 1; size <= longest_empty_tail; size *= 8) {
-        if (input_->peek(size, {.stop = stop}).find_first_not_of(filler) != std::string_view::npos) return;
+    const std::optional<std::size_t> start = check.totals_at_end(text, setup_.dialect);
+    if (!start) return;
+    for (std::size_t size = 1; size <= longest_tail; size *= 8) {
+        if (!check.has_only_notes(input_->peek(size, {.stop = stop}), setup_.dialect)) return;
         if (!input_->sees_end()) continue;
-        range.totals_line = range.first_line + count_lines(text.substr(0, start), setup_.dialect.newline);
+        range.totals_line = range.first_line + count_lines(text.substr(0, *start), setup_.dialect.newline);
         return;
     }
 }
@@ -137,7 +134,7 @@ std::optional<Range> Cutter::next(const std::stop_token& stop) {
     range.text->room((2 * setup_.range_bytes) + 4);
     read_records(range, stop);
     if (setup_.dialect.syntax == Syntax::text) stop_at_end_marker(range, stop);
-    if (setup_.checks_last_row) check_last_row(range, stop);
+    if (setup_.last_row_check) check_last_row(*setup_.last_row_check, range, stop);
     if (range.size == 0) return std::nullopt;
     range.text->room(range.size);
     setup_.offset += range.size;

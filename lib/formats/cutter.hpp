@@ -9,6 +9,7 @@
 #include "base/buffer.hpp"
 #include "formats/byte_stream.hpp"
 #include "formats/dialect.hpp"
+#include "formats/totals.hpp"
 #include "headrace/log.hpp"
 
 namespace headrace {
@@ -45,7 +46,7 @@ public:
         std::uint64_t line = 1;
         /// Hand on what a pipe has given once it goes quiet. The cuts then depend on timing.
         bool eager = true;
-        bool checks_last_row = false;  ///< Whether to fill in Range::totals_line.
+        std::optional<LastRowCheck> last_row_check{};  ///< Fills in Range::totals_line.
         Log log{};
     };
 
@@ -59,7 +60,7 @@ private:
     void close_last_record(Range& range) const;
     [[noreturn]] void refuse_long_row() const;
     void stop_at_end_marker(Range& range, const std::stop_token& stop);
-    void check_last_row(Range& range, const std::stop_token& stop);
+    void check_last_row(const LastRowCheck& check, Range& range, const std::stop_token& stop);
     void shorten(Range& range, std::size_t size);
 
     std::unique_ptr<Lookahead> input_;

@@ -30,6 +30,8 @@ struct DelimitedLayout {
     bool trailing_delimiter = false;  ///< A row may have one more field, if that is empty.
     /// A row of the wrong width is refused in COPY's words, and a blank line is a row if there is one column.
     bool like_copy = false;
+    /// The sample has no quote to show that fields are quoted, so one that would swallow rows makes a bad row.
+    bool doubts_quotes = false;
     OtherLines other_lines{};
     std::vector<std::size_t> blank_fields{};  ///< They have no name and must have no value. Batches do not have them.
     std::set<std::uint64_t> totals{};         ///< The lines of the rows that hold totals.

@@ -96,6 +96,13 @@ private:
         file_ = index;
         context_.stop = stop;
         const InputFile& file = files_[index];
+        if (index > 0 && context_.expected.empty() && context_.guess_kind && schema_.match() != Match::by_name) {
+            // The table that the first file makes is what the others are read by.
+            std::vector<Field> made;
+            for (const Field& field : schema_.fields())
+                made.push_back({.name = field.name, .type = field.looks_like.value_or(field.type)});
+            context_.expected = Schema(std::move(made));
+        }
         input_ =
             open_text(file.open(bytes_read_),
                       {.name = file.name(), .hint = format_by_extension(file.path()), .committed = first_committed()},

@@ -62,11 +62,12 @@ bool is_year(std::string_view text) {
 
 bool is_usual_name(std::string_view text) {
     static constexpr auto names = std::to_array<std::string_view>(
-        {"address", "amount",   "category",    "city",  "code",      "column",  "comment", "company",
-         "country", "date",     "description", "email", "firstname", "gender",  "id",      "key",
-         "label",   "lastname", "location",    "name",  "notes",     "number",  "phone",   "price",
-         "product", "quantity", "region",      "state", "status",    "surname", "time",    "title",
-         "total",   "town",     "type",        "url",   "username",  "value",   "year"});
+        {"address",  "amount",      "category", "city",      "code",     "column", "comment", "company",  "country",
+         "date",     "description", "email",    "firstname", "gender",   "id",     "key",     "label",    "lastname",
+         "location", "name",        "notes",    "number",    "phone",    "price",  "product", "quantity", "region",
+         "state",    "status",      "surname",  "time",      "title",    "total",  "town",    "type",     "url",
+         "username", "value",       "year",     "vorname",   "nachname", "stadt",  "ort",     "land",     "nom",
+         "ville",    "pays",        "nombre",   "apellido",  "ciudad",   "nome",   "naam",    "gene",     "symbol"});
     const std::vector<std::string> words = words_of_name(text.substr(0, 100));
     if (words.empty() || words.size() > 3) return false;
     // "Kansas City" is a place, but home_city is a name.
@@ -79,7 +80,12 @@ bool is_usual_name(std::string_view text) {
 
 void weigh_cell(std::string_view cell, const std::vector<std::string_view>& below, FirstRowEvidence& evidence) {
     const Shape shape = shape_of(cell);
-    if (shape == Shape::empty) return;
+    // No column is called NULL, but a region may be called NA.
+    if (cell == "NULL" || cell == "\\N") ++evidence.values;
+    if (shape == Shape::empty) {
+        evidence.lookalikes += trim(cell).empty() ? 0U : 1U;
+        return;
+    }
     std::array<std::size_t, shape_count> counts{};
     for (const std::string_view value : below) ++counts.at(static_cast<std::size_t>(shape_of(value)));
     const std::size_t filled = below.size() - counts[0];
@@ -92,9 +98,19 @@ void weigh_cell(std::string_view cell, const std::vector<std::string_view>& belo
         const bool over_codes = filled > 1 && count_of(Shape::word) == 0;
         const bool has_same_mask = shape == Shape::code && 2 * count_where([&](auto value) {
                                                                return mask_of_code(value) == mask_of_code(cell);
-                                                           }) > filled;
+                                                           }) >=
+                                                               std::max<std::size_t>(filled, 1);
         const bool comes_again = std::ranges::find(below, cell) != below.end();
-        if (has_same_mask || (comes_again && !is_usual_name(cell))) {
+        // As US is among DE and FR, or #ff0000 among other colours.
+        const auto is_built_alike = [&](std::string_view value) {
+            const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
+            return value.size() == cell.size() &&
+                   (cell[0] == '#' ? value[0] == '#'
+                                   : cell.size() > 1 && std::ranges::all_of(cell, is_capital) &&
+                                         std::ranges::all_of(value, is_capital));
+        };
+        const bool blends_in = comes_again || cell == "-" || (filled > 1 && count_where(is_built_alike) == filled);
+        if (has_same_mask || (blends_in && !is_usual_name(cell))) {
             ++evidence.lookalikes;
         } else if (over_values || (over_codes && shape == Shape::word)) {
             ++evidence.names_over_values;

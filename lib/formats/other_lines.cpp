@@ -23,10 +23,15 @@ bool is_trailer(std::string_view raw, std::string_view delimiter) {
     raw = trim(raw, " \r\n" + std::string(delimiter));
     if (raw == "\x1A" || (raw.starts_with("Completion time: 2") && raw.find(delimiter, 17) == std::string_view::npos))
         return true;
+    if (raw.starts_with("SQL> ") || raw.starts_with("Elapsed: 0")) return true;
     const bool bracketed = raw.starts_with('(') && raw.ends_with(')');
     if (bracketed) raw = raw.substr(1, raw.size() - 2);
     if (raw.empty() || !is_digit(raw[0])) return false;
     const std::string rest = ascii_lower(raw.substr(std::min(raw.find_first_not_of("0123456789"), raw.size())));
+    for (const std::string_view words :
+         {" zeilen betroffen", " lignes affectées", " filas afectadas", " linhas afetadas"}) {
+        if (bracketed && rest == words) return true;
+    }
     for (const std::string_view noun : {" row(s)", " rows", " row", " record(s)"}) {
         if (!rest.starts_with(noun)) continue;
         const std::string_view verb = std::string_view(rest).substr(noun.size());
@@ -90,13 +95,16 @@ OtherLines::Verdict OtherLines::judge_hash_line(std::string_view raw, std::size_
     if (!setup_.comment.empty()) return Verdict::row;
     const bool is_plain = is_plain_comment(raw);
     if (fields != setup_.width) {
-        const bool is_words = fields == 1 && (setup_.has_hash_comments || setup_.rows_start_with_digits);
+        const bool is_words =
+            fields == 1 && !setup_.rows_start_with_hash && (setup_.has_hash_comments || setup_.rows_start_with_digits);
         return is_plain || is_words ? Verdict::no_row : Verdict::row;
     }
     if (!setup_.has_hash_comments) return Verdict::row;
     // Spreadsheets write errors such as #N/A in place of a number.
-    if (setup_.rows_start_with_digits && (is_plain || (raw.size() > 1 && is_digit(raw[1])))) return Verdict::no_row;
-    return is_plain ? Verdict::row_or_comment : Verdict::row;
+    const bool may_be_disabled_row = setup_.rows_start_with_digits && raw.size() > 1 && is_digit(raw[1]);
+    if (may_be_disabled_row) return setup_.first_column_is_typed ? Verdict::no_row : Verdict::row_or_comment;
+    if (!is_plain) return Verdict::row;
+    return setup_.rows_start_with_digits ? Verdict::no_row : Verdict::row_or_comment;
 }
 
 OtherLines::Verdict OtherLines::judge_as_header(std::string_view raw) const {

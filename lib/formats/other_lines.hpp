@@ -31,6 +31,8 @@ public:
         bool only_comments = false;        ///< Every other line is a row.
         bool has_hash_comments = false;    ///< Lines that start with # stand above the first row.
         bool rows_start_with_digits = false;
+        bool rows_start_with_hash = false;   ///< Some do, as colours and order numbers may.
+        bool first_column_is_typed = false;  ///< It could not hold a value that starts with #.
     };
 
     /// Every line is a row.

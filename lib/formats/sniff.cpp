@@ -40,6 +40,7 @@ public:
         DelimitedLayout& layout = found_.layout = layout_of(options_, sample.dialect);
         layout.backslash_check = dialect.backslash_check;
         if (dialect.has_null_marks && options_.null_as.words.empty()) layout.null_as = {"", "\\N"};
+        layout.doubts_quotes = dialect.doubts_quotes;
         found_.wants_more = dialect.wants_more;
         found_.data_start = offset_of(0);
         if (sample.records.empty()) return found_;
@@ -224,9 +225,18 @@ private:
             if (setup.width > 1) setup.known.emplace_back(header.raw);
             if (!rows.empty() && is_rule(rows[0].raw, setup.dialect.delimiter)) setup.known.emplace_back(rows[0].raw);
         }
-        setup.rows_start_with_digits = !rows.empty() && std::ranges::all_of(rows, [](const SampleRecord& row) {
-            return row.raw.starts_with('#') || row.raw.starts_with('-') || is_digit(trim(row.fields[0] + '0')[0]);
+        const auto has_hash = [](const SampleRecord& row) { return row.raw.starts_with('#'); };
+        setup.rows_start_with_digits =
+            !std::ranges::all_of(rows, has_hash) && std::ranges::all_of(rows, [&](const SampleRecord& row) {
+                return has_hash(row) || row.raw.starts_with('-') || is_digit(trim(row.fields[0] + '0')[0]);
+            });
+        setup.rows_start_with_hash = std::ranges::any_of(rows, [&](const SampleRecord& row) {
+            return has_hash(row) && row.fields.size() == setup.width && !is_plain_comment(row.raw);
         });
+        const Schema& columns = head_.context->expected;
+        const Field* first = top.header ? ColumnNames(head_).find(found_.layout.schema[0].name)
+                                        : (columns.empty() ? nullptr : &columns[0]);
+        setup.first_column_is_typed = first != nullptr && !could_be(first->type, "#1");
         return OtherLines(std::move(setup));
     }
 
@@ -250,7 +260,7 @@ private:
         layout.schema = with_spellings(layout.schema, rows, *head_.context, layout.dialect.delimiter == ";", is_open);
         found_.wants_more |= is_open;
         if (!options_.keep_lines && head_.whole) layout.totals = find_totals(rows, layout.schema);
-        found_.checks_last_row = !options_.keep_lines && !head_.whole && !has_total_label(rows);
+        if (!options_.keep_lines && !head_.whole) found_.last_row_check.emplace(rows, layout.schema);
         if (head_.context->guess_kind)
             layout.schema = with_guessed_types(layout.schema, rows, head_.context->guess_kind);
         // A last field that is blank is a separator at the end of the line, which some rows may lack.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "formats/delimited_parser.hpp"
+#include "formats/totals.hpp"
 #include "headrace/files.hpp"
 #include "headrace/source.hpp"
 
@@ -33,8 +34,8 @@ struct Sniffed {
     DelimitedLayout layout;      ///< Its schema is empty if the text has no record.
     std::size_t data_start = 0;  ///< Past the header, and anything above it.
     std::uint64_t lines_skipped = 0;
-    bool checks_last_row = false;  ///< The input is longer than the head, and may end with a row of totals.
-    bool wants_more = false;       ///< A longer head could settle something that this one leaves open.
+    std::optional<LastRowCheck> last_row_check{};  ///< For an input that is longer than the head.
+    bool wants_more = false;                       ///< A longer head could settle something that this one leaves open.
     std::vector<Decision> decisions{};
     std::vector<std::string> warnings{};
 };

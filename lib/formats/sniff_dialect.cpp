@@ -99,6 +99,13 @@ public:
             Reading other = read(usual, delimiter);
             if (outweighs_usual(other, best)) std::tie(best, rival) = std::pair(std::move(other), std::nullopt);
         }
+        // In a column of amounts, the comma is no delimiter.
+        const auto is_amount = [](const SampleRecord& record) { return read_number(record.raw).has_value(); };
+        if (head_->context->expected.size() == 1 && best.sample.usual_width() > 1 &&
+            std::ranges::all_of(std::span(best.sample.records).subspan(1), is_amount) &&
+            best.sample.records.size() > 1 &&
+            (is_amount(best.sample.records[0]) || best.sample.records[0].fields.size() == 1))
+            return read(usual, "\t");
         if (rival) {
             throw Error(ErrorCode::input,
                         fmt::format("{}: the fields could be separated by {} or by {}", head_->name,
@@ -199,6 +206,20 @@ private:
         const auto first = std::ranges::find_if(records, has_width);
         const auto rows = static_cast<std::size_t>(records.end() - first);
         const bool has_title = first != records.begin() && !first->after_gap && !first[-1].raw.starts_with('#');
+        // R quotes every word, and NumPy writes only numbers.
+        const auto is_fraction = [](const std::string& field) {
+            return read_number(field) && field.find('.') != std::string::npos;
+        };
+        const auto has_fractions = [&](const SampleRecord& record) {
+            return has_width(record) && std::ranges::any_of(record.fields, is_fraction) && !read_number(record.raw) &&
+                   std::ranges::all_of(record.fields, [](const auto& field) { return read_number(field).has_value(); });
+        };
+        const bool has_quoted_names = records[0].raw.find("\" \"") != std::string_view::npos &&
+                                      rare.quoting.evidence.misquoted == 0 && first - records.begin() <= 1 &&
+                                      rare.sample.count_of_width(width) == rows;
+        if (rare.delimiter() == " " && usual.support == nothing &&
+            (has_quoted_names || std::ranges::all_of(records, has_fractions)))
+            return true;
         if (rows < 2 || 20 * rare.rows < 19 * rows || (has_title && width == 2)) return false;
 
         const FirstRowEvidence top = weigh_first_row(rare.sample, static_cast<std::size_t>(first - records.begin()));
@@ -257,6 +278,41 @@ struct BackslashEvidence {
     [[nodiscard]] std::size_t of(Backslashes kind) const { return fields.at(static_cast<std::size_t>(kind)); }
 };
 
+/// MySQL and Hive write \N for NULL also between commas.
+bool has_null_marks_among_numbers(const Sample& sample) {
+    for (std::size_t field = 0, width = sample.usual_width(); field < width; ++field) {
+        const auto count = [&](auto test) {
+            return static_cast<std::size_t>(std::ranges::count_if(sample.records, [&](const SampleRecord& record) {
+                return record.fields.size() == width && test(record.fields[field]);
+            }));
+        };
+        const std::size_t marks = count([](const std::string& text) { return text == "\\N"; });
+        const std::size_t values = marks > 0 ? count(is_value) : 0;
+        if (values > 0 && marks + values + 1 >= sample.count_of_width(width)) return true;
+    }
+    return false;
+}
+
+/// Read as one column, or with each space as a delimiter, such a table would load, and be of no use.
+void refuse_aligned_columns(const Head& head, const Sample& sample) {
+    if (head.context->expected.size() == 1 || sample.records.size() < 3) return;
+    const auto lines = std::span(sample.records).first(std::min<std::size_t>(sample.records.size(), 20));
+    const auto all_have_space = [&](std::size_t at) {
+        return std::ranges::all_of(
+            lines, [at](const SampleRecord& line) { return at < line.raw.size() && line.raw[at] == ' '; });
+    };
+    const auto is_padded = [](const SampleRecord& line) { return trim(line.raw).find("  ") != std::string_view::npos; };
+    const std::string_view first = lines[0].raw;
+    for (std::size_t at = first.find_first_not_of(' '); at < first.size(); ++at) {
+        if (!all_have_space(at) ||
+            2 * static_cast<std::size_t>(std::ranges::count_if(lines, is_padded)) <= lines.size())
+            continue;
+        throw Error(
+            ErrorCode::input, head.name + ": its columns are lined up with spaces, and have no delimiter",
+            R"(Save it with tabs or commas between the fields. To load each line whole, use `delimiter` "tab".)");
+    }
+}
+
 /// Decides between CSV and PostgreSQL's text format, which both may be separated by tabs.
 void sniff_syntax(const Head& head, std::string_view text, const Reading& reading, SniffedDialect& found) {
     const QuoteEvidence& quotes = reading.quoting.evidence;
@@ -308,6 +364,8 @@ SniffedDialect sniff_dialect(const Head& head, std::string_view text) {
         (head.hint == Format::tsv || head.hint == Format::text))
         usual.delimiter = "\t";
     const Reading reading = DelimiterSniffer(head, text).run(usual);
+    if (!options.delimiter && (reading.delimiter() == " " || reading.sample.usual_width() == 1))
+        refuse_aligned_columns(head, reading.sample);
     if (reading.quoting.has_rival) {
         throw Error(ErrorCode::input,
                     fmt::format("{}: its quotes could enclose fields of several lines, or be data", head.name),
@@ -316,6 +374,8 @@ SniffedDialect sniff_dialect(const Head& head, std::string_view text) {
     SniffedDialect found{.sample = reading.sample};
     found.wants_more =
         reading.delimiter() == "\t" && usual.has_quotes() && !options.quote && text.find('"') == std::string_view::npos;
+    found.doubts_quotes = reading.delimiter() == "\t" && !options.quote && reading.quoting.evidence.quoted == 0;
+    found.has_null_marks = has_null_marks_among_numbers(found.sample);
     if (options.format == Format::automatic && !options.quote && !options.escape)
         sniff_syntax(head, text, reading, found);
     return found;

@@ -11,6 +11,7 @@ namespace headrace {
 struct SniffedDialect {
     Sample sample;  ///< Without the lines that are certainly no rows, such as rules and trailers.
     BackslashCheck backslash_check = BackslashCheck::none;
+    bool doubts_quotes = false;   ///< As in DelimitedLayout.
     bool has_null_marks = false;  ///< Its backslashes are data, but \N stands for NULL.
     bool wants_more = false;      ///< Nothing has shown yet what quotes and backslashes mean.
 };

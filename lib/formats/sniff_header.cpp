@@ -178,7 +178,9 @@ private:
         for (std::size_t i = start; i < std::min(records_.size(), start + most_title_rows); ++i) {
             const SampleRecord& record = records_[i];
             // The header of a data frame leaves its index unnamed, and a row may have one separator too many.
-            const std::size_t filled = record.filled() + (trim(record.fields[0]).empty() ? 1 : 0);
+            const bool lacks_row_name =
+                record.raw.starts_with('"') && record.filled() > 1 && record.filled() + 1 == width_;
+            const std::size_t filled = record.filled() + (trim(record.fields[0]).empty() || lacks_row_name ? 1 : 0);
             const bool is_wide = record.fields.size() + 1 >= width_ && 2 * record.fields.size() > width_;
             const bool is_lone = record.filled() == 1 && filled == 1 && width_ > 1 && usual > 1;
             if (is_wide && 4 * filled >= 3 * usual && !is_lone) return i;
@@ -316,7 +318,9 @@ private:
             const auto likeness = [&](const Field& column) { return name_likeness(name, column.name); };
             auto likely = std::ranges::max_element(columns, {}, likeness);
             if (likeness(*likely) < 0.6) likely = columns.begin();
-            renames += fmt::format(" `rename` \"{}={}\"", printable(trim(name), 100), printable(likely->name, 100));
+            const std::string field = trim(name).empty() ? fmt::format("unnamed_{}", &name - record.fields.data() + 1)
+                                                         : printable(trim(name), 100);
+            renames += fmt::format(" `rename` \"{}={}\"", field, printable(likely->name, 100));
             columns.erase(likely);
         }
         throw Error(

@@ -193,7 +193,7 @@ private:
         // Whatever else such an input holds is blank, unclosed or too long, and the parser will say which.
         if (text.schema.empty()) found.layout.schema = Schema({{.name = "c1"}}, Match::by_position);
         cutting.dialect = found.layout.dialect;
-        cutting.checks_last_row = found.checks_last_row;
+        cutting.last_row_check = std::move(found.last_row_check);
         cutting.offset = std::min(found.data_start, input_->peek(0, {}).size());
         cutting.line = head_.line_at(head_.text.data() + found.data_start);
         input_->skip(cutting.offset);

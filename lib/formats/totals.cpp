@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/buffer.hpp"
 #include "base/strings.hpp"
 #include "formats/sample.hpp"
 #include "values/numbers.hpp"
@@ -15,10 +16,13 @@
 namespace headrace {
 namespace {
 
+constexpr std::size_t most_notes = 20;
 constexpr auto total_labels = std::to_array<std::string_view>(
-    {"total",         "totals",      "grand total",    "subtotal",  "sub-total", "sum",    "summe",
-     "gesamt",        "gesamtsumme", "gesamtergebnis", "insgesamt", "totaal",    "totale", "total général",
-     "total general", "suma",        "Итого",          "Всего",     "合计",      "总计",   "合計"});
+    {"total",         "totals",      "grand total",    "subtotal",  "sub-total", "sum",        "summe",
+     "gesamt",        "gesamtsumme", "gesamtergebnis", "insgesamt", "totaal",    "totale",     "total général",
+     "total general", "suma",        "Итого",          "Всего",     "合计",      "总计",       "合計",
+     "eindtotaal",    "totalsum",    "totalt",         "summa",     "i alt",     "yhteensä",   "razem",
+     "celkem",        "összesen",    "végösszeg",      "toplam",    "totales",   "total geral"});
 
 bool is_total_label(std::string_view text) {
     text = trim(text, " *:");
@@ -27,8 +31,9 @@ bool is_total_label(std::string_view text) {
 
 /// Also "East Total" and "Total for 2024", which count only if their sums are right.
 bool has_total_word(std::string_view text) {
-    return is_total_label(text) || is_total_label(text.substr(0, text.find(' '))) ||
-           is_total_label(text.substr(text.rfind(' ') + 1));
+    // These are how pandas and SAP label theirs.
+    return text == "All" || (!text.empty() && trim(text, "* ").empty()) || is_total_label(text) ||
+           is_total_label(text.substr(0, text.find(' '))) || is_total_label(text.substr(text.rfind(' ') + 1));
 }
 
 /// A number, and how far from the truth it may have been rounded.
@@ -37,8 +42,8 @@ struct Amount {
     double rounding = 0;
 };
 
-std::optional<Amount> amount_in(const Column& column, std::size_t row, const Spelling& spelling) {
-    const std::optional<WrittenNumber> number = column.is_null(row) ? std::nullopt : read_number(column.text(row));
+std::optional<Amount> amount_of(std::string_view text, const Spelling& spelling) {
+    const std::optional<WrittenNumber> number = read_number(text);
     if (!number) return std::nullopt;
     const std::optional<std::string>& plain =
         spelling.decimal_mark == DecimalMark::comma ? number->with_comma : number->with_point;
@@ -47,6 +52,10 @@ std::optional<Amount> amount_in(const Column& column, std::size_t row, const Spe
     if (const std::size_t point = plain->find('.'); point != std::string::npos)
         amount.rounding = 0.5 * std::pow(10.0, -static_cast<double>(plain->size() - point - 1));
     return amount;
+}
+
+std::optional<Amount> amount_in(const Column& column, std::size_t row, const Spelling& spelling) {
+    return column.is_null(row) ? std::nullopt : amount_of(column.text(row), spelling);
 }
 
 /// The sums of some rows, column by column.
@@ -99,15 +108,14 @@ RowLabel label_of(const Batch& batch, std::size_t row) {
     for (const Column& column : batch.columns()) {
         if (column.is_null(row) || is_null_word(column.text(row))) continue;
         if (has_total_word(column.text(row))) return RowLabel::total;
-        if (!read_number(column.text(row))) return RowLabel::other;
+        if (!read_number(column.text(row))) break;
     }
     const Column& first = batch.column(0);
-    return first.is_null(row) || trim(first.text(row)).empty() ? RowLabel::none : RowLabel::other;
+    return first.is_null(row) || is_null_word(first.text(row)) ? RowLabel::none : RowLabel::other;
 }
 
 /// The line of the last row that has a number, if its label lets it be a total. Notes may follow it.
 std::optional<std::uint64_t> last_candidate(std::span<const Batch> rows) {
-    constexpr std::size_t most_notes = 20;
     std::size_t notes = 0;
     for (auto batch = rows.rbegin(); batch != rows.rend(); ++batch) {
         for (std::size_t row = batch->size(); row-- > 0;) {
@@ -162,37 +170,84 @@ std::set<std::uint64_t> find_totals(std::span<const Batch> rows, const Schema& s
     return lines;
 }
 
-bool has_total_label(std::span<const Batch> rows) {
+LastRowCheck::LastRowCheck(std::span<const Batch> first_rows, const Schema& schema)
+    : schema_(schema), largest_(schema.size()) {
+    constexpr std::size_t rows_measured = 200;
     constexpr std::size_t label_columns = 3;
-    for (const Batch& batch : rows) {
+    for (const Batch& batch : first_rows) {
         for (const Column& column : std::span(batch.columns()).first(std::min(label_columns, batch.columns().size()))) {
             for (std::size_t row = 0; row < column.size(); ++row) {
-                if (!column.is_null(row) && equal_in_any_case(column.text(row), "total")) return true;
+                const bool is_blank = column.is_null(row) || is_null_word(column.text(row));
+                label_is_a_value_ |= !is_blank && equal_in_any_case(column.text(row), "total");
+                every_row_has_label_ &= !is_blank || &column != &batch.column(0);
             }
         }
+    }
+    for (std::size_t i = 0; i < largest_.size() && !first_rows.empty(); ++i) {
+        const Column& column = first_rows.front().column(i);
+        bool rises = true;
+        for (std::size_t row = 0; row < std::min(column.size(), rows_measured); ++row) {
+            const std::optional<Amount> amount = amount_in(column, row, schema[i].spelling);
+            if (!amount && !column.is_null(row) && !is_null_word(column.text(row))) break;
+            if (!amount) continue;
+            rises = rises && std::abs(amount->value) > largest_[i];
+            largest_[i] = std::max(largest_[i], std::abs(amount->value));
+        }
+        if (rises) largest_[i] = 0;
+    }
+}
+
+/// Empty unless the line has a row's fields, and a number among them.
+std::vector<std::string> LastRowCheck::fields_of_row(std::string_view line, const Dialect& dialect) const {
+    Buffer padded;
+    padded.append(line);
+    padded.append({&dialect.newline, 1});
+    Sample sample(padded.view(), dialect);
+    const auto is_number = [](const std::string& field) { return read_number(trim(field, " %")).has_value(); };
+    const bool is_row = sample.records.size() == 1 && sample.records[0].fields.size() >= schema_.size() &&
+                        std::ranges::any_of(sample.records[0].fields, is_number);
+    return is_row ? std::move(sample.records[0].fields) : std::vector<std::string>();
+}
+
+bool LastRowCheck::is_totals(const std::vector<std::string>& fields) const {
+    constexpr double far_beyond = 100;
+    const auto is_word = [](const std::string& field) {
+        return !is_null_word(field) && !read_number(trim(field, " %"));
+    };
+    const auto label = std::ranges::find_if(fields, is_word);
+    const bool says_total = label != fields.end() && has_total_word(*label) && !label_is_a_value_;
+    if (says_total && is_total_label(*label) && std::all_of(fields.begin(), label, is_null_word) &&
+        std::all_of(label, fields.end(), [&](const auto& field) { return !is_word(field) || is_total_label(field); }))
+        return true;
+    if (!says_total && !(every_row_has_label_ && is_null_word(fields[0]))) return false;
+    for (std::size_t i = 0; i < largest_.size(); ++i) {
+        const std::optional<Amount> amount = amount_of(fields[i], schema_[i].spelling);
+        if (amount && largest_[i] > 0 && std::abs(amount->value) > far_beyond * largest_[i]) return true;
     }
     return false;
 }
 
-bool looks_like_totals(std::string_view line, const Dialect& dialect) {
-    const auto is_in_line = [&](std::string_view label) {
-        return line.find(label.substr(1, 3)) != std::string_view::npos;
-    };
-    if (std::ranges::none_of(total_labels, is_in_line) && line.find("OTAL") == std::string_view::npos) return false;
-    const Sample sample(line, dialect);
-    if (sample.records.size() != 1) return false;
-    std::size_t labels = 0;
-    std::size_t numbers = 0;
-    for (const std::string& field : sample.records[0].fields) {
-        if (numbers == 0 && is_total_label(field)) {
-            ++labels;
-        } else if (read_number(trim(field, " %"))) {
-            ++numbers;
-        } else if (!is_null_word(field)) {
-            return false;
-        }
+std::optional<std::size_t> LastRowCheck::totals_at_end(std::string_view text, const Dialect& dialect) const {
+    const std::string filler = dialect.delimiter + "\r\n\x1A";
+    for (std::size_t notes = 0; notes <= most_notes; ++notes) {
+        const std::size_t content = text.find_last_not_of(filler);
+        if (content == std::string_view::npos) break;
+        const std::size_t start = text.rfind(dialect.newline, content) + 1;
+        const std::string_view line = text.substr(start, text.find(dialect.newline, content) - start);
+        const std::vector<std::string> fields = fields_of_row(line, dialect);
+        if (!fields.empty()) return is_totals(fields) ? std::optional(start) : std::nullopt;
+        text = text.substr(0, start);
     }
-    return labels > 0 && numbers > 0;
+    return std::nullopt;
+}
+
+bool LastRowCheck::has_only_notes(std::string_view text, const Dialect& dialect) const {
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find(dialect.newline));
+        if (std::ranges::any_of(line, is_digit) && !fields_of_row(line, dialect).empty()) return false;
+        text.remove_prefix(std::min(line.size() + 1, text.size()));
+    }
+    return true;
 }
 
 }  // namespace headrace

@@ -175,6 +175,7 @@ Adapter respell(const ColumnType& to, const ValueFormat& format) {
         };
         return only_for_unsure(respelling(to, plain), format.pattern.empty());
     }
+    if (to.codec == Codec::interval) return only_for_unsure(respelling(to, plain_interval));
     if (to.codec == Codec::bytea) return respelling(to, plain_bytes);
     if (to.codec == Codec::boolean) {
         // A data frame writes 1 and 0 so once their column has a gap.

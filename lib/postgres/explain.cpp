@@ -64,8 +64,8 @@ std::string remedy_for(const Reject& reject, const ColumnType* type, const Conve
     if (type == nullptr || !reject.sqlstate.starts_with("22") || type->is(Codec::text) || !is_delimited) return {};
     const std::string word = ascii_lower(reject.value);
     const bool is_signs = word.size() <= 3 && word.find_first_not_of("-.?*") == std::string::npos;
-    if (is_signs || word == "n.a." || word == "nil" || word == "missing" || word == "unknown" || word == "\u2013" ||
-        word == "\u2014") {
+    if (is_signs || word.starts_with("0000-00-00") || word == "n.a." || word == "nil" || word == "missing" ||
+        word == "unknown" || word == "\u2013" || word == "\u2014") {
         const bool is_quoted = reject.raw.find('"' + reject.value + '"') != std::string::npos;
         return fmt::format("If {0} means NULL, use `null_as` {0}{1}.", in_quotes(reject.value),
                            is_quoted ? " with `quoted_nulls`" : "");

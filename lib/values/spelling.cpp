@@ -130,7 +130,11 @@ std::vector<Spelling> SpellingEvidence::weigh(std::span<const SpellingEvidence> 
             spelling.decimal_mark = DecimalMark::point;
         } else {
             // Fractions do not look like 1.250 €, nor like a column in which only the numbers below 1000 have no point.
-            const bool points_may_group = field.either_with_point_ > 0 && field.currencies_.contains("€");
+            const bool points_may_group =
+                field.either_with_point_ > 0 && std::ranges::any_of(field.currencies_, [](const auto& sign) {
+                    return sign.first != "$" && sign.first != "US$" && sign.first != "USD" && sign.first != "£" &&
+                           sign.first != "GBP";
+                });
             spelling.mixed = points_may_group || (field.either_with_point_ >= 5 && field.hundreds_ >= 2) ||
                              (field.either_with_comma_ > 0 && field.either_with_point_ > 0) ||
                              (semicolons && field.either_with_comma_ > 0 && !field.has_true_fraction_);

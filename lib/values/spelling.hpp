@@ -19,6 +19,9 @@ public:
     /// Notes a number that is known to have a decimal point if it has any mark, as JSON's own numbers do.
     void add_plain_number() { ++points_; }
 
+    /// Notes that the field goes to a text column, so that what looks like a number in it says nothing of the others.
+    void take_as_text() { words_ = values_; }
+
     /// Whether more values would add nothing, because this is a field of words.
     [[nodiscard]] bool is_words() const;
     /// Whether some value has two readings that no other value has decided between yet.

@@ -102,6 +102,9 @@ void check_not_a_count(std::string_view text, const ValueFormat& format) {
     if (text.size() < 6 || !is_plain_number(text, 1)) return;
     const std::size_t digits = std::min(text.find('.'), text.size()) - (text.starts_with('-') ? 1 : 0);
     if (digits < 6) return;
+    if (text.size() == 6 && (text.starts_with("19") || text.starts_with("20")) && text.substr(4) <= "12")
+        throw AmbiguousValue(fmt::format("{} is not a whole date", in_quotes(text)),
+                             fmt::format("If it is a year and a month, use {}.", format.as_option("%Y%m")));
     if (digits <= 8 && digits == text.size())
         throw AmbiguousValue(fmt::format("{} is not a date", in_quotes(text)),
                              fmt::format("Correct the row or, if it counts seconds since 1970, use {}.",
@@ -252,6 +255,16 @@ std::optional<std::string> plain_clock(std::string_view text, const ValueFormat&
     if (std::int64_t micros = 0; parse_time(text, micros)) return std::nullopt;
     if (std::optional<std::string> clock = read_clock(text)) return clock;
     return with_plain_zone(text, format.timezone, zoned);
+}
+
+std::optional<std::string> plain_interval(std::string_view text) {
+    text = trim(text);
+    const std::size_t point = text.find('.');
+    std::int64_t micros = 0;
+    if (point == std::string_view::npos || !is_plain_number(text.substr(0, point), 0) || text.size() < point + 9 ||
+        !parse_time(text.substr(point + 1), micros))
+        return std::nullopt;
+    return fmt::format("{} days {}{}", text.substr(0, point), text[0] == '-' ? "-" : "+", text.substr(point + 1));
 }
 
 std::optional<std::string> plain_bytes(std::string_view text) {

@@ -78,6 +78,8 @@ struct ValueFormat {
 [[nodiscard]] std::optional<std::string> plain_time(std::string_view text, const ValueFormat& format, bool zoned);
 /// A time of day.
 [[nodiscard]] std::optional<std::string> plain_clock(std::string_view text, const ValueFormat& format, bool zoned);
+/// .NET writes 1.02:03:04 for a day and two hours, which the server would take for 1.02 days.
+[[nodiscard]] std::optional<std::string> plain_interval(std::string_view text);
 /// Bytes that are written as 0xDEADBEEF.
 [[nodiscard]] std::optional<std::string> plain_bytes(std::string_view text);
 

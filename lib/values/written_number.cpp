@@ -109,7 +109,13 @@ std::optional<std::string> plain_reading(std::string_view sign, std::string_view
 }  // namespace
 
 std::optional<WrittenNumber> read_number(std::string_view text) {
-    if (text.size() > longest_written_number || std::ranges::none_of(text, is_digit)) return std::nullopt;
+    if (text.size() > longest_written_number) return std::nullopt;
+    if (std::ranges::none_of(text, is_digit)) {
+        // A spreadsheet's accounting format has a dash for zero.
+        const std::string_view sign = trim(text, " -");
+        if (std::ranges::count(text, '-') != 1 || !is_currency(sign)) return std::nullopt;
+        return WrittenNumber{.with_point = "0", .with_comma = "0", .currency = *std::ranges::find(currencies, sign)};
+    }
     WrittenNumber number;
     const std::string_view sign = take_affixes(text, number);
     number.with_point = plain_reading(sign, text, '.');

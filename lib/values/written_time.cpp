@@ -165,6 +165,8 @@ private:
         const Numeral second = numeral();
         if (peek() != separator || !gap("-/.")) return false;
         const Numeral third = numeral();
+        // Hungarian and Korean dates end in a point.
+        if (first.size() == 4 && separator == '.' && !is_digit(peek(1))) take(".");
         if (first.size() == 4) return second.size() <= 2 && one_day(first, second.value(), third);
         return peek() != ':' && by_order(first, second, third);
     }
@@ -203,8 +205,8 @@ private:
             return false;
         const std::string_view before_half = rest_;
         (void)(skip(" ") || take("\u202F"));
-        const bool morning = take("am") || take("a.m.");
-        const bool has_half = (morning || take("pm") || take("p.m.")) && !is_letter(peek());
+        const bool morning = take("am") || take("a.m.") || take("a. m.");
+        const bool has_half = (morning || take("pm") || take("p.m.") || take("p. m.")) && !is_letter(peek());
         if (!has_half) rest_ = before_half;
         const bool is_clock = minutes.size() == 2 ? separator == ':' || after_date || has_half || seconds.size() > 0
                                                   : has_half && minutes.size() == 0;
