@@ -53,11 +53,11 @@ def test_rejected_rows_are_shown_and_exit_3(db, load_text):
 
 @pytest.mark.parametrize("parallel", [1, 4])
 def test_a_bad_last_row_is_located_and_changes_nothing(db, load_text, parallel):
-    result = load_text(numbered(replace={MANY: "N/A,x"}), "--parallel", parallel, "--json")
-    refused(result, "input.csv", f"line {MANY + 1}", '"id"', "N/A", "--null-as")
+    result = load_text(numbered(replace={MANY: "nil,x"}), "--parallel", parallel, "--json")
+    refused(result, "input.csv", f"line {MANY + 1}", '"id"', "nil", "--null-as")
     found = report(result, 1)
     assert (found["status"], found["rows_loaded"], found["sqlstate"]) == ("failed", 0, "22P02")
-    assert [found["reject"][key] for key in ("line", "column", "raw")] == [MANY + 1, "id", "N/A,x"]
+    assert [found["reject"][key] for key in ("line", "column", "raw")] == [MANY + 1, "id", "nil,x"]
     assert db.table() == []
 
 

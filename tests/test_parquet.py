@@ -233,7 +233,7 @@ def test_several_files_may_differ_or_be_empty(db, load, parquet):
         parquet({"id": pa.array([], pa.int64())}, "b.parquet"),
         parquet({"spare": [0], "ID": ["2"]}, "c.parquet"),
     ]
-    loaded(load(*files, "--target", "t"))
+    loaded(load(*files, "--target", "t", "--skip", "spare"))
     assert db.table() == [(1, "a"), (2, None)]
 
 

@@ -110,7 +110,7 @@ ForColumn<T> for_column(std::string_view name, T value) {
     const std::size_t colon = name.rfind(':');
     return {.table = colon == std::string_view::npos ? "" : std::string(trimmed(name.substr(0, colon))),
             .column = std::string(trimmed(name.substr(colon + 1))),
-            .value = value};
+            .value = std::move(value)};
 }
 
 void read_source(const Values& in, Settings& out) {

@@ -228,6 +228,8 @@ void check_file_options(const FileOptions& options) {
                 delimiter.find_first_of(marks + '\\') == std::string::npos,
             fmt::format("`delimiter` must be text of 1 to {} bytes, without the quote, a backslash or a line end",
                         longest_delimiter));
+    require(delimiter.size() == 1 || !std::ranges::all_of(delimiter, is_letter),
+            "`delimiter` takes the characters themselves, such as ; or ||, and not their name");
     for (const std::string& word : options.null_as.words)
         require(word.find_first_of(marks) == std::string::npos, "`null_as` cannot hold a quote or a line end");
     require(

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -117,13 +118,13 @@ RowLabel label_of(const Batch& batch, std::size_t row) {
 /// The line of the last row that has a number, if its label lets it be a total. Notes may follow it.
 std::optional<std::uint64_t> last_candidate(std::span<const Batch> rows) {
     std::size_t notes = 0;
-    for (auto batch = rows.rbegin(); batch != rows.rend(); ++batch) {
-        for (std::size_t row = batch->size(); row-- > 0;) {
+    for (const Batch& batch : std::views::reverse(rows)) {
+        for (std::size_t row = batch.size(); row-- > 0;) {
             const auto has_number = [&](const Column& column) {
                 return !column.is_null(row) && read_number(column.text(row));
             };
-            if (std::ranges::any_of(batch->columns(), has_number))
-                return label_of(*batch, row) != RowLabel::other ? std::optional(batch->line(row)) : std::nullopt;
+            if (std::ranges::any_of(batch.columns(), has_number))
+                return label_of(batch, row) != RowLabel::other ? std::optional(batch.line(row)) : std::nullopt;
             if (++notes > most_notes) return std::nullopt;
         }
     }

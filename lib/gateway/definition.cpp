@@ -129,7 +129,7 @@ Definition::Definition(std::shared_ptr<const pg::Table> table, std::shared_ptr<c
 
 /// Without a delimiter among the options, the format's own gives way to the only other that fits the table.
 Dialect Definition::dialect_for(std::string_view rows, std::size_t width) const {
-    const Dialect usual = dialect_of(options_->file);
+    Dialect usual = dialect_of(options_->file);
     if (options_->file.delimiter || width == 1) return usual;
     std::vector<Dialect> fitting;
     for (const char delimiter : usual_delimiters) {

@@ -53,7 +53,7 @@ private:
 /// An adapter for text that copies its column only if some value changes. `plain(text)` gives the value's plain
 /// spelling, or nothing if it has that already, or throws BadValue.
 template <class Respell>
-Adapter respelling(const ColumnType& to, Respell plain) {
+Adapter respelling(const ColumnType& to, const Respell& plain) {
     return {.output = Kind::text,
             .apply = [nulls = NullWordRule(to), plain](const Column& column, std::vector<Objection>& objections) {
                 std::optional<ColumnBuilder> out;

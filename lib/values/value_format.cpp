@@ -238,7 +238,7 @@ std::optional<std::string> plain_time(std::string_view text, const ValueFormat& 
         !format.orders_are_mixed && format.order > DateOrder::ymd &&
         parse_date(text, days, format.order == DateOrder::dmy ? DayMonth::day_first : DayMonth::month_first))
         return format_date(days);
-    const std::optional<std::string> rezoned = with_plain_zone(text, format.timezone, zoned);
+    std::optional<std::string> rezoned = with_plain_zone(text, format.timezone, zoned);
     if (const std::optional<WrittenTime> time = read_time(rezoned ? *rezoned : text))
         return restated_time(text, *time, format);
     check_not_a_count(trim(text), format);

@@ -55,7 +55,8 @@ def test_every_flag_of_the_command_is_an_option(command):
     text = subprocess.check_output([command, "load", "--help"], text=True)
     flags = {flag.replace("-", "_") for flag in re.findall(r"^ +--([a-z-]+)", text, re.M)}
     assert len(flags) > 30
-    assert flags - set(_options.LoadOptions.__annotations__) == {"target", "db", "dry_run", "json"}
+    others = {"target", "db", "dry_run", "json", "no_trim"}
+    assert flags - set(_options.LoadOptions.__annotations__) == others
     assert [
         name
         for name in _options.LoadOptions.__annotations__
@@ -143,7 +144,7 @@ def test_a_dry_run_changes_nothing(db, into, form):
 def test_logs_go_to_logging(db, into, caplog):
     db.execute(NUMBERED_TABLE)
     caplog.set_level(logging.DEBUG, "headrace")
-    into([{"id": 1, "100%s": 0}], trace_level=1, log_frequency=1)
+    into([{"id": 1, "body": "", "100%s": 0}], trace_level=1, log_frequency=1)
     found = {(name, level) for name, level, _ in caplog.record_tuples}
     assert found == {
         ("headrace", level) for level in (logging.DEBUG, logging.INFO, logging.WARNING)
