@@ -115,6 +115,7 @@ void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
     Flags flags(app, "The input");
     Choices<headrace::Format> formats = text_formats();
     formats.emplace_back("parquet", headrace::Format::parquet);
+    formats.emplace_back("rejects", headrace::Format::rejects);
     flags.choice("--format", "Default: by the content", file.format, formats);
     flags.add("--delimiter", "S", "One or more characters, or tab (default: by the content)",
               [&](const std::string& text) { file.delimiter = text == "\\t" || lower(text) == "tab" ? "\t" : text; });

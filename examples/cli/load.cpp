@@ -71,7 +71,7 @@ ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
     try {
         if (reject_file) reject_file->finish(report);
     } catch (const std::exception& error) {
-        console.log(headrace::LogLevel::warning, std::string("the reject file may name rows twice: ") + error.what());
+        console.log(headrace::LogLevel::warning, error.what());
     }
     return report_success(command, report, console);
 }

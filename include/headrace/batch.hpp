@@ -24,6 +24,7 @@ struct Provenance {
     std::uint64_t first_line = 0;   ///< Row i is on first_line + i ...
     std::optional<Column> lines{};  ///< ... unless this int64 column says otherwise.
     std::optional<Column> raw{};    ///< Each record as it was read, as text.
+    std::string header{};           ///< The line that names the fields of those records, if there is one.
 };
 
 class Row;

@@ -22,6 +22,7 @@ struct Reject {
     std::string remedy{};
     std::string raw{};  ///< The record as it was read or, where there was no text, its values as CSV.
     std::string sqlstate{};
+    std::string header{};  ///< The line that names the fields of `raw`, if they have names.
 };
 
 enum class ErrorCode {

@@ -22,6 +22,7 @@ enum class Format {
     text,     ///< PostgreSQL's text format, with backslash escapes.
     jsonl,    ///< One JSON object a line.
     parquet,  ///< Read by read_parquet(), in the library headrace::parquet.
+    rejects,  ///< A RejectFile, whose rows are read as they were in their input.
 };
 
 // NOLINTBEGIN(*-explicit-*): an option is written as its plain value

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,15 @@ public:
 
     /// Rows that are equal in these fields all reach the same instance, in input order.
     [[nodiscard]] virtual std::vector<std::string> partition_key() const { return {}; }
+
+    /// False if what it makes of a batch depends on no other. Otherwise a run that resumes must bring its state back:
+    /// by restore(), or else by reading the input through it again from the start.
+    [[nodiscard]] virtual bool has_state() const { return true; }
+    /// Its state as text, to commit with the checkpoint that is passing. Called after flush(), and on a new instance.
+    /// An operator that ever returns one must always do so, and runs on one lane if a job keeps positions.
+    [[nodiscard]] virtual std::optional<std::string> save() const { return std::nullopt; }
+    /// Called on a new instance, before open().
+    virtual void restore(const std::string& /*state*/) {}
 };
 
 /// Makes one instance for each lane, and one to check the schema with. Called by one thread at a time.

@@ -36,6 +36,9 @@ namespace headrace {
 /// Sends each row to the target, within the job's sink, that `target` names.
 [[nodiscard]] HEADRACE_API OperatorFactory to_target(std::function<std::string(const Row&)> target);
 
+/// Promises that an operator, such as one of those that take a function, has no state. See Operator::has_state().
+[[nodiscard]] HEADRACE_API OperatorFactory stateless(OperatorFactory factory);
+
 /// Applies a function to each batch. Give `output` if it changes the schema.
 [[nodiscard]] HEADRACE_API OperatorFactory transform(std::function<Batch(const Batch&)> function, Schema output = {});
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "headrace/api.hpp"
@@ -11,33 +11,40 @@
 
 namespace headrace {
 
-/// One JSON object, on one line: input, line, column, error, remedy, sqlstate and raw.
+/// One JSON object, on one line: input, line, column, error, remedy, sqlstate, raw and, if there is one, header.
 /// Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
 [[nodiscard]] HEADRACE_API std::string to_json(const Reject& reject);
 
 struct RejectFileOptions {
-    /// Under a label, what earlier runs wrote is kept until finish(). Otherwise the file starts empty.
+    /// Is noted in each row.
     std::string label{};
-    std::vector<std::filesystem::path> inputs{};  ///< It refuses to overwrite one of these.
+    std::vector<std::filesystem::path> inputs{};  ///< It refuses to write to one of these.
 };
 
 /// A file of rejected rows, to be fed from JobOptions::on_reject. Use it from one thread at a time.
+/// It only ever grows, and a new one is for its owner's eyes alone. A row that an earlier run has put there is not
+/// added again.
 class HEADRACE_API RejectFile {
 public:
     explicit RejectFile(std::filesystem::path path, RejectFileOptions options = {});
+    RejectFile(const RejectFile&) = delete;
+    RejectFile& operator=(const RejectFile&) = delete;
+    ~RejectFile();
 
     /// Writes at once, so that the row is there before its neighbours commit.
     void write(const Reject& reject);
-    /// After a successful run, leaves each rejected row of the label once; only this run's, unless it resumed.
+    /// After a successful run, waits until its rejects are on the disk, as its other rows are.
     void finish(const Report& report);
 
 private:
-    void check() const;
+    [[noreturn]] void refuse() const;
+    void read_earlier_rows();
 
     std::filesystem::path path_;
     std::string label_;
-    std::uintmax_t earlier_bytes_ = 0;
-    std::ofstream out_;
+    int descriptor_ = -1;
+    bool has_written_ = false;
+    std::unordered_set<std::uint64_t> earlier_;
 };
 
 }  // namespace headrace

@@ -86,15 +86,19 @@ struct SinkInfo {
 };
 
 struct PlanContext {
-    Schema schema{};            ///< Empty if the input is, or if only its batches can tell.
-    std::string fingerprint{};  ///< Of a bounded input, under a label.
-    std::size_t slots = 1;      ///< How many the job will begin with, if the rules allow.
-    bool can_restart = false;   ///< Every source can be read again, so a slot may throw ErrorCode::restart.
+    Schema schema{};                ///< Empty if the input is, or if only its batches can tell.
+    std::string fingerprint{};      ///< Of a bounded input, under a label.
+    std::size_t slots = 1;          ///< How many the job will begin with, if the rules allow.
+    bool slots_are_chosen = false;  ///< That number was asked for, and is not a default.
+    bool commits_once = false;      ///< The slots commit only at the end.
+    bool can_restart = false;       ///< Every source can be read again, so a slot may throw ErrorCode::restart.
 };
 
 struct CloseContext {
     Report report{};
     std::optional<Error> error{};  ///< Why the run has failed. Without one, every row has been settled.
+    /// For the error's message: names something other than rows that the sink has committed.
+    std::function<void(std::string)> also_committed = [](const std::string&) {};
 };
 
 /// How rows may be spread over slots without changing the result.
@@ -121,6 +125,10 @@ public:
     /// Hears what is coming, and throws if it does not suit.
     virtual SlotRules plan(const PlanContext& /*context*/) { return {}; }
     [[nodiscard]] virtual std::unique_ptr<Slot> make_slot(SlotContext context) = 0;
+    /// Every slot has prepared for the last commit, and none is in use. Throwing rolls them all back.
+    virtual void before_commit() {}
+    /// Follows before_commit(), once the slots have committed or that has been given up.
+    virtual void after_commit() noexcept {}
     /// Called once, after the last slot is gone.
     virtual void close(const CloseContext& /*context*/) {}
 };

@@ -69,6 +69,8 @@ struct SourceContext {
     bool wants_rows = true;          ///< If not, every job's label is complete, and only the fingerprint is looked at.
     /// For each split, the last checkpoint that every job has committed. Go on from there.
     std::vector<Checkpoint> resume{};
+    /// An operator must see the committed rows again. If the source can give them, it says SourceInfo::rereads.
+    bool wants_committed_rows = false;
     /// Whether these fields may all come as Field::binary. Set only if rows go straight to a sink that knows that form.
     std::function<bool(const Schema&)> takes_binary{};
     DecisionLog decided = [](const Decision&) {};
@@ -81,6 +83,9 @@ struct SourceInfo {
     std::string fingerprint{};
     std::uint64_t bytes = 0;     ///< The input's size, if known.
     std::size_t max_splits = 0;  ///< If known. A small input then opens few slots.
+    /// A replay has even the same splits and chunks. A run of which only some slots commit can then load the rest.
+    bool repeats_chunks = false;
+    bool rereads = false;  ///< It follows SourceContext::wants_committed_rows. The jobs drop what they have.
 };
 
 /// Produces the rows that enter a Graph. Override next() or, to be read in parallel, next_split().

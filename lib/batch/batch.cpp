@@ -12,19 +12,27 @@
 namespace headrace {
 namespace {
 
+void append_csv_field(std::string& line, const std::string& text) {
+    if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) return void(line += text);
+    line += '"';
+    for (const char c : text) line.append(c == '"' ? 2 : 1, c);
+    line += '"';
+}
+
 std::string as_csv(const Batch& batch, std::size_t row) {
     std::string line;
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
         if (i > 0) line += ',';
-        if (batch.column(i).is_null(row)) continue;
-        const std::string text = cell_text(batch.column(i), row);
-        if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) {
-            line += text;
-            continue;
-        }
-        line += '"';
-        for (const char c : text) line.append(c == '"' ? 2 : 1, c);
-        line += '"';
+        if (!batch.column(i).is_null(row)) append_csv_field(line, cell_text(batch.column(i), row));
+    }
+    return line;
+}
+
+std::string csv_header(const Schema& schema) {
+    std::string line;
+    for (std::size_t i = 0; i < schema.size() && schema.match() != Match::by_position; ++i) {
+        if (i > 0) line += ',';
+        append_csv_field(line, schema[i].name);
     }
     return line;
 }
@@ -76,7 +84,8 @@ Reject Batch::reject(std::size_t row, std::string error, std::string column) con
             .column = std::move(column),
             .value = field && !columns_[*field].is_null(row) ? cell_text(columns_[*field], row) : std::string(),
             .error = std::move(error),
-            .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : as_csv(*this, row)};
+            .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : as_csv(*this, row),
+            .header = provenance_.raw ? provenance_.header : csv_header(schema_)};
 }
 
 Batch Batch::slice(std::size_t first, std::size_t count) const {

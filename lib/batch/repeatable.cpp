@@ -60,7 +60,8 @@ public:
         next_ = ranges_.begin();
         return {.replayable = true,
                 .fingerprint = fingerprint_.text(),
-                .max_splits = std::max<std::size_t>(ranges_.size(), 1)};
+                .max_splits = std::max<std::size_t>(ranges_.size(), 1),
+                .rereads = true};
     }
 
     Split next_split(std::stop_token stop) override {

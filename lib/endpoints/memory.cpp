@@ -21,7 +21,7 @@ public:
 
     SourceInfo open(const SourceContext& /*context*/) override {
         next_ = 0;
-        return {.replayable = true, .max_splits = std::max<std::size_t>(batches_.size(), 1)};
+        return {.replayable = true, .max_splits = std::max<std::size_t>(batches_.size(), 1), .repeats_chunks = true};
     }
 
     Split next_split(std::stop_token /*stop*/) override {

@@ -1,13 +1,19 @@
 #include "headrace/reject_file.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <span>
 #include <system_error>
+#include <utility>
+
+#include "base/hash.hpp"
+#include "base/strings.hpp"
 
 namespace headrace {
 namespace {
@@ -31,11 +37,18 @@ Json object_of(const Reject& reject) {
               {"remedy", or_null(reject.remedy)},
               {"sqlstate", or_null(reject.sqlstate)},
               {"raw", reject.raw}};
+    if (!reject.header.empty()) json["header"] = reject.header;
     const Json raw = reject.raw;
     if (json_text(raw) != raw.dump(-1, ' ', false, Json::error_handler_t::ignore)) {
         json["raw_hex"] = fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(reject.raw)), ""));
     }
     return json;
+}
+
+std::uint64_t row_hash(const Json& reject) {
+    Json row = Json::array();
+    for (const char* key : {"label", "input", "line", "raw"}) row.push_back(reject.value(key, Json()));
+    return hash_bytes(json_text(row));
 }
 
 }  // namespace
@@ -49,45 +62,48 @@ RejectFile::RejectFile(fs::path path, RejectFileOptions options)
     std::error_code missing;
     for (const fs::path& input : options.inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
-            throw Error(ErrorCode::usage, "`reject_file` names an input, which it would overwrite");
+            throw Error(ErrorCode::usage, "`reject_file` names an input, which it would add to");
         }
     }
-    if (!label_.empty() && fs::is_regular_file(path_, missing)) earlier_bytes_ = fs::file_size(path_);
-    out_.open(path_, earlier_bytes_ > 0 ? std::ios::app : std::ios::trunc);
-    // A crash may have torn the last line.
-    if (earlier_bytes_ > 0 && std::ifstream(path_).seekg(-1, std::ios::end).get() != '\n') out_ << '\n' << std::flush;
-    check();
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (descriptor_ < 0) refuse();
 }
 
-void RejectFile::check() const {
-    if (out_) return;
-    throw Error(ErrorCode::destination,
-                fmt::format("{} cannot be written: {}", path_.string(), std::generic_category().message(errno)));
+RejectFile::~RejectFile() {
+    close(descriptor_);
+}
+
+void RejectFile::refuse() const {
+    throw Error(ErrorCode::destination, fmt::format("{} cannot be written: {}", printable(path_.string(), 1000),
+                                                    std::generic_category().message(errno)));
+}
+
+void RejectFile::read_earlier_rows() {
+    if (std::error_code missing; !fs::is_regular_file(path_, missing)) return;
+    std::ifstream in(path_);
+    for (std::string line; std::getline(in, line);) {
+        if (const Json json = Json::parse(line, nullptr, false); json.is_object()) earlier_.insert(row_hash(json));
+        // A crash may have torn the last line.
+        if (in.eof() && ::write(descriptor_, "\n", 1) < 0) refuse();
+    }
 }
 
 void RejectFile::write(const Reject& reject) {
+    if (!std::exchange(has_written_, true)) read_earlier_rows();
     Json json = object_of(reject);
     if (!label_.empty()) json["label"] = label_;
-    out_ << json_text(json) << '\n' << std::flush;
-    check();
+    if (!earlier_.empty() && earlier_.contains(row_hash(json))) return;
+    const std::string line = json_text(json) + '\n';
+    for (std::string_view rest = line; !rest.empty();) {
+        const ssize_t count = ::write(descriptor_, rest.data(), rest.size());
+        if (count < 0 && errno != EINTR) refuse();
+        rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    }
 }
 
 void RejectFile::finish(const Report& report) {
-    out_.close();
-    if (earlier_bytes_ == 0) return;
-    const fs::path tidied = path_.string() + ".tmp";
-    std::ifstream in(path_);
-    if (!report.resumed) in.seekg(static_cast<std::streamoff>(earlier_bytes_));
-    out_.open(tidied);
-    std::set<std::pair<std::string, std::uint64_t>> seen;
-    for (std::string line; std::getline(in, line);) {
-        const Json json = Json::parse(line, nullptr, false);
-        if (!json.is_object() || json.value("label", Json()) != label_) continue;
-        if (seen.emplace(json.value("input", ""), json.value("line", std::uint64_t{0})).second) out_ << line << '\n';
-    }
-    out_.close();
-    check();
-    fs::rename(tidied, path_);
+    // A pipe or a terminal has nothing to flush.
+    if (report.rows_rejected > 0 && fsync(descriptor_) != 0 && errno != EINVAL) refuse();
 }
 
 }  // namespace headrace

@@ -136,6 +136,12 @@ std::optional<Range> Cutter::next(const std::stop_token& stop) {
     if (setup_.dialect.syntax == Syntax::text) stop_at_end_marker(range, stop);
     if (setup_.last_row_check) check_last_row(*setup_.last_row_check, range, stop);
     if (range.size == 0) return std::nullopt;
+    // A sink holds many small ranges at once, as those of small files, and goes by the size of their rows.
+    if (range.size < setup_.range_bytes / 8) {
+        const std::shared_ptr<Buffer> large = std::exchange(range.text, std::make_shared<Buffer>());
+        range.text->room((2 * range.size) + 4);
+        range.text->append(large->view());
+    }
     range.text->room(range.size);
     setup_.offset += range.size;
     setup_.line += range.lines;

@@ -66,7 +66,8 @@ private:
                                   .column = std::move(column),
                                   .error = std::move(reason),
                                   .remedy = std::move(remedy),
-                                  .raw = std::string(raw)});
+                                  .raw = std::string(raw),
+                                  .header = layout_->header});
     }
 
     [[nodiscard]] bool is_blank(std::string_view raw, std::size_t fields, std::uint64_t line) const {
@@ -184,7 +185,8 @@ private:
         TextColumns columns(*range_, parser_->indexes_, width_, rows_);
         locate(columns);
         for (std::size_t column = 0; column < width_; ++column) refine(columns, column);
-        Batch batch = columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_));
+        Batch batch =
+            columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_), layout_->header);
         if (layout_->backslash_check == BackslashCheck::must_be_data) check_backslashes_are_data(batch);
         if (range_->totals_line > 0 || !layout_->totals.empty()) check_totals(batch);
         if (!layout_->blank_fields.empty()) batch = without_blank_fields(batch);

@@ -24,6 +24,7 @@ enum class BackslashCheck {
 struct DelimitedLayout {
     Dialect dialect;
     Schema schema{};
+    std::string header{};  ///< As rejects quote it.
     std::vector<std::string> null_as{};
     bool quoted_nulls = false;
     bool trim = false;

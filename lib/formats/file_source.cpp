@@ -43,6 +43,10 @@ public:
     [[nodiscard]] Schema schema() const override { return folders_->added_to(schema_); }
 
     SourceInfo open(const SourceContext& context) override {
+        // A file may still be written after the graph has been put together, but not once it runs.
+        if (!std::exchange(has_opened_, true)) {
+            for (InputFile& file : files_) file = InputFile(file.path());
+        }
         context_ = context;
         if (!context_.log) context_.log = [](LogLevel, std::string_view) {};
         committed_.clear();
@@ -50,6 +54,8 @@ public:
 
         SourceInfo info{.replayable =
                             std::ranges::all_of(files_, [](const InputFile& file) { return file.size().has_value(); })};
+        info.rereads = true;
+        info.repeats_chunks = info.replayable;
         if (info.replayable) {
             for (const InputFile& file : files_) info.bytes += file.size().value_or(0);
             if (context.wants_fingerprint) info.fingerprint = fingerprint_of(files_, context.stop);
@@ -81,7 +87,7 @@ public:
             std::optional<Checkpoint> checkpoint;
             if (context_.wants_checkpoints) {
                 checkpoint = checkpoint_of(*range);
-                if (is_committed(*checkpoint, *range)) continue;
+                if (is_committed(*checkpoint, *range) && !context_.wants_committed_rows) continue;
             }
             return parsing(std::move(*range), std::move(checkpoint));
         }
@@ -201,6 +207,7 @@ private:
     Schema schema_;
     std::shared_ptr<const FolderFields> folders_ = std::make_shared<const FolderFields>();
     std::map<std::string, Checkpoint> committed_;
+    bool has_opened_ = false;
     bool fingerprinted_ = false;  ///< Then the ranges need no hashes of their own.
     std::size_t file_ = 0;
     TextInput input_;

@@ -27,11 +27,28 @@ constexpr std::size_t fingerprint_block = std::size_t{256} << 10;
     throw Error(ErrorCode::input, fmt::format("{} cannot be read: {}", name, std::generic_category().message(error)));
 }
 
+FileVersion version_of(const struct stat& status) {
+    constexpr std::int64_t nanoseconds = 1'000'000'000;
+    return {.inode = status.st_ino,
+            .size = status.st_size,
+            .written = (status.st_mtim.tv_sec * nanoseconds) + status.st_mtim.tv_nsec};
+}
+
+[[noreturn]] void refuse_changed_file(const std::string& name) {
+    throw Error(ErrorCode::input, name + " has changed while it was being loaded",
+                "Load it once its writer has finished. To load a file that grows, pipe it in.");
+}
+
 class FileStream final : public ByteStream {
 public:
     /// Without an `offset`, the descriptor is a pipe or a terminal.
-    FileStream(int descriptor, std::string name, std::optional<std::uint64_t> offset, std::uint64_t& bytes_read)
-        : descriptor_(descriptor), name_(std::move(name)), offset_(offset), bytes_read_(&bytes_read) {
+    FileStream(int descriptor, std::string name, std::optional<std::uint64_t> offset, FileVersion version,
+               std::uint64_t& bytes_read)
+        : descriptor_(descriptor),
+          name_(std::move(name)),
+          offset_(offset),
+          version_(version),
+          bytes_read_(&bytes_read) {
         if (descriptor_ < 0) cannot_read(name_, errno);
         if (offset_) {
             posix_fadvise(descriptor_, 0, 0, POSIX_FADV_SEQUENTIAL);
@@ -48,6 +65,9 @@ public:
             const ssize_t count = offset_ ? pread(descriptor_, into.data(), into.size(), static_cast<off_t>(*offset_))
                                           : ::read(descriptor_, into.data(), into.size());
             if (count >= 0) {
+                // The look comes after the read, since a writer sets the time before it writes.
+                if (struct stat status{}; offset_ && fstat(descriptor_, &status) == 0 && version_of(status) != version_)
+                    refuse_changed_file(name_);
                 if (offset_) *offset_ += static_cast<std::uint64_t>(count);
                 *bytes_read_ += static_cast<std::uint64_t>(count);
                 return static_cast<std::size_t>(count);
@@ -71,6 +91,7 @@ private:
     int descriptor_;
     std::string name_;
     std::optional<std::uint64_t> offset_;
+    FileVersion version_;
     std::uint64_t* bytes_read_;
 };
 
@@ -100,6 +121,13 @@ InputFile::InputFile(std::filesystem::path path)
     if (standard)
         start_ = static_cast<std::uint64_t>(std::clamp<off_t>(lseek(STDIN_FILENO, 0, SEEK_CUR), 0, status.st_size));
     size_ = static_cast<std::uint64_t>(status.st_size) - start_;
+    version_ = version_of(status);
+}
+
+void InputFile::check_unchanged() const {
+    struct stat status{};
+    if ((path_ == "-" ? fstat(STDIN_FILENO, &status) : stat(path_.c_str(), &status)) != 0) cannot_read(name_, errno);
+    if (version_of(status) != version_) refuse_changed_file(name_);
 }
 
 std::unique_ptr<ByteStream> InputFile::open(std::uint64_t& bytes_read, std::uint64_t from) const {
@@ -107,7 +135,7 @@ std::unique_ptr<ByteStream> InputFile::open(std::uint64_t& bytes_read, std::uint
     const int descriptor = path_ == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                         : ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return std::make_unique<FileStream>(descriptor, name_, size_ ? std::optional(start_ + from) : std::nullopt,
-                                        bytes_read);
+                                        version_, bytes_read);
 }
 
 std::vector<InputFile> input_files(const std::vector<std::filesystem::path>& paths) {

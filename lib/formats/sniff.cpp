@@ -122,6 +122,18 @@ private:
         return all_named && is_from_r;
     }
 
+    [[nodiscard]] std::string header_line(const std::vector<std::string>& names) const {
+        const Dialect& dialect = found_.layout.dialect;
+        std::string line;
+        for (const std::string& name : names) {
+            const std::string quote(dialect.has_quotes() ? 1 : 0, dialect.quote);
+            line += (&name == names.data() ? "" : dialect.delimiter) + quote;
+            for (const char c : name) line.append(c == dialect.quote ? 2 : 1, c);
+            line += quote;
+        }
+        return line;
+    }
+
     void name_fields(const SampleRecord& header, std::vector<std::string> names, std::span<const SampleRecord> rows,
                      std::size_t width_of_rows) {
         const bool header_trails = names.size() > 1 && trim(names.back()).empty() && width_of_rows + 1 == names.size();
@@ -132,6 +144,7 @@ private:
         if (header.raw.starts_with("# ") && !header.raw.starts_with("# of ") && trim(names[0]).size() > 2 &&
             head_.context->expected.empty())
             names[0].erase(0, 2);
+        found_.layout.header = names == header.fields ? std::string(header.raw) : header_line(names);
         std::vector<Field> fields;
         for (const std::string& name : names) {
             if (trim(name).empty()) unnamed_.push_back(fields.size());

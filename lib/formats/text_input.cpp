@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "formats/earlier_reading.hpp"
 #include "formats/first_rows.hpp"
+#include "formats/rejected_rows.hpp"
 #include "formats/scan.hpp"
 #include "formats/sniff.hpp"
 
@@ -43,6 +44,14 @@ char line_end_of(std::string_view text, Dialect dialect, bool whole) {
     return ret > 0 && (feed == 0 || ret + 1 < feed) && (whole || ret < text.size()) ? '\r' : '\n';
 }
 
+/// The rows that showed an input's decimal mark may not be among its rejects.
+Schema with_doubted_marks(const Schema& schema) {
+    std::vector<Field> fields = schema.fields();
+    for (Field& field : fields)
+        field.spelling.mixed |= !field.spelling.own_decimal_mark && field.spelling.date_order == DateOrder::unknown;
+    return Schema(std::move(fields), schema.match());
+}
+
 /// Opens one input: unpacks and transcodes it, sniffs its start, and sets up its parser and its cutter.
 class TextOpener {
 public:
@@ -57,6 +66,11 @@ public:
 
     TextInput open(std::size_t range_bytes) && {
         decode();
+        if (are_rejects_) {
+            input_ = std::make_unique<Lookahead>(rejected_rows(std::move(input_), origin_->name));
+            options_.format = head_.hint = Format::automatic;
+            options_.keep_lines = true;
+        }
         read_head(context_->guess_kind ? long_head_bytes : head_bytes);
         TextInput text{.small = head_.whole && head_.text.size() <= range_bytes};
         Cutter::Setup cutting{.name = origin_->name,
@@ -187,6 +201,7 @@ private:
     void open_delimited(Sniffed found, TextInput& text, Cutter::Setup& cutting) {
         for (Decision& decision : found.decisions) context_->decided(std::move(decision));
         for (const std::string& warning : found.warnings) context_->log(LogLevel::warning, warning);
+        if (are_rejects_) found.layout.schema = with_doubted_marks(found.layout.schema);
         text.schema = found.layout.output_schema();
         text.reading = hash_of(found);
         text.lines_skipped = found.lines_skipped;
@@ -202,6 +217,7 @@ private:
 
     const TextOrigin* origin_;
     FileOptions options_;
+    bool are_rejects_ = options_.format == Format::rejects;
     const SourceContext* context_;
     std::unique_ptr<Lookahead> input_;
     Buffer bytes_;

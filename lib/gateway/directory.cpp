@@ -25,7 +25,7 @@ Directory::Directory(Commons& commons) : commons_(&commons) {
     const pg::ConnectionPool::Lease connection = commons.pool.take();
     for (const GatewayTable& options : commons.options.tables) {
         pg::with_errors([&] {
-            const pg::TableName name = pg::resolve_table(*connection, options.target.table);
+            const pg::TableName name = pg::resolve_target(*connection, options.target.table);
             if (!name.exists)
                 throw Error(ErrorCode::destination,
                             fmt::format("the table {} does not exist", printable(name.sql, 300)));
@@ -72,7 +72,7 @@ TableJob& Directory::resolve(const std::string& text) {
     if (TableJob* known = find(text)) return *known;
     pg::TableName name;
     try {
-        name = pg::with_errors([&] { return pg::resolve_table(*commons_->pool.take_briefly(), text, usual_schema); });
+        name = pg::with_errors([&] { return pg::resolve_target(*commons_->pool.take_briefly(), text, usual_schema); });
     } catch (const Error& error) {
         if (TableJob* running = find_running(text)) return *running;
         throw Refused(error.code() == ErrorCode::destination ? Status::no_table : Status::busy, error);

@@ -7,12 +7,16 @@
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
 #include "graph/errand_desk.hpp"
+#include "graph/operator_states.hpp"
 
 namespace headrace {
 namespace {
 
 /// Where the sink sets no limit. A server takes 100 connections unless it is told otherwise.
 constexpr std::size_t most_tuned_slots = 32;
+
+/// Up to this size, a second transaction would gain only milliseconds.
+constexpr std::uint64_t small_input_bytes = std::uint64_t{1} << 20;
 
 std::size_t at_most(std::size_t count, std::size_t limit) {
     return limit == 0 ? count : std::min(count, limit);
@@ -108,6 +112,18 @@ std::vector<Checkpoint> Attempt::resume_point(std::size_t id, std::size_t number
     return resume;
 }
 
+/// Returns an operator that cannot be restored, and so must see the source's rows from the start.
+const Node* Attempt::restore_operators(std::size_t source) {
+    std::vector<const Positions*> done;
+    for (const std::size_t job : topology_->jobs_after(source)) {
+        if (!jobs_.at(job).info.complete) done.push_back(&jobs_.at(job).pool->done());
+    }
+    Positions states = saved_states(done);
+    const Node* unrestorable = first_unrestorable(*topology_, source, states);
+    if (unrestorable == nullptr) states_.merge(states);
+    return unrestorable;
+}
+
 void Attempt::open_source(std::size_t id, std::size_t number) {
     const auto known = run_->sources.find(id);
     if (known != run_->sources.end() && !known->second.replayable) return;
@@ -132,7 +148,17 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
     const Node& node = (*topology_)[id];
     if (node.outputs.size() == 1 && jobs_.contains(node.outputs[0].node))
         context.takes_binary = jobs_.at(node.outputs[0].node).info.takes_binary;
+    const Node* unrestorable = context.resume.empty() ? nullptr : restore_operators(id);
+    context.wants_committed_rows = unrestorable != nullptr;
+    if (unrestorable != nullptr) reread_.insert(id);
     run_->sources[id] = in_node(node.name, [&] { return node.source->open(context); });
+    if (unrestorable != nullptr && !run_->sources[id].rereads) {
+        throw Error(Failure{.code = ErrorCode::usage,
+                            .message = "some rows are committed, but the run cannot go on from there, since this "
+                                       "operator may have had state that it does not save",
+                            .remedy = "Have it save and restore its state, or declare that it has none.",
+                            .node = unrestorable->name});
+    }
 
     std::uint64_t total = 0;
     bool all_known = true;
@@ -182,16 +208,42 @@ void Attempt::open_slots(std::size_t id) {
     if (plan.info.complete) return;
 
     plan.asked = node.job->parallel();
-    const std::size_t wanted = std::min(plan.asked, lanes_before(id));
+    const bool slots_are_chosen = node.job->controls().steering().slots_chosen;
+    const bool is_small = run_->bytes_total > 0 && run_->bytes_total <= small_input_bytes;
+    const std::size_t wanted = is_small && !slots_are_chosen ? 1 : std::min(plan.asked, lanes_before(id));
     const bool can_restart =
         std::ranges::all_of(run_->sources, [](const auto& source) { return source.second.replayable; }) &&
         std::ranges::all_of(topology_->jobs(), [&](std::size_t job) { return (*topology_)[job].job->can_resume(); });
     plan.rules = in_node(node.name, [&] {
-        return node.job->sink().plan(
-            {.schema = node.schema, .fingerprint = fingerprint, .slots = wanted, .can_restart = can_restart});
+        return node.job->sink().plan({.schema = node.schema,
+                                      .fingerprint = fingerprint,
+                                      .slots = wanted,
+                                      .slots_are_chosen = slots_are_chosen,
+                                      .commits_once = !node.job->commits_early(),
+                                      .can_restart = can_restart});
     });
+    // One saved state describes the rows up to one point, so they must commit in their order.
+    if (keeps_positions(id) && std::ranges::any_of(topology_->nodes(), &Node::saves_state))
+        saves_states_ = plan.rules.ordered = true;
     if (plan.rules.ordered && (!plan.rules.hash || keeps_positions(id))) plan.rules.max_slots = 1;
     plan.slots = plan.pool->begin(at_most(wanted, plan.rules.max_slots));
+    plan_shares(id);
+}
+
+/// An operator could hold rows back from one chunk to another, so shares are kept only for rows that come straight.
+void Attempt::plan_shares(std::size_t id) {
+    const Node& node = (*topology_)[id];
+    const JobPlan& plan = jobs_.at(id);
+    JobState::Shares& shares = node.job->shares();
+    const bool is_spread_by_key = plan.rules.ordered && plan.rules.hash;
+    if (!shares.committed.empty()) {
+        if (shares.partitions > 1 ? !is_spread_by_key : plan.rules.ordered != (shares.partitions == 1))
+            throw Error(ErrorCode::destination, "its keys changed when only some of the rows were committed");
+        return;
+    }
+    const auto repeats = [&](std::size_t source) { return run_->sources.at(source).repeats_chunks; };
+    shares.are_kept = !keeps_positions(id) && comes_straight_from(*topology_, id, repeats);
+    shares.partitions = shares.are_kept && plan.rules.ordered ? plan.slots : 0;
 }
 
 void Attempt::add_exchanges() {
@@ -205,14 +257,14 @@ void Attempt::add_exchanges() {
         }
         Exchange::Hash hash;
         if (node.source) {
-            lanes_[id] = lanes;
+            lanes_[id] = saves_states_ ? 1 : lanes;
             continue;
         }
         if (node.job && jobs_.at(id).rules.ordered) {
-            lanes_[id] = jobs_.at(id).slots;
+            lanes_[id] = node.job->shares().partitions > 0 ? node.job->shares().partitions : jobs_.at(id).slots;
             hash = jobs_.at(id).rules.hash;
         } else if (!node.partition_key.empty()) {
-            lanes_[id] = in_order ? 1 : lanes;
+            lanes_[id] = in_order || saves_states_ ? 1 : lanes;
             hash = hash_by(node.partition_key);
         } else {
             continue;
@@ -222,7 +274,10 @@ void Attempt::add_exchanges() {
 }
 
 Route Attempt::route_from(std::size_t head) {
-    Route route{.topology = topology_, .head = head, .factory_mutex = &factory_mutex_};
+    Route route{.topology = topology_,
+                .head = head,
+                .factory_mutex = &factory_mutex_,
+                .states = saves_states_ ? &states_ : nullptr};
     std::set<std::size_t> waiting{head};
     while (!waiting.empty()) {
         const std::size_t id = waiting.extract(waiting.begin()).value();
@@ -265,6 +320,7 @@ void Attempt::add_stages() {
             SourceReader::Setup setup{
                 .node = &(*topology_)[head],
                 .number = static_cast<std::size_t>(std::ranges::find(sources, head) - sources.begin()),
+                .rereads = reread_.contains(head),
                 .bytes_read = &run_->bytes_read,
                 .lines_skipped = &run_->lines_skipped};
             for (const std::size_t job : topology_->jobs_after(head)) {
@@ -281,7 +337,7 @@ void Attempt::add_stages() {
 
 void Attempt::resize(std::size_t job, std::size_t slots) {
     const JobPlan& plan = jobs_.at(job);
-    if (plan.rules.ordered || plan.info.complete) return;
+    if (plan.rules.ordered || plan.info.complete || saves_states_) return;
     slots = at_most(slots, plan.rules.max_slots);
     plan.pool->resize(slots);
     for (const auto& stage : stages_) {
@@ -323,9 +379,12 @@ void Attempt::commit() {
     for (const auto& [id, plan] : jobs_) {
         if (!control_->failed()) (*topology_)[id].job->rejects().commit();
     }
-    if (!control_->begin_commit()) return;
-    run_together(commit);
-    control_->end_commit();
+    for (const auto& [id, plan] : jobs_) plan.pool->before_commit();
+    if (control_->begin_commit()) {
+        run_together(commit);
+        control_->end_commit();
+    }
+    for (const auto& [id, plan] : jobs_) (*topology_)[id].job->sink().after_commit();
 }
 
 }  // namespace headrace

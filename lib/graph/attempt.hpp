@@ -55,7 +55,9 @@ private:
     void open_sink(std::size_t id, bool first_attempt);
     void open_source(std::size_t id, std::size_t number);
     [[nodiscard]] std::vector<Checkpoint> resume_point(std::size_t id, std::size_t number) const;
+    [[nodiscard]] const Node* restore_operators(std::size_t source);
     void open_slots(std::size_t id);
+    void plan_shares(std::size_t id);
     [[nodiscard]] bool keeps_positions(std::size_t job) const;
     [[nodiscard]] std::size_t lanes_before(std::size_t id) const;
 
@@ -70,6 +72,9 @@ private:
     RunState* run_;
     const Topology* topology_;
     Control* control_;
+    Positions states_;              ///< What operators start from.
+    std::set<std::size_t> reread_;  ///< The sources that give their committed rows again.
+    bool saves_states_ = false;
     std::mutex factory_mutex_;
     std::map<std::size_t, JobPlan> jobs_;
     std::map<std::size_t, std::unique_ptr<Exchange>> exchanges_;

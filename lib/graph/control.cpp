@@ -62,7 +62,8 @@ void Control::cancel() {
     {
         const std::scoped_lock lock(mutex_);
         if (committing_) return;
-        if (!error_) error_ = Error(ErrorCode::cancelled, "the run was cancelled");
+        // Once every row is in, a cancellation only stops what the sinks do as they close.
+        if (!error_ && !has_committed_) error_ = Error(ErrorCode::cancelled, "the run was cancelled");
     }
     reading_.request_stop();
     writing_.request_stop();
@@ -77,6 +78,7 @@ bool Control::begin_commit() {
 void Control::end_commit() {
     const std::scoped_lock lock(mutex_);
     committing_ = false;
+    has_committed_ = true;
 }
 
 }  // namespace headrace

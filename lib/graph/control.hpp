@@ -58,6 +58,7 @@ private:
     mutable std::mutex mutex_;
     std::optional<Error> error_;
     bool committing_ = false;
+    bool has_committed_ = false;
     std::jthread grace_;
 };
 

@@ -15,6 +15,8 @@ Stream Stream::then(OperatorFactory factory) const {
     return {topology_, topology_->add({.name = sample->name(),
                                        .make_operator = std::move(factory),
                                        .partition_key = sample->partition_key(),
+                                       .has_state = sample->has_state(),
+                                       .saves_state = sample->has_state() && sample->save().has_value(),
                                        .inputs = {{.node = node_, .branch = branch_}}})};
 }
 

@@ -58,13 +58,14 @@ void JobState::set_committed(Positions positions) {
     committed_ = std::move(positions);
 }
 
-void JobState::add_committed(const Positions& positions, bool rows_without_position) {
+void JobState::add_committed(const Positions& positions, bool rows_without_position, std::span<const Share> shares) {
     const std::scoped_lock lock(mutex_);
     // A label's sink remembers them.
     if (!labelled()) {
         for (const auto& [split, checkpoint] : positions) committed_[split] = checkpoint;
     }
-    can_resume_ = can_resume_ && !rows_without_position;
+    shares_.committed.insert(shares.begin(), shares.end());
+    can_resume_ = can_resume_ && (!rows_without_position || !shares.empty());
 }
 
 bool JobState::can_resume() const {

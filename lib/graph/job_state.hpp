@@ -8,10 +8,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <span>
 #include <stop_token>
 #include <string>
 
 #include "graph/job_controls.hpp"
+#include "graph/parcel.hpp"
 #include "graph/reject_ledger.hpp"
 #include "headrace/job.hpp"
 
@@ -55,7 +58,17 @@ public:
 
     [[nodiscard]] Positions committed() const;
     void set_committed(Positions positions);
-    void add_committed(const Positions& positions, bool rows_without_position);
+    void add_committed(const Positions& positions, bool rows_without_position, std::span<const Share> shares);
+
+    /// Where a job has no positions but its input repeats itself exactly, the shares that it has committed tell a
+    /// retry what to leave out.
+    struct Shares {
+        bool are_kept = false;
+        std::size_t partitions = 0;  ///< 0 unless rows are spread by key.
+        std::set<Share> committed{};
+    };
+    /// Use it only while no slot is at work.
+    [[nodiscard]] Shares& shares() { return shares_; }
     /// Whether a retry could tell the committed rows from the others.
     [[nodiscard]] bool can_resume() const;
 
@@ -77,6 +90,7 @@ private:
     mutable std::mutex mutex_;
     Report report_;
     Positions committed_;
+    Shares shares_;
     bool can_resume_ = true;
 };
 

@@ -1,4 +1,5 @@
 #include "graph/lane.hpp"
+#include "graph/operator_states.hpp"
 
 #include <fmt/format.h>
 
@@ -26,6 +27,13 @@ public:
           choose_(node_->choose),
           ways_(lane.ways_from(id)) {
         if (node_->make_operator) operator_ = node_->make_operator();
+        if (const auto* states = lane.route_->states; states != nullptr && node_->saves_state) {
+            state_.emplace().split = state_split(lane.route_->head, id);
+            if (const auto saved = states->find(state_->split); saved != states->end()) {
+                state_->offset = saved->second.offset;
+                operator_->restore(saved->second.state);
+            }
+        }
         if (operator_ && !(*lane.route_->topology)[node_->inputs[0].node].schema.empty()) {
             open((*lane.route_->topology)[node_->inputs[0].node].schema);
         }
@@ -46,6 +54,13 @@ public:
 
     void flush() {
         if (operator_ && !input_.empty()) in_node(node_->name, [&] { operator_->flush(*this); });
+    }
+
+    void save(std::vector<Checkpoint>& states) {
+        if (!state_) return;
+        ++state_->offset;
+        states.push_back(*state_);
+        states.back().state = in_node(node_->name, [&] { return operator_->save().value_or(""); });
     }
 
     void emit(Batch batch) override {
@@ -106,6 +121,7 @@ private:
     std::function<std::size_t(const Row&)> choose_;
     Ways ways_;
     std::unique_ptr<Operator> operator_;
+    std::optional<Checkpoint> state_;  ///< Its name, and how often it has been saved.
     Schema input_;
     Schema output_;
     const Batch* current_ = nullptr;
@@ -207,6 +223,9 @@ void Lane::pass(Parcel parcel, bool flush) {
     }
     if (flush) {
         for (auto& [node, step] : steps_) step->flush();
+    }
+    if (envelope_.checkpoint) {
+        for (auto& [node, step] : steps_) step->save(envelope_.states);
     }
     for (auto& [node, outlet] : outlets_) send(outlet);
     envelope_.claim.settle(Outcome::committed);

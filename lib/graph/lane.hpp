@@ -21,6 +21,8 @@ struct Route {
     std::vector<std::size_t> nodes{};        ///< The head first.
     std::map<std::size_t, Inlet*> inlets{};  ///< By the node that they lead to.
     std::mutex* factory_mutex = nullptr;
+    /// What operators start from, by state_split(). Null if their states are not saved.
+    const std::map<std::string, Checkpoint>* states = nullptr;
 };
 
 /// One thread's instances of a route's operators.

@@ -64,6 +64,15 @@ struct Ticket {
     auto operator<=>(const Ticket&) const = default;
 };
 
+/// The rows of one chunk that go to one slot.
+struct Share {
+    std::size_t source = 0;
+    Ticket ticket{};
+    std::size_t partition = 0;  ///< Where rows are spread by key.
+
+    auto operator<=>(const Share&) const = default;
+};
+
 /// Rows that will not reach a job, but that it must account for.
 struct LeftOut {
     std::vector<Reject> rejects{};
@@ -81,8 +90,9 @@ struct Parcel {
     std::size_t source = 0;  ///< The source's number.
     Ticket ticket{};
     std::optional<Checkpoint> checkpoint{};
-    bool flush = false;   ///< Operators must let go of what they hold.
-    bool commit = false;  ///< Its arrival is its source's request to commit.
+    std::vector<Checkpoint> states{};  ///< Of the operators that it has passed, as of that checkpoint.
+    bool flush = false;                ///< Operators must let go of what they hold.
+    bool commit = false;               ///< Its arrival is its source's request to commit.
     Claim claim{};
 
     [[nodiscard]] bool has_rows() const {
@@ -94,6 +104,7 @@ struct Parcel {
         return {.source = source,
                 .ticket = ticket,
                 .checkpoint = checkpoint,
+                .states = states,
                 .flush = flush,
                 .commit = commit,
                 .claim = claim.share()};

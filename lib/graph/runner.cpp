@@ -120,7 +120,8 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
         JobState& job = *state_.topology[id].job;
         job.update([&](Report& report) { report.already_loaded = !of_run && report.resumed && report.commits == 0; });
         closing(job, [&] { job.rejects().close(of_run); });
-        closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run}); });
+        const auto note = [&](std::string what) { also_committed_[&job] = std::move(what); };
+        closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run, .also_committed = note}); });
     }
     return error;
 }
@@ -128,11 +129,13 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
 Error Runner::with_effect(const Error& error) const {
     Failure failure = error.failure();
     failure.report = final_report();
-    if (!state_.started) return Error(std::move(failure));
+    if (!state_.started && also_committed_.empty()) return Error(std::move(failure));
     for (const auto& job : jobs_) {
         const Report report = job->report();
         std::string effect =
             fmt::format("Nothing was committed to {}{}.", job->name(), report.resumed ? " by this run" : "");
+        if (const auto other = also_committed_.find(job.get()); other != also_committed_.end())
+            effect = fmt::format("No rows were committed to {}, but {} was.", job->name(), other->second);
         if (report.rows_loaded > 0 || report.rows_unknown > 0) {
             effect = fmt::format("{} {} committed to {}", report.rows_loaded,
                                  report.rows_loaded == 1 ? "row was" : "rows were", job->name());

@@ -36,6 +36,7 @@ private:
 
     RunState state_;
     std::vector<std::shared_ptr<JobState>> jobs_;
+    std::map<const JobState*, std::string> also_committed_;
     Clock::time_point started_ = Clock::now();
 
     mutable std::mutex mutex_;

@@ -94,6 +94,7 @@ void Seat::write(Parcel& parcel) {
     if (parcel.claim) account_.claims.push_back(std::move(parcel.claim));
     if (parcel.checkpoint) {
         account_.positions[parcel.checkpoint->split] = *parcel.checkpoint;
+        for (Checkpoint& state : parcel.states) account_.positions[state.split] = std::move(state);
     } else if (parcel.has_rows()) {
         account_.rows_without_position = true;
     }
@@ -132,11 +133,12 @@ void Seat::prepare() {
     slot_->prepare();
 }
 
-Outcome Seat::resolve(const std::stop_token& give_up) {
+Outcome Seat::resolve(const std::stop_token& give_up, std::string& why) {
     for (unsigned retry = 0;; ++retry) {
         try {
             return slot_->resolve();
         } catch (const Error& error) {
+            why = "; " + error.failure().message;
             const bool again = error.code() == ErrorCode::transient && retry < job_->options().retry_count;
             if (!again || !sleep_for(retry_delay(retry), give_up)) return Outcome::unknown;
         } catch (...) {
@@ -151,14 +153,19 @@ void Seat::commit(const std::stop_token& give_up) {
         slot_->commit();
     } catch (const Error& error) {
         if (error.code() != ErrorCode::in_doubt) throw;
+        // The first slot's transaction may hold the sink's own work.
         const bool empty = account_.uncommitted == 0 && account_.positions.empty();
-        const Outcome outcome = empty ? Outcome::committed : resolve(give_up);
+        std::string why;
+        Outcome outcome = empty && index_ > 0 ? Outcome::committed : resolve(give_up, why);
+        if (empty && outcome == Outcome::unknown) outcome = Outcome::committed;
         if (outcome == Outcome::not_committed) {
             throw Error(ErrorCode::transient, error.failure().message + ", and the transaction was rolled back");
         }
         if (outcome == Outcome::unknown) {
             close_account(outcome);
-            throw;
+            Failure failure = error.failure();
+            failure.message += why;
+            throw Error(std::move(failure));
         }
     }
     close_account(Outcome::committed);
@@ -185,7 +192,7 @@ void Seat::close_account(Outcome outcome) {
         if (outcome == Outcome::committed && !account.earliest.empty()) ++report.commits;
     });
     if (outcome == Outcome::committed && !account.earliest.empty()) job_->controls().add_timing(account.timing);
-    job_->add_committed(account.positions, account.rows_without_position);
+    job_->add_committed(account.positions, account.rows_without_position, account.shares);
     ++commits_;
     for (Claim& claim : account.claims) claim.settle(outcome);
 }

@@ -29,6 +29,7 @@ public:
     void begin(Errand& errand);
     [[nodiscard]] std::optional<Chunk> read(Errand& errand);
     void write(Parcel& parcel);
+    void add_share(const Share& share) { account_.shares.push_back(share); }
     /// Counts the rejects that came with a parcel. If this throws, the transaction is still sound.
     void take_rejects(Parcel& parcel);
     void prepare();
@@ -58,6 +59,7 @@ private:
         bool positions_stored = false;
         bool rows_without_position = false;
         std::map<std::size_t, Ticket> earliest;
+        std::vector<Share> shares;
         std::vector<Claim> claims;
         Errand* errand = nullptr;
         std::uint64_t errand_rejects = 0;
@@ -68,7 +70,8 @@ private:
     void skip(std::uint64_t rows);
     void set_aside(Reject reject);
     void reject_written(Reject reject);
-    [[nodiscard]] Outcome resolve(const std::stop_token& give_up);
+    /// `why` is told what stood in the way, if the outcome stays unknown.
+    [[nodiscard]] Outcome resolve(const std::stop_token& give_up, std::string& why);
     void close_account(Outcome outcome);
 
     JobState* job_;

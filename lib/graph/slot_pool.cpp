@@ -42,7 +42,8 @@ SlotPool::SlotPool(JobState& job, Control& control, std::stop_token cancelled, L
       cancelled_(std::move(cancelled)),
       log_(std::move(log)),
       complete_(complete),
-      done_(job.committed()) {}
+      done_(job.committed()),
+      done_shares_(job.shares().committed) {}
 
 SlotPool::~SlotPool() {
     for (Place* place : places()) place->keeper = {};
@@ -159,9 +160,17 @@ std::size_t SlotPool::choose(const Sender& from) {
     return active_[from.lane % active_.size()];
 }
 
+bool SlotPool::has(const std::optional<Checkpoint>& checkpoint) const {
+    if (complete_ || !checkpoint) return complete_;
+    const auto stored = done_.find(checkpoint->split);
+    return stored != done_.end() && checkpoint->offset <= stored->second.offset;
+}
+
 void SlotPool::deliver(Sender& from, Parcel parcel) {
-    const auto stored = parcel.checkpoint ? done_.find(parcel.checkpoint->split) : done_.end();
-    if (complete_ || (stored != done_.end() && parcel.checkpoint->offset <= stored->second.offset)) {
+    const JobState::Shares& shares = job_->shares();
+    const Share share{
+        .source = parcel.source, .ticket = parcel.ticket, .partition = shares.partitions > 0 ? from.lane : 0};
+    if (has(parcel.checkpoint) || done_shares_.contains(share)) {
         if (parcel.commit) request_commit(parcel.source, parcel.ticket);
         return parcel.claim.settle(Outcome::committed);
     }
@@ -189,6 +198,7 @@ void SlotPool::deliver(Sender& from, Parcel parcel) {
         from.seat = index;
         from.seat_commits = chosen.seat.commits();
         const Work work(job_->controls(), parcel);
+        if (shares.are_kept) chosen.seat.add_share(share);
         use(chosen, [&] { chosen.seat.write(parcel); });
         try {
             chosen.seat.take_rejects(parcel);
@@ -256,6 +266,13 @@ void SlotPool::add_steps(Steps& steps, const std::function<void(Seat&)>& step) {
 
 void SlotPool::add_prepare_steps(Steps& steps) {
     add_steps(steps, [](Seat& seat) { seat.prepare(); });
+}
+
+void SlotPool::before_commit() {
+    std::vector<std::unique_lock<std::mutex>> locks;
+    for (Place* each : places()) locks.emplace_back(each->mutex);
+    // A keeper may just have found its slot broken.
+    if (!complete_ && !control_->failed()) control_->guard(job_->name(), [&] { job_->sink().before_commit(); });
 }
 
 void SlotPool::add_commit_steps(Steps& steps) {

@@ -35,6 +35,9 @@ public:
     /// What earlier attempts and runs have committed.
     [[nodiscard]] const Positions& done() const { return done_; }
 
+    /// Whether that includes the rows up to a checkpoint.
+    [[nodiscard]] bool has(const std::optional<Checkpoint>& checkpoint) const;
+
     void deliver(Sender& from, Parcel parcel) override;
     void request_commit(std::size_t source, Ticket through);
 
@@ -42,6 +45,8 @@ public:
     using Steps = std::vector<std::function<void()>>;
     void add_prepare_steps(Steps& steps);
     void add_commit_steps(Steps& steps);
+    /// Calls Sink::before_commit().
+    void before_commit();
     /// From here on, slots commit only when they are told to.
     void hold_commits() { holding_ = true; }
 
@@ -73,6 +78,7 @@ private:
     Log log_;
     bool complete_;
     Positions done_;
+    std::set<Share> done_shares_;
     std::atomic<bool> holding_ = false;
 
     std::mutex mutex_;

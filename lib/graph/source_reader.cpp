@@ -76,6 +76,13 @@ std::vector<std::uint64_t> SourceReader::committed_lines(const Checkpoint& check
     return lines;
 }
 
+/// A source may go back to the start of a range. An operator that has been restored has seen those rows.
+void SourceReader::hand_over(Lane& lane, Parcel parcel) const {
+    const auto has_it = [&](const SlotPool* pool) { return pool->has(parcel.checkpoint); };
+    if (!setup_.rereads && std::ranges::all_of(setup_.pools, has_it)) parcel.batches.clear();
+    lane.carry(std::move(parcel));
+}
+
 void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& rows_carried) {
     for (Batch& batch : chunk.batches) {
         if (!batch.provenance().input.empty()) continue;
@@ -102,7 +109,7 @@ void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& 
     const bool divisible = parcel.batches.size() <= 1 && (!parcel.checkpoint || parcel.checkpoint->counts_lines);
     if (divisible && parcel.checkpoint) {
         for (const std::uint64_t line : committed_lines(*parcel.checkpoint)) {
-            lane.carry(cut_front(parcel, rows_before(parcel, line), line));
+            hand_over(lane, cut_front(parcel, rows_before(parcel, line), line));
         }
     }
     // A chunk that the source wants committed stays whole.
@@ -111,9 +118,9 @@ void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& 
         const std::size_t room = setup_.commit_every - (rows_carried % setup_.commit_every);
         rows_carried += std::min(room, batch.size());
         if (batch.size() <= room) break;
-        lane.carry(cut_front(parcel, room, batch.line(room)));
+        hand_over(lane, cut_front(parcel, room, batch.line(room)));
     }
-    lane.carry(std::move(parcel));
+    hand_over(lane, std::move(parcel));
     *setup_.bytes_read += chunk.bytes;
     *setup_.lines_skipped += chunk.lines_skipped;
 }

@@ -25,6 +25,7 @@ public:
         std::size_t number = 0;
         std::vector<SlotPool*> pools{};
         std::uint64_t commit_every = 0;
+        bool rereads = false;  ///< Operators are to see even the rows that every job has committed.
         std::atomic<std::uint64_t>* bytes_read = nullptr;
         std::atomic<std::uint64_t>* lines_skipped = nullptr;
     };
@@ -36,6 +37,7 @@ public:
 
 private:
     void carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& rows_carried);
+    void hand_over(Lane& lane, Parcel parcel) const;
     [[nodiscard]] std::vector<std::uint64_t> committed_lines(const Checkpoint& checkpoint) const;
 
     Setup setup_;

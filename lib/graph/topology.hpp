@@ -22,6 +22,8 @@ struct Node {
     std::shared_ptr<Source> source{};
     OperatorFactory make_operator{};
     std::vector<std::string> partition_key{};
+    bool has_state = false;
+    bool saves_state = false;
     std::function<std::size_t(const Row&)> choose{};
     std::size_t branches = 1;
     std::shared_ptr<JobState> job{};

@@ -38,7 +38,7 @@ public:
         if (!reopen_) return {};
         // These rows are at hand, so looking ahead does not wait.
         const bool small = !refill() || (rest_.size <= batch_rows_ && !read_ahead());
-        return {.replayable = true, .max_splits = small ? 1U : 0U};
+        return {.replayable = true, .max_splits = small ? 1U : 0U, .repeats_chunks = true};
     }
 
     Split next_split(std::stop_token /*stop*/) override {

@@ -14,6 +14,7 @@ class Select final : public Operator {
 public:
     explicit Select(std::vector<std::string> fields) : names_(std::move(fields)) {}
     [[nodiscard]] std::string name() const override { return "select"; }
+    [[nodiscard]] bool has_state() const override { return false; }
 
     Schema open(const Schema& input) override {
         if (names_.empty()) throw Error(ErrorCode::usage, "it needs at least one field");
@@ -40,6 +41,7 @@ class Rename final : public Operator {
 public:
     explicit Rename(std::map<std::string, std::string> names) : names_(std::move(names)) {}
     [[nodiscard]] std::string name() const override { return "rename"; }
+    [[nodiscard]] bool has_state() const override { return false; }
 
     Schema open(const Schema& input) override {
         std::vector<Field> fields = input.fields();
@@ -65,11 +67,26 @@ class PartitionBy final : public Operator {
 public:
     explicit PartitionBy(std::vector<std::string> fields) : fields_(std::move(fields)) {}
     [[nodiscard]] std::string name() const override { return "partition_by"; }
+    [[nodiscard]] bool has_state() const override { return false; }
     [[nodiscard]] std::vector<std::string> partition_key() const override { return fields_; }
     void process(const Batch& batch, Output& out) override { out.emit(batch); }
 
 private:
     std::vector<std::string> fields_;
+};
+
+class Stateless final : public Operator {
+public:
+    explicit Stateless(const OperatorFactory& factory) : inner_(factory()) {}
+    [[nodiscard]] std::string name() const override { return inner_->name(); }
+    [[nodiscard]] bool has_state() const override { return false; }
+    [[nodiscard]] std::vector<std::string> partition_key() const override { return inner_->partition_key(); }
+    Schema open(const Schema& input) override { return inner_->open(input); }
+    void process(const Batch& batch, Output& out) override { inner_->process(batch, out); }
+    void flush(Output& out) override { inner_->flush(out); }
+
+private:
+    std::unique_ptr<Operator> inner_;
 };
 
 class Transform final : public Operator {
@@ -103,6 +120,11 @@ OperatorFactory rename(std::map<std::string, std::string> names) {
 OperatorFactory partition_by(std::vector<std::string> fields) {
     if (fields.empty()) throw Error(ErrorCode::usage, "partition_by() needs at least one field");
     return factory_of<PartitionBy>(std::move(fields));
+}
+
+OperatorFactory stateless(OperatorFactory factory) {
+    if (!factory) throw Error(ErrorCode::usage, "stateless() needs an operator");
+    return factory_of<Stateless>(std::move(factory));
 }
 
 OperatorFactory transform(std::function<Batch(const Batch&)> function, Schema output) {

@@ -47,6 +47,7 @@ public:
     Derive(Field field, std::function<Value(const Row&)> compute)
         : field_(std::move(field)), compute_(std::move(compute)) {}
     [[nodiscard]] std::string name() const override { return compute_ ? "derive" : "cast"; }
+    [[nodiscard]] bool has_state() const override { return static_cast<bool>(compute_); }
 
     Schema open(const Schema& input) override {
         index_ = compute_ ? input.find(field_.name).value_or(input.size()) : input.index_of(field_.name);

@@ -35,6 +35,7 @@ struct ParquetFile {
     std::string name;
     std::string path;
     std::shared_ptr<const ParquetInput> input{};  ///< Instead of a path.
+    std::optional<InputFile> local{};
     std::optional<RangeIndex> index{};
     bool index_fits = true;  ///< It counts as many rows as the file has.
 
@@ -45,9 +46,20 @@ struct ParquetFile {
 
 template <class Call>
 auto reading(const ParquetFile& file, Call call) {
+    const auto check_unchanged = [&] {
+        if (file.local) file.local->check_unchanged();
+    };
     try {
-        return call();
+        if constexpr (std::is_void_v<decltype(call())>) {
+            call();
+            check_unchanged();
+        } else {
+            auto result = call();
+            check_unchanged();
+            return result;
+        }
     } catch (const parquet::ParquetException& error) {
+        check_unchanged();
         const std::string_view why = error.what();
         throw Error(ErrorCode::input,
                     fmt::format("{} cannot be read as Parquet: {}", file.name, why.substr(0, why.find('\n'))));
@@ -284,8 +296,9 @@ public:
             if (!input.size())
                 throw Error(ErrorCode::input, input.name() + " is a pipe, but Parquet is read from its end",
                             "Save it to a file first.");
-            files_.push_back(
-                {.name = input.name(), .path = input.path() == "-" ? "/dev/stdin" : input.path().string()});
+            files_.push_back({.name = input.name(),
+                              .path = input.path() == "-" ? "/dev/stdin" : input.path().string(),
+                              .local = input});
             reading(files_.back(), [&] { survey(files_.size() - 1); });
         }
         folders_ = FolderFields(inputs_, {});
@@ -317,8 +330,11 @@ public:
         checkpoints_ = context.wants_checkpoints;
         committed_.clear();
         for (const Checkpoint& checkpoint : context.resume) committed_[checkpoint.split] = checkpoint.offset;
+        if (context.wants_committed_rows) committed_.clear();
         SourceInfo info{.replayable = true,
-                        .fingerprint = context.wants_fingerprint ? fingerprint_of(inputs_, context.stop) : ""};
+                        .fingerprint = context.wants_fingerprint ? fingerprint_of(inputs_, context.stop) : "",
+                        .repeats_chunks = true,
+                        .rereads = true};
         rows_left_ = 0;
         for (const RowGroup& group : groups_) {
             info.bytes += group.bytes;

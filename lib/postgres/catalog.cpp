@@ -68,6 +68,25 @@ std::string quote(const Name& name) {
     return name.size() == 1 ? quote_name(name[0]) : quote_name(name[0]) + '.' + quote_name(name[1]);
 }
 
+bool is_state_schema(const std::string& schema) {
+    return schema == "headrace" || schema == "matrixgate_internal";
+}
+
+/// The next table of that name on the search path. Without one, a user's table in a state schema is not overlooked.
+std::vector<Record> find_past_state_schemas(Connection& connection, const Record& hidden) {
+    const std::string name = hidden.text(1);
+    std::vector<Record> found = connection.query(fmt::format(R"(
+        SELECT nspname, relname FROM pg_catalog.unnest(pg_catalog.current_schemas(true)) WITH ORDINALITY path (schema, place)
+        JOIN pg_catalog.pg_namespace n ON nspname = schema JOIN pg_catalog.pg_class ON relnamespace = n.oid
+        WHERE relname = $1 AND nspname NOT IN ({}) ORDER BY place LIMIT 1)",
+                                                             state_schemas_sql),
+                                                 {name});
+    const bool is_own = hidden.text(0) != "headrace" || name == "format" || name == "labels" || name == "positions" ||
+                        name == "request_keys" || name.starts_with("kafka_") || name.starts_with("hudi_");
+    if (found.empty() && !is_own) found.push_back(hidden);
+    return found;
+}
+
 Codec builtin_codec(std::uint32_t oid) {
     static const std::map<std::uint32_t, Codec> codecs{
         {16, Codec::boolean},   {17, Codec::bytea},       {20, Codec::int8},          {21, Codec::int2},
@@ -182,9 +201,12 @@ std::string about_sql(const Connection& server) {
     return fmt::format(R"(
         SELECT c.oid, relname, relkind, relhasindex, relhastriggers, relchecks > 0,
                {} OR (relhasrules AND EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND ev_type = '3')),
-               pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL, relhassubclass
+               pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL, relhassubclass,
+               pg_catalog.has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE'), {},
+               EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'timescaledb')
         FROM pg_catalog.pg_class c WHERE c.oid = $1::regclass)",
-                       server.since(90500, "pg_catalog.row_security_active(c.oid)", "false"));
+                       server.since(90500, "pg_catalog.row_security_active(c.oid)", "false"),
+                       server.since(120000, "coalesce(pg_catalog.pg_partition_root(c.oid)::oid, c.oid)", "c.oid"));
 }
 
 std::vector<TableColumn> read_columns(Inquiry& catalog, const std::string& table) {
@@ -220,6 +242,7 @@ void read_triggers(Inquiry& catalog, const std::string& tree, bool upserting, Ta
         const std::int64_t type = row.number(0);
         if ((type & events) == 0) continue;
         traits.has_triggers = true;
+        traits.has_before_triggers |= (type & for_each_row) != 0 && (type & before_or_instead) != 0;
         traits.has_after_triggers |= (type & for_each_row) == 0 || (type & before_or_instead) == 0;
     }
 }
@@ -337,6 +360,16 @@ std::string read_heirs(Inquiry& catalog, const std::string& oid) {
     return array_parameter(tree);
 }
 
+bool is_hypertable(Inquiry& catalog, const std::string& oid) {
+    return !catalog
+                .query(R"(
+        SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        JOIN timescaledb_information.hypertables ON hypertable_schema = nspname AND hypertable_name = relname
+        WHERE c.oid = $1)",
+                       oid)
+                .empty();
+}
+
 /// Citus has writers take turns on a table that has copies, and upserts on any of its tables.
 void read_citus(Inquiry& catalog, const std::string& oid, bool upserting, TableTraits& traits) {
     for (const Record& row :
@@ -361,20 +394,35 @@ TableName resolve_table(Connection& connection, const std::string& text, const s
     std::vector<Name> readings = readings_of(text);
     for (Name& reading : readings) {
         if (reading.size() == 1 && !default_schema.empty()) reading.insert(reading.begin(), default_schema);
-        const std::vector<Record> found = connection.query(R"(
+        std::vector<Record> found = connection.query(R"(
             SELECT (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = relnamespace), relname
             FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass($1))",
-                                                           {quote(reading)});
+                                                     {quote(reading)});
+        if (reading.size() == 1 && !found.empty() && is_state_schema(found[0].text(0)))
+            found = find_past_state_schemas(connection, found[0]);
         if (found.empty()) continue;
         const Name name{found[0].text(0), found[0].text(1)};
         return {.sql = quote(name), .exists = true, .schema = name[0], .name = name[1]};
     }
     Name missing = readings.front();
     if (missing.size() == 1) {
-        const std::string schema = connection.query("SELECT pg_catalog.current_schema()").at(0).text(0);
-        if (!schema.empty()) missing.insert(missing.begin(), schema);
+        for (const Record& schema : connection.query("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))")) {
+            if (missing.size() == 1 && !is_state_schema(schema.text(0)))
+                missing.insert(missing.begin(), schema.text(0));
+        }
     }
     return {.sql = quote(missing)};
+}
+
+TableName resolve_target(Connection& connection, const std::string& text, const std::string& default_schema) {
+    TableName table = resolve_table(connection, text, default_schema);
+    const Name name = parse_name(table.sql).value_or(Name());
+    if (name.size() == 2 && is_state_schema(name[0])) {
+        throw Error(ErrorCode::destination,
+                    fmt::format("{} is in a schema that headrace keeps for its own state", printable(table.sql, 300)),
+                    "Name a table in another schema. ALTER TABLE with SET SCHEMA moves one of yours.");
+    }
+    return table;
 }
 
 void lock_table(Connection& connection, const std::string& sql_name, bool upserting) {
@@ -416,6 +464,8 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
     const auto table = std::make_shared<Table>(
         Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(catalog, sql_name)});
     table->index_columns();
+    table->may_lock = about.flag(9);
+    table->root = about.text(10);
     // The defaults behind a view cannot be seen from here.
     for (TableColumn& column : table->columns) column.has_default |= kind == "v";
     table->traits.opaque = kind == "v" || kind == "f";
@@ -426,6 +476,8 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
     }
     if (about.flag(7)) read_citus(catalog, oid, upserting, table->traits);
 
+    table->traits.is_hypertable = about.flag(11) && is_hypertable(catalog, oid);
+    table->traits.has_heirs = about.flag(8) && kind == "r" && !table->traits.is_hypertable && !connection.is_mpp();
     table->traits.has_scripted_defaults = has_scripted_defaults(catalog, oid, table->columns);
 
     const bool partitioned = table->partitioned = kind == "p";

@@ -9,6 +9,9 @@
 
 namespace headrace::pg {
 
+/// The schemas that the library keeps its own state in, as an SQL list.
+inline constexpr std::string_view state_schemas_sql = "'headrace', 'matrixgate_internal'";
+
 struct TableName {
     std::string sql;  ///< Qualified and quoted. For a missing table, the name under which it would be made.
     bool exists = false;
@@ -20,9 +23,14 @@ struct TableName {
 [[nodiscard]] std::vector<std::vector<std::string>> readings_of(const std::string& text);
 
 /// Finds the table that a user's text means. The text is only ever taken for a name.
-/// A name without a schema is looked for in `default_schema` or, without one, along the search path.
+/// A name without a schema is looked for in `default_schema` or, without one, along the search path. The
+/// library's own tables are not found that way, although "$user" puts them on the path of a role named headrace.
 [[nodiscard]] TableName resolve_table(Connection& connection, const std::string& text,
                                       const std::string& default_schema = {});
+
+/// The same, for a table that is to take rows. Throws if it is in a state schema.
+[[nodiscard]] TableName resolve_target(Connection& connection, const std::string& text,
+                                       const std::string& default_schema = {});
 
 /// Takes the lock that an INSERT would, until the transaction ends, and fires no trigger.
 /// It goes along with the next statement.

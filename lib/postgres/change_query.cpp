@@ -36,7 +36,7 @@ std::string ChangeQuery::equal(std::size_t column, const std::string& value, boo
 }
 
 std::string ChangeQuery::stored() const {
-    return fmt::format("{}{} AS stored", table_->table->partitioned ? "" : "ONLY ", table_->table->sql_name);
+    return table_->table->sql_name + " AS stored";
 }
 
 std::string ChangeQuery::fresh() const {

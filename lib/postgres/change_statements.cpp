@@ -160,8 +160,8 @@ void ChangeStatements::remove(Steps steps, By by) {
 
 void ChangeStatements::truncate() {
     // The server truncates no table that has checks still to run.
-    connection_->execute(fmt::format("SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE {}{}; SET CONSTRAINTS ALL DEFERRED",
-                                     table_->table->partitioned ? "" : "ONLY ", table_->table->sql_name));
+    connection_->execute(fmt::format("SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE {}; SET CONSTRAINTS ALL DEFERRED",
+                                     table_->table->sql_name));
 }
 
 }  // namespace headrace::pg

@@ -71,7 +71,8 @@ void choose_key(Connection& connection, ChangeTable& table) {
     for (const auto& [oid, index] : indexes) {
         if (!std::ranges::all_of(index.columns, in_key)) continue;
         indexed = true;
-        table.refuses_twins |= index.immediate && std::ranges::all_of(table.key, not_null);
+        table.refuses_twins |=
+            index.immediate && !table.table->traits.has_heirs && std::ranges::all_of(table.key, not_null);
         table.plain_key |=
             index.bytewise && index.columns.size() == names.size() && std::ranges::all_of(table.key, is_plain);
     }

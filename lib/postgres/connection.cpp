@@ -14,6 +14,7 @@
 #include "base/strings.hpp"
 #include "batch/cells.hpp"
 #include "postgres/connect.hpp"
+#include "postgres/long_waits.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -98,12 +99,19 @@ Connection::Connection(Endpoint endpoint, std::chrono::milliseconds limit)
     RawConnection raw = connect(endpoint_.db, endpoint_.host, limit, endpoint_.stop);
     raw_ = raw.get();
     session_ = std::make_unique<Session>(pqxx::connection::seize_raw_connection(raw.release()));
-    watchdog_ = std::make_unique<Watchdog>(raw_, endpoint_.stop);
+    backend_ = PQbackendPID(raw_);
+    const Watchdog::OnLongWait report = [this](std::stop_token over, std::chrono::seconds waited) {
+        Endpoint aside = endpoint_;
+        aside.stop = std::move(over);
+        log_long_wait(std::move(aside), backend_, waited);
+    };
+    watchdog_ = std::make_unique<Watchdog>(raw_, endpoint_.stop, endpoint_.log ? report : nullptr);
     const auto on_notice = [](void* self, const PGresult* notice) {
         auto& connection = *static_cast<Connection*>(self);
         ++connection.notices_;
         ServerError said = error_of(notice);
         connection.endpoint_.trace(7, "the server says: " + printable(said.message, 1000));
+        connection.is_unreplicated_ |= said.function == "SyncRepWaitForLSN";
         if (said.fatal) connection.farewell_ = std::move(said);
     };
     PQsetNoticeReceiver(raw_, on_notice, this);
@@ -169,6 +177,12 @@ void Connection::lost() const {
         .sqlstate = farewell_ ? farewell_->sqlstate : "08006"});
 }
 
+/// When its wait for a synchronous standby is cancelled, the server only warns, and calls the commit a success.
+void Connection::check_replicated() {
+    if (std::exchange(is_unreplicated_, false))
+        throw Error(ErrorCode::transient, "the wait for a synchronous standby was cut short");
+}
+
 void Connection::send(const std::string& sql) {
     const std::string statements = std::exchange(deferred_, {}) + sql;
     if (endpoint_.trace_level >= 5) endpoint_.trace(5, printable(statements, 4000));
@@ -187,6 +201,7 @@ Connection::Result Connection::last_result(bool may_copy_out, std::vector<Result
         if (earlier != nullptr && last) earlier->push_back(std::move(last));
         last = std::move(next);
     }
+    check_replicated();
     if (refusal) kept_.clear();
     if (refusal && refusal->fatal) farewell_ = refusal;
     if (PQstatus(raw_) != CONNECTION_OK ||
@@ -214,6 +229,7 @@ std::vector<Record> Connection::query(const std::string& sql, const std::vector<
             for (const auto& field : row) cells.push_back(field.as<std::optional<std::string>>());
             records.emplace_back(std::move(cells));
         }
+        check_replicated();
         return records;
     } catch (const pqxx::sql_error& refusal) {
         if (PQstatus(raw_) != CONNECTION_OK || watchdog_->bite() != Watchdog::Bite::none) lost();
@@ -289,13 +305,29 @@ Connection::Result Connection::run_binary(const std::string& sql, std::span<cons
 }
 
 void Connection::commit() {
-    const Request request(*this, true);
+    send_commit();
+    await_commit();
+}
+
+void Connection::send_commit() {
+    try {
+        const Request request(*this, true);
+        send("COMMIT");
+        commit_is_sent_ = true;
+    } catch (const Error&) {
+        commit_is_sent_ = false;  // await_commit() says why.
+    }
+}
+
+void Connection::await_commit() {
     const auto in_doubt = [](const std::string& why) { return Error(ErrorCode::in_doubt, "during COMMIT, " + why); };
     Result result(nullptr, PQclear);
     try {
-        send("COMMIT");
+        const Request request(*this, true);
+        if (!std::exchange(commit_is_sent_, false)) lost();
         result = last_result();
     } catch (const Error& error) {
+        if (error.code() == ErrorCode::cancelled) throw;
         throw in_doubt(error.failure().message);
     } catch (const ServerError& error) {
         if (error.fatal) throw in_doubt("the connection was lost: " + error.message);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -68,6 +69,8 @@ public:
     /// The text, with \x escapes for whatever the server's encoding might not hold.
     [[nodiscard]] std::string storable_text(std::string_view text) const;
     [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+    /// A pooler makes up the process id that it tells its client. This is the one that serves the transaction.
+    void set_backend(std::int64_t pid) { backend_ = pid; }
     [[nodiscard]] Watchdog& watchdog() const { return *watchdog_; }
 
     std::vector<Record> query(const std::string& sql, const std::vector<std::string>& parameters = {});
@@ -85,6 +88,9 @@ public:
     std::vector<Record> query_binary(const std::string& sql, std::span<const std::string_view> parameters);
     /// A stop does not interrupt it. Throws ErrorCode::in_doubt if the answer is lost.
     void commit();
+    /// The same in two steps. What is deferred goes in one message with the COMMIT.
+    void send_commit();
+    void await_commit();
     /// Ends the transaction, if there is one. False if the connection is of no more use.
     [[nodiscard]] bool roll_back() noexcept;
     /// False if the server has spoken unasked, which it does to say that the session is over.
@@ -130,15 +136,19 @@ private:
     void wait_for_room();
     Result run_binary(const std::string& sql, std::span<const std::string_view> parameters);
     [[noreturn]] void lost() const;
+    void check_replicated();
 
     Endpoint endpoint_;
     std::chrono::milliseconds limit_;
     std::unique_ptr<Session> session_;
     pg_conn* raw_ = nullptr;
+    std::atomic<std::int64_t> backend_ = 0;
     std::unique_ptr<Watchdog> watchdog_;
     std::string deferred_;
     bool is_mpp_ = false;
     bool copy_has_failed_ = false;
+    bool commit_is_sent_ = false;
+    bool is_unreplicated_ = false;
     std::map<std::string, std::string> kept_;
     std::optional<bool> has_own_session_;
     std::map<std::string, std::string> prepared_;  ///< Names by SQL.

@@ -7,6 +7,31 @@
 
 namespace headrace::pg {
 
+namespace {
+
+/// The bindings of an upsert's key in which a NULL would equal no other.
+std::vector<std::size_t> nullable_keys(const Mapping& mapping, const Target& target) {
+    const Table& table = *mapping.table;
+    const auto is_key = [&](const std::string& name) {
+        return std::ranges::any_of(target.upsert_key,
+                                   [&](const auto& key) { return table.find(key) == table.find(name); });
+    };
+    const auto equates_nulls = [&](const ConflictIndex& index) {
+        return index.nulls_are_equal && std::ranges::all_of(index.columns, is_key);
+    };
+    std::vector<std::size_t> keys;
+    // A trigger may fill the key in.
+    if (table.traits.has_before_triggers || std::ranges::any_of(table.traits.conflict_indexes, equates_nulls))
+        return keys;
+    for (std::size_t i = 0; i < mapping.bindings.size(); ++i) {
+        const TableColumn& column = *mapping.bindings[i].column;
+        if (!column.not_null && is_key(column.name)) keys.push_back(i);
+    }
+    return keys;
+}
+
+}  // namespace
+
 Reject Converted::reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const {
     Reject reject = batch.reject(row, std::move(reason));
     if (batch.schema()[0].binary) reject.raw.clear();
@@ -45,6 +70,7 @@ Converter::Converter(Mapping mapping, const Target& target, const PostgresOption
         const Adapter& adapter = adapters_.emplace_back(adapter_for(*mapping_, binding, target, options));
         encoders_.push_back(binary ? choose_encoder(adapter.output, binding.column->type) : Encoder());
     }
+    if (!options.changes) nullable_keys_ = nullable_keys(*mapping_, target);
 }
 
 bool Converter::encodes_all() const {
@@ -53,6 +79,17 @@ bool Converter::encodes_all() const {
 
 bool Converter::passes_through() const {
     return std::ranges::any_of(mapping_->schema.fields(), &Field::binary);
+}
+
+void Converter::refuse_null_keys(Converted& converted, std::size_t key) const {
+    const Column& column = converted.columns[key];
+    const bool has_default = mapping_->bindings[key].column->has_default;
+    for (std::uint32_t row = 0; row < column.size(); ++row) {
+        if (!column.is_null(row) || (has_default && column.is_absent(row))) continue;
+        Reject reject = converted.reject(row, "the key is NULL, so loading the row again would double it", key);
+        reject.remedy = "Give the row a key, or make the unique index NULLS NOT DISTINCT.";
+        converted.refused.try_emplace(row, std::move(reject));
+    }
 }
 
 Converted Converter::convert(const Batch& batch, const Reading& reading, bool all_or_none) const {
@@ -83,6 +120,7 @@ Converted Converter::convert(const Batch& batch, const Reading& reading, bool al
             converted.refused.try_emplace(objection.row, std::move(reject));
         }
     }
+    for (const std::size_t key : nullable_keys_) refuse_null_keys(converted, key);
     return converted;
 }
 

@@ -79,6 +79,9 @@ public:
     [[nodiscard]] Converted convert(const Batch& batch, const Reading& reading, bool all_or_none) const;
 
 private:
+    void refuse_null_keys(Converted& converted, std::size_t key) const;
+
+    std::vector<std::size_t> nullable_keys_;
     std::shared_ptr<const Mapping> mapping_;
     std::vector<Adapter> adapters_;
     std::vector<Encoder> encoders_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "base/require.hpp"
@@ -47,6 +48,10 @@ std::string begin_sql(const PostgresOptions& options) {
     std::string sql = "BEGIN ISOLATION LEVEL READ COMMITTED";
     // Without this, a NULL in an array would be stored as the word.
     sql += "; SET LOCAL array_nulls = on";
+    // Otherwise a crash could lose rows that were reported as committed.
+    sql +=
+        "; SELECT pg_catalog.set_config('synchronous_commit', 'local', true) "
+        "WHERE pg_catalog.current_setting('synchronous_commit') = 'off'";
     if (!options.timezone.empty()) sql += "; SET LOCAL TIME ZONE " + zone_setting(options.timezone);
     if (options.date_order != DateOrder::unknown) {
         sql += fmt::format("; SET LOCAL DateStyle = {}", options.date_order == DateOrder::dmy
@@ -76,7 +81,8 @@ void refuse_missing_table(const std::string& sql_name) {
 Destination::Destination(PostgresOptions options, std::shared_ptr<Cluster> cluster)
     : options_(std::move(options)),
       cluster_(cluster ? std::move(cluster) : std::make_shared<Cluster>(options_)),
-      begin_sql_(begin_sql(options_)) {
+      begin_sql_(begin_sql(options_)),
+      number_(static_cast<std::int32_t>(std::random_device()() >> 1U)) {
     check_conninfo(options_.db);
     if (!options_.changes || !options_.target.table.empty()) add_target(options_.target);
     require(options_.trace_level >= 0 && options_.trace_level <= 9, "`trace_level` must be from 0 to 9");

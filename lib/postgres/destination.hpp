@@ -13,6 +13,8 @@
 #include "headrace/postgres.hpp"
 #include "postgres/cluster.hpp"
 #include "postgres/connection.hpp"
+#include "postgres/init_sql.hpp"
+#include "postgres/joint_commit.hpp"
 #include "postgres/journal.hpp"
 #include "postgres/labels.hpp"
 #include "postgres/mapping.hpp"
@@ -66,6 +68,9 @@ public:
         std::optional<Label> label{};
         bool spread = false;    ///< There may be several slots.
         bool regroups = false;  ///< There are several from the start, so no one counts on the order of rows.
+        std::size_t slots = 1;
+        bool can_restart = false;
+        bool may_conflict = false;  ///< Two rows, of this load or another, could have the same key.
         Journal* journal = nullptr;
         std::vector<std::string> hosts{};  ///< That slots take in turn.
         std::string shared_settings{};     ///< SQL for each transaction on one of those.
@@ -74,7 +79,19 @@ public:
     [[nodiscard]] Attempt& attempt() { return attempt_; }
     [[nodiscard]] Cluster& cluster() { return *cluster_; }
     [[nodiscard]] Peers& peers() { return peers_; }
+    [[nodiscard]] JointCommit& joint_commit() { return joint_commit_; }
+    /// What has become of the init SQL.
+    [[nodiscard]] std::atomic<InitState>& init() { return init_; }
     [[nodiscard]] Widening& widening() { return widening_; }
+
+    /// What earlier attempts have taught about the others who use the table.
+    struct Caution {
+        std::atomic<std::size_t> most_slots = 0;  ///< 0 is no limit.
+        std::atomic<int> deadlocks = 0;
+    };
+    [[nodiscard]] Caution& caution() { return caution_; }
+    /// Tells this load's advisory locks from those of others.
+    [[nodiscard]] std::int32_t number() const { return number_; }
 
     void add_target(Target target);
     [[nodiscard]] std::vector<std::string> target_names() const;
@@ -125,6 +142,10 @@ private:
     std::string begin_sql_;
     Attempt attempt_;
     Peers peers_;
+    JointCommit joint_commit_;
+    std::atomic<InitState> init_ = InitState::not_run;
+    Caution caution_;
+    std::int32_t number_;
     Widening widening_;
 
     mutable std::mutex mutex_;

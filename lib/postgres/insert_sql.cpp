@@ -52,7 +52,13 @@ public:
                                fmt::join(values, ", "), fmt::join(inputs, ", ")),
             .reads_table = look_up};
         if (look_up) insert.sql += old_row_join(binary);
+        const bool searches_heirs = table_->traits.has_heirs && !keys_.empty() &&
+                                    std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); });
+        if (searches_heirs)
+            insert.sql +=
+                fmt::format(" WHERE NOT EXISTS (SELECT FROM {} heir WHERE {})", table_->sql_name, is_in_heir());
         if (!keys_.empty()) add_conflict_clause(insert);
+        if (searches_heirs) add_update_of_heirs(insert, fmt::format("(SELECT {}) fresh", fmt::join(inputs, ", ")));
         return insert;
     }
 
@@ -110,8 +116,36 @@ private:
             return fmt::format(" LEFT JOIN (SELECT true AS ctid, * FROM {} WHERE {} OFFSET 0) stored ON {}",
                                table_->sql_name, fmt::join(among, " AND "), fmt::join(equal, " AND "));
         }
-        return fmt::format(" LEFT JOIN LATERAL (SELECT ctid, * FROM {}{} stored WHERE {} LIMIT 1) stored ON true",
-                           table_->partitioned ? "" : "ONLY ", table_->sql_name, fmt::join(equal, " AND "));
+        return fmt::format(" LEFT JOIN LATERAL (SELECT ctid, * FROM {} stored WHERE {} LIMIT 1) stored ON true",
+                           table_->sql_name, fmt::join(equal, " AND "));
+    }
+
+    /// Whether the row `heir` has the fresh row's key, and is stored in a table that inherits from this one.
+    [[nodiscard]] std::string is_in_heir() const {
+        std::string sql = fmt::format("heir.tableoid <> {}::regclass", quote_literal(table_->sql_name));
+        for (const TableColumn* key : keys_) {
+            sql += " AND " + key->type.equal(fmt::format("heir.{}::{}", quote_name(key->name), key->type.base_name),
+                                             fmt::format("fresh.c{}", position(key)), false);
+        }
+        return sql;
+    }
+
+    /// ON CONFLICT sees only the parent's own rows.
+    void add_update_of_heirs(InsertSql& insert, const std::string& fresh) const {
+        insert.reads_table = true;
+        if (!insert.updates) return;
+        std::vector<std::string> assignments;
+        for (const TableColumn* column : given_) {
+            if (is_key(column) || column->always_identity) continue;
+            const std::string name = quote_name(column->name);
+            assignments.push_back(name + " = " +
+                                  combined(target_->on_conflict, fmt::format("fresh.c{}", position(column)),
+                                           fmt::format("heir.{}::{}", name, column->type.base_name)));
+        }
+        insert.sql = fmt::format(
+            "WITH heirs AS (UPDATE {} heir SET {} FROM {} WHERE {} RETURNING 1), own AS ({} RETURNING 1) "
+            "SELECT FROM heirs UNION ALL SELECT FROM own",
+            table_->sql_name, fmt::join(assignments, ", "), fresh, is_in_heir(), insert.sql);
     }
 
     void add_conflict_clause(InsertSql& insert) const {

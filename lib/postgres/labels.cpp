@@ -10,6 +10,8 @@ namespace headrace::pg {
 namespace {
 
 constexpr const char* begin_transaction = "BEGIN ISOLATION LEVEL READ COMMITTED";
+/// Ends the `reading` of a label whose table was still there after its finalize SQL.
+constexpr std::string_view table_stayed = ", table stayed";
 constexpr std::string_view label_columns = "id, epoch, fingerprint, initialized, complete, finalized, created, reading";
 
 /// On an MPP database, a lock on a row is one on its whole table. So a label has an advisory lock instead.
@@ -84,6 +86,8 @@ Label::Label(Connection& connection, const std::string& name, const std::string&
         finalized_ = row.flag(5);
         created_ = row.flag(6);
         reading_ = row.text(7);
+        outlived_finalize_ = reading_.ends_with(table_stayed);
+        if (outlived_finalize_) reading_.resize(reading_.size() - table_stayed.size());
     } catch (ServerError& error) {
         if (error.sqlstate == "55P03")
             error.message = fmt::format("another run is loading under the label {}", in_quotes(name));
@@ -119,6 +123,13 @@ void Label::hold(Connection& connection) const {
                             .message = fmt::format("another run has taken over the label {}", in_quotes(name_)),
                             .sqlstate = "55P03"});
     }
+}
+
+void Label::move_to(Connection& connection, const std::string& table) {
+    if (table == target_) return;
+    connection.query("DELETE FROM headrace.labels WHERE label = $1 AND target = $2", {name_, table});
+    connection.query("UPDATE headrace.labels SET target = $2 WHERE id = $1", {id_, table});
+    target_ = table;
 }
 
 bool Label::belongs_to(Connection& connection, const std::string& table) const {
@@ -215,6 +226,12 @@ void Label::note(Connection& connection, Step step, bool done) const {
     const std::string_view column =
         step == Step::initialized ? "initialized" : (step == Step::created ? "created" : "finalized");
     connection.query(fmt::format("UPDATE headrace.labels SET {} = {} WHERE id = $1", column, done), {id_});
+    if (step != Step::finalized) return;
+    connection.query(
+        "UPDATE headrace.labels SET reading = reading || $2 WHERE id = $1 AND relation::oid = "
+        "pg_catalog.to_regclass($3) "
+        "AND pg_catalog.strpos(reading, $2) = 0",
+        {id_, std::string(table_stayed), target_});
 }
 
 void Label::run_once(Connection& connection, Step step, const std::string& sql) const {
@@ -225,8 +242,7 @@ void Label::run_once(Connection& connection, Step step, const std::string& sql) 
         note(connection, step);
         connection.execute("COMMIT");
     } catch (const ServerError& error) {
-        // VACUUM, CREATE INDEX CONCURRENTLY and procedures that commit.
-        if (error.sqlstate != "25001" && error.sqlstate != "2D000") throw;
+        if (!error.needs_own_transactions()) throw;
         connection.execute("ROLLBACK");
         connection.execute(sql);
         note(connection, step);

@@ -31,6 +31,8 @@ public:
     [[nodiscard]] bool created() const { return created_; }
     [[nodiscard]] bool complete() const { return complete_; }
     [[nodiscard]] bool finalized() const { return finalized_; }
+    /// Finalize SQL has run, and may well have renamed the table or dropped it.
+    [[nodiscard]] bool has_let_table_go() const { return finalized_ && !outlived_finalize_; }
     [[nodiscard]] std::vector<Checkpoint> positions(Connection& connection) const;
 
     /// Throws if a later run has taken the label. Inside a transaction, it keeps any from doing so.
@@ -38,6 +40,8 @@ public:
     /// Says which table and which input the rows to come are of.
     void bind(Connection& connection, const std::string& table, const std::string& fingerprint,
               const std::string& reading) const;
+    /// For a missing table that has been made in another schema than was expected, where later runs will find it.
+    void move_to(Connection& connection, const std::string& table);
     /// False if the table that bind() named has been dropped, replaced, or emptied by a crash.
     [[nodiscard]] bool belongs_to(Connection& connection, const std::string& table) const;
     void start_afresh(Connection& connection);
@@ -65,6 +69,7 @@ private:
     bool created_ = false;
     bool complete_ = false;
     bool finalized_ = false;
+    bool outlived_finalize_ = false;
 };
 
 }  // namespace headrace::pg

@@ -1,6 +1,7 @@
 #include "postgres/peers.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -68,11 +69,15 @@ Peers::Verdict Peers::verdict(const Connection& connection) const {
     return member != members_.end() ? member->second.verdict : Verdict::none;
 }
 
-bool Peers::is_among_peers(const Connection& self, std::string_view detail) const {
+bool Peers::is_among_peers(std::string_view detail) const {
     const std::scoped_lock lock(mutex_);
-    return std::ranges::any_of(members_, [&](const auto& member) {
-        return member.first != &self && mentions(detail, std::to_string(member.second.pid));
-    });
+    // Each line names a waiter and its blocker.
+    for (const auto each : std::views::split(detail, '\n')) {
+        const std::string_view line(each.begin(), each.end());
+        const auto is_named = [&](const auto& member) { return mentions(line, std::to_string(member.second.pid)); };
+        if (std::ranges::count_if(members_, is_named) < 2) return false;
+    }
+    return !detail.empty();
 }
 
 }  // namespace headrace::pg

@@ -29,8 +29,8 @@ public:
     void release_waiters(Connection& self);
 
     [[nodiscard]] Verdict verdict(const Connection& connection) const;
-    /// Whether the server's account of a deadlock names another of these transactions.
-    [[nodiscard]] bool is_among_peers(const Connection& self, std::string_view detail) const;
+    /// Whether the server's account of a deadlock names only these transactions.
+    [[nodiscard]] bool is_among_peers(std::string_view detail) const;
 
 private:
     struct Member {

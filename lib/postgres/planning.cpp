@@ -46,6 +46,11 @@ bool needs_one_slot(const TableTraits& traits) {
            traits.has_scripted_defaults || !traits.self_references.empty();
 }
 
+bool can_conflict(const Mapping& mapping) {
+    return std::ranges::any_of(mapping.table->traits.conflict_indexes,
+                               [&](const ConflictIndex& index) { return can_conflict(index, mapping); });
+}
+
 bool order_matters(const Destination& destination, const Table& table, const Target& target) {
     // On other servers, one slot's wait for another's key could not be seen, so equal keys must share a slot.
     const bool has_several_servers = table.traits.sharding != Sharding::none || !destination.options().hosts.empty();
@@ -90,7 +95,7 @@ std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection
                                             const Schema& schema) {
     const bool late = target.sql_name.empty();
     if (late) {
-        const TableName name = resolve_table(connection, target.target.table);
+        const TableName name = resolve_target(connection, target.target.table);
         if (!name.exists && !target.target.create) refuse_missing_table(name.sql);
         if (!name.exists) {
             // Other slots could not see a table made in this transaction, and would wait for it.

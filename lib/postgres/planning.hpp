@@ -7,6 +7,9 @@
 
 namespace headrace::pg {
 
+/// Whether two rows with these fields could have the same key.
+[[nodiscard]] bool can_conflict(const Mapping& mapping);
+
 /// Whether inserting a row may do more than store it, or depend on the rows before.
 [[nodiscard]] bool needs_one_slot(const TableTraits& traits);
 

@@ -59,14 +59,9 @@ public:
             }
             SinkInfo info{.wants_positions = options.store_positions != nullptr, .keeps_positions = true};
             if (!context.label.empty()) take_label(*connection, context.label, info);
-            if (needs_init(*connection, info)) {
-                run_sql(*connection, Label::Step::initialized, options.init_sql);
-                initialized_ = true;
-                // Whatever it set in its session would hold for one slot alone.
-                connection.reset();
-                connection = destination_.take_connection();
-            }
-            destination_.widening().apply(*connection, context.decided);
+            if (destination_.init() == InitState::pending) destination_.init() = InitState::not_run;
+            if (needs_init(*connection, info)) initialize(connection);
+            if (!is_init_pending()) destination_.widening().apply(*connection, context.decided);
             if (!info.complete) look_up(*connection, info);
             if (!connection->is_mpp())
                 info.takes_binary = [this, version = connection->server_version()](const Schema& schema) {
@@ -89,14 +84,16 @@ public:
                 attempt.label->bind(*connection, destination_.target({}).sql_name, context.fingerprint,
                                     reading_of(destination_.options(), doubts_));
             rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
+            limit_slots(context, rules);
             plan_widening(context, rules);
             attempt.spread = rules.max_slots != 1;
+            attempt.slots = rules.max_slots > 0 ? std::min(context.slots, rules.max_slots) : context.slots;
+            attempt.can_restart = context.can_restart;
+            destination_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
             if (!attempt.hosts.empty()) destination_.share_settings(*connection);
             destination_.give_back(std::move(connection));
             attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1;
-            if (attempt.regroups)
-                destination_.connect_early(rules.max_slots > 0 ? std::min(context.slots, rules.max_slots)
-                                                               : context.slots);
+            if (attempt.regroups) destination_.connect_early(attempt.slots);
             return rules;
         });
     }
@@ -105,7 +102,14 @@ public:
         return make_postgres_slot(destination_, std::move(context));
     }
 
+    void before_commit() override {
+        with_errors([&] { destination_.joint_commit().arm(); });
+    }
+
+    void after_commit() noexcept override { destination_.joint_commit().end(); }
+
     void close(const CloseContext& context) override {
+        destination_.joint_commit().end();
         const Report& report = context.report;
         const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
             end_journal(context);
@@ -113,6 +117,9 @@ public:
             destination_.cluster().close();
         });
         if (!context.error) return with_errors([&] { finalize(report); });
+        if (destination_.init() == InitState::committed) context.also_committed("`init_sql`");
+        // Any table that the run has made goes with that transaction.
+        if (is_init_pending()) return;
         if (report.rows_loaded == 0 && report.rows_unknown == 0) return drop_created_tables();
         destination_.attempt().endpoint.stop = {};
         advance_sequences(clean_up_limit);
@@ -121,11 +128,10 @@ public:
 private:
     void take_label(Connection& connection, const std::string& name, SinkInfo& info) {
         require(!destination_.options().target.table.empty(), "a `label` needs a `target`");
-        const TableName table = resolve_table(connection, destination_.options().target.table);
+        const TableName table = resolve_target(connection, destination_.options().target.table);
         Label& label = destination_.attempt().label.emplace(connection, name, table.sql);
         info.stored = label.positions(connection);
-        // Finalize SQL may well have renamed the table, or dropped it.
-        if ((label.complete() || !info.stored.empty()) && !label.finalized() &&
+        if ((label.complete() || !info.stored.empty()) && !label.has_let_table_go() &&
             !label.belongs_to(connection, table.sql)) {
             if (table.exists && !is_empty(connection, table.sql)) {
                 throw Error(
@@ -160,30 +166,53 @@ private:
         info.complete = label.complete();
     }
 
-    bool needs_init(Connection& connection, const SinkInfo& info) const {
-        if (initialized_ || trim(destination_.options().init_sql).empty() || info.complete || !info.stored.empty())
+    bool is_init_pending() { return destination_.init() == InitState::pending; }
+
+    bool needs_init(Connection& connection, const SinkInfo& info) {
+        if (destination_.init() == InitState::committed || trim(destination_.options().init_sql).empty() ||
+            info.complete || !info.stored.empty())
             return false;
         const std::optional<Label>& label = destination_.attempt().label;
         return !label || !label->initialized() ||
-               !resolve_table(connection, destination_.options().target.table).exists;
+               !resolve_target(connection, destination_.options().target.table).exists;
     }
 
-    void run_sql(Connection& connection, Label::Step step, const std::string& sql) const {
-        const std::string_view which = step == Label::Step::initialized ? "`init_sql`" : "`finalize_sql`";
-        try {
-            if (const std::optional<Label>& label = destination_.attempt().label)
-                return label->run_once(connection, step, sql);
-            connection.execute(sql);
-            connection.execute("COMMIT");  // In case it began a transaction and left it open.
-        } catch (const ServerError& error) {
-            throw Error(Failure{.code = ErrorCode::destination,
-                                .message = fmt::format("{} failed: {}", which, printable(error.reason(), 1000)),
-                                .sqlstate = error.sqlstate});
-        } catch (const Error& error) {
-            // It may have committed, and only a label could tell.
-            if (error.code() != ErrorCode::transient || destination_.attempt().label) throw;
-            throw Error(ErrorCode::destination, fmt::format("during {}, {}", which, error.failure().message),
-                        error.failure().remedy);
+    void initialize(std::unique_ptr<Connection>& connection) {
+        const PostgresOptions& options = destination_.options();
+        std::optional<Label>& label = destination_.attempt().label;
+        const auto target = [&] {
+            return options.target.table.empty() ? "none" : resolve_target(*connection, options.target.table).sql;
+        };
+        destination_.init() = run_init_sql(*connection, options.init_sql, target(), label);
+        if (!is_init_pending()) {
+            // Whatever it set in its session would hold for one slot alone.
+            connection.reset();
+            connection = destination_.take_connection();
+        }
+        if (label) label->move_to(*connection, target());
+    }
+
+    void limit_slots(const PlanContext& context, SlotRules& rules) {
+        Destination::Attempt& attempt = destination_.attempt();
+        const auto limit = [&](std::size_t most, std::string_view why) {
+            if (context.slots > most && rules.max_slots != 1 && !why.empty() && attempt.endpoint.log)
+                attempt.endpoint.log(LogLevel::info, fmt::format("loading on one connection, because {}", why));
+            rules.max_slots = rules.max_slots == 0 ? most : std::min(rules.max_slots, most);
+        };
+        if (const std::size_t most = destination_.caution().most_slots; most > 0) limit(most, {});
+        if (is_init_pending()) {
+            limit(1, "`init_sql` has changed rows, and must commit with the load");
+            attempt.hosts.clear();
+        }
+        // Only one transaction at a time can add a chunk, and a pipe could not start again on finding that out.
+        const auto is_hypertable = [](const auto& table) { return table.second->traits.is_hypertable; };
+        if (!context.can_restart && std::ranges::any_of(tables_, is_hypertable)) limit(1, {});
+        const auto may_lock = [](const auto& table) { return table.second->may_lock; };
+        if (context.commits_once && !context.slots_are_chosen && attempt.hosts.empty() &&
+            !std::ranges::all_of(tables_, may_lock)) {
+            limit(1,
+                  "readers could otherwise see a part of the load; with UPDATE, DELETE or TRUNCATE on the table, or "
+                  "with `parallel`, it takes several");
         }
     }
 
@@ -191,7 +220,7 @@ private:
         tables_.clear();
         for (const std::string& name : destination_.target_names()) {
             TargetState state = destination_.target(name);
-            const TableName found = resolve_table(connection, name);
+            const TableName found = resolve_target(connection, name);
             if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
             state.sql_name = found.sql;
             state.doubts = doubts_;
@@ -241,11 +270,14 @@ private:
             if (state.sql_name.empty()) continue;
             if (!tables_.contains(name)) {
                 const std::string sql = create_table_sql(connection, state.sql_name, schema, state.target);
-                if (const std::optional<Label>& label = destination_.attempt().label) {
+                const std::optional<Label>& label = destination_.attempt().label;
+                if (label && !is_init_pending()) {
                     label->run_once(connection, Label::Step::created, sql);
                 } else {
                     connection.execute(sql);
+                    if (label) label->note(connection, Label::Step::created);
                 }
+                if (is_init_pending()) destination_.widening().apply(connection, destination_.attempt().decided, true);
                 state.created = true;
                 destination_.update(state);
                 if (const Log& log = connection.endpoint().log) log(LogLevel::info, printable(sql, 4000));
@@ -258,12 +290,14 @@ private:
             if (names.size() > 1 || schema.empty() || destination_.options().changes) {
                 // Which fields come for which target is not known yet, and one table's rows may refer to another's.
                 rules.ordered |= order_matters(destination_, *table, state.target) || table->traits.has_late_checks;
+                destination_.attempt().may_conflict |= !table->traits.conflict_indexes.empty();
                 continue;
             }
             const Mapping mapping = destination_.map(schema, table, state);
             if (!state.target.upsert_key.empty()) check_upsert(connection, mapping, state.target);
             rules = slot_rules(destination_, connection, mapping, state);
             Destination::Attempt& attempt = destination_.attempt();
+            attempt.may_conflict = can_conflict(mapping);
             if (attempt.hosts.empty() && !attempt.label && !keeps_state(destination_.options()) &&
                 destination_.options().route == Route::automatic) {
                 attempt.hosts = citus_hosts(connection, mapping);
@@ -298,6 +332,14 @@ private:
     void finalize(const Report& report) {
         // An earlier run of the label may have ended between its last commit and this.
         if (report.rows_loaded > 0 || report.resumed) advance_sequences({});
+        // The rows are in, so what belongs to them is done even after a cancellation.
+        Endpoint& endpoint = destination_.attempt().endpoint;
+        const std::stop_token stop = endpoint.stop;
+        if (stop.stop_requested()) {
+            destination_.drop_spare();
+            endpoint.stop = {};
+            advance_sequences(clean_up_limit);
+        }
         const std::optional<Label>& label = destination_.attempt().label;
         const std::string& sql = destination_.options().finalize_sql;
         const bool wanted = !trim(sql).empty() && !(label && label->finalized() && report.commits == 0);
@@ -305,7 +347,9 @@ private:
             // The positions say as much, only at greater length.
             quietly([&](Connection& connection) { label->mark_complete(connection); });
         }
-        if (wanted) run_sql(*destination_.take_connection(), Label::Step::finalized, sql);
+        if (wanted && stop.stop_requested())
+            throw Error(ErrorCode::cancelled, "the run was cancelled before `finalize_sql`");
+        if (wanted) run_finalize_sql(*destination_.take_connection(), sql, label);
     }
 
     void drop_created_tables() {
@@ -350,14 +394,13 @@ private:
             connection->clear_limit();
             destination_.give_back(std::move(connection));
         } catch (const Error& error) {
-            if (const Log& log = destination_.attempt().endpoint.log)
+            if (const Log& log = destination_.attempt().endpoint.log; log && error.code() != ErrorCode::cancelled)
                 log(LogLevel::warning, failure + ": " + error.failure().message);
         }
     }
 
     Destination destination_;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
-    bool initialized_ = false;
     Doubts doubts_ = Doubts::refused;
     std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
     std::optional<LoadJournal> journal_;

@@ -8,6 +8,7 @@
 #include "postgres/catalog.hpp"
 #include "postgres/change_writer.hpp"
 #include "postgres/database_access.hpp"
+#include "postgres/other_loads.hpp"
 #include "postgres/planning.hpp"
 #include "postgres/rider.hpp"
 #include "postgres/slot_record.hpp"
@@ -18,6 +19,8 @@ namespace {
 
 constexpr std::chrono::milliseconds look_period{300};
 constexpr int most_status_polls = 50;
+/// After so many, a deadlock counts against the retries.
+constexpr int most_free_deadlocks = 5;
 
 /// Changes when the server recovers from a crash, after which it may hand out a transaction's number again.
 constexpr std::string_view incarnation_sql =
@@ -36,6 +39,18 @@ std::string session_sql() {
 bool is_open(Connection& connection, const Leftover& transaction) {
     return !connection.query(fmt::format("SELECT {}", Leftover::from_sql), {transaction.pid, transaction.started})
                 .empty();
+}
+
+/// A backend that is cancelled or ended stops waiting for its synchronous standbys. A later commit waits for both.
+void wait_for_standbys(Connection& connection) {
+    try {
+        if (connection.is_mpp()) return;
+        connection.execute(
+            "SELECT pg_catalog.lo_unlink(pg_catalog.lo_create(0)) "
+            "WHERE pg_catalog.current_setting('synchronous_standby_names') <> ''");
+    } catch (const Error& error) {
+        throw Error(error.code(), "the rows are on the primary, but not yet replicated");
+    }
 }
 
 class PostgresSlot final : public ErrandSlot {
@@ -69,6 +84,7 @@ public:
     void write(const Batch& batch) override {
         guarded([&] {
             look_for_waiters();
+            has_written_ = true;
             if (batch.changes() != nullptr) return write_changes(batch);
             if (changes_) changes_->finish();
             TableWriter& writer = writer_for(batch.target(), batch.schema());
@@ -110,17 +126,21 @@ public:
             if (record_) record_->write(*connection_, self_.pid);
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
             note_transaction(connection_->query(fmt::format("SELECT {}", transaction_sql())).at(0), 0);
+            if (has_written_)
+                destination_->joint_commit().join(*connection_,
+                                                  {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
         });
     }
 
     void commit() override {
         try {
-            guarded([&] { connection_->commit(); });
+            guarded([&] { destination_->joint_commit().commit(*connection_); });
         } catch (const Error&) {
             abort();
             throw;
         }
         connection_->endpoint().trace(3, fmt::format("stream {}: committed", context_.index + 1));
+        note_commit();
         close_transaction();
     }
 
@@ -132,7 +152,12 @@ public:
             Connection connection(endpoint, endpoint.timeout.count() > 0 ? endpoint.timeout : std::chrono::seconds(10));
             destination_->end_leftovers(connection);
             for (int poll = 0; poll < most_status_polls; ++poll) {
-                if (const std::optional<Outcome> outcome = status(connection)) return *outcome;
+                const std::optional<Outcome> outcome = status(connection);
+                if (outcome == Outcome::committed) {
+                    note_commit();
+                    wait_for_standbys(connection);
+                }
+                if (outcome) return *outcome;
                 sleep_for(std::chrono::milliseconds(100), {});
             }
             throw Error(ErrorCode::transient, "the transaction has still not ended");
@@ -148,6 +173,7 @@ public:
     }
 
     void idle() override {
+        if (destination_->joint_commit().is_armed()) return;
         guarded([&] {
             look_for_waiters();
             if (current_ != nullptr && Clock::now() - written_ > look_period) current_->rest();
@@ -155,11 +181,17 @@ public:
     }
 
 private:
+    void note_commit() {
+        InitState pending = InitState::pending;
+        destination_->init().compare_exchange_strong(pending, InitState::committed);
+    }
+
     /// From the columns of session_sql().
     void note_session(const Record& row) {
         open_ = true;
         witness_.reset();
         session_ = Session::read(row);
+        connection_->set_backend(row.number(2));
         self_ = {.host = connection_->endpoint().host, .pid = row.text(2), .started = row.text(3)};
     }
 
@@ -230,7 +262,7 @@ private:
                     after_begin(transaction);
                 }
                 // Changes use one slot, which has no reason to hold a table before it needs to.
-                if (!destination_->options().changes) writer_for({}, {});
+                if (!destination_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
                 if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
                 connection_->endpoint().trace(
                     3, fmt::format("stream {}: began a transaction in backend {}", context_.index + 1, self_.pid));
@@ -239,6 +271,13 @@ private:
             if (!extra || answered || error.code() != ErrorCode::transient) throw;
             throw Error(ErrorCode::busy, error.failure().message);
         }
+    }
+
+    void meet_other_loads(const Table& table, bool extra) {
+        const Destination::Attempt& attempt = destination_->attempt();
+        if (!attempt.may_conflict || !self_.host.empty()) return;
+        if (extra) return claim_several_connections(*connection_, table, destination_->number());
+        if (attempt.can_restart) take_turn(*connection_, table, destination_->caution().deadlocks > 0);
     }
 
     void write_to_new_table(TableWriter& writer, const Batch& batch) {
@@ -285,6 +324,7 @@ private:
             destination_->target_names().size() == 1) {
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
         }
+        if (table->may_lock) lockable_.insert(table->sql_name);
         current_ =
             &writers_.try_emplace(key, *destination_, *connection_, context_, session_, target, table).first->second;
         return *current_;
@@ -310,6 +350,9 @@ private:
 
     void close_transaction() {
         destination_->peers().leave(*connection_);
+        destination_->joint_commit().leave(*connection_);
+        has_written_ = false;
+        lockable_.clear();
         current_ = nullptr;
         writers_.clear();
         changes_.reset();
@@ -347,6 +390,18 @@ private:
         return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;
     }
 
+    /// Starts the run again on fewer connections. That costs no retry, unless the input might not allow it.
+    [[noreturn]] void go_on_with(std::size_t slots, const std::string& why) {
+        const Destination::Attempt& attempt = destination_->attempt();
+        const bool is_news = destination_->caution().most_slots.exchange(slots) != slots || attempt.slots == 1;
+        if (!attempt.can_restart) throw Error(ErrorCode::transient, why);
+        if (is_news && attempt.endpoint.log) {
+            attempt.endpoint.log(LogLevel::warning, fmt::format("the load starts again on {} connection{}: {}", slots,
+                                                                slots == 1 ? "" : "s", printable(why, 300)));
+        }
+        throw Error(ErrorCode::restart, why);
+    }
+
     /// Turns the server's refusals into errors, and tells a wait for another slot for what it is.
     template <class Call>
     void guarded(Call call) {
@@ -357,12 +412,17 @@ private:
                                          ? destination_->peers().verdict(*connection_)
                                          : Peers::Verdict::none;
             const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
-            if (over_a_row && destination_->peers().is_among_peers(*connection_, error.detail))
-                verdict = Peers::Verdict::conflict;
+            if (over_a_row && destination_->peers().is_among_peers(error.detail)) verdict = Peers::Verdict::conflict;
+            if (verdict == Peers::Verdict::queued) {
+                ++destination_->caution().deadlocks;
+                go_on_with(1, "its connections were waiting for a lock that one of them holds");
+            }
+            const std::size_t slots = destination_->attempt().slots;
+            if (error.sqlstate == "53200" && slots > 1) go_on_with((slots + 3) / 4, error.message);
+            if (verdict == Peers::Verdict::none && error.sqlstate == "40P01" && rider_ == nullptr &&
+                destination_->attempt().may_conflict && ++destination_->caution().deadlocks <= most_free_deadlocks)
+                go_on_with(1, "it was in a deadlock with another session");
             if (verdict == Peers::Verdict::none) throw error.to_error();
-            if (verdict == Peers::Verdict::queued)
-                throw Error(ErrorCode::transient,
-                            "another session waited for one slot, and another slot waited for it");
             const std::string reason =
                 "duplicate key: another row of this load has the same value in a unique or exclusion constraint";
             const std::string remedy =
@@ -386,6 +446,8 @@ private:
     std::optional<SlotRecord> record_;
     bool may_defer_checks_ = false;
     bool open_ = false;
+    bool has_written_ = false;
+    std::set<std::string> lockable_;  ///< The SQL names of its tables, where this role may lock them.
     Session session_;
     Leftover self_;
     std::map<std::string, TableWriter> writers_;

@@ -93,13 +93,13 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     if (connection.query("SHOW transaction_read_only").at(0).text(0) == "on") {
         throw Error(ErrorCode::destination, "the session is read-only, so no load could run in it");
     }
-    TableName name = resolve_table(connection, options.target.table);
+    TableName name = resolve_target(connection, options.target.table);
     if (name.exists && !trim(options.init_sql).empty()) {
         log(LogLevel::warning, "`init_sql` was not run, so the table is shown as it is now");
     } else if (!trim(options.init_sql).empty()) {
         // Inside DO, a COMMIT in it is an error rather than a change.
         connection.execute("DO " + quote_literal("BEGIN EXECUTE " + quote_literal(options.init_sql) + "; END"));
-        name = resolve_table(connection, options.target.table);
+        name = resolve_target(connection, options.target.table);
     }
     if (!name.exists && !options.target.create) refuse_missing_table(name.sql);
 

@@ -32,6 +32,8 @@ struct ServerError : std::exception {
     [[nodiscard]] std::string reason() const;
     /// Whether the statement could pass with other rows.
     [[nodiscard]] bool blames_row() const;
+    /// As VACUUM, CREATE INDEX CONCURRENTLY and procedures that commit are refused inside a transaction.
+    [[nodiscard]] bool needs_own_transactions() const { return sqlstate == "25001" || sqlstate == "2D000"; }
     /// From 0. An error in an array of the column's own type names the parameter, and one in a cast does not.
     [[nodiscard]] std::optional<std::size_t> parameter() const;
     [[nodiscard]] Error to_error() const;

@@ -107,10 +107,13 @@ struct TableTraits {
     bool needs_insert = false;  ///< A view, rules or row-level security: COPY would refuse, or pass them by.
     bool opaque = false;        ///< A view, or a foreign table or partition, behind which there may be anything.
     bool has_triggers = false;
-    bool has_after_triggers = false;  ///< Or statement triggers: both see where a statement ends.
+    bool has_after_triggers = false;   ///< Or statement triggers: both see where a statement ends.
+    bool has_before_triggers = false;  ///< For each row, which they may change.
     bool has_scripted_defaults = false;
     bool has_checks = false;
     bool has_late_checks = false;  ///< Foreign keys and deferrable constraints, whose errors name no line.
+    bool has_heirs = false;  ///< Other tables inherit from it, so its unique indexes do not cover all of its rows.
+    bool is_hypertable = false;
     Sharding sharding = Sharding::none;
     bool one_writer = false;  ///< A transaction that writes to it locks the others out.
     std::vector<ConflictIndex> conflict_indexes{};
@@ -131,6 +134,8 @@ struct Table {
     std::string bare_name{};  ///< As the server's messages have it.
     std::vector<TableColumn> columns{};
     bool partitioned = false;
+    bool may_lock = false;  ///< This role may ask for an exclusive lock on it.
+    std::string root{};     ///< The oid of the table whose partition it is, or its own.
     TableTraits traits{};
     std::optional<Locality> locality{};
     /// By the name of a constraint or unique index; the partition key's are under the empty name.

@@ -33,6 +33,7 @@ public:
 
     /// For a new table: the rows of the batch that its columns hold, or will once Destination::widening() is applied.
     [[nodiscard]] Batch examine(const Batch& batch);
+    [[nodiscard]] const Table& table() const { return *table_; }
     [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
 
     void write(const Batch& batch);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/strings.hpp"
 #include "batch/cells.hpp"
 #include "values/numbers.hpp"
 
@@ -61,6 +62,30 @@ char* write_all_digits(char* at, Float number) {
     return std::to_chars(at, at + longest_spelling, number, std::chars_format::general,
                          std::numeric_limits<Float>::max_digits10)
         .ptr;
+}
+
+/// A float that is still text is read here, since the server must be given all of its digits.
+template <class Float>
+Column with_all_digits(const Column& texts) {
+    ColumnBuilder exact(Kind::text);
+    std::array<char, longest_spelling> digits{};
+    for (std::size_t row = 0; row < texts.size(); ++row) {
+        if (Float number = 0;
+            !texts.is_null(row) && parse_float(trim(texts.text(row)), number) && std::isnormal(number)) {
+            exact.append_text({digits.data(), write_all_digits(digits.data(), number)});
+        } else {
+            append_text_cell(exact, texts, row);
+        }
+    }
+    return exact.finish();
+}
+
+/// The column as the server must be given it.
+Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
+    const ColumnType& to = rows.mapping->bindings[binding].column->type;
+    if (rows.mapping->table->traits.sharding != Sharding::mpp || part.type() != Type(Kind::text)) return part;
+    if (to.is(Codec::float4)) return with_all_digits<float>(part);
+    return to.is(Codec::float8) ? with_all_digits<double>(part) : part;
 }
 
 /// For the common types whose text needs no escapes.
@@ -152,6 +177,8 @@ std::size_t count_special(const char* at, const char* end) {
 
 std::string text_of(const Cell& cell) {
     const Spell spell = speller_of(*cell.rows, cell.binding);
+    if (spell == nullptr && cell.rows->mapping->table->traits.sharding == Sharding::mpp)
+        return cell_text(to_send(*cell.rows, cell.binding, cell.column().slice(cell.row, 1)), 0);
     if (spell == nullptr) return cell_text(cell.column(), cell.row);
     std::array<char, longest_spelling> text{};
     return {text.data(), spell(text.data(), static_cast<const char*>(cell.column().layout().values), cell.row)};
@@ -165,7 +192,8 @@ void append_text_rows(Buffer& out, const Piece& piece, const ColumnList& columns
     parts.reserve(columns.size());
     std::size_t bytes = 0;
     for (const std::size_t i : columns) {
-        const Column& part = parts.emplace_back(piece.rows->columns[i].slice(piece.begin, rows));
+        const Column& part =
+            parts.emplace_back(to_send(*piece.rows, i, piece.rows->columns[i].slice(piece.begin, rows)));
         const Spell spell = speller_of(*piece.rows, i);
         const bool is_text = holds_bytes(part.type()) && part.type().kind != Kind::bytes;
         const ColumnLayout& layout =

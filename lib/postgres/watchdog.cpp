@@ -13,13 +13,16 @@ namespace {
 
 constexpr std::chrono::milliseconds tick{50};
 constexpr std::chrono::seconds cancel_limit{1};
+constexpr std::chrono::seconds first_report{3};
+constexpr std::chrono::seconds longest_silence{60};
 
 }  // namespace
 
 // libpq closes its descriptor when the connection fails, and the number may then be reused; hence a copy.
-Watchdog::Watchdog(pg_conn* connection, const std::stop_token& stop)
+Watchdog::Watchdog(pg_conn* connection, const std::stop_token& stop, OnLongWait on_long_wait)
     : socket_(fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0)),
       canceller_(PQcancelCreate(connection)),
+      on_long_wait_(std::move(on_long_wait)),
       on_stop_(stop, [this] { this->stop(); }),
       thread_([this](const std::stop_token& retire) { watch(retire); }) {}
 
@@ -38,6 +41,7 @@ bool Watchdog::begin(Clock::duration limit, bool shielded) {
     shielded_ = shielded;
     since_ = Clock::now();
     limit_ = limit;
+    next_report_ = first_report;
     return true;
 }
 
@@ -78,6 +82,13 @@ void Watchdog::watch(const std::stop_token& retire) {
     const auto must_stop = [&] { return stop_wanted_ && busy_ && !shielded_; };
     while (!retire.stop_requested()) {
         wake_.wait_for(lock, retire, tick, [&] { return cancel_wanted_ || must_stop(); });
+        if (busy_ && on_long_wait_ && Clock::now() - since_ >= next_report_ && !must_stop()) {
+            const std::chrono::seconds waited = next_report_;
+            next_report_ += std::min(3 * waited, longest_silence);
+            lock.unlock();
+            reporter_ = std::jthread(on_long_wait_, waited);
+            lock.lock();
+        }
         if (must_stop()) {
             bite_ = Bite::stopped;
         } else if (busy_ && limit_ > Clock::duration::zero() && Clock::now() - since_ >= limit_) {

@@ -18,7 +18,10 @@ class Watchdog {
 public:
     enum class Bite { none, timed_out, stopped };
 
-    Watchdog(pg_conn* connection, const std::stop_token& stop);
+    /// Is called, on a thread of its own, when a request has taken 3 seconds, and then ever less often.
+    using OnLongWait = std::function<void(std::stop_token, std::chrono::seconds waited)>;
+
+    Watchdog(pg_conn* connection, const std::stop_token& stop, OnLongWait on_long_wait);
     Watchdog(const Watchdog&) = delete;
     Watchdog& operator=(const Watchdog&) = delete;
     ~Watchdog();
@@ -54,6 +57,9 @@ private:
     Clock::time_point since_;
     Clock::duration limit_{};
     Bite bite_ = Bite::none;
+    OnLongWait on_long_wait_;
+    std::chrono::seconds next_report_{};
+    std::jthread reporter_;
     std::stop_callback<std::function<void()>> on_stop_;
     std::jthread thread_;
 };

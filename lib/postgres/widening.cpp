@@ -127,7 +127,7 @@ std::map<std::uint32_t, Reject> Widening::examine(const Batch& batch, const Mapp
     return refused;
 }
 
-void Widening::apply(Connection& connection, const DecisionLog& decided) {
+void Widening::apply(Connection& connection, const DecisionLog& decided, bool may_roll_back) {
     std::unique_lock lock(mutex_);
     const std::map<ColumnKey, Wider> wanted = wanted_;
     lock.unlock();
@@ -148,7 +148,7 @@ void Widening::apply(Connection& connection, const DecisionLog& decided) {
         }
     }
     lock.lock();
-    wanted_.clear();
+    if (!may_roll_back) wanted_.clear();
     is_due_ = false;
 }
 

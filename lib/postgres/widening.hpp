@@ -33,8 +33,8 @@ public:
     /// Whether some column must be widened before any more rows are sent.
     [[nodiscard]] bool is_due() const { return is_due_; }
 
-    /// Alters the tables.
-    void apply(Connection& connection, const DecisionLog& decided);
+    /// Alters the tables. With `may_roll_back`, a further attempt will make them anew, and must alter them again.
+    void apply(Connection& connection, const DecisionLog& decided, bool may_roll_back = false);
 
 private:
     using ColumnKey = std::pair<std::string, std::string>;  ///< A table's SQL name, and a column's name.

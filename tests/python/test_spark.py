@@ -212,6 +212,37 @@ def test_create_from_sparks_types_and_again_once_the_table_has_gone(spark, db):
         assert db.texts() == [("1", "1.50", "2024-01-02 03:04:05+00", "{x}", '{"k": 1}', None)]
 
 
+def test_a_failed_write_without_a_label_is_completed_by_the_next(spark, db):
+    db.execute("CREATE TABLE t (id bigint CONSTRAINT gate CHECK (id <> 7))")
+    df = spark.range(0, 8, 1, 4)
+    with pytest.raises(Exception, match="gate"):
+        headrace.spark.write(df, "t", db.conninfo)
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+    for rows in (8, 16):
+        headrace.spark.write(df, "t", db.conninfo)
+        assert db.value("SELECT count(*) FROM t") == rows
+
+
+@pytest.mark.parametrize(
+    "other", ["1 AS b, 2 AS a, array(1, NULL) AS c", "1 AS a, 2 AS b, array(NULL, 1) AS c"]
+)
+def test_a_label_tells_frames_apart_by_names_and_nested_nulls(spark, db, other):
+    db.execute("CREATE TABLE t (a int, b int, c int[])")
+    first = spark.sql("SELECT 1 AS a, 2 AS b, array(1, NULL) AS c")
+    headrace.spark.write(first, "t", db.conninfo, label="l")
+    with pytest.raises(headrace.InputError, match="has changed"):
+        headrace.spark.write(spark.sql(f"SELECT {other}"), "t", db.conninfo, label="l")
+
+
+def test_init_sql_that_removes_rows_commits_only_with_all_partitions(spark, db):
+    db.execute("CREATE TABLE t (id bigint CHECK (id <> 7)); INSERT INTO t VALUES (-1)")
+    with pytest.raises(headrace.BadRowError):
+        headrace.spark.write(spark.range(0, 8, 1, 4), "t", db.conninfo, init_sql="TRUNCATE t")
+    assert db.table() == [(-1,)]
+    headrace.spark.write(spark.range(0, 3, 1, 2), "t", db.conninfo, init_sql="TRUNCATE t")
+    assert db.table() == [(0,), (1,), (2,)]
+
+
 def test_a_new_column_can_be_given_its_type(spark, db):
     options = {"create": True, "column_type": {"id": "smallint"}}
     assert headrace.spark.write(spark.range(3), "t", db.conninfo, **options).rows_loaded == 3

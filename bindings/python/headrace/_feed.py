@@ -27,6 +27,8 @@ class Feed:
     while rows that have been accepted are neither there nor in the queue.
     """
 
+    repeats_chunks = False
+
     def __init__(self, converter: Converter, *, waits_for_schema: bool, flushes: bool) -> None:
         self.name, self.schema = converter.name, converter.schema
         self.started = False

@@ -39,13 +39,13 @@ class Rejects:
         if self._path:
             self._file = _core.RejectFile(self._path, self._label, inputs)
 
-    def close(self, succeeded: bool, resumed: bool) -> None:
+    def close(self, succeeded: bool, rejected: int) -> None:
         file, self._file = self._file, None
         try:
             if file and succeeded:
-                file.finish(resumed)
+                file.finish(rejected)
         except Exception as failure:
-            logger.warning("the reject file may name rows twice: %s", failure)
+            logger.warning("%s", failure)
 
     def in_order(self) -> list[Reject]:
         return sorted(self._kept, key=lambda reject: (reject.input, reject.line))

@@ -47,6 +47,9 @@ class Operator:
 
     partition_key: str | Sequence[str] = ()
     """Rows that are equal in these fields all reach the same instance, in input order."""
+    has_state: bool = True
+    """False if what it makes of a batch depends on no other. Otherwise a run that resumes must
+    bring its state back: by `restore`, or else by reading the input through it again."""
 
     @property
     def name(self) -> str:
@@ -67,6 +70,13 @@ class Operator:
     def flush(self, out: Output) -> None:
         """Emits whatever is held back. Called before a checkpoint passes, and at the end."""
 
+    def save(self) -> str | None:
+        """Its state, to commit with the checkpoint that is passing. Always give one, or never."""
+        return None
+
+    def restore(self, state: str) -> None:
+        """Called on a new instance, before `open`."""
+
 
 def name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
@@ -81,6 +91,8 @@ def checked_function(given: Any, method: str) -> Any:
 
 
 class Transform(Operator):
+    has_state = False  # Every instance calls the same function, which a retry does not renew.
+
     def __init__(self, function: Callable[..., Data], args: Sequence[object]) -> None:
         self._function, self._args = function, args
 
@@ -115,6 +127,8 @@ class OperatorAdapter:
         self.name = self._operator.name
         key = self._operator.partition_key
         self.partition_key = names_in(key, "partition_key") if key else []
+        self.has_state = bool(self._operator.has_state)
+        self.save, self.restore = self._operator.save, self._operator.restore
         self._input = self._declared = NO_SCHEMA
         self._converter = Converter(self.name)
 

@@ -21,7 +21,7 @@ _UNLIMITED = 2**64 - 1
 
 
 class FileOptions(TypedDict, total=False):
-    format: Literal["csv", "tsv", "text", "jsonl", "parquet"] | None
+    format: Literal["csv", "tsv", "text", "jsonl", "parquet", "rejects"] | None
     delimiter: str | None
     quote: str | None
     escape: str | None
@@ -229,7 +229,7 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("upsert_key", "deduplicate_key", "hosts"), _keys),
     **dict.fromkeys(("timeout", "commit_interval", "window"), _milliseconds),
     **dict.fromkeys(("target", "label", "table", "query", "advertise_address"), _name),
-    "format": _choice("", "csv", "tsv", "text", "jsonl", "parquet"),
+    "format": _choice("", "csv", "tsv", "text", "jsonl", "parquet", "rejects"),
     "on_conflict": _choice("replace", "merge", "deduplicate"),
     "time_format": _choice("raw", "unix-second", "unix-ms", "unix-us", "unix-nano"),
     "date_order": _choice("", "ymd", "dmy", "mdy"),

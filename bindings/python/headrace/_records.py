@@ -30,6 +30,8 @@ class Reject:
     value: str = ""
     remedy: str | None = None
     sqlstate: str | None = None
+    header: str = ""
+    """The line that names the fields of `raw`, if they have names."""
 
 
 @dataclass(frozen=True, kw_only=True)

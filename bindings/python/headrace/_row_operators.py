@@ -17,6 +17,8 @@ BRANCH_FIELD = "\0branch"
 
 
 class _RowOperator(Operator):
+    has_state = False  # Every instance calls the same function, which a retry does not renew.
+
     def __init__(self, function: RowFunction) -> None:
         self._function = function
 

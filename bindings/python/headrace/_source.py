@@ -100,6 +100,8 @@ def first_schema(pieces: Sequence[Piece], otherwise: _core.Schema, creating: boo
 
 
 class SourceAdapter:
+    repeats_chunks = False
+
     def __init__(self, source: Source) -> None:
         self.name = source.name
         self.schema = schema_of(source.schema)
@@ -156,6 +158,8 @@ class SourceAdapter:
 
 class CollectionAdapter:
     """Reads data that is all at hand, and so can be read again."""
+
+    repeats_chunks = True
 
     def __init__(self, data: Data, make_converter: Callable[[], Converter]) -> None:
         converter = make_converter()

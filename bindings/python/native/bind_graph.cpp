@@ -62,6 +62,7 @@ void end_run(Run* run, pid_t owner) {
 class DropLastField final : public Operator {
 public:
     [[nodiscard]] std::string name() const override { return "route"; }
+    [[nodiscard]] bool has_state() const override { return false; }
     Schema open(const Schema& input) override {
         return output_ = Schema({input.fields().begin(), input.fields().end() - 1}, input.match());
     }
@@ -113,7 +114,7 @@ void bind_sinks(py::module_& module) {
             return std::make_unique<RejectFile>(path, RejectFileOptions{.label = label, .inputs = paths_of(inputs)});
         }))
         .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
-        .def("finish", [](RejectFile& file, bool resumed) { file.finish({.resumed = resumed}); });
+        .def("finish", [](RejectFile& file, std::uint64_t rejected) { file.finish({.rows_rejected = rejected}); });
     module.def("postgres", [](const py::dict& given) { return postgres(postgres_options(given)); });
     module.def("discard", &discard);
     module.def("python_sink", &python_sink);

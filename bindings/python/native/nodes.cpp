@@ -28,7 +28,8 @@ public:
                                                static_cast<bool>(context.guess_kind));
             return SourceInfo{.replayable = info[0].cast<bool>(),
                               .fingerprint = info[1].cast<std::string>(),
-                              .max_splits = info[2].cast<std::size_t>()};
+                              .max_splits = info[2].cast<std::size_t>(),
+                              .repeats_chunks = py::getattr(adapter_.get(), "repeats_chunks").cast<bool>()};
         });
     }
 
@@ -61,7 +62,8 @@ public:
     explicit PythonOperator(const py::object& adapter)
         : adapter_(hold(adapter)),
           name_(name_of(adapter)),
-          key_(adapter.attr("partition_key").cast<std::vector<std::string>>()) {}
+          key_(adapter.attr("partition_key").cast<std::vector<std::string>>()),
+          has_state_(adapter.attr("has_state").cast<bool>()) {}
 
     [[nodiscard]] std::string name() const override { return name_; }
     [[nodiscard]] std::vector<std::string> partition_key() const override { return key_; }
@@ -71,6 +73,14 @@ public:
     }
     void process(const Batch& batch, Output& out) override { pass_on(out, "process", batch); }
     void flush(Output& out) override { pass_on(out, "flush"); }
+
+    [[nodiscard]] bool has_state() const override { return has_state_; }
+    [[nodiscard]] std::optional<std::string> save() const override {
+        return in_python([&] { return call_method(adapter_, "save").cast<std::optional<std::string>>(); });
+    }
+    void restore(const std::string& state) override {
+        in_python([&] { call_method(adapter_, "restore", state); });
+    }
 
 private:
     /// What follows on the lane, such as writing to the server, must run without the GIL.
@@ -88,6 +98,7 @@ private:
     Held adapter_;
     std::string name_;
     std::vector<std::string> key_;
+    bool has_state_;
 };
 
 class PythonSlot final : public Slot {

@@ -76,7 +76,8 @@ void read(const py::dict& given, const char* key, T& into) {
 
 py::object to_python(const Reject& reject) {
     return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error),
-                  readable(reject.raw), readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate));
+                  readable(reject.raw), readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate),
+                  readable(reject.header));
 }
 
 py::object to_python(const Report& report) {
@@ -131,7 +132,8 @@ Reject reject_of(py::handle reject) {
             .error = text_of(reject, "error"),
             .remedy = text_of(reject, "remedy"),
             .raw = text_of(reject, "raw"),
-            .sqlstate = text_of(reject, "sqlstate")};
+            .sqlstate = text_of(reject, "sqlstate"),
+            .header = text_of(reject, "header")};
 }
 
 Chunk chunk_of(py::handle piece) {

@@ -39,6 +39,7 @@ public:
     explicit Decoder(Decoding decoding) : decoding_(std::move(decoding)) {}
 
     [[nodiscard]] std::string name() const override { return "decoder"; }
+    [[nodiscard]] bool has_state() const override { return false; }
     headrace::Schema open(const headrace::Schema& /*input*/) override { return {}; }
     void process(const headrace::Batch& messages, headrace::Output& out) final;
 

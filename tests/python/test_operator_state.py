@@ -1,0 +1,63 @@
+"""A run that resumes gives its operators their state back, or does not resume."""
+
+import pytest
+
+import headrace
+from support import MANY, numbered
+
+TABLE = "CREATE TABLE t (id int CONSTRAINT gate CHECK (id <> 15000), number int)"
+
+
+class Numbering(headrace.Operator):
+    def __init__(self):
+        self.count = 0
+
+    def process(self, batch, out):
+        first, self.count = self.count, self.count + len(batch)
+        out.emit({"id": batch["id"], "number": list(range(first + 1, self.count + 1))})
+
+
+class SavedNumbering(Numbering):
+    def save(self):
+        return str(self.count)
+
+    def restore(self, state):
+        self.count = int(state)
+
+
+class Pages(headrace.Source):
+    def read(self, context):
+        for page in range(context.resume["p"].offset if context.resume else 0, MANY // 1000):
+            ids = list(range(page * 1000 + 1, page * 1000 + 1001))
+            yield headrace.Chunk({"id": ids}, headrace.Checkpoint("p", page + 1))
+
+
+def run(db, source, operator, parallel):
+    graph = headrace.Graph()
+    sink = headrace.Postgres("t", db.conninfo)
+    graph.read(source).then(operator).to(sink, label="l", commit_every=700, parallel=parallel)
+    return graph.run()
+
+
+def interrupt(db, *args):
+    db.execute(TABLE)
+    with pytest.raises(headrace.BadRowError):
+        run(db, *args)
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+
+
+@pytest.mark.parametrize(
+    ("kind", "operator", "parallel"),
+    [("file", Numbering, 1), ("file", SavedNumbering, 4), ("pages", SavedNumbering, 4)],
+)
+def test_every_row_gets_a_number_of_its_own(db, write, kind, operator, parallel):
+    source = write(numbered()) if kind == "file" else Pages()
+    interrupt(db, source, operator, parallel)
+    assert run(db, source, operator, parallel).resumed
+    assert db.rows("SELECT count(*), bool_and(id = number) FROM t") == [(MANY, True)]
+
+
+def test_a_source_that_cannot_go_back_is_not_resumed_past_unsaved_state(db):
+    interrupt(db, Pages(), Numbering, 1)
+    with pytest.raises(headrace.UsageError, match=r"Numbering.*does not save"):
+        run(db, Pages(), Numbering, 1)
