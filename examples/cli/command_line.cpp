@@ -11,6 +11,7 @@
 
 #include "common/option_values.hpp"
 #include "common/text.hpp"
+#include "common/wording.hpp"
 #include "gateway/commands.hpp"
 
 namespace cli {
@@ -164,7 +165,7 @@ void add_safety_flags(CLI::App& app, LoadCommand& command, bool takes_label) {
                   command.job.max_errors =
                       text == "unlimited" ? unlimited : static_cast<std::uint64_t>(number_in("--max-errors", text, 0));
               });
-    flags.add("--reject-file", "FILE", "Write them here, one JSON object a line",
+    flags.add("--reject-file", "FILE", "Add them to this file, one JSON object a line",
               [&](const std::string& path) { command.reject_file = path; });
     if (takes_label) {
         flags.add("--label", "NAME", "Make the load repeatable: a second run loads only what is missing",
@@ -281,7 +282,7 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
         app.exit(done);
         return all_loaded;
     } catch (const CLI::ParseError& error) {
-        fmt::print(stderr, "headrace: {}\n  See headrace {}--help.\n", error.what(),
+        fmt::print(stderr, "headrace: {}\n  See headrace {}--help.\n", plain_message(error.what()),
                    load.parsed() ? "load " : (transfer.parsed() ? "transfer " : ""));
         return wrong_usage;
     }

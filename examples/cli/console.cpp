@@ -36,7 +36,7 @@ Console::~Console() {
 void Console::say(std::string_view prefix, std::string_view message) {
     const std::scoped_lock lock(mutex_);
     std::cerr << fmt::format("{}headrace: {}{}\n", std::exchange(bar_shown_, false) ? erase_line : "", prefix,
-                             with_flags(message));
+                             plain_message(with_flags(message)));
 }
 
 void Console::log(headrace::LogLevel level, std::string_view message) {

@@ -18,8 +18,7 @@ constexpr std::size_t widest_cell = 40;
 /// Escapes what a terminal would act on.
 std::string shown(const std::string& text) {
     const std::string escaped = fmt::format("{:?}", text);
-    const bool plain =
-        std::ranges::none_of(text, [](char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; });
+    const bool plain = plain_text(text) == text;
     const std::string& whole = plain && !text.empty() && text != "NULL" ? text : escaped;
     const std::string cut = fmt::format("{:.{}}", whole, widest_cell);
     return cut.size() < whole.size() ? cut + "..." : cut;
@@ -60,15 +59,15 @@ void print_decisions(const std::vector<headrace::Decision>& decisions) {
 
 void print_words(const headrace::Preview& preview) {
     print_decisions(preview.decisions);
-    if (!preview.create_sql.empty()) std::cout << "Would run: " << preview.create_sql << "\n\n";
+    if (!preview.create_sql.empty()) std::cout << "Would run: " << plain_text(preview.create_sql) << "\n\n";
     Table mapping{{"field", "column", "type"}};
     Table rows(1);
     for (const auto& [field, column, type] : preview.mapping) {
-        mapping.push_back(
-            {field.empty() ? "(default)" : shown(field), column.empty() ? "(ignored)" : shown(column), type});
+        mapping.push_back({field.empty() ? "(default)" : shown(field), column.empty() ? "(ignored)" : shown(column),
+                           plain_text(type)});
         if (!field.empty() && !column.empty()) rows[0].push_back(shown(column));
     }
-    std::cout << "Mapping into " << preview.table << ":\n";
+    std::cout << "Mapping into " << plain_text(preview.table) << ":\n";
     print(mapping);
     for (const auto& row : preview.rows) {
         std::ranges::transform(row, std::back_inserter(rows.emplace_back()),

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "common/json.hpp"
+#include "common/secrets.hpp"
 
 namespace cli {
 namespace {
@@ -46,7 +47,8 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
         std::cout << json_text(to_json("loaded", report)) << '\n';
     } else {
         std::cout << fmt::format("Loaded {} into {} in {:.2f} s ({}).\n", rows(report.rows_loaded),
-                                 command.postgres.target.table, report.seconds, rates(report, report.rows_loaded));
+                                 plain_text(command.postgres.target.table), report.seconds,
+                                 rates(report, report.rows_loaded));
         if (report.lines_skipped > 0) {
             std::cout << fmt::format("Passed over {} {}, such as titles, comments and empty rows.\n",
                                      grouped(report.lines_skipped),
@@ -68,7 +70,7 @@ ExitStatus report_failure(const LoadCommand& command, const headrace::Error& err
     const headrace::Failure& failure = error.failure();
     if (command.json) {
         Json json = to_json(error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
-        json["error"] = with_flags(failure.message);
+        json["error"] = without_secrets(with_flags(failure.message));
         if (!failure.sqlstate.empty()) json["sqlstate"] = failure.sqlstate;
         if (failure.reject) json["reject"] = reject_json(*failure.reject);
         std::cout << json_text(json) << '\n';

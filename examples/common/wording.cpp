@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
+
+#include "common/secrets.hpp"
 
 namespace cli {
 namespace {
@@ -71,6 +74,13 @@ std::string plain_text(std::string_view bytes) {
         text += escaped[at];
     }
     return text;
+}
+
+std::string plain_message(std::string_view message) {
+    std::string text;
+    for (const auto line : std::views::split(message, '\n'))
+        text += plain_text(without_secrets({line.begin(), line.end()})) + '\n';
+    return text.substr(0, text.size() - 1);
 }
 
 std::string grouped(std::uint64_t number) {

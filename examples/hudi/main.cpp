@@ -4,6 +4,8 @@
 
 #include "common/exit_status.hpp"
 #include "common/process.hpp"
+#include "common/secrets.hpp"
+#include "common/wording.hpp"
 #include "hudi/commands.hpp"
 #include "hudi/worker/errands.hpp"
 
@@ -29,6 +31,9 @@ public:
     }
 
     cli::ExitStatus run(int argc, char** argv) {
+        app_.failure_message([](const CLI::App* command, const CLI::Error& error) {
+            return cli::plain_message(CLI::FailureMessage::simple(command, error));
+        });
         try {
             app_.parse(argc, argv);
         } catch (const CLI::ParseError& error) {
@@ -129,9 +134,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only ou
     cli::keep_freed_buffers();
     int status = cli::failed;
     try {
-        status = hudi::CommandLine().run(argc, argv);
+        status = hudi::CommandLine().run(argc, cli::hide_secret_arguments(argc, argv));
     } catch (const std::exception& error) {
-        std::cerr << "headrace-hudi: " << hudi::describe(error) << '\n';
+        std::cerr << "headrace-hudi: " << cli::without_secrets(hudi::describe(error)) << '\n';
         status = cli::status_after(error);
     }
     hudi::Storage::shut_down();

@@ -5,6 +5,7 @@
 
 #include "common/exit_status.hpp"
 #include "common/process.hpp"
+#include "common/secrets.hpp"
 #include "common/wording.hpp"
 #include "kafka/fault.hpp"
 #include "kafka/running/consumer.hpp"
@@ -127,6 +128,9 @@ ExitStatus dispatch(int argc, char** argv) {
         if (command != worker) command->add_flag("--json", arguments.json, "Print the result as JSON");
     }
     add_settings(*foreground, arguments.request.given);
+    app.failure_message([](const CLI::App* command, const CLI::Error& error) {
+        return cli::plain_message(CLI::FailureMessage::simple(command, error));
+    });
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -134,6 +138,7 @@ ExitStatus dispatch(int argc, char** argv) {
     }
     if (!arguments.properties_file.empty()) arguments.host.properties.read(arguments.properties_file);
     for (const std::string& property : arguments.properties) arguments.host.properties.add(property);
+    arguments.host.properties.trust(arguments.request.brokers);
     if (foreground->parsed()) return run(arguments);
     sql->parsed() ? run_sql(arguments) : work(arguments.host, cli::stop_on_signals());
     return cli::all_loaded;
@@ -144,9 +149,9 @@ ExitStatus dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) try {
     cli::keep_freed_buffers();
-    return kafka::dispatch(argc, argv);
+    return kafka::dispatch(argc, cli::hide_secret_arguments(argc, argv));
 } catch (const std::exception& error) {
     std::cout.flush();
-    std::cerr << "headrace-kafka: " << error.what() << '\n';
+    std::cerr << "headrace-kafka: " << cli::plain_message(error.what()) << '\n';
     return cli::status_after(error);
 }

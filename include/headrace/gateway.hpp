@@ -103,6 +103,8 @@ struct Request {
     /// Up to 255 bytes. Each table has its own keys.
     std::string idempotency_key{};
     std::shared_ptr<Room> room{};  ///< From Gateway::reserve(), if any.
+    /// Requested once the sender has gone. Unless its commit has begun, the request then ends as `timed_out`.
+    std::stop_token abandoned{};
 };
 
 /// What became of a request. Unless it is `committed` or `unknown`, no row of it was loaded.

@@ -94,6 +94,7 @@ public:
     [[nodiscard]] Run start();
 
 private:
+    friend class detail::Runner;
     std::shared_ptr<detail::Topology> topology_;
 };
 

@@ -78,6 +78,9 @@ std::string printable(std::string_view text, std::size_t limit) {
             out += "\\n";
         } else if (length == 0 || byte < 0x20 || byte == 0x7F) {
             out += fmt::format("\\x{:02x}", byte);
+        } else if (byte == 0xC2 && static_cast<std::uint8_t>(text[1]) < 0xA0) {
+            // A terminal obeys the C1 controls too.
+            out += fmt::format("\\u{:04x}", static_cast<std::uint8_t>(text[1]));
         } else {
             out += text.substr(0, length);
         }

@@ -279,7 +279,8 @@ private:
 
     std::string_view unescaped(std::string_view field, std::size_t row, std::size_t column) {
         const Dialect& dialect = layout_->dialect;
-        if (layout_->doubts_quotes && field.find(dialect.newline) != std::string_view::npos &&
+        if (layout_->doubts_quotes && dialect.has_quotes() && field.starts_with(dialect.quote) &&
+            field.find(dialect.newline) != std::string_view::npos &&
             field.find(dialect.delimiter) != std::string_view::npos) {
             add_fault(row, column, "the quotes could enclose a field of several lines, or be data",
                       R"(If they are data, use `quote` "none"; if not, `quote` "double".)");

@@ -37,10 +37,18 @@ bool has_key(const Pending& pending) {
 class Bundle final : public pg::Rider {
 public:
     Bundle(TableJob& table, const TableQueue::Opening& opening)
-        : table_(&table), commons_(&table.commons()), queue_(&table.queue()), opening_(opening) {}
+        : table_(&table), commons_(&table.commons()), queue_(&table.queue()), opening_(opening) {
+        ++table.bundles();
+    }
+    Bundle(const Bundle&) = delete;
+    Bundle& operator=(const Bundle&) = delete;
+    ~Bundle() override { --table_->bundles(); }
 
-    void start(std::size_t slot, std::uint64_t sequence) override {
-        entry_ = {.sequence = sequence, .slot = slot, .table = table_->name().sql, .job = table_->number()};
+    void start(std::size_t slot) override {
+        entry_ = {.sequence = table_->next_sequence(slot),
+                  .slot = slot,
+                  .table = table_->name().sql,
+                  .job = table_->number()};
         lease_ = commons_->pool.take();
         opening_.tether->tie(lease_.get());
         if (opening_.wants_keys && !commons_->keys_ready) prepare_keys();
@@ -93,7 +101,7 @@ public:
         const bool recorded = entry_.flows > 0 && commons_->journal->is_on();
         const bool with_commit = recorded && commons_->journal->may_defer();
         if (recorded && !with_commit) commons_->journal->write(*lease_, entry_);
-        if (!queue_->seal(aboard_)) start_over("a request timed out");
+        if (!queue_->seal(aboard_)) start_over("a request timed out, or its sender has gone");
         if (with_commit) commons_->journal->defer(*lease_, entry_);
         entry_deferred_ = with_commit;
     }

@@ -29,7 +29,8 @@ struct Commons {
     std::optional<pg::Journal> journal;
     Answers answers;
     std::atomic<std::size_t> tables = 0;
-    std::atomic<bool> keys_ready = false;  ///< The table of idempotency keys is there.
+    std::atomic<std::size_t> running_tables = 0;  ///< Those whose graphs have threads.
+    std::atomic<bool> keys_ready = false;         ///< The table of idempotency keys is there.
     /// When a request last began that could not join its queue at once.
     std::atomic<Clock::time_point> slow_arrival;
     std::condition_variable_any early_tick;

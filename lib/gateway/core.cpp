@@ -14,6 +14,9 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds busy_tick{5};
 constexpr milliseconds idle_tick{50};
+/// A table gives its threads up after so long, or at once if so many have some.
+constexpr milliseconds idle_table{5000};
+constexpr std::size_t most_idle_tables = 32;
 constexpr milliseconds tidy_period{60'000};
 constexpr milliseconds longest_idle_connection{300'000};
 /// For a COMMIT under way, which is never interrupted.
@@ -83,17 +86,18 @@ void GatewayCore::route(const PendingPtr& pending) {
     find_rows(*pending);
     if (const std::size_t size = request.body.size() + Budget::overhead; size != request.room->size())
         commons_.budget->resize(*request.room, size);
-    if (TableJob* table = directory_.find(request.table)) return table->queue().push(pending);
+    if (TableJob* table = directory_.find(request.table)) return table->push(pending);
     clerk_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
 }
 
 void GatewayCore::resolve(const PendingPtr& pending) {
-    directory_.resolve(pending->request.table).queue().push(pending);
+    directory_.resolve(pending->request.table).push(pending);
 }
 
 void GatewayCore::keep_time(const std::stop_token& stop) {
     const milliseconds period = std::clamp(commons_.options.key_lifetime, milliseconds(1000), tidy_period);
     Clock::time_point tidied = Clock::now();
+    Clock::time_point rested = tidied;
     Clock::time_point busy;
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -102,6 +106,11 @@ void GatewayCore::keep_time(const std::stop_token& stop) {
         const Clock::time_point now = Clock::now();
         if (commons_.answers.owed > 0 || commons_.budget->held() > 0) busy = now;
         tick(now);
+        if (const bool is_crowded = commons_.running_tables > most_idle_tables;
+            is_crowded || now - rested >= idle_table) {
+            rested = now;
+            for (TableJob* table : directory_.all()) table->rest_if_idle_since(is_crowded ? now : now - idle_table);
+        }
         if (now - tidied >= period) {
             tidied = now;
             commons_.pool.close_idle(longest_idle_connection);
@@ -162,6 +171,7 @@ void GatewayCore::run_chore(std::atomic_flag& under_way, std::function<void(pg::
 std::string GatewayCore::why_not_ready() {
     if (closing_) return "it is shutting down";
     if (!pulse_.hears_server()) return "the database does not answer";
+    if (pulse_.is_read_only()) return "the database is read-only";
     const std::vector<TableJob*> tables = directory_.all();
     const auto all = [&](auto is_so) { return !tables.empty() && std::ranges::all_of(tables, is_so); };
     if (all([](TableJob* table) { return table->job().status().paused; })) return "its jobs are paused";

@@ -16,6 +16,7 @@ namespace {
 
 using Status = Receipt::Status;
 
+constexpr const char* default_marker = "DEFAULT-7c1f6e0a-93d4-4b58-a2e7-5d0c8b3f91e6";
 constexpr std::size_t sample_bytes = 4096;
 constexpr std::string_view usual_delimiters = ",;\t|";
 
@@ -72,7 +73,12 @@ std::string default_field(const pg::TableColumn& column) {
     if (column.generated) return {};
     if (column.identity) return "DEFAULT";
     const std::string constant = constant_of(column.default_sql);
-    return constant.empty() ? column.default_sql : constant;
+    if (!constant.empty() || column.default_sql.empty()) return constant;
+    // Where the expression's own text would be a value, a sender may mean just that.
+    const pg::ColumnType& type = column.type;
+    const bool takes_any_text = type.is(pg::Codec::text) || type.is(pg::Codec::bytea) || type.is(pg::Codec::label) ||
+                                (type.is(pg::Codec::none) && (type.category == 'S' || type.category == 'U'));
+    return takes_any_text ? default_marker : column.default_sql;
 }
 
 RowFormat::RowFormat(const std::vector<const pg::TableColumn*>& columns, const Schema& schema, const Dialect& dialect,

@@ -68,6 +68,25 @@ TableJob* Directory::find(const std::string& text) {
     return table;
 }
 
+/// Such a table keeps its job's figures, but no threads, and no place under the limit.
+std::size_t Directory::count_dropped() const {
+    std::vector<std::string> names;
+    for (const TableJob* table : all()) names.push_back(table->name().sql);
+    try {
+        return static_cast<std::size_t>(pg::with_errors([&] {
+            return commons_->pool.take_briefly()
+                ->query(
+                    "SELECT count(*) FROM pg_catalog.unnest($1::text[]) name WHERE pg_catalog.to_regclass(name) IS "
+                    "NULL",
+                    {pg::array_parameter(names)})
+                .at(0)
+                .number(0);
+        }));
+    } catch (const Error& error) {
+        throw Refused(Status::busy, error);
+    }
+}
+
 TableJob& Directory::resolve(const std::string& text) {
     if (TableJob* known = find(text)) return *known;
     pg::TableName name;
@@ -79,6 +98,8 @@ TableJob& Directory::resolve(const std::string& text) {
     }
     if (!name.exists) throw Refused(Status::no_table, fmt::format("the table {} does not exist", in_quotes(text)));
 
+    const std::size_t most = commons_->options.tables.size() + most_tables;
+    const std::size_t dropped = commons_->tables >= most ? count_dropped() : 0;
     const std::scoped_lock lock(mutex_);
     const auto known = tables_.find({name.schema, name.name});
     TableJob* table = known != tables_.end() ? known->second.get() : nullptr;
@@ -86,7 +107,7 @@ TableJob& Directory::resolve(const std::string& text) {
         if (is_reserved(name.schema))
             throw Refused(Status::no_table,
                           fmt::format("tables in the schema {} take no rows", in_quotes(name.schema)));
-        if (tables_.size() >= commons_->options.tables.size() + most_tables)
+        if (tables_.size() >= most + dropped)
             throw Refused(Status::no_table,
                           fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
         table = &add(*commons_->options.other_tables, name);

@@ -26,6 +26,7 @@ public:
     [[nodiscard]] std::vector<TableJob*> all() const;
 
 private:
+    [[nodiscard]] std::size_t count_dropped() const;
     TableJob& add(const GatewayTable& options, const pg::TableName& name);
     void remember(const std::string& text, TableJob& table);
 

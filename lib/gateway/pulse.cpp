@@ -20,7 +20,9 @@ Pulse::Pulse(Commons& commons, Directory& directory) : commons_(&commons), direc
         for (Clock::time_point last = Clock::now(); sleep_for(std::min<Clock::duration>(step, due - last), stop);) {
             const Clock::time_point now = Clock::now();
             measure_backlog(now - std::exchange(last, now));
-            if (now < due && hears_server()) continue;
+            if (now < due && hears_server() && !is_read_only_) continue;
+            // A new session may reach the new primary, or no longer have the setting.
+            if (is_read_only_) commons_->pool.close_idle();
             due = now + pg::heartbeat_period;
             beat(false);
         }
@@ -41,7 +43,7 @@ void Pulse::beat(bool sample) {
     if (ended_) return;
     try {
         const pg::ConnectionPool::Lease connection = commons_->pool.take_briefly();
-        connection->execute("SELECT");
+        is_read_only_ = connection->query("SHOW transaction_read_only").at(0).text(0) == "on";
         heard_ = Clock::now();
         try {
             if (commons_->journal) commons_->journal->beat(*connection);

@@ -21,6 +21,7 @@ public:
     /// With `sample`, the history gets the rates whether or not they are due.
     void beat(bool sample);
     [[nodiscard]] bool hears_server() const;
+    [[nodiscard]] bool is_read_only() const { return is_read_only_; }
     /// Records the last rates, and the exit. The commons' stop has been requested.
     void end();
 
@@ -36,6 +37,7 @@ private:
     Commons* commons_;
     Directory* directory_;
     std::atomic<Clock::time_point> heard_;
+    std::atomic<bool> is_read_only_ = false;
     std::mutex mutex_;
     std::map<const TableJob*, Counted> counted_;
     Clock::time_point sampled_ = Clock::now();

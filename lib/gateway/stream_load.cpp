@@ -116,7 +116,7 @@ Report load_stream(Commons& commons, TableJob& table, const std::filesystem::pat
             piece->lines_before = range->first_line - 1;
             lines_read = piece->lines_before + range->lines;
             find_rows(*piece);
-            table.queue().push(piece);
+            table.push(piece);
             tally.wait_for(most_unanswered_bytes, reading.get_token());
         }
     } catch (...) {

@@ -53,8 +53,57 @@ TableJob::TableJob(Commons& commons, GatewayTable options, pg::TableName name)
     job_ = rows.to(sink_, {.parallel = commons.options.slots,
                            .retry_count = std::numeric_limits<unsigned>::max(),
                            .commit_interval = commons.options.interval});
+    topology_ = Runner::topology_of(graph);
+    steer_queue_directly();
     if (commons.options.on_job) commons.options.on_job(*job_);
-    run_ = graph.start();
+}
+
+/// So that the job can be watched and steered while its graph rests.
+void TableJob::steer_queue_directly() {
+    JobState& job = *topology_->nodes().back().job;
+    const auto steer = [this, &job](const Steering& steering) {
+        job.update([&](Report& report) { report.slots = steering.slots; });
+        queue_.steer(steering);
+    };
+    job.controls().set_driver({.steer = steer, .describe = [this](JobStatus& status) { queue_.describe(status); }});
+}
+
+TableJob::~TableJob() {  // NOLINT(bugprone-exception-escape): only out of memory
+    // The job's handle may outlive the queue.
+    runner_.reset();
+    JobControls& controls = topology_->nodes().back().job->controls();
+    controls.set_driver({.describe = [last = controls.status()](JobStatus& status) {
+        status.rows_received = last.rows_received;
+        status.bytes_loaded = last.bytes_loaded;
+    }});
+}
+
+void TableJob::push(PendingPtr pending) {
+    {
+        const std::scoped_lock lock(running_);
+        pushed_ = Clock::now();
+        ++pushing_;
+        if (!runner_ && !commons_->stop.stop_requested()) {
+            runner_ = std::make_unique<Runner>(*topology_);
+            ++commons_->running_tables;
+        }
+    }
+    // A request that is turned away is answered at once, and its sender may push the next.
+    queue_.push(std::move(pending));
+    --pushing_;
+}
+
+void TableJob::rest_if_idle_since(Clock::time_point then) {
+    const std::scoped_lock lock(running_);
+    if (!runner_ || pushed_ > then || pushing_ > 0 || bundles_ > 0 || !queue_.is_idle()) return;
+    runner_.reset();
+    --commons_->running_tables;
+    steer_queue_directly();
+}
+
+std::uint64_t TableJob::next_sequence(std::size_t slot) {
+    const std::scoped_lock lock(mutex_);
+    return ++sequences_[slot];
 }
 
 std::shared_ptr<const Definition> TableJob::definition(pg::Connection& connection,
@@ -128,7 +177,7 @@ TableInfo TableJob::describe() {
 }
 
 void TableJob::end() {
-    run_->cancel();
+    if (const std::scoped_lock lock(running_); runner_) runner_->cancel();
     queue_.refuse(closing_receipt());
 }
 

@@ -8,18 +8,20 @@
 #include "gateway/commons.hpp"
 #include "gateway/definition.hpp"
 #include "gateway/table_queue.hpp"
+#include "graph/runner.hpp"
 #include "headrace/graph.hpp"
 #include "postgres/catalog.hpp"
 
 namespace headrace {
 
-/// One table of a gateway: its queue, and the running graph that the queue feeds. Any thread may use it.
+/// One table of a gateway: its queue, and the graph that the queue feeds, which runs while requests come. Any thread
+/// may use it.
 class TableJob {
 public:
     TableJob(Commons& commons, GatewayTable options, pg::TableName name);
     TableJob(const TableJob&) = delete;
     TableJob& operator=(const TableJob&) = delete;
-    ~TableJob() = default;
+    ~TableJob();
 
     [[nodiscard]] Commons& commons() const { return *commons_; }
     [[nodiscard]] const GatewayTable& options() const { return options_; }
@@ -30,6 +32,15 @@ public:
     [[nodiscard]] std::size_t number() const { return number_; }
     [[nodiscard]] TableQueue& queue() { return queue_; }
     [[nodiscard]] Job job() const { return *job_; }
+
+    /// Queues a request, and starts the graph if it rests.
+    void push(PendingPtr pending);
+    /// Ends the graph's threads, if nothing is under way and no request has come since then.
+    void rest_if_idle_since(Clock::time_point then);
+    /// How many transactions are under way, or are still answering their senders.
+    [[nodiscard]] std::atomic<int>& bundles() { return bundles_; }
+    /// Counts a slot's transactions, from 1.
+    [[nodiscard]] std::uint64_t next_sequence(std::size_t slot);
 
     /// The connection holds the table's lock.
     [[nodiscard]] std::shared_ptr<const Definition> definition(pg::Connection& connection,
@@ -47,6 +58,8 @@ public:
     void end();
 
 private:
+    void steer_queue_directly();
+
     Commons* commons_;
     GatewayTable options_;
     pg::TableName name_;
@@ -58,7 +71,13 @@ private:
     std::timed_mutex describing_;
     std::shared_ptr<ErrandSink> sink_;
     std::optional<Job> job_;
-    std::optional<Run> run_;
+    std::map<std::size_t, std::uint64_t> sequences_;
+    std::optional<Topology> topology_;
+    std::atomic<int> pushing_ = 0;
+    std::atomic<int> bundles_ = 0;
+    std::mutex running_;  ///< Guards what follows.
+    Clock::time_point pushed_;
+    std::unique_ptr<Runner> runner_;
 };
 
 }  // namespace headrace

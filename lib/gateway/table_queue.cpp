@@ -31,6 +31,10 @@ constexpr milliseconds stall_time{2000};
 constexpr milliseconds after_deadlock{30'000};
 constexpr milliseconds longest_rest{500};
 
+bool is_abandoned(const Pending& pending) {
+    return pending.request.abandoned.stop_requested();
+}
+
 std::size_t size_of(const Pending& pending) {
     return pending.request.room->size();
 }
@@ -216,7 +220,7 @@ std::vector<PendingPtr> TableQueue::board(const std::shared_ptr<const Layout>& l
         aboard.push_back(std::move(waiting_.front()));
     }
     lines_aboard_ += lines;
-    if (commons_->options.request_timeout.count() > 0) may_expire_.insert(aboard.begin(), aboard.end());
+    may_expire_.insert(aboard.begin(), aboard.end());
     if (due()) changed_.notify_one();
     return aboard;
 }
@@ -225,9 +229,8 @@ bool TableQueue::seal(const std::vector<PendingPtr>& aboard) {
     const std::scoped_lock lock(mutex_);
     // The lock is still held, so the table is as it was.
     bind(layout_, Clock::time_point::max());
-    if (commons_->options.request_timeout.count() == 0) return true;
     for (const PendingPtr& pending : aboard) may_expire_.erase(pending);
-    return std::ranges::none_of(aboard, &Pending::expired);
+    return std::ranges::none_of(aboard, [](const PendingPtr& each) { return each->expired || is_abandoned(*each); });
 }
 
 void TableQueue::close(const Opening& opening, const std::vector<PendingPtr>& aboard, const Ending& ending) {
@@ -305,8 +308,9 @@ std::size_t TableQueue::cut_off_for_pause(Clock::time_point now) {
 
 void TableQueue::expire(Clock::time_point now) {
     const milliseconds timeout = commons_->options.request_timeout;
-    if (timeout.count() == 0) return;
-    const auto is_late = [&](const Pending& pending) { return !pending.sequence && now - pending.arrived >= timeout; };
+    const auto is_late = [&](const Pending& pending) {
+        return is_abandoned(pending) || (timeout.count() > 0 && !pending.sequence && now - pending.arrived >= timeout);
+    };
     std::unique_lock lock(mutex_);
     std::vector<PendingPtr> late = remove_if(is_late);
     std::erase_if(may_expire_, [&](const PendingPtr& pending) {
@@ -315,10 +319,17 @@ void TableQueue::expire(Clock::time_point now) {
     });
     lock.unlock();
     for (const PendingPtr& pending : late) {
-        pending->answer(
-            {.status = Receipt::Status::timed_out,
-             .message = fmt::format("the rows could not be loaded within {} ms, and will not be", timeout.count())});
+        pending->answer({.status = Receipt::Status::timed_out,
+                         .message = is_abandoned(*pending)
+                                        ? "the sender closed its connection before the commit, so nothing was loaded"
+                                        : fmt::format("the rows could not be loaded within {} ms, and will not be",
+                                                      timeout.count())});
     }
+}
+
+bool TableQueue::is_idle() const {
+    const std::scoped_lock lock(mutex_);
+    return waiting_.empty() && open_.empty();
 }
 
 bool TableQueue::is_stalled(Clock::time_point now) const {

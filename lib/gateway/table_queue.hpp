@@ -73,6 +73,7 @@ public:
     void expire(Clock::time_point now);
     /// Returns how many transactions have just outlasted a pause's patience.
     std::size_t cut_off_for_pause(Clock::time_point now);
+    [[nodiscard]] bool is_idle() const;
     /// Whether requests wait, and none has committed for some time.
     [[nodiscard]] bool is_stalled(Clock::time_point now) const;
     /// Refuses the newest requests until it holds no more than that.

@@ -273,11 +273,11 @@ void Attempt::add_exchanges() {
     }
 }
 
-Route Attempt::route_from(std::size_t head) {
-    Route route{.topology = topology_,
-                .head = head,
-                .factory_mutex = &factory_mutex_,
-                .states = saves_states_ ? &states_ : nullptr};
+LaneRoute Attempt::route_from(std::size_t head) {
+    LaneRoute route{.topology = topology_,
+                    .head = head,
+                    .factory_mutex = &factory_mutex_,
+                    .states = saves_states_ ? &states_ : nullptr};
     std::set<std::size_t> waiting{head};
     while (!waiting.empty()) {
         const std::size_t id = waiting.extract(waiting.begin()).value();
@@ -294,7 +294,7 @@ Route Attempt::route_from(std::size_t head) {
     return route;
 }
 
-void Attempt::check_paths(const Route& route) const {
+void Attempt::check_paths(const LaneRoute& route) const {
     for (const auto& [job, plan] : jobs_) {
         const auto leads_there = [&](const auto& inlet) { return topology_->reaches(inlet.first, job); };
         if (keeps_positions(job) && std::ranges::count_if(route.inlets, leads_there) > 1) {
@@ -309,7 +309,7 @@ void Attempt::check_paths(const Route& route) const {
 void Attempt::add_stages() {
     const std::vector<std::size_t> sources = topology_->sources();
     for (const auto& [head, lanes] : lanes_) {
-        Route route = route_from(head);
+        LaneRoute route = route_from(head);
         check_paths(route);
         std::function<void(Lane&, std::size_t)> feed;
         if (exchanges_.contains(head)) {

@@ -62,8 +62,8 @@ private:
     [[nodiscard]] std::size_t lanes_before(std::size_t id) const;
 
     void add_exchanges();
-    [[nodiscard]] Route route_from(std::size_t head);
-    void check_paths(const Route& route) const;
+    [[nodiscard]] LaneRoute route_from(std::size_t head);
+    void check_paths(const LaneRoute& route) const;
     void add_stages();
     void resize(std::size_t job, std::size_t slots);
     void flow();

@@ -30,8 +30,8 @@ public:
     Errand& operator=(const Errand&) = delete;
     virtual ~Errand() = default;
 
-    /// Called before the transaction begins. `sequence` counts the slot's errands, from 1.
-    virtual void start(std::size_t slot, std::uint64_t sequence) = 0;
+    /// Called before the transaction begins.
+    virtual void start(std::size_t slot) = 0;
     [[nodiscard]] virtual std::optional<Chunk> next() = 0;
     /// How long its oldest row had waited by start().
     [[nodiscard]] virtual std::chrono::nanoseconds waited() const = 0;

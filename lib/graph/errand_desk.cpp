@@ -5,7 +5,7 @@
 
 namespace headrace {
 
-void ErrandDesk::run(Route route) {
+void ErrandDesk::run(LaneRoute route) {
     route.inlets.begin()->second = this;
     Stage stage(std::move(route), *control_, [&](Lane& lane, std::size_t number) { serve(lane, number, stage); });
     const auto steer = [&](const Steering& steering) {

@@ -20,7 +20,7 @@ public:
         : source_(&source), job_(&job), control_(&control), log_(std::move(log)) {}
 
     /// Runs errands along the route until the run is stopped.
-    void run(Route route);
+    void run(LaneRoute route);
     void deliver(Sender& from, Parcel parcel) override;
 
 private:

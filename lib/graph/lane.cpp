@@ -128,7 +128,7 @@ private:
     std::uint64_t made_ = 0;
 };
 
-Lane::Lane(const Route& route, std::size_t number) : route_(&route) {
+Lane::Lane(const LaneRoute& route, std::size_t number) : route_(&route) {
     for (const auto& [node, inlet] : route.inlets) {
         outlets_.emplace(node, Outlet{.node = node, .inlet = inlet, .sender = {.stage = route.head, .lane = number}});
     }

@@ -15,7 +15,7 @@
 namespace headrace {
 
 /// The nodes that rows pass on one thread: from a source or an exchange, up to the next exchanges and jobs.
-struct Route {
+struct LaneRoute {
     const Topology* topology = nullptr;
     std::size_t head = 0;
     std::vector<std::size_t> nodes{};        ///< The head first.
@@ -28,7 +28,7 @@ struct Route {
 /// One thread's instances of a route's operators.
 class Lane {
 public:
-    Lane(const Route& route, std::size_t number);
+    Lane(const LaneRoute& route, std::size_t number);
     Lane(const Lane&) = delete;
     Lane& operator=(const Lane&) = delete;
     ~Lane();
@@ -60,7 +60,7 @@ private:
     void leave(std::size_t node, std::size_t branch, const Batch& batch);
     void send(Outlet& outlet);
 
-    const Route* route_;
+    const LaneRoute* route_;
     std::map<std::size_t, std::unique_ptr<Step>> steps_;
     std::map<std::size_t, Outlet> outlets_;
     Ways ways_;

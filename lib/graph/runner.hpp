@@ -8,6 +8,7 @@
 
 #include "base/waiting.hpp"
 #include "graph/attempt.hpp"
+#include "headrace/graph.hpp"
 
 namespace headrace {
 
@@ -20,6 +21,9 @@ public:
     Runner(const Runner&) = delete;
     Runner& operator=(const Runner&) = delete;
     ~Runner();
+
+    /// For a graph that is run again and again.
+    [[nodiscard]] static const Topology& topology_of(const Graph& graph) { return *graph.topology_; }
 
     Report wait();
     [[nodiscard]] bool wait_for(std::chrono::milliseconds time);

@@ -52,7 +52,7 @@ void Seat::begin(Errand& errand) {
     account_.errand = &errand;
     {
         const Stopwatch stopwatch(account_.timing.begin);
-        errand.start(index_, ++errands_);
+        errand.start(index_);
     }
     dynamic_cast<ErrandSlot&>(*slot_).take_on(errand);
     begin(false);

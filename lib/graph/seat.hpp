@@ -81,7 +81,6 @@ private:
     Account account_;
     Timing last_timing_;
     std::uint64_t last_rows_ = 0;
-    std::uint64_t errands_ = 0;
     Clock::time_point began_;
     std::uint64_t total_ = 0;
     std::atomic<bool> open_ = false;

@@ -4,7 +4,7 @@
 
 namespace headrace {
 
-Stage::Stage(Route route, Control& control, std::function<void(Lane&, std::size_t)> feed)
+Stage::Stage(LaneRoute route, Control& control, std::function<void(Lane&, std::size_t)> feed)
     : route_(std::move(route)), control_(&control), feed_(std::move(feed)) {}
 
 void Stage::grow(std::size_t lanes) {

@@ -16,7 +16,7 @@ namespace headrace {
 class Stage {
 public:
     /// `feed` brings a lane its rows, and returns at their end.
-    Stage(Route route, Control& control, std::function<void(Lane&, std::size_t number)> feed);
+    Stage(LaneRoute route, Control& control, std::function<void(Lane&, std::size_t number)> feed);
 
     /// Starts lanes until there are this many, unless the stage has ended. Any thread may call it.
     void grow(std::size_t lanes);
@@ -27,7 +27,7 @@ public:
 private:
     void run(std::size_t number);
 
-    Route route_;
+    LaneRoute route_;
     Control* control_;
     std::function<void(Lane&, std::size_t)> feed_;
     std::mutex mutex_;

@@ -92,6 +92,7 @@ std::string_view phrase_of(int status) {
                                                          {404, "Not Found"},
                                                          {405, "Method Not Allowed"},
                                                          {408, "Request Timeout"},
+                                                         {411, "Length Required"},
                                                          {413, "Content Too Large"},
                                                          {415, "Unsupported Media Type"},
                                                          {417, "Expectation Failed"},
@@ -135,6 +136,8 @@ std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site
 
 Request request_of(const HttpHeader& header) {
     if (header.method != "POST") throw HttpError(405, "send rows with POST");
+    if (header.find("content-length") == nullptr && header.find("transfer-encoding") == nullptr)
+        throw HttpError(411, "send a Content-Length, or the body in chunks");
     Request request;
     if (is_v1(header)) {
         request.table = table_in(header.target);
@@ -162,8 +165,12 @@ HttpReply reply_to(const HttpHeader& header, const Receipt& receipt) {
     if (receipt.status != Status::committed)
         return reply_to(header, HttpError(status_of(receipt.status, is_v1(header)), receipt.message));
     const std::string_view fields = receipt.replayed ? "Idempotent-Replayed: true\r\n" : "";
+    const bool all_failed = receipt.rows_loaded + receipt.rows_skipped == 0 && !receipt.rejects.empty();
     if (is_v1(header))
-        return {.status = 200, .body = to_json(receipt, true) + '\n', .type = json_type, .fields = fields};
+        return {.status = all_failed ? 422 : 200,
+                .body = to_json(receipt, true) + '\n',
+                .type = json_type,
+                .fields = fields};
     return {.status = receipt.rejects.empty() ? 204 : 200, .body = error_lines(receipt.rejects), .fields = fields};
 }
 

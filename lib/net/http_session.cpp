@@ -48,6 +48,7 @@ public:
     bool tick(Clock::time_point now, Listening listening) override {
         const bool owes_reply = phase_ == Phase::waiting || phase_ == Phase::replying;
         if (listening == Listening::over || (listening == Listening::ending && !owes_reply)) close();
+        if (phase_ == Phase::waiting && socket_->has_hung_up()) sender_gone_.request_stop();
         if (phase_ == Phase::closed || phase_ == Phase::waiting) return phase_ != Phase::closed;
         bool late = now >= deadline_;
         if (phase_ == Phase::body && now - lap_start_ >= pressed_time) {
@@ -139,7 +140,8 @@ private:
         if (!parser_.has_header()) return fill_input(&HttpSession::read_header);
 
         const HttpHeader& header = parser_.header();
-        in_step_ = header.length == 0;
+        // A POST that gives no length may have a body all the same.
+        in_step_ = header.length == 0 && (header.method != "POST" || header.find("content-length") != nullptr);
         if (const std::optional<HttpReply> page = page_for(header, *site_)) return send(*page);
         authorize(header, site_->options);
         if (!site_->options.takes_rows) throw HttpError(404, "this process takes no rows over HTTP");
@@ -213,6 +215,7 @@ private:
     void submit() {
         phase_ = Phase::waiting;
         in_step_ = true;
+        request_.abandoned = sender_gone_.get_token();
         core_->submit(std::exchange(request_, {}), [self = shared_from_this()](const Receipt& receipt) {
             // A long list of rejects is memory too, for as long as the sender takes to read it.
             HttpReply reply = reply_to(self->parser_.header(), receipt);
@@ -286,6 +289,7 @@ private:
     std::size_t filled_ = 0;
     HttpParser parser_;
     Request request_;
+    std::stop_source sender_gone_;
     std::size_t received_ = 0;
     bool in_step_ = false;  ///< The whole request has been read, so the next can be found.
     std::string output_;

@@ -6,6 +6,7 @@
 #endif
 
 #include <fmt/format.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
@@ -117,6 +118,11 @@ public:
         if (!tls_) return asio::async_write(socket_, asio::buffer(bytes), handler(std::move(done)));
         if (!greeted_) return greet([this, bytes, done] { write(bytes, done); }, done);
         asio::async_write(*tls_, asio::buffer(bytes), handler(std::move(done)));
+    }
+
+    bool has_hung_up() override {
+        pollfd closed{.fd = socket_.native_handle(), .events = POLLRDHUP, .revents = 0};
+        return poll(&closed, 1, 0) > 0;
     }
 
     void end_output() override {

@@ -28,6 +28,8 @@ public:
     virtual void read(std::span<char> into, Done done) = 0;
     /// Writes all.
     virtual void write(std::string_view bytes, Done done) = 0;
+    /// Whether the other end has closed the connection, or its own half of it.
+    [[nodiscard]] virtual bool has_hung_up() = 0;
     virtual void end_output() = 0;
     /// Ends what is under way.
     virtual void close() = 0;

@@ -75,6 +75,13 @@ std::shared_ptr<SegmentListener> Cluster::decide(Connection& connection) const {
                     "`route` is segments, but the server is not Greenplum, Cloudberry or YMatrix");
     if (route_ == Route::coordinator || !connection.is_mpp()) return nullptr;
     const Endpoint& endpoint = connection.endpoint();
+    if (route_ == Route::automatic && connection.must_be_encrypted()) {
+        if (endpoint.log)
+            endpoint.log(
+                LogLevel::info,
+                "rows go through the coordinator, since `db` demands TLS and segments would pull them in the clear");
+        return nullptr;
+    }
     const Record about = connection.query(how_to_be_called_sql).at(0);
     if (about.flag(0) && about.flag(1)) {
         auto listener = std::make_shared<SegmentListener>(advertised_.empty() ? about.text(3) : advertised_,

@@ -194,6 +194,11 @@ std::pair<std::string, std::string> host_and_port(const std::string& host) {
     return {name, port};
 }
 
+bool demands_encryption(pg_conn* connection) {
+    const std::string mode = option_of(connection, "sslmode");
+    return mode == "require" || mode.starts_with("verify") || option_of(connection, "gssencmode") == "require";
+}
+
 RawConnection connect(const std::string& db, const std::string& host, std::chrono::milliseconds limit,
                       const std::stop_token& stop) {
     const auto [name, port] = host.empty() ? std::pair<std::string, std::string>() : host_and_port(host);

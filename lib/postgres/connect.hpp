@@ -26,4 +26,7 @@ void check_conninfo(const std::string& db, std::string_view whose = "`db`");
 /// One of libpq's messages as one plain line.
 [[nodiscard]] std::string one_line(std::string_view message);
 
+/// Whether the connection string, a service file or the environment forbids a connection in the clear.
+[[nodiscard]] bool demands_encryption(pg_conn* connection);
+
 }  // namespace headrace::pg

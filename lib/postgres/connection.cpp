@@ -132,6 +132,10 @@ int Connection::server_version() const {
     return PQserverVersion(raw_);
 }
 
+bool Connection::must_be_encrypted() const {
+    return demands_encryption(raw_);
+}
+
 std::string Connection::own_address() const {
     sockaddr_storage address{};
     socklen_t size = sizeof address;

@@ -59,6 +59,7 @@ public:
     }
     /// Greenplum, Cloudberry or YMatrix.
     [[nodiscard]] bool is_mpp() const { return is_mpp_; }
+    [[nodiscard]] bool must_be_encrypted() const;
     /// The IP address of this end.
     [[nodiscard]] std::string own_address() const;
     /// Whether temporary tables should outlive their transaction. A crash may then leave them behind, so they do

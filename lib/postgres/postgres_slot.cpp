@@ -413,6 +413,10 @@ private:
                                          : Peers::Verdict::none;
             const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
             if (over_a_row && destination_->peers().is_among_peers(error.detail)) verdict = Peers::Verdict::conflict;
+            // The slots then let go of the table together, and try again.
+            if (verdict == Peers::Verdict::queued && writers_.empty())
+                throw Error(ErrorCode::transient,
+                            "another session waited for one slot, and another slot waited for it");
             if (verdict == Peers::Verdict::queued) {
                 ++destination_->caution().deadlocks;
                 go_on_with(1, "its connections were waiting for a lock that one of them holds");

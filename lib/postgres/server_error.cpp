@@ -46,8 +46,8 @@ std::string ServerError::reason() const {
 }
 
 bool ServerError::blames_row() const {
-    if (fatal ||
-        starts_with_any<12>(sqlstate, {"08", "25", "28", "3B", "3D", "3F", "40", "53", "55", "57", "58", "72"})) {
+    if (fatal || starts_with_any<13>(
+                     sqlstate, {"08", "2200H", "25", "28", "3B", "3D", "3F", "40", "53", "55", "57", "58", "72"})) {
         return false;
     }
     // These are mostly faults of the statement, but some input functions raise them, and so does row-level security.

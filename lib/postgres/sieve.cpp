@@ -1,5 +1,7 @@
 #include "postgres/sieve.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -91,7 +93,16 @@ std::size_t Sieve::recover(const RowList& rows, std::size_t first, std::size_t l
     return suspect + 1;
 }
 
+/// A trigger that raises for a statement with no rows would otherwise be held against each row in turn.
+void Sieve::check_statement_triggers(const Table& table) {
+    if (!table.traits.has_after_triggers) return;
+    connection_->execute(
+        fmt::format("SAVEPOINT headrace; INSERT INTO {} SELECT WHERE false; ROLLBACK TO headrace; RELEASE headrace",
+                    table.sql_name));
+}
+
 void Sieve::reject(const RowList& rows, std::size_t index, const Refusal& refusal) {
+    if (rejects_ == 0) check_statement_triggers(*rows.row(index).rows->mapping->table);
     usual_gap_ = rejects_++ == 0 ? since_reject_ : ((3 * usual_gap_) + since_reject_) / 4;
     since_reject_ = 0;
     const Piece row = rows.row(index);

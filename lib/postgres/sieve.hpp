@@ -37,6 +37,7 @@ private:
     template <class Call>
     std::optional<Refusal> refused(const RowList& rows, std::size_t first, Call call);
     void settle(const RowList& rows, std::size_t first, std::size_t last);
+    void check_statement_triggers(const Table& table);
     void reject(const RowList& rows, std::size_t index, const Refusal& refusal);
 
     Statement* statement_;

@@ -268,6 +268,13 @@ def test_sasl_and_tls_come_from_the_process_and_are_stored_nowhere(
         f"\ufeff# Saved on Windows\r\nsecurity.protocol = SASL_SSL\r\nssl.ca.location={broker.certificate}\r\n"
         "sasl.mechanism=PLAIN\r\nsasl.username=loader\r\nsasl.password=opensesame-not\r\n"
     )
+    unbound = worker("--kafka-config", properties)
+    wait_until(lambda: "bootstrap.servers" in (status(db, "exception")[0] or ""), "the refusal")
+    unbound.kill()
+    properties = write(
+        properties.read_text() + f"bootstrap.servers=127.0.0.1:{broker.ports['SECURE']}\n"
+    )
+    sql("START KAFKA CONSUMER c")
     first = worker("--kafka-config", properties)
     wait_until(lambda: "Authentication failed" in (status(db, "exception")[0] or ""), "the refusal")
     stored = str(

@@ -59,7 +59,7 @@ TEST_CASE("an exception before the sink fails the run, names its node and commit
     const auto sink = std::make_shared<Vault>();
     Graph graph;
     graph.from(source)
-        .then(filter([&](const Row& row) { return trip("filter", id_of(row)) == 0; }))
+        .then(stateless(filter([&](const Row& row) { return trip("filter", id_of(row)) == 0; })))
         .then(derive({"x"}, [&](const Row& row) { return trip("derive", id_of(row)); }))
         .then(partition_by({"id"}))
         .route(1, [&](const Row& row) { return trip("route", id_of(row)); })[0]

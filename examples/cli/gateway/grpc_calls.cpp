@@ -38,6 +38,20 @@ api::Code code_of(const headrace::Receipt& receipt) {
     }
 }
 
+/// A client refuses a reply of over 4 MiB, and would take that for a failure. So reasons are cut to fit, and then rows.
+void add_error_lines(api::DataReply& answer, const std::vector<headrace::Reject>& rejects) {
+    constexpr std::size_t reply_bytes = 4'000'000;
+    constexpr std::size_t bytes_beside_reason = 12;
+    const std::size_t listed = std::min(rejects.size(), reply_bytes / bytes_beside_reason);
+    for (const headrace::Reject& reject : std::span(rejects).first(listed)) {
+        std::size_t size = std::min(reject.error.size(), (reply_bytes / listed) - bytes_beside_reason);
+        while (size > 0 && (reject.error[size] & 0xC0) == 0x80) --size;
+        (*answer.mutable_error_lines())[static_cast<std::int64_t>(reject.line)] = reject.error.substr(0, size);
+    }
+    if (listed < rejects.size())
+        answer.set_msg(fmt::format("{} rows were rejected, of which the first {} are listed", rejects.size(), listed));
+}
+
 void fill(api::MetadataReply::Table& table, const headrace::TableInfo& info) {
     const bool deduplicates = info.on_conflict == headrace::OnConflict::deduplicate;
     std::vector<std::string> sent;
@@ -93,8 +107,7 @@ void send_data(headrace::Gateway& gateway, std::string_view message, headrace::R
                            ? "every row was rejected: " + receipt.rejects[0].error
                            : receipt.message);
         answer.set_tuple_count(static_cast<std::int64_t>(receipt.rows_loaded));
-        for (const headrace::Reject& reject : receipt.rejects)
-            (*answer.mutable_error_lines())[static_cast<std::int64_t>(reject.line)] = reject.error;
+        add_error_lines(answer, receipt.rejects);
         reply(answer.SerializeAsString());
     });
 }

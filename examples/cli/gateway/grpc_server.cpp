@@ -113,7 +113,8 @@ private:
                        method.empty() ? Compression::none : (method == "zstd" ? Compression::zstd : Compression::gzip),
                    .base64 = strcasecmp(metadata("bytes-encoding").c_str(), "base64") == 0,
                    .idempotency_key = metadata("idempotency-key"),
-                   .room = std::move(room_)},
+                   .room = std::move(room_),
+                   .abandoned = cancelled_.get_token()},
                   [this](const std::string& answer) { reply(answer); });
     }
 
@@ -137,12 +138,14 @@ private:
         StartWriteAndFinish(&buffer_, {}, grpc::Status::OK);
     }
 
+    void OnCancel() override { cancelled_.request_stop(); }
     void OnDone() override { delete this; }
 
     grpc::GenericCallbackServerContext* context_;
     Site* site_;
     std::shared_ptr<headrace::Room> room_;
     std::shared_ptr<Reading> reading_ = std::make_shared<Reading>();
+    std::stop_source cancelled_;
     grpc::Alarm slow_;
     grpc::ByteBuffer buffer_;
 };
@@ -190,6 +193,9 @@ public:
         builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
                                    static_cast<int>(options.receive_timeout.count()));
         builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_milliseconds);
+        // Otherwise a client that pings often is cut off, and does not hear of its commit.
+        builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+        builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
         server_ = builder.BuildAndStart();
         return server_ != nullptr;
     }

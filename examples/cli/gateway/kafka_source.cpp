@@ -12,6 +12,7 @@ KafkaSource::KafkaSource(const Plan& plan, headrace::Gateway& gateway, Logger& l
             .properties = plan.kafka_properties,
             .log = [&log](headrace::LogLevel level, std::string_view text) { log.library(level, text); },
             .catalog = plan.gateway.catalog.has_value()} {
+    for (const kafka::Request& request : plan.topics) host_.properties.trust(request.brokers);
     for (const kafka::Request& request : plan.topics) {
         const std::string name = kafka::enter_foreground(host_, request);
         if (std::ranges::any_of(feeds_, [&](const Feed& feed) { return feed.consumer.name() == name; }))

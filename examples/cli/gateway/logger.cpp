@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/rotating_file_sink.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -56,9 +57,15 @@ Logger::Logger(const LogOptions& options, bool impatient)
     const std::filesystem::path path =
         options.folder /
         fmt::format("matrixgate.{}-{}.log", local_time(std::time(nullptr), "%Y-%m-%d_%H%M%S"), getpid());
+    // A log quotes rejected values.
+    spdlog::file_event_handlers for_owner_alone;
+    for_owner_alone.after_open = [](const spdlog::filename_t&, std::FILE* file) {
+        fchmod(fileno(file), S_IRUSR | S_IWUSR);
+    };
     try {
-        file_ = std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::rotating_file_sink_mt>(
-                                                         path.string(), options.file_bytes, options.old_files));
+        file_ = std::make_shared<spdlog::logger>(
+            "", std::make_shared<spdlog::sinks::rotating_file_sink_mt>(path.string(), options.file_bytes,
+                                                                       options.old_files, false, for_owner_alone));
     } catch (const spdlog::spdlog_ex&) {
         const std::string message = fmt::format("no log file can be made in {}", options.folder.string());
         if (options.folder_needed) throw headrace::Error(headrace::ErrorCode::input, message);

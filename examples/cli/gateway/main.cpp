@@ -89,7 +89,7 @@ ExitStatus run(std::span<char*> arguments) {
     } catch (const headrace::Error& error) {
         const bool usage = error.code() == headrace::ErrorCode::usage;
         (void)std::fflush(stdout);
-        fmt::print(stderr, "{}: {}\n", program, with_flags(error.what()));
+        fmt::print(stderr, "{}: {}\n", program, plain_message(with_flags(error.what())));
         if (usage) fmt::print(stderr, "  See {} {}--help.\n", program, named ? name + ' ' : "");
         return usage ? wrong_usage : failed;
     }

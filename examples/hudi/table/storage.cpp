@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "common/secrets.hpp"
 #include "common/text.hpp"
 #include "hudi/faults.hpp"
 
@@ -25,7 +26,9 @@ Storage::Storage(const std::string& location) {
     if (scheme != "s3" && scheme != "s3a" && scheme != "s3n")
         cli::wrong(scheme + ":// is not supported; give a local path, or s3://");
     const std::size_t at = rest.find('@');
-    if (at != std::string::npos && (at < rest.find('/') || rest.find(':') < rest.find('/')))
+    if ((at != std::string::npos && (at < rest.find('/') || rest.find(':') < rest.find('/'))) ||
+        (rest.find('?') != std::string::npos &&
+         cli::without_secrets(rest.substr(rest.find('?'))) != rest.substr(rest.find('?'))))
         cli::wrong("the address of a table is stored, so it must hold no secret; use AWS_ACCESS_KEY_ID and the like");
     const std::size_t query = std::min(rest.find('?'), rest.size());
     root_ = rest.substr(0, rest.substr(0, query).find_last_not_of('/') + 1);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "kafka/client/client.hpp"
@@ -37,6 +38,14 @@ void LocalProperties::add(const std::string& section, std::string_view assignmen
     const std::string value(trimmed(assignment.substr(equals + 1)));
     if (const std::string objection = objection_to(name, value); !objection.empty()) wrong(place + ": " + objection);
     sections_[section][name] = value;
+}
+
+void LocalProperties::trust(std::string_view brokers) {
+    for (const std::string& broker : items_of(brokers)) trusted_.insert(broker);
+}
+
+bool LocalProperties::trusts(std::string_view brokers) const {
+    return std::ranges::all_of(items_of(brokers), [&](const std::string& broker) { return trusted_.contains(broker); });
 }
 
 Properties LocalProperties::of(std::string_view consumer) const {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,12 +18,16 @@ public:
     void read(const std::filesystem::path& file);
     void add(std::string_view assignment);
 
+    /// Notes brokers that the process's own user has named, as host:port,host:port.
+    void trust(std::string_view brokers);
+    [[nodiscard]] bool trusts(std::string_view brokers) const;
     [[nodiscard]] Properties of(std::string_view consumer) const;
 
 private:
     void add(const std::string& section, std::string_view assignment, const std::string& place);
 
     std::map<std::string, Properties> sections_;
+    std::set<std::string> trusted_;
 };
 
 }  // namespace kafka

@@ -50,10 +50,18 @@ Given over(Given own, const Given& globals) {
 
 Address address_of(const Definition& definition, const LocalProperties& properties) {
     const std::string group = settings_from(definition.given, false).group;
+    Properties own = properties.of(definition.name);
+    // Whoever may define a consumer could otherwise name a broker of their own, and be sent the password.
+    const auto is_login = [](const auto& property) { return property.first.starts_with("sasl."); };
+    if (std::ranges::any_of(own, is_login) && !own.contains("bootstrap.servers") &&
+        !own.contains("metadata.broker.list") && !properties.trusts(definition.brokers))
+        refuse(
+            "this process has a SASL login, but does not say which brokers it is for; add bootstrap.servers to its "
+            "properties");
     return {.brokers = definition.brokers,
             .topic = definition.topic,
             .group = group.empty() ? "headrace-" + definition.name : group,
-            .properties = properties.of(definition.name)};
+            .properties = std::move(own)};
 }
 
 Given Consumers::globals() {
