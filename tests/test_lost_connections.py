@@ -86,14 +86,13 @@ def test_a_lone_commit_that_never_arrived_is_retried(db, load_text, cutter):
     assert_numbered(db)
 
 
-def test_one_lost_commit_among_several_is_counted_exactly(db, load_text, cutter):
+def test_one_lost_commit_among_several_rolls_all_of_them_back(db, load_text, cutter):
     cutter.arm(delivered=False, skip=1)
     conninfo = db.with_options(**cutter.options)
-    result = load_text(numbered(), "--parallel", 3, "--json", conninfo=conninfo)
-    found = report(refused(result, "rolled back", "twice"), 1)
-    committed = found["rows_loaded"]
-    assert (found["rows_uncommitted"], found["rows_unknown"]) == (MANY - committed, 0)
-    assert db.rows("SELECT count(*), count(DISTINCT id) FROM t") == [(committed, committed)]
+    result = load_text(numbered(), "--parallel", 3, "--retry-count", 0, "--json", conninfo=conninfo)
+    found = report(refused(result, "rolled back"), 1)
+    assert (found["rows_loaded"], found["rows_uncommitted"], found["rows_unknown"]) == (0, MANY, 0)
+    assert db.table() == []
 
 
 @pytest.mark.parametrize("delivered", [False, True])

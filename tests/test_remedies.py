@@ -32,7 +32,7 @@ FAULTS = [
     ("a text, n int", "a,n\nx,1\ny,2\nTotal,3\n", [], {"--max-errors": "1"}),
     ("a text, n int", "a,n\nx,-\n", [], {}),
     ("a text, n int", '"a","n"\n"x","?"\n', [], {}),
-    ("a text, n numeric", "a;n\n1,5;1.200\n", [], {}),
+    ("a numeric, n numeric", "a;n\n1,5;1.200\n", [], {}),
     ("n numeric", 'n\n"1,200"\n', [], {}),
     ("n numeric", 'n\n"1,234.5"\n', ["--decimal-comma"], {}),
     ("n numeric", "n\n1.5\n1.234\n", ["--decimal-comma"], {}),

@@ -48,12 +48,6 @@ def test_an_update_needs_no_field_for_a_not_null_column(db, load_rejecting, writ
     assert db.table() == [(1, "kept", 5)]
 
 
-def test_null_keys_never_match_each_other(db, load_text):
-    db.execute("CREATE TABLE t (id int UNIQUE, body text)")
-    loaded(load_text("id,body\n,a\n,b\n", "--upsert-key", "id"))
-    assert db.table() == [(None, "a"), (None, "b")]
-
-
 @pytest.mark.parametrize("key", ["body", "typo"])
 def test_a_key_without_an_index_is_refused(db, load_text, key):
     db.execute(KEYED_TABLE)

@@ -173,10 +173,10 @@ private:
 
 /// Rejects each row whose id is a multiple of `divisor`.
 inline OperatorFactory reject_every(std::int64_t divisor) {
-    return filter([divisor](const Row& row) {
+    return stateless(filter([divisor](const Row& row) {
         if (id_of(row) % divisor == 0) throw BadValue("unlucky", "id");
         return true;
-    });
+    }));
 }
 
 }  // namespace headrace::test
