@@ -9,7 +9,12 @@ foreach(script IN LISTS scripts)
     file(READ "${script}" text)
     string(APPEND format_1 "${text}")
 endforeach()
-file(CONFIGURE OUTPUT format_1.hpp @ONLY CONTENT "inline constexpr const char* format_1 = R\"script(@format_1@)script\";\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS store/format_2.sql)
+file(READ store/format_2.sql format_2)
+file(CONFIGURE OUTPUT formats.hpp @ONLY CONTENT [[
+inline constexpr const char* format_1 = R"script(@format_1@)script";
+inline constexpr const char* format_2 = R"script(@format_2@)script";
+]])
 
 file(GLOB hot_sources CONFIGURE_DEPENDS format/*.cpp sync/*.cpp table/*.cpp)
 file(GLOB cold_sources CONFIGURE_DEPENDS *.cpp store/*.cpp worker/*.cpp)

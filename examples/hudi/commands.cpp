@@ -12,6 +12,7 @@
 #include "hudi/format/json.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/store/sources.hpp"
+#include "hudi/sync/new_key.hpp"
 #include "hudi/sync/sync.hpp"
 #include "hudi/sync/target.hpp"
 #include "hudi/worker/errands.hpp"
@@ -77,7 +78,7 @@ TargetTable prepare_target(const Arguments& arguments, Database& database) {
     return target;
 }
 
-SyncRequest sync_request(const Arguments& arguments) {
+SyncRequest sync_request(const Arguments& arguments, const std::stop_token& stop) {
     Database database({.db = arguments.db});
     const Source source = source_of(arguments, database);
     (void)Config(properties_of(Storage(source.location)));
@@ -87,7 +88,11 @@ SyncRequest sync_request(const Arguments& arguments) {
         cli::wrong(std::string("--map cannot be read: ") + damage.what());
     }
     if (arguments.create && !database.describe(arguments.target)) {
-        const std::string facts = read_facts(source.location);
+        if (arguments.dry_run) {
+            refuse("the table " + arguments.target + " does not exist, so a dry run has nothing to compare with",
+                   "Without --dry-run it is made, and no row is deleted.");
+        }
+        const std::string facts = facts_for_new_target(source.location, stop);
         migrate(database);
         create_target(database, arguments.target, facts, arguments.map);
     }
@@ -97,7 +102,9 @@ SyncRequest sync_request(const Arguments& arguments) {
                         .map = arguments.map,
                         .after = arguments.after,
                         .until = arguments.until,
-                        .keeps_index = arguments.keep_index};
+                        .keeps_index = arguments.keep_index,
+                        .allows_deletes = arguments.allow_deletes,
+                        .is_dry_run = arguments.dry_run};
     database.execute(
         "DELETE FROM headrace.hudi_syncs WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target)");
     if (source.name.empty()) return request;
@@ -110,8 +117,9 @@ SyncRequest sync_request(const Arguments& arguments) {
 }  // namespace
 
 void sync(const Arguments& arguments) {
-    const SyncRequest request = sync_request(arguments);
-    const SyncResult result = hudi::sync(request, {.db = arguments.db, .stop = cli::stop_on_signals()}, notify);
+    const std::stop_token stop = cli::stop_on_signals();
+    const SyncRequest request = sync_request(arguments, stop);
+    const SyncResult result = hudi::sync(request, {.db = arguments.db, .stop = stop}, notify);
     if (!arguments.json) return fmt::print("{}\n", result.summary());
     const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     fmt::print("{}\n", json_text({{"rows_loaded", result.counts.written},

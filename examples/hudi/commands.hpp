@@ -19,6 +19,8 @@ struct Arguments {
     std::string until;
     bool create = false;
     bool keep_index = false;
+    bool allow_deletes = false;
+    bool dry_run = false;
 
     std::string commit;
     std::int64_t count = 1;

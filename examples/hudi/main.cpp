@@ -84,6 +84,9 @@ private:
             sync->add_option("--until", given_.until, "Leave out the commits after this one")->type_name("COMMIT");
             sync->add_flag("--keep-index", given_.keep_index,
                            "Never build an empty target's key afterwards, which locks it");
+            sync->add_flag("--allow-deletes", given_.allow_deletes,
+                           "Let a first sync delete rows that the source lacks");
+            sync->add_flag("--dry-run", given_.dry_run, "Count what it would write and delete, and change nothing");
         }
         add("show-sync-state", "hudi_show_sync_state", "List the targets and their commits", commands::show_sync_state);
         CLI::App& set = add("set-sync-commit", "hudi_set_sync_commit",

@@ -243,3 +243,17 @@ def test_a_name_that_the_server_cuts(new_table, sync, db):
         commit.base("g", [{"id": 1, "ts": 1, "n" * 70: "x"}])
     sync(table)
     assert db.table() == [(1, 1, None, "x")]
+
+
+def test_a_float_that_is_widened_keeps_its_digits(new_table, sync, db):
+    table = new_table(fields={"id": "int", "ts": "int", "size": "float"})
+    with table.commit() as commit:
+        commit.base(
+            "g", [{"id": 1, "ts": 1, "size": 0.1}, {"id": 2, "ts": 1, "size": float("inf")}]
+        )
+        commit.log("g", [{"id": 3, "ts": 1, "size": 19.99}])
+    table.fields = table.fields | {"size": "double"}
+    with table.commit() as commit:
+        commit.log("g", [{"id": 4, "ts": 1, "size": 0.1}])
+    sync(table)
+    assert [row[2] for row in db.table()] == [0.1, float("inf"), 19.99, 0.1]

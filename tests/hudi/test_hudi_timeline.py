@@ -21,14 +21,17 @@ def test_only_the_first_sync_is_full(table, hudi, db):
     untouched = db.value("SELECT xmin::text FROM t WHERE id = 1")
     second = write(table, "g", (1, 1, "a"), (2, 0, "older, but committed"))
     result = hudi("sync", table, "--target", "t")
-    assert (result.stdout, result.stderr) == (f"sync 2 rows up to {second.instant}.\n", "")
+    assert (result.stdout, result.stderr) == (
+        f"sync 2 rows up to {second.instant}. 1 written, 1 deleted.\n",
+        "",
+    )
     assert bodies(db) == {1: "a", 2: "older, but committed"}
     assert db.value("SELECT xmin::text FROM t WHERE id = 1") == untouched
 
 
 def test_a_first_sync_reconciles_what_the_target_holds(source, sync, db):
     db.execute(TARGET + "; INSERT INTO t VALUES (1, 10, 'a'), (2, 99, 'stale'), (7, 1, 'extra')")
-    result = sync(source)
+    result = sync(source, "--allow-deletes")
     assert (result["rows_loaded"], result["rows_deleted"]) == (1, 1)
     assert bodies(db) == {1: "a", 2: "b"}
 
@@ -194,7 +197,7 @@ def test_other_reasons_for_a_full_sync(source, new_table, sync, db):
     assert db.table() == [(1, 10, "a", "1"), (2, 10, "b", "2")]
     other = new_table()
     write(other, "g", (9, 1, "other"))
-    assert source.path.name in sync(other)["full_sync_because"]
+    assert source.path.name in sync(other, "--allow-deletes")["full_sync_because"]
     assert bodies(db) == {9: "other"}
 
 
@@ -202,6 +205,7 @@ def test_a_missing_file_of_the_snapshot_fails(table, try_sync, db):
     write(table, "g", (1, 1, "old"))
     last = write(table, "g", (1, 2, "new"))
     last.path.unlink()
+    db.execute(TARGET)
     refused(try_sync(table), last.path.name)
     assert bodies(db) == {}
 

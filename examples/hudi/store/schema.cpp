@@ -2,7 +2,7 @@
 
 #include <headrace/error.hpp>
 
-#include "format_1.hpp"
+#include "formats.hpp"
 
 namespace hudi {
 
@@ -12,7 +12,7 @@ void migrate(headrace::Database& database) {
             "CREATE FUNCTION headrace.hudi_lacking_privileges(regclass) RETURNS text LANGUAGE sql STABLE AS $$") +
         lacking_privileges_sql + "$$;";
     try {
-        database.migrate("headrace-hudi", {privileges + format_1});
+        database.migrate("headrace-hudi", {privileges + format_1, format_2});
     } catch (const headrace::Error& error) {
         if (error.failure().sqlstate != "42501") throw;
         throw headrace::Error(error.code(), "the schema headrace cannot be set up: " + error.failure().message,

@@ -72,10 +72,11 @@ void run(headrace::Graph& graph, const std::stop_token& stop) {
 
 }  // namespace
 
-Counts deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery) {
+void deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery) {
     const std::string& target = delivery.target.name;
     std::string restore_key;
-    std::optional<Counts> reconciled;
+    const auto source =
+        std::make_shared<PlanSource>(plan, reading, way == Way::reconcile ? staging : target, way != Way::changes);
 
     headrace::PostgresOptions options;
     options.db = delivery.access.db;
@@ -91,18 +92,17 @@ Counts deliver(const Plan& plan, const Reading& reading, Way way, const Delivery
         }
     };
     options.store_positions = [&](Database& transaction, std::span<const headrace::Checkpoint>) {
-        if (way == Way::reconcile) reconciled = reconcile(transaction, *reading.mapping, target);
+        const Counts counts = way == Way::reconcile
+                                  ? reconcile(transaction, *reading.mapping, target)
+                                  : Counts{.written = source->sent(Step::update) + source->sent(Step::insert),
+                                           .deleted = source->sent(Step::remove)};
         if (!restore_key.empty()) transaction.execute(restore_key);
-        delivery.last(transaction);
+        delivery.last(transaction, counts);
     };
 
-    const auto source =
-        std::make_shared<PlanSource>(plan, reading, way == Way::reconcile ? staging : target, way != Way::changes);
     headrace::Graph graph({.log = delivery.log});
     graph.from(source).to(headrace::postgres(std::move(options)), {.retry_count = 0});
     run(graph, delivery.access.stop);
-    return reconciled.value_or(Counts{.written = source->sent(Step::update) + source->sent(Step::insert),
-                                      .deleted = source->sent(Step::remove)});
 }
 
 }  // namespace hudi

@@ -31,9 +31,9 @@ struct Delivery {
     headrace::Log log;
     // These two run in the one transaction, before and after the rows.
     std::function<void(headrace::Database&)> first;
-    std::function<void(headrace::Database&)> last;
+    std::function<void(headrace::Database&, const Counts&)> last;
 };
 
-[[nodiscard]] Counts deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery);
+void deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery);
 
 }  // namespace hudi

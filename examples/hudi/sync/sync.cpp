@@ -21,6 +21,9 @@ constexpr int most_attempts = 5;
 /// Above this, a first sync starts without looking for duplicates, and looks only if the table refuses one.
 constexpr std::uint64_t small_table_bytes = std::uint64_t{8} << 20;
 
+/// Rolls a dry run's transaction back.
+struct DryRunEnded : std::exception {};
+
 /// One transaction's worth of work, on one listing of the timeline.
 class Attempt {
 public:
@@ -42,6 +45,8 @@ public:
                                progress->applied.back() > start && progress->path == table_.storage().location();
         // A replay compares with an old snapshot, which says nothing of what the target has been given since.
         if (start.empty() || (is_replay && !is_up_to_date(*progress))) {
+            if (!start.empty() && request_->is_dry_run)
+                refuse("a dry run cannot show a replay, since the target must first be brought up to date");
             from_progress();
             return start.empty();
         }
@@ -140,7 +145,8 @@ private:
             if (!slice.empty()) whole.parts.push_back({std::move(slice), &after_});
         }
         const bool is_large = bytes > small_table_bytes;
-        const Way into_empty = is_large && !request_->keeps_index ? Way::key_last : Way::strict_changes;
+        const Way into_empty =
+            is_large && !request_->keeps_index && !request_->is_dry_run ? Way::key_last : Way::strict_changes;
         if (!target_has_rows_ && is_large && send_unless_twins(whole, into_empty)) return;
         send(compare(std::move(whole.parts), reading(), {}).value(), target_has_rows_ ? Way::reconcile : into_empty);
     }
@@ -155,6 +161,17 @@ private:
         }
     }
 
+    /// Rows that this source never wrote are what a wrongly named target looks like.
+    void check_deletes(std::uint64_t rows) const {
+        if (rows == 0 || request_->allows_deletes) return;
+        if (state_.progress && state_.progress->path == table_.storage().location()) return;
+        const std::string message =
+            fmt::format("the first sync from this source would delete {} {} of {}, which the source lacks", rows,
+                        rows == 1 ? "row" : "rows", request_->target.name);
+        if (request_->is_dry_run) return (*log_)(headrace::LogLevel::warning, message + "; that needs --allow-deletes");
+        refuse(message, "If that is the right table, run headrace-hudi sync once with --allow-deletes.");
+    }
+
     void send(const Plan& plan, Way way) {
         const Timeline& timeline = table_.timeline();
         const TargetTable& target = request_->target;
@@ -167,12 +184,19 @@ private:
                          .mapping = mapping_,
                          .contested = plan.contested};
         const auto first = [&](Database& transaction) { hold_state(transaction, target.oid, state_.version); };
-        const auto last = [&](Database& transaction) {
+        Counts counts;
+        const auto last = [&](Database& transaction, const Counts& sent) {
+            counts = sent;
+            if (way == Way::reconcile) check_deletes(counts.deleted);
+            if (request_->is_dry_run) throw DryRunEnded();
             next.progress->had_rows = has_rows(transaction, target);
             store_state(transaction, target.oid, next,
                         request_->source_name.empty() ? next.progress->path : request_->source_name, table_.config());
         };
-        const Counts counts = deliver(plan, reading(), way, {*access_, target, *log_, first, last});
+        try {
+            deliver(plan, reading(), way, {*access_, target, *log_, first, last});
+        } catch (const DryRunEnded&) {  // NOLINT(bugprone-empty-catch): its counts are all that is wanted
+        }
         result_->counts.written += counts.written;
         result_->counts.deleted += counts.deleted;
         result_->dropped = plan.dropped;
@@ -205,8 +229,11 @@ void wait_before_attempt(int failures, const std::stop_token& stop) {
 
 std::string SyncResult::summary() const {
     const std::uint64_t rows = counts.written + counts.deleted;
-    return commit.empty() ? fmt::format("sync {} rows: the source has no commit.", rows)
-                          : fmt::format("sync {} rows up to {}.", rows, commit);
+    std::string text = commit.empty() ? fmt::format("sync {} rows: the source has no commit.", rows)
+                                      : fmt::format("sync {} rows up to {}.", rows, commit);
+    if (counts.deleted > 0 || is_dry_run)
+        text += fmt::format(" {} written, {} deleted.", counts.written, counts.deleted);
+    return is_dry_run ? "would " + text + " Nothing was changed." : text;
 }
 
 void check_instant(const std::string& text) {
@@ -220,7 +247,7 @@ SyncResult sync(const SyncRequest& request, const Access& access, const headrace
     }
     if (!request.until.empty() && request.after > request.until)
         cli::wrong("the commit to start after, " + request.after + ", is later than the one to end at");
-    SyncResult result;
+    SyncResult result{.is_dry_run = request.is_dry_run};
     for (int failures = 0;;) {
         std::string trouble;
         try {

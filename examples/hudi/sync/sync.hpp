@@ -16,6 +16,8 @@ struct SyncRequest {
     std::string after{};  ///< Takes this commit and those before it as applied.
     std::string until{};  ///< Leaves out the commits after this one.
     bool keeps_index = false;
+    bool allows_deletes = false;  ///< Also in the target's first sync from this source.
+    bool is_dry_run = false;
 };
 
 struct SyncResult {
@@ -23,6 +25,7 @@ struct SyncResult {
     std::uint64_t dropped = 0;
     std::string commit{};
     std::string why_full{};  ///< Empty if it was incremental.
+    bool is_dry_run = false;
 
     [[nodiscard]] std::string summary() const;
 };

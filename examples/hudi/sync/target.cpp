@@ -7,6 +7,7 @@ namespace hudi {
 
 std::string facts_of(const Config& config, const std::optional<TableSchema>& schema) {
     Json facts = {{"key", config.key_fields},
+                  {"partition", config.partition_fields},
                   {"ordering", Json::array()},
                   {"payload_class", config.payload_class},
                   {"has_meta_fields", config.has_meta_fields},

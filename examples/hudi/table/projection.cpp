@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <ranges>
 
 #include "hudi/format/avro_columns.hpp"
@@ -36,7 +37,15 @@ Column converted(const Column& column, Type type) {
         return {type, column.size(), std::move(layout)};
     }
     headrace::ColumnBuilder builder(type);
-    for (std::size_t row = 0; row < column.size(); ++row) builder.append(column.value(row));
+    // Hudi widens a float by way of its shortest text, so that 0.1 stays 0.1.
+    const bool by_text = column.type() == Type(Kind::float32) && type == Type(Kind::float64);
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        if (by_text && !column.is_null(row) && std::isfinite(column.values<float>()[row])) {
+            builder.append_text(fmt::format("{}", column.values<float>()[row]));
+        } else {
+            builder.append(column.value(row));
+        }
+    }
     return builder.finish();
 }
 
