@@ -27,6 +27,7 @@ HERE = Path(__file__).parent
 PARTITIONS = 4
 CHANGES = {False: 1_000_000, True: 400_000}  # without the envelope, and with it
 PROBES = 300
+DEBEZIUM = ("--format=debezium", "--types-from-target", "--decimal-mode=base64")
 
 Message = tuple[str | None, str | bytes | None]
 
@@ -128,7 +129,7 @@ def _change_trials(run: Contenders, enveloped: bool) -> tuple[Topic, list[Trial]
         return Trial(name, name, [command], [TABLE], expected, times_itself=True, most_runs=2)
 
     source = _brokers(), topic.name
-    consumer = topic.command(run, "--format=debezium", "--until-idle")
+    consumer = topic.command(run, *DEBEZIUM, "--until-idle")
     trials = [
         Trial("headrace-kafka", "headrace-kafka", [consumer], [TABLE], expected),
         peer("psycopg, executemany", "kafka_baseline.py", "rows", *source, str(topic.messages)),
@@ -170,7 +171,7 @@ def _delay(_: list[Dataset], run: Contenders, _runs: int) -> Rows:
     run.db.run("DROP TABLE IF EXISTS t", TABLE)
     topic, history = Topic(), History()
     producer = Producer({"bootstrap.servers": _brokers(), "linger.ms": 0})
-    command = topic.command(run, "--format=debezium")
+    command = topic.command(run, *DEBEZIUM)
     delays = []
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL) as consumer,

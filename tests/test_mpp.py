@@ -3,6 +3,7 @@
 import json
 import random
 import socket
+import struct
 import uuid
 
 import pytest
@@ -354,3 +355,32 @@ def test_a_role_without_the_privilege_is_told_and_loads_by_copy(db, load_text):
     finally:
         db.execute(f"REVOKE ALL ON t FROM {role}; DROP ROLE {role}")
     assert db.table() == [(1, "a"), (3, "c")]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_floats_from_text_are_the_nearest_ones(db, load_text, route):
+    chance = random.Random(1)
+    texts = [f"{chance.uniform(0, 1000):.6f}" for _ in range(100_000)]
+    db.execute("CREATE TABLE t (id int, v float8)")
+    loaded(
+        load_text("id,v\n" + "".join(f"{n},{v}\n" for n, v in enumerate(texts)), "--route", route)
+    )
+    stored = db.rows("SELECT float8send(v) FROM t ORDER BY id")
+    assert [struct.unpack(">d", v)[0] for (v,) in stored] == list(map(float, texts))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("sql", ["TRUNCATE t", "DELETE FROM t"])
+def test_init_sql_that_removes_rows_commits_only_with_the_load(db, load_text, route, sql):
+    db.execute(f"{NUMBERED_TABLE}; INSERT INTO t VALUES (-1)")
+    flags = "--init-sql", sql, "--route", route, "--parallel", 3
+    refused(load_text(numbered() + "bad,row\n", *flags), "Nothing was committed")
+    assert db.rows("SELECT id FROM t") == [(-1,)]
+    loaded(load_text(numbered(), *flags))
+    assert_numbered(db)
+
+
+def test_the_sequence_is_advanced_past_loaded_ids(db, load_text):
+    db.execute("CREATE TABLE t (id serial, body text)")
+    loaded(load_text("id,body\n500,a\n"))
+    assert db.value("INSERT INTO t (body) VALUES ('b') RETURNING id") > 500

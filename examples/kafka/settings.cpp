@@ -31,6 +31,7 @@ constexpr auto settings = std::to_array<Setting>({
 
     {"dead_letter_table", "", "Put bad messages into this table, and go on"},
     {"truncate", "sleep", "sleep, apply or skip"},
+    {"tombstones", "delete", "What a key with no value does, from Debezium or among plain JSON: delete or skip"},
     {"partial_updates", "on", "Take GBase's operation UN", "gcluster_kafka_consumer_support_partial_update", true},
     {"skip_missing_rows", "off", "Drop a partial update that finds no row", "_t_gcluster_kafka_ignore_when_update_not_hit", true},
     {"skip_missing_tables", "off", "Drop changes for tables that do not exist", "gcluster_kafka_ignore_if_table_not_exist", true},
@@ -40,15 +41,16 @@ constexpr auto settings = std::to_array<Setting>({
     {"escape_zero", "off", "Store a NUL in a string as \\0", "gcluster_kafka_consumer_escape_zero", true},
     {"latency_statistics", "off", "Record when each partition's last batch was received and committed", "gcluster_kafka_consumer_latency_time_statistics", true},
 
+    {"types_from_target", "off", "Without Debezium's envelope, the target's scales and precisions are the source's", "", true},
     {"binary_mode", "base64", "How strings for bytea columns are spelt: base64 or hex"},
     {"decimal_mode", "base64", "How Debezium without an envelope spells decimals: base64 or string"},
-    {"scales", "", "The scale of base64 decimals, if it is not the column's: price=2,items:weight=3"},
+    {"scales", "", "The scale of base64 decimals: price=2,items:weight=3"},
     {"time_units", "", "What the numbers in time columns count: created=ms,items:seen=s (s, ms, us or ns)"},
     {"unavailable_value", "__debezium_unavailable_value", "What Debezium sends for an unchanged TOAST value"},
     {"absent_is_null", "off", "A column that a row leaves out is NULL, as with Maxwell's output_nulls=false", "", true},
     {"zero_dates", "error", "What 0000-00-00 is: error or null"},
     {"time_format", "raw", "What the numbers in all timestamp columns of plain rows count: unix-second, unix-ms, unix-us or unix-nano"},
-    {"timezone", "", "The zone of times that name none (default: the session's)"},
+    {"timezone", "", "The zone of times that name none (default: the session's; UTC for Maxwell, and for Debezium's counts)"},
     {"date_order", "", "ymd, dmy or mdy: how to read 03/04/2024 (default: refuse it)"},
     {"column_format", "", "How a column's text is written: day=dmy,items:price=decimal-point"},
     {"decimal_comma", "off", "Numbers in plain rows are written as 1.234,5", "", true},
@@ -148,6 +150,7 @@ void read_policies(const Values& in, Settings& out) {
     out.dead_letter_table = in.text("dead_letter_table");
     out.truncates = in.choice<Truncates>(
         "truncate", {{"sleep", Truncates::sleep}, {"apply", Truncates::apply}, {"skip", Truncates::skip}});
+    out.skips_tombstones = in.choice<bool>("tombstones", {{"delete", false}, {"skip", true}});
     out.partial_updates = in.flag("partial_updates");
     out.skip_missing_rows = in.flag("skip_missing_rows");
     out.skip_missing_tables = in.flag("skip_missing_tables");
@@ -165,6 +168,9 @@ void read_policies(const Values& in, Settings& out) {
 void read_spellings(const Values& in, Settings& out) {
     out.hex_binary = in.choice<bool>("binary_mode", {{"base64", false}, {"hex", true}});
     out.base64_decimals = in.choice<bool>("decimal_mode", {{"base64", true}, {"string", false}});
+    out.has_binary_mode = in.has("binary_mode");
+    out.has_decimal_mode = in.has("decimal_mode");
+    out.types_from_target = in.flag("types_from_target");
     for (const auto& [column, scale] : in.pairs("scales"))
         out.scales.push_back(for_column(column, static_cast<int>(cli::number_in("scales", scale, -1000, 1000))));
     for (const auto& [column, unit] : in.pairs("time_units")) {
@@ -180,6 +186,8 @@ void read_spellings(const Values& in, Settings& out) {
     out.zero_dates_are_null = in.choice<bool>("zero_dates", {{"error", false}, {"null", true}});
     out.values.time_format = in.choice("time_format", cli::time_formats());
     out.values.timezone = in.text("timezone");
+    // Maxwell writes a TIMESTAMP in UTC, and does not say so.
+    if (out.values.timezone.empty() && out.format == Format::maxwell) out.values.timezone = "UTC";
     if (!in.text("date_order").empty()) {
         out.values.date_order = in.choice("date_order", cli::date_orders());
     }

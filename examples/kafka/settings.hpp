@@ -73,6 +73,10 @@ struct Settings {
 
     bool base64_decimals = true;
     bool hex_binary = false;
+    bool has_decimal_mode = false;  ///< It was given, and so also settles a string that fits both modes.
+    bool has_binary_mode = false;
+    bool types_from_target = false;
+    bool skips_tombstones = false;
     std::vector<ForColumn<int>> scales;
     std::vector<ForColumn<std::string>> column_formats;
     std::vector<ForColumn<int>> time_units;  ///< As decimals of a second.

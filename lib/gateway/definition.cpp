@@ -72,7 +72,7 @@ Column with_defaults(const Column& column, std::string_view expression) {
 std::string default_field(const pg::TableColumn& column) {
     if (column.generated) return {};
     if (column.identity) return "DEFAULT";
-    const std::string constant = constant_of(column.default_sql);
+    std::string constant = constant_of(column.default_sql);
     if (!constant.empty() || column.default_sql.empty()) return constant;
     // Where the expression's own text would be a value, a sender may mean just that.
     const pg::ColumnType& type = column.type;

@@ -259,7 +259,8 @@ std::optional<std::string> plain_clock(std::string_view text, const ValueFormat&
 
 std::optional<std::string> plain_interval(std::string_view text) {
     text = trim(text);
-    const std::size_t point = text.find('.');
+    // Oracle has a space where .NET has a point. In both, the sign holds for the hours too.
+    const std::size_t point = text.find_first_of(text.starts_with('-') ? ". " : ".");
     std::int64_t micros = 0;
     if (point == std::string_view::npos || !is_plain_number(text.substr(0, point), 0) || text.size() < point + 9 ||
         !parse_time(text.substr(point + 1), micros))

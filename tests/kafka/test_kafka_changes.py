@@ -198,3 +198,24 @@ def test_rows_move_between_the_partitions_of_a_table(db, topic, consume):
     topic.send(ogg("I", item(1, "a")), *inserts(2), ogg("UN", {"id": 11}, {"id": 1}))
     loaded(consume(topic))
     assert (ids(db, "low"), db.table("high")) == ([2], [(11, "a", None)])
+
+
+def test_changes_reach_rows_in_tables_that_inherit(db, topic, consume):
+    db.execute(f"""{ITEMS}; CREATE TABLE child (PRIMARY KEY (id)) INHERITS (t);
+                   INSERT INTO child SELECT n, 'old', n FROM generate_series(1, 5) n""")
+    topic.send(
+        ogg("D", before={"id": 1}),
+        ogg("U", item(2, "new", 20)),
+        ogg("UN", {"id": 3, "qty": 30}),
+        ogg("I", item(4, "again", 40)),
+        ogg("UN", {"id": 15}, {"id": 5}),
+        ogg("I", item(6, "fresh", 6)),
+    )
+    loaded(consume(topic))
+    assert db.table() == [
+        (2, "new", 20),
+        (3, "old", 30),
+        (4, "again", 40),
+        (6, "fresh", 6),
+        (15, "old", 5),
+    ]

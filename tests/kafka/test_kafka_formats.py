@@ -45,6 +45,15 @@ LOGICAL_VALUES = [
     ("point", logical("data.geometry.Point", "struct"), {"x": 1.5, "y": 2, "wkb": ""}, "(1.5,2)"),
     ("date", logical("time.Date", "int32"), -1, "1969-12-31"),
     ("date", logical(CONNECT + "Date", "int32"), -719163, "0001-12-31 BC"),
+    ("date", logical("time.Date", "int32"), -622191234, "infinity"),
+    ("date", logical("time.Date", "int32"), -2147472691, "-infinity"),
+    ("date", logical("time.Date", "int32"), 2145042905, "5874897-12-31"),
+    ("timestamptz", logical("time.ZonedTimestamp", "string"), "+10000-01-01T00:00:00.000000Z", "10000-01-01 00:00:00+00"),
+    ("timestamptz", logical("time.ZonedTimestamp", "string"), "-0043-03-15T12:00:00.000000Z", "0044-03-15 12:00:00+00 BC"),
+    ("timestamptz", logical("time.ZonedTimestamp", "string"), "0000-02-29T12:00:00Z", "0001-02-29 12:00:00+00 BC"),
+    ("timestamptz", logical("time.Timestamp"), 36_000_000, "1970-01-01 01:00:00+00"),
+    ("text", {"type": "bytes"}, b64("é!".encode()), "é!"),
+    ("interval", {"type": "string"}, "-01 02:00:00", "-1 days -02:00:00"),
     ("time", logical("time.Time", "int32"), 3_723_004, "01:02:03.004"),
     ("time", logical("time.MicroTime"), 86_400_000_000, "24:00:00"),
     ("time", logical("time.NanoTime"), 1_000_001_000, "00:00:01.000001"),
@@ -69,7 +78,7 @@ LOGICAL_VALUES = [
 ]  # fmt: skip
 
 
-def test_logical_types_are_read_by_the_envelope_and_never_shifted(db, topic, consume):
+def test_logical_types_are_read_by_the_envelope(db, topic, consume):
     names = [f"c{i}" for i in range(len(LOGICAL_VALUES))]
     types, schemas, values, wanted = zip(*LOGICAL_VALUES, strict=True)
     db.execute(f"CREATE TABLE t ({', '.join(map(' '.join, zip(names, types, strict=True)))})")
@@ -78,17 +87,6 @@ def test_logical_types_are_read_by_the_envelope_and_never_shifted(db, topic, con
     topic.send(message, message, dict(reversed(message.items())))
     loaded(consume(topic, "--format", "debezium", "--timezone", "Asia/Tokyo"))
     assert db.texts() == [wanted] * 3
-
-
-def test_without_an_envelope_units_come_from_the_column_or_a_setting(db, topic, consume):
-    db.execute(
-        "CREATE TABLE t (a timestamp(3), b timestamp, c timestamp, d numeric(9,2), e numeric)"
-    )
-    topic.send(debezium("c", {"a": 1000, "b": 1000, "c": 1000, "d": "1234", "e": unscaled(15)}))
-    refused(consume(topic, "--format", "debezium"), "column e", "scales")
-    loaded(consume(topic, "--format", "debezium", "--scales", "t:e=1", "--time-units", "c=s"))
-    times = "1970-01-01 00:00:01", "1970-01-01 00:00:00.001", "1970-01-01 00:16:40"
-    assert db.texts() == [(*times, "-26588.24", "1.5")]
 
 
 def test_the_decimal_mode_is_a_setting(db, topic, consume):
@@ -140,7 +138,7 @@ def test_messages_that_change_nothing_are_counted_and_passed(db, topic, consume)
         {"op": "m", "message": {}},
         {"source": {}, "ddl": "DROP TABLE t", "tableChanges": []},
         {"schema": None, "payload": None},
-        ({"id": 1}, None),
+        (None, None),
     )
     loaded(consume(topic, "--format", "debezium"))
     assert db.table() == [(1, "again", None)]

@@ -1,5 +1,6 @@
 """The streams in ../shared/data/cdc, which other projects captured."""
 
+import json
 import os
 import re
 
@@ -36,7 +37,7 @@ def dump(db, table, key):
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_stream_gives_its_table_wherever_batches_are_cut(db, topic, consume, name, batch_size):
     table, key = prepare(db, topic, name)
-    target = ["--target", table] if name == "debezium-base64-types" else []
+    target = ["--target", table, "--types-from-target"] if name == "debezium-base64-types" else []
     result = consume(topic, "--format", name.split("-")[0], "--batch-size", batch_size, *target)
     if name == "debezium-postgres-no-before":
         refused(result, "Missing primary key", "offset 15")
@@ -53,3 +54,17 @@ def test_a_delete_without_before_finds_its_row_by_the_kafka_key(db, topic, consu
     sql("SKIP KAFKA CONSUMER c")
     loaded(consume(topic, "--format", "debezium"))
     assert db.rows(f"SELECT count(*), max(id) FROM {table}") == [(10, 110)]
+
+
+@pytest.mark.parametrize("name", ["time-in-milliseconds", "infinite-dates"])
+def test_messages_captured_from_debezium(db, topic, consume, name):
+    folder = SAMPLES.parent / "debezium" / name
+    schema = (folder / "schema.sql").read_text()
+    db.execute(schema)
+    messages = map(json.loads, (folder / "messages.jsonl").read_text().splitlines())
+    topic.send(*((message["key"], message["value"]) for message in messages))
+    loaded(consume(topic, "--format", "debezium", "--types-from-target"))
+    table = re.search(r"TABLE (\w+)", schema)[1]
+    query = f"COPY (SELECT * FROM {table} ORDER BY 1) TO STDOUT"
+    with db.connect() as connection, connection.cursor().copy(query) as copy:
+        assert b"".join(copy) == (folder / "expected.tsv").read_bytes()

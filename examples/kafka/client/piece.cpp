@@ -22,6 +22,7 @@ void Piece::Builder::add(const Delivery& message) {
     append(store_.new_keys, message.new_key);
     store_.offsets.push_back(message.place.offset);
     store_.leader_epochs.push_back(message.place.leader_epoch);
+    store_.tombstones.push_back(message.value.data() == nullptr ? 1 : 0);
     end_ = message.place;
     ++end_.offset;
 }
@@ -56,7 +57,8 @@ Piece Piece::cut_front(std::size_t count) {
 
 const headrace::Schema& Piece::schema() {
     using headrace::Kind;
-    static const headrace::Schema schema({{"value", Kind::bytes}, {"key", Kind::bytes}, {"new_key", Kind::bytes}});
+    static const headrace::Schema schema(
+        {{"value", Kind::bytes}, {"key", Kind::bytes}, {"new_key", Kind::bytes}, {"is_tombstone", Kind::int16}});
     return schema;
 }
 
@@ -73,7 +75,8 @@ headrace::Batch Piece::batch() const {
     return {
         schema(),
         {part(store_->values.data(), store_->keys.data()), part(store_->keys.data(), store_->new_keys.data()),
-         part(store_->new_keys.data(), store_->values.data() + 1)},
+         part(store_->new_keys.data(), store_->values.data() + 1),
+         Column(headrace::Kind::int16, size_, {.values = store_->tombstones.data() + first_, .owner = store_})},
         {.input = std::to_string(end_.partition),
          .lines = Column(headrace::Kind::int64, size_, {.values = store_->offsets.data() + first_, .owner = store_})}};
 }

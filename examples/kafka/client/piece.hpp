@@ -15,7 +15,7 @@ namespace kafka {
 class Piece {
 public:
     /// The columns of batch().
-    enum Part : std::size_t { value, key, new_key };
+    enum Part : std::size_t { value, key, new_key, is_tombstone };
 
     class Builder;
 
@@ -40,6 +40,7 @@ private:
         std::string text;
         std::vector<std::int64_t> offsets;
         std::vector<std::int32_t> leader_epochs;
+        std::vector<std::int16_t> tombstones;
         /// Where each part begins in the text. It ends where the next one begins.
         std::vector<std::uint32_t> values;
         std::vector<std::uint32_t> keys;

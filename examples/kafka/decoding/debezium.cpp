@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "kafka/decoding/event.hpp"
@@ -98,6 +99,7 @@ public:
                     .before_is_sparse = false};
         if (op == "d" || op == "t") event.operation = op == "d" ? remove : truncate;
         if (const Json* source = json->find("source")) {
+            event.connector = source->text_of("connector");
             event.table = source->text_of("table");
             event.schema = source->text_of("schema");
             if (event.schema.empty()) event.schema = source->text_of("db");
@@ -108,6 +110,22 @@ public:
             if (event.after.row != nullptr) event.operation = move;
         }
         handler.take(event);
+    }
+
+    std::optional<Event> tombstone(const Message& message) override {
+        encodings_ = nullptr;
+        Event event{.operation = remove, .before = key_in(keys_, message.key)};
+        if (event.before.row == nullptr) return event;
+        // Either is PREFIX.SCHEMA.TABLE. A transform that routes several tables into one topic adds the first.
+        std::string_view name = event.before.row->text_of("__dbz__physicalTableIdentifier");
+        const Json* schema = (*key_names_.parse(message.key).begin()).find("schema");
+        if (name.empty() && schema != nullptr && schema->text_of("name").ends_with(".Key"))
+            name = schema->text_of("name").substr(0, schema->text_of("name").size() - 4);
+        if (std::ranges::count(name, '.') < 2) return event;
+        event.table = name.substr(name.rfind('.') + 1);
+        name.remove_suffix(event.table.size() + 1);
+        event.schema = name.substr(name.rfind('.') + 1);
+        return event;
     }
 
     Image message_key() override { return key_in(keys_, message_->key); }
@@ -128,6 +146,7 @@ private:
     Unwrapper values_;
     Unwrapper keys_;
     Unwrapper new_keys_;
+    JsonParser key_names_;
     const Message* message_ = nullptr;
     const Encodings* encodings_ = nullptr;
 };

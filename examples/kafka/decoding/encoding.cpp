@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "kafka/text.hpp"
+
 namespace kafka {
 namespace {
 
@@ -37,7 +39,37 @@ Encoding encoding_of(const Json& field) {
     return {field.text_of("type") == "bytes" ? base64 : plain};
 }
 
+/// The strings in single quotes.
+std::vector<std::string> labels_in(std::string_view type) {
+    std::vector<std::string> labels;
+    bool is_inside = false;
+    for (std::size_t at = 0; at < type.size(); ++at) {
+        const std::string_view pair = type.substr(at, 2);
+        if (is_inside && (pair == "''" || pair == R"(\\)")) {
+            labels.back() += type[++at];
+        } else if (type[at] == '\'') {
+            is_inside = !is_inside;
+            if (is_inside) labels.emplace_back();
+        } else if (is_inside) {
+            labels.back() += type[at];
+        }
+    }
+    return labels;
+}
+
 }  // namespace
+
+Encodings encodings_of_mysql(const Json& types) {
+    Encodings encodings;
+    for (const Json& type : types) {
+        if (!type.text.ends_with("')")) continue;
+        const std::string name = lower(type.text.substr(0, type.text.find('(')));
+        if (name == "enum" || name == "set")
+            encodings.emplace(type.name,
+                              Encoding{.kind = name == "set" ? mask : ordinal, .labels = labels_in(type.text)});
+    }
+    return encodings;
+}
 
 Encodings encodings_in(const Json& schema) {
     const Json* fields = schema.find("fields");

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <headrace/batch.hpp>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "kafka/decoding/encoding.hpp"
@@ -15,7 +16,8 @@ namespace kafka {
 struct Message {
     std::string_view value;
     std::string_view key;
-    std::string_view new_key;  ///< From a header of Debezium's, on the delete that begins a change of key.
+    std::string_view new_key;   ///< From a header of Debezium's, on the delete that begins a change of key.
+    bool is_tombstone = false;  ///< Its value is null, and not just empty.
 };
 
 /// A row's values, and how they are encoded if the message says.
@@ -33,6 +35,7 @@ struct Event {
     Image before{};                   ///< May have only some columns.
     const Json* key_names = nullptr;  ///< An array, if the message lists them.
     std::string_view position{};      ///< GoldenGate's.
+    std::string_view connector{};     ///< Debezium's.
     /// An update that lacks a column of the table is a patch.
     bool may_be_partial = false;
     /// A part of the key that `before` lacks has not changed. Otherwise only a whole key there counts.
@@ -59,6 +62,8 @@ public:
 
     /// Throws BadMessage.
     virtual void read(const Message& message, EventHandler& handler) = 0;
+    /// The delete that a message with a key and no value stands for, if it does in this format.
+    [[nodiscard]] virtual std::optional<Event> tombstone(const Message& /*message*/) { return std::nullopt; }
     /// That of the message being read, if it holds columns.
     [[nodiscard]] virtual Image message_key() { return {}; }
 };

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "kafka/client/piece.hpp"
 #include "kafka/decoding/decoder.hpp"
@@ -16,6 +17,8 @@ namespace {
 using headrace::Batch;
 
 constexpr const char* last_position = "pos";
+constexpr const char* last_delete = "last delete";
+constexpr const char* keys_differ = "keys differ";
 constexpr const char* several_sources = "*";
 
 /// Of numbers without leading zeros, which may pass 64 bits.
@@ -52,10 +55,11 @@ private:
             const Counts counts = note().counts;
             try {
                 admit(messages, i);
-                reader_->read({.value = messages.column(Piece::value).text(i),
-                               .key = messages.column(Piece::key).text(i),
-                               .new_key = messages.column(Piece::new_key).text(i)},
-                              *this);
+                message_ = {.value = messages.column(Piece::value).text(i),
+                            .key = messages.column(Piece::key).text(i),
+                            .new_key = messages.column(Piece::new_key).text(i),
+                            .is_tombstone = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0};
+                message_.is_tombstone ? take_tombstone() : reader_->read(message_, *this);
                 for (auto& [name, value] : learning_) note().learnt[name] = memory()[name] = std::move(value);
             } catch (const BadMessage& bad) {
                 for (auto& [name, rows] : rows_) rows.forget_from(offset_);
@@ -80,6 +84,9 @@ private:
 
     void take(const Event& event) override {
         if (!settings().ignore_pos && is_repeated(event.position)) return void(++note().counts.duplicates);
+        const bool deletes =
+            event.operation == headrace::Operation::remove || event.operation == headrace::Operation::move;
+        if (deletes && settings().format == Format::debezium) learning_[last_delete] = delete_mark(offset_);
         const bool truncates = event.operation == headrace::Operation::truncate;
         if (truncates && settings().truncates == Truncates::skip) return pass_over();
         Route& route = route_for(event);
@@ -91,6 +98,64 @@ private:
             route.checked_key_names = event.key_names->raw;
         }
         route.rows->add(event, *reader_, offset_, next_order_++);
+        if (message_.key.empty() || message_.is_tombstone) return;
+        if (settings().format == Format::json) compare_keys(*event.after.row, *route.rows->table());
+    }
+
+    /// Tells the tombstone that directly follows a delete of its key.
+    [[nodiscard]] std::string delete_mark(std::int64_t offset) const {
+        return fmt::format("{} {}", offset, std::hash<std::string_view>()(message_.key));
+    }
+
+    /// The text of a Kafka key that is one value, in quotes or not.
+    [[nodiscard]] std::string_view bare_key() const {
+        const std::string_view key = message_.key;
+        return key.size() > 1 && key.starts_with('"') && key.ends_with('"') ? key.substr(1, key.size() - 2) : key;
+    }
+
+    /// A bare Kafka key does not name its column, so a row that shows it to be something else is remembered.
+    void compare_keys(const Json& row, const Table& table) {
+        if (table.key().size() != 1 || message_.key.starts_with('{') || memory().contains(keys_differ)) return;
+        for (const Json& value : row) {
+            if (value.text == bare_key() && table.find(value.name) == table.key()[0]) return;
+        }
+        learning_[keys_differ] = "yes";
+    }
+
+    /// Compaction removes a delete, and leaves only its tombstone.
+    void take_tombstone() {
+        const auto earlier = memory().find(last_delete);
+        if (message_.key.empty() || settings().skips_tombstones ||
+            (earlier != memory().end() && earlier->second == delete_mark(offset_ - 1)))
+            return pass_over();
+        std::optional<Event> event = reader_->tombstone(message_);
+        if (!event) return pass_over();
+        const auto stop = [](std::string_view error_class, const char* reason) {
+            throw BadMessage(error_class, fmt::format("{}; the setting tombstones can skip such messages", reason));
+        };
+        if (event->table.empty() && settings().target.empty())
+            stop(error_class::no_table, "the tombstone's key names no table, so the setting target must");
+        const TableRows* rows = route_for(*event).rows;
+        const bool is_plain = settings().has_plain_rows();
+        if (rows == nullptr || (is_plain && (rows->table()->key().empty() || !settings().on_conflict)))
+            return pass_over();
+        if (is_plain && settings().on_conflict != headrace::OnConflict::replace)
+            stop(error_class::missing_key, "a tombstone can delete only if the setting on_conflict is replace");
+        if (event->before.row != nullptr) return take(*event);
+
+        const Table& table = *rows->table();
+        if (!is_plain || table.key().size() != 1 || memory().contains(keys_differ) ||
+            bare_key().find('\\') != std::string_view::npos)
+            stop(error_class::missing_key, "the tombstone's key is not that of the table");
+        // An object is followed by its members.
+        const std::array<Json, 2> key{Json{.name = {}, .raw = {}, .text = {}, .nodes = 2, .type = Json::Type::object},
+                                      Json{.name = table.columns()[table.key()[0]].name,
+                                           .raw = message_.key,
+                                           .text = bare_key(),
+                                           .nodes = 1,
+                                           .type = Json::Type::string}};
+        event->before.row = key.data();
+        take(*event);
     }
 
     Route& route_for(const Event& event) {
@@ -177,6 +242,7 @@ private:
     }
 
     std::unique_ptr<EventReader> reader_;
+    Message message_;
     Speller speller_;
     std::map<std::string, TableRows> rows_;
     std::map<Name, Route> routes_;

@@ -54,6 +54,9 @@ void read_canal(const Json& json, const Settings& /*settings*/, EventHandler& ha
     if (rows == nullptr || !rows->is(Type::array))
         throw BadMessage(error_class::json, "the member data is not an array");
     const Json* earlier = event.operation == update ? json.find("old") : nullptr;
+    const Json* types = json.find("mysqlType");
+    const Encodings encodings = types != nullptr ? encodings_of_mysql(*types) : Encodings();
+    if (!encodings.empty()) event.after.encodings = event.before.encodings = &encodings;
     Json::Iterator old = earlier != nullptr ? earlier->begin() : Json::Iterator();
     for (const Json& row : *rows) {
         const bool has_old = earlier != nullptr && old != earlier->end();
@@ -95,6 +98,16 @@ public:
         const Json& documents = parser_.parse(message.value);
         if (documents.empty()) return handler.pass_over();
         each_object(documents, [this, &handler](const Json& json) { read_(json, *settings_, handler); });
+    }
+
+    std::optional<Event> tombstone(const Message& message) override {
+        if (settings_->format != Format::json) return std::nullopt;
+        Event event{.operation = remove};
+        if (!trimmed(message.key).starts_with('{')) return event;
+        const Json& key = *parser_.parse(message.key).begin();
+        const Json* payload = key.find("schema") != nullptr ? key.find("payload") : nullptr;
+        event.before.row = payload != nullptr && payload->is(Type::object) ? payload : &key;
+        return event;
     }
 
 private:

@@ -27,8 +27,9 @@ constexpr std::int64_t earliest = -9'223'372'036'832'400'000;
 /// More than numeric's 131,072 digits.
 constexpr std::size_t longest_decimal = 64'000;
 constexpr int widest_scale = 16'383;
-/// About the year 32,000, and what std::chrono can name.
-constexpr std::int64_t most_days = 11'000'000;
+/// About the year 32,000. A later timestamp is taken for a count in the wrong unit.
+constexpr std::int64_t most_days_of_a_timestamp = 11'000'000;
+constexpr std::int64_t days_in_400_years = 146'097;
 constexpr int most_bits = 1 << 26;
 
 struct Count {
@@ -61,10 +62,10 @@ void append_two_digits(std::string& out, char before, std::int64_t number) {
 }
 
 /// Returns whether it is before the year 1.
-bool append_day(std::string& out, std::int64_t days, std::string_view given) {
+bool append_day(std::string& out, std::int64_t days, std::int64_t most_days, std::string_view given) {
     if (days < -most_days || days > most_days) throw BadValue(shown(given) + " is too far from 1970 for its unit");
-    const std::chrono::year_month_day day{std::chrono::sys_days(std::chrono::days(days))};
-    const int year = static_cast<int>(day.year());
+    const std::chrono::year_month_day day{std::chrono::sys_days(std::chrono::days(days % days_in_400_years))};
+    const std::int64_t year = static_cast<int>(day.year()) + (days / days_in_400_years * 400);
     fmt::format_to(std::back_inserter(out), FMT_COMPILE("{:04}"), year > 0 ? year : 1 - year);
     append_two_digits(out, '-', static_cast<unsigned>(day.month()));
     append_two_digits(out, '-', static_cast<unsigned>(day.day()));
@@ -173,7 +174,23 @@ std::string bits_of_number(std::string_view digits, std::optional<int> width) {
 }
 
 void append_date(std::string& out, std::string_view days) {
-    if (append_day(out, read_count(days).whole, days)) out += " BC";
+    const std::int64_t count = read_count(days).whole;
+    // Debezium's infinities overflow in one way in a snapshot, and in another in the stream.
+    if (count == -622'191'234 || count == -2'147'472'692) return void(out += "infinity");
+    if (count == -625'821'272 || count == -2'147'472'691) return void(out += "-infinity");
+    if (append_day(out, count, std::numeric_limits<std::int32_t>::max(), days)) out += " BC";
+}
+
+bool append_far_year(std::string& out, std::string_view text) {
+    const bool is_before_1 = text.starts_with('-') || text.starts_with("0000-");
+    if ((!is_before_1 && !text.starts_with('+')) || text.starts_with("0000-00")) return false;
+    if (text[0] != '0') text.remove_prefix(1);
+    std::uint32_t year = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), year);
+    const std::string_view rest(end, text.data() + text.size());
+    if (error != std::errc() || text.size() - rest.size() < 4 || !rest.starts_with('-')) return false;
+    out += fmt::format("{:04}{}{}", is_before_1 ? year + 1 : year, rest, is_before_1 ? " BC" : "");
+    return true;
 }
 
 void append_instant(std::string& out, std::string_view count, int decimals, bool zoned) {
@@ -184,7 +201,7 @@ void append_instant(std::string& out, std::string_view count, int decimals, bool
     auto [seconds, nanos] = in_seconds(given, decimals);
     if (nanos < 0) std::tie(seconds, nanos) = std::pair(seconds - 1, nanos + billion);
     const std::int64_t days = (seconds / seconds_per_day) - (seconds % seconds_per_day < 0 ? 1 : 0);
-    const bool before_christ = append_day(out, days, count);
+    const bool before_christ = append_day(out, days, most_days_of_a_timestamp, count);
     out += ' ';
     append_clock(out, static_cast<std::uint64_t>(seconds - (days * seconds_per_day)), nanos);
     if (zoned) out += "+00";

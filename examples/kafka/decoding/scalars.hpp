@@ -23,6 +23,8 @@ namespace kafka {
 // A count is a decimal number of units, each of which has `decimals` decimals of a second.
 
 void append_date(std::string& out, std::string_view days);
+/// ISO 8601 gives a sign to the years after 9999, and has a year 0. Returns false if the text begins with no such year.
+[[nodiscard]] bool append_far_year(std::string& out, std::string_view text);
 /// In UTC, which it says if `zoned`.
 void append_instant(std::string& out, std::string_view count, int decimals, bool zoned);
 /// As hours, minutes and seconds, which suits a time of day and an interval.

@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <headrace/value.hpp>
+#include <ranges>
 
 #include "kafka/decoding/scalars.hpp"
+#include "kafka/decoding/unstated.hpp"
 #include "kafka/fault.hpp"
 #include "kafka/text.hpp"
 
@@ -106,6 +110,7 @@ bool Speller::matches_placeholder(const Json& value) const {
 
 std::optional<std::string_view> Speller::spell(const Json& value, const Column& column, const Encoding& encoding) {
     if (!column.list || value.is(Type::null)) return item(value, column, encoding);
+    if (encoding.kind == mask) return from_labels(value.text, column, encoding);
     if (!value.is(Type::array)) return without_zeros(value.text, false);
     std::string literal;
     append_array(literal, value, column, encoding);
@@ -128,6 +133,7 @@ void Speller::append_array(std::string& literal, const Json& array, const Column
 }
 
 std::optional<std::string_view> Speller::item(const Json& value, const Column& column, const Encoding& encoding) {
+    if (encoding.is_unsettled) return item(value, column, settled_encoding(value, column, connector_, *settings_));
     switch (value.type) {
         case Type::null: return std::nullopt;
         case Type::number: return from_number(value.raw, column, encoding);
@@ -148,7 +154,9 @@ std::string_view Speller::from_number(std::string_view number, const Column& col
     if (encoding.kind == days) {
         append_date(text_, number);
     } else if (encoding.kind == instant) {
-        append_instant(text_, number, *encoding.size, column.family == Family::timestamptz);
+        // Debezium counts a wall clock's time as if it were UTC.
+        const bool has_own_zone = settings_->format == Format::debezium && !settings_->values.timezone.empty();
+        append_instant(text_, number, *encoding.size, column.family == Family::timestamptz && !has_own_zone);
     } else if (encoding.kind == time_of_day || encoding.kind == duration) {
         append_duration(text_, number, *encoding.size);
     } else {
@@ -161,6 +169,8 @@ std::optional<std::string_view> Speller::from_string(const Json& value, const Co
                                                      const Encoding& encoding) {
     const std::string_view text = value.text;
     if (encoding.kind >= base64 && encoding.kind <= bits) return from_bytes(text, column, encoding);
+    if (!encoding.labels.empty() && !column.is_number() && column.family != Family::bits)
+        return from_labels(text, column, encoding);
     if (column.encoding_is_set && is_count(text)) return from_number(text, column, encoding);
     if (column.family == Family::integer) return without_zeros(without_zero_fraction(text), false);
     if (column.is_number() && text == "POSITIVE_INFINITY") return "Infinity";
@@ -172,6 +182,7 @@ std::optional<std::string_view> Speller::from_string(const Json& value, const Co
     }
     if (column.is_dated()) {
         if (settings_->zero_dates_are_null && text.starts_with("0000-00-00")) return std::nullopt;
+        if (text_.clear(); append_far_year(text_, text)) return text_;
         // Older releases of GoldenGate put a colon between date and time.
         if (text.size() > 11 && text[10] == ':' && text[4] == '-') return (text_ = text).replace(10, 1, " ");
     } else if (column.family == Family::bits && format == Format::canal) {
@@ -203,7 +214,32 @@ std::string_view Speller::from_bytes(std::string_view text, const Column& column
         return text_ = decimal_text('\0' + std::string(bytes.rbegin(), bytes.rend()), 0);
     if (encoding.kind == bits) return text_ = bits_text(bytes, encoding.size);
     if (column.family == Family::uuid || column.family == Family::geometry) return text_ = bytea(bytes).substr(2);
-    return text;
+    // The sink refuses bytes that are not UTF-8.
+    return text_ = std::string(without_zeros(bytes, false));
+}
+
+std::string_view Speller::from_labels(std::string_view text, const Column& column, const Encoding& encoding) {
+    const std::vector<std::string>& labels = encoding.labels;
+    std::uint64_t number = 0;
+    std::vector<std::string_view> chosen;
+    const bool is_number =
+        is_digits(text) && std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
+    if (is_number && (encoding.kind == ordinal ? number : std::uint64_t(std::bit_width(number))) <= labels.size()) {
+        for (std::size_t i = 0; i < labels.size(); ++i) {
+            if (encoding.kind == ordinal ? number == i + 1 : i < 64 && (number >> i & 1) != 0)
+                chosen.emplace_back(labels[i]);
+        }
+    } else if (is_number && std::ranges::find(labels, text) == labels.end()) {
+        throw BadValue(shown(text) + " stands for no label that mysqlType lists");
+    } else {
+        for (const auto label : std::views::split(text, ',')) chosen.emplace_back(label.begin(), label.end());
+    }
+    text_.clear();
+    for (const std::string_view& label : chosen) {
+        if (&label != chosen.data()) text_ += ',';
+        column.list ? append_quoted(text_, label) : void(text_ += label);
+    }
+    return column.list ? text_ = '{' + text_ + '}' : text_;
 }
 
 std::string_view Speller::from_nested(const Json& value, const Column& column, const Encoding& encoding) {

@@ -14,6 +14,8 @@ class Speller {
 public:
     explicit Speller(const Settings& settings);
 
+    /// Names the Debezium connector that the coming values are from. The text must last while they are spelt.
+    void set_connector(std::string_view connector) { connector_ = connector; }
     /// Nothing for NULL. The text holds until the next call. Throws headrace::BadValue.
     [[nodiscard]] std::optional<std::string_view> spell(const Json& value, const Column& column,
                                                         const Encoding& encoding);
@@ -42,11 +44,13 @@ private:
     [[nodiscard]] std::optional<std::string_view> from_string(const Json& value, const Column& column,
                                                               const Encoding& encoding);
     [[nodiscard]] std::string_view from_bytes(std::string_view text, const Column& column, const Encoding& encoding);
+    [[nodiscard]] std::string_view from_labels(std::string_view text, const Column& column, const Encoding& encoding);
     [[nodiscard]] std::string_view from_nested(const Json& value, const Column& column, const Encoding& encoding);
     [[nodiscard]] std::string_view without_zeros(std::string_view text, bool is_json);
     void append_array(std::string& literal, const Json& array, const Column& column, const Encoding& encoding);
 
     const Settings* settings_;
+    std::string_view connector_;
     bool finds_placeholders_;
     std::size_t shortest_placeholder_;
     std::string placeholder_base64_;

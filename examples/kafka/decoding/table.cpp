@@ -33,17 +33,17 @@ Family family_of(const Declared& column) {
     return found != by_name.end() ? found->second : Family::other;
 }
 
-/// Without an envelope, units and scales are known only from the column.
+/// What the column suggests for a message without an envelope.
 Encoding debezium_encoding(const Declared& declared, Family family, const Settings& settings) {
     using enum Encoding::Kind;
     switch (family) {
         case Family::bytes: return {base64};
         case Family::bits: return {bits, declared.type_name == "bit" ? declared.precision : std::nullopt};
         case Family::date: return {days};
-        case Family::time: return {time_of_day, 6};
+        case Family::time: return {time_of_day};
         case Family::interval: return {duration, 6};
         case Family::timestamp:
-        case Family::timestamptz: return {instant, declared.precision.value_or(6) <= 3 ? 3 : 6};
+        case Family::timestamptz: return {instant};
         default: break;
     }
     if (!settings.base64_decimals) return {};
@@ -54,7 +54,11 @@ Encoding debezium_encoding(const Declared& declared, Family family, const Settin
 
 Encoding usual_encoding(const Declared& declared, Family family, const Settings& settings) {
     if (family == Family::bytes && settings.hex_binary) return {Encoding::Kind::hex};
-    if (settings.format == Format::debezium) return debezium_encoding(declared, family, settings);
+    if (settings.format == Format::debezium) {
+        Encoding suggested = debezium_encoding(declared, family, settings);
+        suggested.is_unsettled = suggested.kind != Encoding::Kind::plain;
+        return suggested;
+    }
     if (family != Family::bytes || settings.has_plain_rows()) return {};
     return {settings.format == Format::canal ? Encoding::Kind::latin1 : Encoding::Kind::base64};
 }

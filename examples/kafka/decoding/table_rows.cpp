@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 namespace kafka {
 namespace {
@@ -16,6 +17,14 @@ std::vector<headrace::Column> finish_all(std::vector<headrace::ColumnBuilder>& b
     std::vector<headrace::Column> columns;
     for (headrace::ColumnBuilder& builder : builders) columns.push_back(builder.finish());
     return columns;
+}
+
+/// What Debezium puts into a `before` image for a column that PostgreSQL's log does not have.
+bool looks_like_filler(const Json& value) {
+    static const std::set<std::string_view> fillers{
+        "null", "", "0", "0.0", "false", "AA==", "[]", "{}", "00:00:00Z", "00000000-0000-0000-0000-000000000000"};
+    return fillers.contains(value.is(Json::Type::string) ? value.text : value.raw) ||
+           value.text.starts_with("1970-01-01T00:00:00");
 }
 
 }  // namespace
@@ -68,8 +77,35 @@ bool TableRows::has_key(const std::vector<Value>& values) const {
     });
 }
 
+/// By default PostgreSQL logs only the source's key, and a wider or another key would get fillers from such an image.
+void TableRows::drop_fillers(const Event& event, EventReader& reader) {
+    const auto is_doubtful = [&](std::size_t column) {
+        const Json* json = old_[column].json;
+        return json != nullptr && !json->is(Json::Type::null) && looks_like_filler(*json);
+    };
+    if ((!event.connector.empty() && event.connector != "postgresql") ||
+        std::ranges::none_of(table_->key(), is_doubtful))
+        return;
+    const Json* source_key = reader.message_key().row;
+    if (source_key == nullptr) return;
+    for (const Json& value : *event.before.row) {
+        if (source_key->find(value.name) == nullptr && !looks_like_filler(value)) return;
+    }
+    for (const std::size_t column : table_->key()) {
+        if (!is_doubtful(column) || source_key->find(old_[column].json->name) != nullptr) continue;
+        if (event.operation == Operation::remove) {
+            throw BadMessage({error_class::missing_key,
+                              "the source has sent only its own key; give its table REPLICA IDENTITY FULL, or use "
+                              "the setting key",
+                              table_->name(), table_->columns()[column].name});
+        }
+        old_[column] = {};
+    }
+}
+
 void TableRows::find_keys(const Event& event, EventReader& reader) {
     locate(event.before, old_, old_members_, false);
+    if (!event.before_is_sparse) drop_fillers(event, reader);
     if (!event.before_is_sparse && !has_key(old_)) {
         const std::vector<Value> before = old_;
         locate(reader.message_key(), old_, key_members_, false);
@@ -147,6 +183,7 @@ void TableRows::append(headrace::ColumnBuilder& builder, std::size_t column, con
 }
 
 void TableRows::add(const Event& event, EventReader& reader, std::int64_t offset, std::uint64_t order) {
+    speller_->set_connector(event.connector);
     const bool truncates = event.operation == Operation::truncate;
     const bool finds_row = event.operation != Operation::insert && !truncates;
     const bool stores = event.operation != Operation::remove && event.operation != Operation::move;
@@ -193,7 +230,8 @@ headrace::Batch TableRows::finish(const std::string& input) {
     std::vector<headrace::Column> old_key = finish_all(old_key_);
     if (std::exchange(has_old_keys_, false)) changes.old_key.emplace(table_->key_schema(), std::move(old_key));
     const headrace::Batch rows(table_->schema(), finish_all(columns_), {.input = input, .lines = lines});
-    return settings_->has_plain_rows() ? rows : rows.with_changes(std::move(changes));
+    const bool has_deletes = std::ranges::find(changes.operations, Operation::remove) != changes.operations.end();
+    return settings_->has_plain_rows() && !has_deletes ? rows : rows.with_changes(std::move(changes));
 }
 
 }  // namespace kafka
