@@ -124,3 +124,23 @@ def test_a_log_that_was_cut_back_and_has_grown_again_is_noticed(db, broker, topi
     sql("SKIP KAFKA CONSUMER c")
     loaded(consume(topic, *PLAIN))
     assert ids(db) == [0, 1, 2, 3, 4]
+
+
+def test_an_added_partition_waits_for_the_backlog_of_the_old(db, topic, consume):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, version int)")
+    loaded(consume(topic.send("0,0"), *PLAIN))
+    topic.send(*(f"{number % 20},{number}" for number in range(2000)))
+    topic.grow(2)
+    topic.send(*(f"{key},-1" for key in range(20)), partition=1)
+    loaded(consume(topic, *PLAIN, "--batch-size", 50))
+    assert db.table() == [(key, -1) for key in range(20)]
+
+
+def test_another_list_of_partitions_goes_on_from_the_same_offsets(db, new_topic, kafka):
+    db.execute(KEYLESS)
+    topic = new_topic(2)
+    command = "run", "--brokers", topic.brokers, "--topic", topic.name, "--until-idle", *PLAIN
+    for number, partitions in enumerate(["*", "0", "1", "1,0", "*"]):
+        topic.send(str(2 * number)).send(str(2 * number + 1), partition=1)
+        loaded(kafka(*command, "--partitions", partitions))
+    assert ids(db) == list(range(10))

@@ -104,10 +104,11 @@ std::string enter_foreground(const Host& host, const Request& request) {
     // Two spellings of one table must not load it twice.
     if (definition.name.empty())
         definition.name = request.topic + (table ? '/' + plain_text(unquoted(table->name)) : "");
+    const std::string family = request.name.empty() ? definition.name : "";
     if (request.name.empty() && !settings.partitions.empty())
         definition.name += fmt::format("/{}", fmt::join(settings.partitions, "-"));
     prepare_tables(database);
-    Consumers(database).enter_foreground(definition);
+    Consumers(database).enter_foreground(definition, family);
     return definition.name;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <utility>
 
 namespace kafka {
 namespace {
@@ -120,7 +121,8 @@ std::optional<Task::End> Task::tick() {
                                         ? settings_.parallel
                                         : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
     publish(roll, sight);
-    if (host_->until_idle && is_caught_up(roll, shown_, *partitions, sight)) return End::idle;
+    const bool sees_all = std::cmp_greater_equal(sight.ends.size(), sight.facts->partitions);
+    if (host_->until_idle && sees_all && is_caught_up(roll, shown_, *partitions, sight)) return End::idle;
     arrange(
         roll,
         share_of(roll, panel_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id), connections),
@@ -151,6 +153,12 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
         throw Error(ErrorCode::input, fmt::format("the topic {} has no partition {}", definition_.topic, *last));
     }
     if (starts.empty() && roll.topic_id == topic.id) return partitions;
+    if (roll.topic_id == topic.id) {
+        Group old = partitions;
+        std::erase_if(old, [&](std::int32_t partition) { return starts.contains(partition); });
+        if (!has_read_old_partitions(roll, sight, old)) return old;
+        ends_at_growth_.reset();
+    }
     // Partitions that are added later begin at their oldest message.
     if (!roll.topic_id && settings_.start != Start::oldest) {
         if (!sight.trouble.empty() || sight.ends.size() < static_cast<std::size_t>(topic.partitions))
@@ -160,6 +168,19 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
     membership_.enrol(topic.id, starts);
     bell_.ring();
     return std::nullopt;
+}
+
+/// A key that has moved to a new partition still has its earlier changes in an old one.
+bool Task::has_read_old_partitions(const Membership::Roll& roll, const TopicWatch::Sight& sight, const Group& old) {
+    if (!ends_at_growth_) {
+        if (std::cmp_less(sight.ends.size(), sight.facts.value_or(TopicFacts()).partitions)) return false;
+        ends_at_growth_ = sight.ends;
+    }
+    const Offsets& ends = *ends_at_growth_;
+    return std::ranges::all_of(old, [&](std::int32_t partition) {
+        return std::max(roll.partitions.at(partition).next_offset, offset_in(sight.oldest, partition)) >=
+               offset_in(ends, partition);
+    });
 }
 
 void Task::reap() {

@@ -124,7 +124,39 @@ void Consumers::create(const Definition& definition) {
     if (made.empty()) refuse(fmt::format("there is a consumer {} already", shown(definition.name)));
 }
 
-void Consumers::enter_foreground(const Definition& definition) {
+/// Without this, a change of `partitions` would read the same messages again under the new name.
+void Consumers::take_over_partitions(const Definition& heir, const std::string& family) {
+    std::vector<std::string> partitions;
+    for (const std::int32_t each : settings_from(heir.given, false).partitions)
+        partitions.push_back(std::to_string(each));
+    const std::string wanted = headrace::Database::array(partitions);
+    const std::vector<headrace::Record> holders =
+        database_->query(R"(
+        SELECT name, id FROM headrace.kafka_consumers c
+        WHERE id <> $1 AND foreground AND topic = $2
+            AND lower($3) IN (lower(name), lower(pg_catalog.regexp_replace(name, '/[0-9-]+$', '')))
+            AND EXISTS (SELECT FROM headrace.kafka_offsets WHERE consumer = id AND ($4::int[] = '{}' OR partition = ANY($4))))",
+                         {std::to_string(heir.id), heir.topic, family, wanted});
+    for (const headrace::Record& holder : holders) {
+        // It must not begin those partitions afresh. The DELETE waits for a commit of its own that is under way.
+        set_state(named(holder.text(0)), "stopped");
+        database_->query(R"(
+            WITH taken AS (DELETE FROM headrace.kafka_offsets
+                           WHERE consumer = $2 AND ($3::int[] = '{}' OR partition = ANY($3)) RETURNING *),
+                bound AS (UPDATE headrace.kafka_consumers heir SET topic_id = holder.topic_id, generation = heir.generation + 1
+                          FROM headrace.kafka_consumers holder
+                          WHERE heir.id = $1 AND holder.id = $2 AND coalesce(heir.topic_id, holder.topic_id) = holder.topic_id
+                          RETURNING heir.id)
+            INSERT INTO headrace.kafka_offsets AS own (consumer, partition, next_offset, leader_epoch, memory)
+            SELECT bound.id, partition, next_offset, leader_epoch, memory FROM taken, bound
+            ON CONFLICT (consumer, partition) DO UPDATE
+                SET next_offset = excluded.next_offset, leader_epoch = excluded.leader_epoch, memory = excluded.memory
+                WHERE excluded.next_offset > coalesce(own.next_offset, -1))",
+                         {std::to_string(heir.id), holder.text(1), wanted});
+    }
+}
+
+void Consumers::enter_foreground(const Definition& definition, const std::string& family) {
     check_names(definition);
     (void)settings_from(over(definition.own, globals()));
     database_->transaction([&] {
@@ -141,6 +173,7 @@ void Consumers::enter_foreground(const Definition& definition) {
                                stored.foreground ? "reads the topic " + stored.topic : "is a task for workers"));
         }
         if (stored.state != "started") set_state(stored, "started");
+        if (!family.empty()) take_over_partitions(stored, family);
     });
 }
 

@@ -38,7 +38,8 @@ public:
 
     void create(const Definition& definition);
     /// Creates or updates one for this process to run, and starts it.
-    void enter_foreground(const Definition& definition);
+    /// `family` is the name that it shares with the same command for other partitions, or empty.
+    void enter_foreground(const Definition& definition, const std::string& family);
     void start(const std::string& name);
     /// Returns once nothing more of it can commit.
     void stop(const std::string& name);
@@ -51,6 +52,7 @@ public:
     void set_brokers(const std::string& name, const std::string& brokers);
 
 private:
+    void take_over_partitions(const Definition& heir, const std::string& family);
     [[nodiscard]] std::vector<Definition> select(const std::string& condition,
                                                  const std::vector<std::string>& parameters);
     [[nodiscard]] bool is_running(const Definition& definition);
