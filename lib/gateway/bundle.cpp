@@ -1,6 +1,7 @@
 #include "gateway/bundle.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <map>
@@ -149,7 +150,11 @@ private:
     void wait_for_room() {
         if (!commons_->room_for_rejects.try_acquire_for(std::chrono::seconds(1)))
             start_over("other transactions hold many bad rows");
-        room_for_rejects_.reset(&commons_->room_for_rejects, [](auto* room) { room->release(); });
+        room_for_rejects_.reset(&commons_->room_for_rejects, [](auto* room) {
+            // Each thread's arena would otherwise keep what its bad rows took, and the limit would hold for none.
+            malloc_trim(0);
+            room->release();
+        });
     }
 
     void warn(std::string_view message) const {
@@ -292,11 +297,11 @@ private:
     }
 
     TableJob* table_;
+    std::shared_ptr<void> room_for_rejects_;  ///< It is given up last, when the rejects have been freed.
     Commons* commons_;
     TableQueue* queue_;
     TableQueue::Opening opening_;
     Clock::time_point opened_ = Clock::now();
-    std::shared_ptr<void> room_for_rejects_;
     std::uint64_t rejects_ = 0;
     bool entry_deferred_ = false;
     pg::ConnectionPool::Lease lease_;

@@ -15,30 +15,32 @@ std::string or_empty(const Json& text) {
     return text.is_null() ? std::string() : text.get<std::string>();
 }
 
+std::string text_of(const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
 std::string to_json(const Receipt& receipt, bool with_raw) {
-    Json json;
-    if (receipt.status != Receipt::Status::committed) {
-        json["error"] = receipt.message;
-    } else {
-        json["table"] = receipt.table;
-        json["rows_loaded"] = receipt.rows_loaded;
-        json["rows_rejected"] = receipt.rejects.size();
-        json["rows_skipped"] = receipt.rows_skipped;
-        json["replayed"] = receipt.replayed;
-        json["warnings"] = receipt.warnings;
-        Json& rejects = json["rejects"] = Json::array();
-        for (const Reject& reject : receipt.rejects) {
-            Json& row = rejects.emplace_back();
-            row["line"] = reject.line;
-            row["column"] = or_null(reject.column);
-            row["error"] = reject.error;
-            row["sqlstate"] = or_null(reject.sqlstate);
-            if (with_raw) row["raw"] = or_null(reject.raw);
-        }
+    if (receipt.status != Receipt::Status::committed) return text_of({{"error", receipt.message}});
+    std::string text = text_of({{"table", receipt.table},
+                                {"rows_loaded", receipt.rows_loaded},
+                                {"rows_rejected", receipt.rejects.size()},
+                                {"rows_skipped", receipt.rows_skipped},
+                                {"replayed", receipt.replayed},
+                                {"warnings", receipt.warnings}});
+    // A tree of all the rejects would take several times the memory of its text.
+    text.replace(text.size() - 1, 1, R"(,"rejects":[)");
+    for (const Reject& reject : receipt.rejects) {
+        Json row{{"line", reject.line},
+                 {"column", or_null(reject.column)},
+                 {"error", reject.error},
+                 {"sqlstate", or_null(reject.sqlstate)}};
+        if (with_raw) row["raw"] = or_null(reject.raw);
+        text.append(&reject == receipt.rejects.data() ? "" : ",").append(text_of(row));
     }
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    text += "]}";
+    return text;
 }
 
 Receipt committed_receipt_from(const std::string& json) {
