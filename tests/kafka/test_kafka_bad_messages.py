@@ -129,7 +129,7 @@ def test_the_operator_reads_the_message_mends_the_table_and_restarts(db, topic, 
 
 def test_a_running_consumer_takes_up_a_new_definition(db, topic, task, worker):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, old int, at timestamp(3))")
-    task(topic, "format = debezium, target = t, dead_letter_table = dead")
+    task(topic, "format = debezium, target = t, dead_letter_table = dead, types_from_target = on")
     worker()
     changes = ["", "ADD fresh int", "DROP old", "ALTER at TYPE timestamp(6)"]
     rows = [{"old": 1, "at": 1000}, {"fresh": 1}, {}, {"at": 1000}]
