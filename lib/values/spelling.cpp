@@ -59,7 +59,7 @@ bool SpellingEvidence::add_number(std::string_view text) {
 
 bool SpellingEvidence::add_date(std::string_view text) {
     text = trim(text);
-    if (!is_digit(text[0]) && text.find(' ') == std::string_view::npos) return false;
+    if (text.empty() || (!is_digit(text[0]) && text.find(' ') == std::string_view::npos)) return false;
     if (text.size() > 4 && text[4] == '-' && is_digit(text[2]) && is_digit(text[1])) return false;
     const std::optional<std::string> rezoned = with_plain_zone(text, {}, false);
     const std::optional<WrittenTime> time = read_time(rezoned ? *rezoned : text);
