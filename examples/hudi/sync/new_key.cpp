@@ -9,8 +9,6 @@
 namespace hudi {
 namespace {
 
-constexpr const char* partition_path = "_hoodie_partition_path";
-
 /// The partition's own columns if they can be part of a primary key, and otherwise its folder.
 std::vector<std::string> partition_key(const Config& config, const TableSchema& schema,
                                        const std::vector<Part>& parts) {
@@ -21,7 +19,7 @@ std::vector<std::string> partition_key(const Config& config, const TableSchema& 
     if (!has_nulls && !fields.empty() &&
         std::ranges::all_of(fields, [&](const std::string& name) { return schema.has(name); }))
         return fields;
-    if (config.has_meta_fields) return {partition_path};
+    if (config.has_meta_fields) return {meta::partition_path};
     return {};
 }
 

@@ -13,7 +13,7 @@ namespace {
 using Form = AvroType::Form;
 using headrace::Kind;
 
-constexpr std::array meta_fields{meta::commit_time, "_hoodie_commit_seqno", meta::record_key, "_hoodie_partition_path",
+constexpr std::array meta_fields{meta::commit_time, "_hoodie_commit_seqno", meta::record_key, meta::partition_path,
                                  "_hoodie_file_name"};
 
 }  // namespace

@@ -14,6 +14,7 @@ namespace hudi {
 namespace meta {
 inline constexpr const char* commit_time = "_hoodie_commit_time";
 inline constexpr const char* record_key = "_hoodie_record_key";
+inline constexpr const char* partition_path = "_hoodie_partition_path";
 inline constexpr const char* operation = "_hoodie_operation";
 inline constexpr const char* is_deleted = "_hoodie_is_deleted";
 }  // namespace meta

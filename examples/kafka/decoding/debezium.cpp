@@ -116,7 +116,8 @@ public:
         encodings_ = nullptr;
         Event event{.operation = remove, .before = key_in(keys_, message.key)};
         if (event.before.row == nullptr) return event;
-        // Either is PREFIX.SCHEMA.TABLE. A transform that routes several tables into one topic adds the first.
+        // The key's schema is named PREFIX.SCHEMA.TABLE.Key. Where several tables share a topic, this field has the
+        // name.
         std::string_view name = event.before.row->text_of("__dbz__physicalTableIdentifier");
         const Json* schema = (*key_names_.parse(message.key).begin()).find("schema");
         if (name.empty() && schema != nullptr && schema->text_of("name").ends_with(".Key"))

@@ -16,8 +16,7 @@ namespace kafka {
 struct Message {
     std::string_view value;
     std::string_view key;
-    std::string_view new_key;   ///< From a header of Debezium's, on the delete that begins a change of key.
-    bool is_tombstone = false;  ///< Its value is null, and not just empty.
+    std::string_view new_key;  ///< From a header of Debezium's, on the delete that begins a change of key.
 };
 
 /// A row's values, and how they are encoded if the message says.

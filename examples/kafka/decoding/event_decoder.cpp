@@ -57,9 +57,9 @@ private:
                 admit(messages, i);
                 message_ = {.value = messages.column(Piece::value).text(i),
                             .key = messages.column(Piece::key).text(i),
-                            .new_key = messages.column(Piece::new_key).text(i),
-                            .is_tombstone = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0};
-                message_.is_tombstone ? take_tombstone() : reader_->read(message_, *this);
+                            .new_key = messages.column(Piece::new_key).text(i)};
+                const bool is_tombstone = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0;
+                is_tombstone ? take_tombstone() : reader_->read(message_, *this);
                 for (auto& [name, value] : learning_) note().learnt[name] = memory()[name] = std::move(value);
             } catch (const BadMessage& bad) {
                 for (auto& [name, rows] : rows_) rows.forget_from(offset_);
@@ -98,11 +98,11 @@ private:
             route.checked_key_names = event.key_names->raw;
         }
         route.rows->add(event, *reader_, offset_, next_order_++);
-        if (message_.key.empty() || message_.is_tombstone) return;
-        if (settings().format == Format::json) compare_keys(*event.after.row, *route.rows->table());
+        if (settings().format == Format::json && !deletes && !message_.key.empty())
+            compare_keys(*event.after.row, *route.rows->table());
     }
 
-    /// Tells the tombstone that directly follows a delete of its key.
+    /// What is remembered of a delete, so that the tombstone which follows it is not applied as a second one.
     [[nodiscard]] std::string delete_mark(std::int64_t offset) const {
         return fmt::format("{} {}", offset, std::hash<std::string_view>()(message_.key));
     }

@@ -26,7 +26,7 @@ std::optional<double> number_in(std::string_view text) {
     return number;
 }
 
-/// As the number of a count's digits that are decimals of a second.
+/// Returns 3 for milliseconds, 6 for microseconds and 9 for nanoseconds.
 int unit_of(std::string_view count, const Column& column, std::string_view connector, const Settings& settings) {
     const bool is_instant = column.encoding.kind == instant;
     const bool is_mysql = connector == "mysql" || connector == "mariadb";
@@ -37,7 +37,7 @@ int unit_of(std::string_view count, const Column& column, std::string_view conne
     const double most_seconds =
         is_instant ? (number < 0 ? seconds_back_to_year_1 : seconds_to_year_10000) : seconds_in_a_day;
     const int finest = is_mysql || connector == "postgresql" ? 6 : 9;
-    // No connector's infinity is told apart by its unit.
+    // Zero and the counts that stand for infinity mean the same in every unit.
     if (number == 0 || std::abs(number) > 9.2233720e18) return 6;
     if (std::abs(number) > most_seconds * std::pow(10, finest - 3)) return finest;
     // MySQL's plain DATETIME has no decimals, and PostgreSQL's plain types have six.
