@@ -11,6 +11,8 @@ REMOVALS = [
     "TRUNCATE t",
     "DELETE FROM t WHERE id < 0",
     "BEGIN; TRUNCATE t; COMMIT;",
+    "BEGIN; TRUNCATE t; COMMIT; ANALYZE t",
+    "start transaction; /* ; /* ' */ */ DELETE FROM t; -- it's done\nEND; SELECT E'\\';', $a$;COMMIT$a$",
     "DO $$ BEGIN EXECUTE 'DELETE FROM t'; END $$",
     f"DROP TABLE t; {NUMBERED_TABLE}",
     "DROP TABLE t",
@@ -51,6 +53,26 @@ def test_any_other_keeps_the_streams_and_is_said_to_have_committed(db, load_text
     result = refused(load_text(BAD, "--init-sql", sql, "--parallel", 4, "--json"), "--init-sql was")
     assert "Nothing was committed" not in result.stderr
     assert report(result, 1)["slots"] == 4
+
+
+def test_a_commit_inside_a_body_or_a_string_stays(db, load_text):
+    db.execute(OLD)
+    sql = """CREATE PROCEDURE p() LANGUAGE plpgsql AS $$ BEGIN NULL; COMMIT; END $$; COMMIT;
+        COMMENT ON TABLE t IS 'a;commit;'';end'"""
+    if db.value("SELECT current_setting('server_version_num')::int") >= 140000:
+        sql += (
+            "; CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END"
+        )
+    loaded(load_text("id,body\n1,a\n", "--init-sql", sql))
+    assert db.value("SELECT obj_description('t'::regclass)") == "a;commit;';end"
+    assert "NULL; COMMIT; END" in db.value("SELECT prosrc FROM pg_proc WHERE proname = 'p'")
+
+
+def test_a_script_cannot_leave_the_transaction_by_rolling_back(db, load_text):
+    db.execute(OLD)
+    result = load_text(BAD, "--init-sql", "ROLLBACK; TRUNCATE t")
+    assert (result.returncode, "savepoint" in result.stderr) == (2, True)
+    assert db.table() == [(-1, "old")]
 
 
 def test_its_settings_do_not_reach_the_rows(db, load_text, role):

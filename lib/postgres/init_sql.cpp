@@ -4,20 +4,10 @@
 
 #include "base/strings.hpp"
 #include "postgres/catalog.hpp"
+#include "postgres/sql_script.hpp"
 
 namespace headrace::pg {
 namespace {
-
-/// The COMMIT of a script that is written as one transaction is left to the load.
-std::string without_last_commit(const std::string& sql) {
-    const std::string_view script = trim(sql, " \t\r\n;");
-    const std::size_t last = script.rfind(';');
-    if (last == std::string_view::npos) return sql;
-    const std::string statement = ascii_lower(trim(script.substr(last + 1)));
-    const bool commits = statement == "commit" || statement == "commit work" || statement == "commit transaction" ||
-                         (statement == "end" && ascii_lower(script).starts_with("begin"));
-    return commits ? std::string(script.substr(0, last + 1)) : sql;
-}
 
 /// Changes when the table `c` is emptied, rewritten, renamed or detached.
 std::string table_mark(const Connection& server) {
@@ -38,10 +28,6 @@ public:
         FROM pg_catalog.pg_settings WHERE context IN ('user', 'superuser') AND name NOT LIKE 'transaction%')",
                                       table_mark(connection), state_schemas_sql))
                    .at(0)) {}
-
-    [[nodiscard]] bool is_same_transaction(Connection& connection) const {
-        return connection.query("SELECT pg_catalog.txid_current()").at(0).text(0) == row_.text(0);
-    }
 
     /// Whether this transaction has taken rows from a table that was there, changed some, or added some to the target.
     /// Only the server's own tables count their rows, so a write to any other is taken for the worst.
@@ -95,10 +81,9 @@ InitState run_in_transaction(Connection& connection, const std::string& sql, con
     connection.defer("BEGIN ISOLATION LEVEL READ COMMITTED");
     if (label) label->hold(connection);
     const Before before(connection);
-    connection.execute(without_last_commit(sql));
-    const bool is_open = before.is_same_transaction(connection);
-    if (is_open) connection.defer("SET CONSTRAINTS ALL IMMEDIATE; RESET ROLE");
-    const bool must_wait = is_open && before.has_touched_rows(connection, target);
+    connection.execute(sql);
+    connection.defer("SET CONSTRAINTS ALL IMMEDIATE; RESET ROLE");
+    const bool must_wait = before.has_touched_rows(connection, target);
     if (label) label->note(connection, Label::Step::initialized);
     if (!must_wait) {
         connection.execute("COMMIT");
@@ -130,9 +115,10 @@ auto as_users_sql(std::string_view option, bool may_repeat, Run run) {
 InitState run_init_sql(Connection& connection, const std::string& sql, const std::string& target,
                        const std::optional<Label>& label) {
     return as_users_sql("init_sql", label.has_value(), [&] {
+        const std::string script = as_one_transaction(sql);
         leave_state_schemas(connection);
         try {
-            return run_in_transaction(connection, sql, target, label);
+            return run_in_transaction(connection, script, target, label);
         } catch (const ServerError& error) {
             if (!error.needs_own_transactions()) throw;
         }
