@@ -370,6 +370,19 @@ def test_floats_from_text_are_the_nearest_ones(db, load_text, route):
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_floats_in_arrays_are_the_nearest_ones(db, load_text, route, kind):
+    chance = random.Random(1)
+    rows = [[f"{chance.uniform(0, 1000):.6f}" for _ in range(100)] for _ in range(1000)]
+    db.execute("CREATE TABLE t (id int, v float8[])")
+    head, form = ("id,v\n", '%d,"{%s}"\n') if kind == "csv" else ("", '{"id":%d,"v":[%s]}\n')
+    text = head + "".join(form % (n, ",".join(row)) for n, row in enumerate(rows))
+    loaded(load_text(text, "--route", route, name=f"a.{kind}"))
+    stored = db.rows("SELECT float8send(v[n]) FROM t, generate_series(1, 100) n ORDER BY id, n")
+    assert [struct.unpack(">d", v)[0] for (v,) in stored] == [float(v) for row in rows for v in row]
+
+
+@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("sql", ["TRUNCATE t", "DELETE FROM t"])
 def test_init_sql_that_removes_rows_commits_only_with_the_load(db, load_text, route, sql):
     db.execute(f"{NUMBERED_TABLE}; INSERT INTO t VALUES (-1)")

@@ -66,16 +66,30 @@ char* write_all_digits(char* at, Float number) {
 
 /// A float that is still text is read here, since the server must be given all of its digits.
 template <class Float>
-Column with_all_digits(const Column& texts) {
-    ColumnBuilder exact(Kind::text);
+void append_all_digits(std::string& out, std::string_view text) {
     std::array<char, longest_spelling> digits{};
+    Float number = 0;
+    if (!parse_float(trim(text), number) || !std::isnormal(number)) return void(out += text);
+    out.append(digits.data(), write_all_digits(digits.data(), number));
+}
+
+template <class Float>
+Column with_all_digits(const Column& texts, bool are_arrays) {
+    ColumnBuilder exact(Kind::text);
+    std::string restated;
     for (std::size_t row = 0; row < texts.size(); ++row) {
-        if (Float number = 0;
-            !texts.is_null(row) && parse_float(trim(texts.text(row)), number) && std::isnormal(number)) {
-            exact.append_text({digits.data(), write_all_digits(digits.data(), number)});
-        } else {
+        if (texts.is_null(row)) {
             append_text_cell(exact, texts, row);
+            continue;
         }
+        restated.clear();
+        for (std::string_view rest = texts.text(row); !rest.empty();) {
+            const std::size_t end = std::min(are_arrays ? rest.find_first_of("{},\"") : rest.size(), rest.size());
+            append_all_digits<Float>(restated, rest.substr(0, end));
+            restated += rest.substr(end, 1);
+            rest.remove_prefix(std::min(end + 1, rest.size()));
+        }
+        exact.append_text(restated);
     }
     return exact.finish();
 }
@@ -83,9 +97,12 @@ Column with_all_digits(const Column& texts) {
 /// The column as the server must be given it.
 Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
     const ColumnType& to = rows.mapping->bindings[binding].column->type;
-    if (rows.mapping->table->traits.sharding != Sharding::mpp || part.type() != Type(Kind::text)) return part;
-    if (to.is(Codec::float4)) return with_all_digits<float>(part);
-    return to.is(Codec::float8) ? with_all_digits<double>(part) : part;
+    if (rows.mapping->table->traits.sharding != Sharding::mpp || (!to.array && part.type() != Type(Kind::text)) ||
+        (to.codec != Codec::float4 && to.codec != Codec::float8))
+        return part;
+    const Column texts = part.type() == Type(Kind::text) ? part : as_text(part);
+    return to.codec == Codec::float4 ? with_all_digits<float>(texts, to.array)
+                                     : with_all_digits<double>(texts, to.array);
 }
 
 /// For the common types whose text needs no escapes.
