@@ -83,3 +83,12 @@ def test_a_bomb_of_many_rows_is_refused_unless_allowed(db, load_text):
     assert db.table() == []
     loaded(load_text(bomb, "--max-expansion", 0))
     assert db.rows("SELECT id, body, count(*) FROM t GROUP BY 1, 2") == [(2, "b", 5120)]
+
+
+def test_thousands_of_files_load_with_few_descriptors(db, headrace, tmp_path):
+    for number in range(3000):
+        (tmp_path / f"{number}.csv").write_text(f"id,body\n{number},a\n")
+    line = [headrace, "load", *tmp_path.glob("*.csv"), "--target", "t", "--db", db.conninfo]
+    limits = 'ulimit -n 256 && ulimit -v 1500000 && exec "$@"'
+    loaded(subprocess.run(["sh", "-c", limits, "sh", *line], capture_output=True, text=True))
+    assert db.value("SELECT count(DISTINCT id) FROM t") == 3000

@@ -2,11 +2,16 @@
 
 #include <utility>
 
+#include <utility>
+
 namespace headrace {
 
 pg::Journal::Entry record_insert(pg::Journal& journal, pg::Connection& connection, pg::Journal::Entry entry,
                                  const std::vector<Passenger>& passengers) {
     std::vector<pg::Journal::BadRow> bad_rows;
+    // A statement's text is copied several times, and its connection keeps a buffer of that size.
+    constexpr std::size_t most_held_bytes = std::size_t{256} << 10;
+    std::size_t held = 0;
     for (const Passenger& passenger : passengers) {
         if (passenger.settled) continue;
         const Pending& pending = *passenger.pending;
@@ -14,8 +19,13 @@ pg::Journal::Entry record_insert(pg::Journal& journal, pg::Connection& connectio
         entry.lines += passenger.rows;
         entry.bytes += pending.rows().size();
         entry.rejected += passenger.rejects.size();
-        for (const Reject& reject : passenger.rejects)
+        for (const Reject& reject : passenger.rejects) {
             bad_rows.push_back(pg::Journal::bad_row(reject, pending.lines_before + reject.line, pending.arrived));
+            held += reject.raw.size() + reject.error.size();
+            if (held < most_held_bytes) continue;
+            journal.write_rejects(connection, entry, std::exchange(bad_rows, {}));
+            held = 0;
+        }
     }
     journal.write_rejects(connection, entry, bad_rows);
     return entry;

@@ -230,7 +230,7 @@ void Manifest::reject(Reject reject) {
     Passenger& passenger = *begun_.at(owner_of(reject.line));
     reject.line = traced ? reject.line - passenger.first_line + 1 : 1;
     reject.error = printable(reject.error, longest_reason);
-    reject.value = {};
+    std::string().swap(reject.value);  // Assigning an empty string would keep the memory.
     passenger.rejects.push_back(std::move(reject));
     // The pieces of a stream have a size that its writer did not choose.
     if (passenger.rejects.size() <= max_errors_ || (passenger.pending->sequence && max_errors_ > 0)) return;

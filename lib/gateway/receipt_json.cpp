@@ -7,6 +7,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+/// Enough for the names, the quotes, the line and the SQLSTATE of one reject.
+constexpr std::size_t room_for_names = 96;
+
 Json or_null(const std::string& text) {
     return text.empty() ? Json() : Json(text);
 }
@@ -31,6 +34,10 @@ std::string to_json(const Receipt& receipt, bool with_raw) {
                                 {"warnings", receipt.warnings}});
     // A tree of all the rejects would take several times the memory of its text.
     text.replace(text.size() - 1, 1, R"(,"rejects":[)");
+    std::size_t expected = text.size();
+    for (const Reject& reject : receipt.rejects)
+        expected += room_for_names + reject.column.size() + reject.error.size() + (with_raw ? reject.raw.size() : 0);
+    text.reserve(expected);
     for (const Reject& reject : receipt.rejects) {
         Json row{{"line", reject.line},
                  {"column", or_null(reject.column)},

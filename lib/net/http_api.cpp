@@ -166,11 +166,12 @@ HttpReply reply_to(const HttpHeader& header, const Receipt& receipt) {
         return reply_to(header, HttpError(status_of(receipt.status, is_v1(header)), receipt.message));
     const std::string_view fields = receipt.replayed ? "Idempotent-Replayed: true\r\n" : "";
     const bool all_failed = receipt.rows_loaded + receipt.rows_skipped == 0 && !receipt.rejects.empty();
-    if (is_v1(header))
-        return {.status = all_failed ? 422 : 200,
-                .body = to_json(receipt, true) + '\n',
-                .type = json_type,
-                .fields = fields};
+    if (is_v1(header)) {
+        HttpReply reply{
+            .status = all_failed ? 422 : 200, .body = to_json(receipt, true), .type = json_type, .fields = fields};
+        reply.body += '\n';
+        return reply;
+    }
     return {.status = receipt.rejects.empty() ? 204 : 200, .body = error_lines(receipt.rejects), .fields = fields};
 }
 
@@ -187,7 +188,7 @@ HttpReply reply_to(const HttpHeader& header, const HttpError& error) {
     return reply;
 }
 
-std::string serialize(const HttpReply& reply, const HttpHeader& header, bool keep_alive) {
+std::string serialize(HttpReply reply, const HttpHeader& header, bool keep_alive) {
     const std::string_view connection =
         keep_alive ? (header.is_1_0 ? "Connection: keep-alive\r\n" : "") : "Connection: close\r\n";
     const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
@@ -197,8 +198,8 @@ std::string serialize(const HttpReply& reply, const HttpHeader& header, bool kee
         fmt::format_to(std::back_inserter(text), "Content-Type: {}\r\nContent-Length: {}\r\n", reply.type,
                        reply.body.size());
     text += "\r\n";
-    if (header.method != "HEAD") text += reply.body;
-    return text;
+    // A long body is not copied.
+    return header.method == "HEAD" ? text : std::move(reply.body.insert(0, text));
 }
 
 }  // namespace headrace::net

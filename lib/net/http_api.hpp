@@ -30,6 +30,6 @@ void authorize(const HttpHeader& header, const HttpOptions& options);
 [[nodiscard]] HttpReply reply_to(const HttpHeader& header, const Receipt& receipt);
 [[nodiscard]] HttpReply reply_to(const HttpHeader& header, const HttpError& error);
 
-[[nodiscard]] std::string serialize(const HttpReply& reply, const HttpHeader& header, bool keep_alive);
+[[nodiscard]] std::string serialize(HttpReply reply, const HttpHeader& header, bool keep_alive);
 
 }  // namespace headrace::net

@@ -222,9 +222,9 @@ private:
             std::shared_ptr<Room> room;
             if (reply.body.size() > earnest_bytes)
                 self->budget_->resize(*(room = self->budget_->empty_room()), reply.body.size());
-            self->socket_->post([self, reply = std::move(reply), room] {
+            self->socket_->post([self, reply = std::move(reply), room]() mutable {
                 self->request_.room = room;
-                self->send(reply);
+                self->send(std::move(reply));
             });
         });
     }
@@ -249,11 +249,11 @@ private:
         socket_->write(output_, [self = shared_from_this()](std::size_t) { self->close(); });
     }
 
-    void send(const HttpReply& reply) {
+    void send(HttpReply reply) {
         if (phase_ == Phase::closed) return;
         const HttpHeader& header = parser_.header();
         const bool again = in_step_ && header.keep_alive && site_->options.keep_alive && !core_->is_closing();
-        output_ = serialize(reply, header, again);
+        output_ = serialize(std::move(reply), header, again);
         enter(Phase::replying, site_->options.receive_timeout + seconds(output_.size() / pressed_bytes));
         socket_->write(output_, [self = shared_from_this(), again](std::size_t count) {
             std::string().swap(self->output_);

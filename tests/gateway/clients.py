@@ -76,7 +76,7 @@ class Client:
         connection.sendall((head + body).encode())
         return connection
 
-    def call(self, method, fields=None, metadata=None):
+    def call(self, method, fields=None, metadata=None, pings=0):
         """A gRPC call. Returns the reply's fields by number, or a status that is not OK."""
         message = encode(fields or {})
         peer = h2.connection.H2Connection()
@@ -84,16 +84,28 @@ class Client:
         head = {":method": "POST", ":scheme": "http", ":path": f"/api.MXGate/{method}"}
         head |= {":authority": "x", "content-type": "application/grpc", "te": "trailers"}
         peer.send_headers(1, list((head | (metadata or {})).items()))
-        peer.send_data(1, b"\0" + len(message).to_bytes(4) + message, end_stream=True)
+        unsent = b"\0" + len(message).to_bytes(4) + message
         answer, trailers = b"", {}
         with socket.create_connection(("127.0.0.1", self.grpc_port), timeout=30) as connection:
             while b"grpc-status" not in trailers:
+                while (
+                    size := min(len(unsent), peer.local_flow_control_window(1), 16384)
+                    if unsent
+                    else 0
+                ):
+                    peer.send_data(1, unsent[:size], end_stream=size == len(unsent))
+                    unsent = unsent[size:]
+                if (pings := pings - 1) >= 0:
+                    peer.ping(bytes(8))
                 connection.sendall(peer.data_to_send())
                 received = connection.recv(65536)
                 assert received, "the gRPC connection was closed"
                 for event in peer.receive_data(received):
-                    answer += event.data if isinstance(event, h2.events.DataReceived) else b""
+                    if isinstance(event, h2.events.DataReceived):
+                        answer += event.data
+                        peer.acknowledge_received_data(event.flow_controlled_length, 1)
                     trailers |= dict(getattr(event, "headers", []))
+        assert len(answer) <= 4 << 20, "most clients refuse so long a reply"
         return int(trailers[b"grpc-status"]) or decode(answer[5:])
 
 

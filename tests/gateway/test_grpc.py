@@ -48,6 +48,19 @@ def test_metadata_lists_every_column(db, grpc):
     assert gateway.call("GetJobMetadata", {1: "public", 2: "other"})[1] == [6]
 
 
+def test_a_reply_with_many_bad_rows_is_cut_to_what_a_client_takes(db, grpc):
+    db.execute("CREATE TABLE t (id int)")
+    code, count, errors = send(grpc("--time-format", "raw"), "1\n" + ("x" * 200 + "\n") * 18_000)
+    assert (code, count, db.table()) == (0, 1, [(1,)])
+    assert len(errors) == 18_000
+
+
+def test_a_client_that_pings_often_hears_of_its_commit(db, grpc):
+    db.execute("CREATE TABLE t (id int CHECK (pg_sleep(0.5) IS NOT NULL))")
+    reply = grpc().call("SendData", {1: "public", 2: "t", 3: "1\n"}, pings=30)
+    assert (reply[3], db.table()) == ([1], [(1,)])
+
+
 def test_the_text_of_a_default_gives_the_default(db, grpc):
     db.execute("""CREATE TABLE t (id int, a text DEFAULT upper('x'), b text NOT NULL DEFAULT '',
         c int DEFAULT -1, d uuid DEFAULT gen_random_uuid(),
