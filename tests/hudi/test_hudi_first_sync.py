@@ -73,6 +73,19 @@ def test_a_key_in_two_partitions_keeps_both_rows(db, sync, new_table, folder, ci
     assert db.rows("SELECT id, body FROM t ORDER BY 1") == [(1, "b"), (2, "c")]
 
 
+@pytest.mark.parametrize("is_own_key", [True, False])
+def test_a_key_that_comes_to_stand_in_two_partitions(db, sync, new_table, is_own_key):
+    table = new_table(6, {"table.partition.fields": "city"}, FIELDS | {"city": TEXT})
+    if not is_own_key:
+        db.execute("CREATE TABLE t (id int PRIMARY KEY, ts bigint, body text, city text)")
+    for ts, city in enumerate(["Bonn", "Gent"]):
+        with table.commit() as commit:
+            row = {"id": 1, "ts": ts, "body": "a", "city": city, "_hoodie_partition_path": city}
+            commit.base(f"{city}/g{ts}", [row])
+        sync(table)
+    assert db.rows("SELECT city FROM t ORDER BY 1") == [("Bonn",)] * is_own_key + [("Gent",)]
+
+
 def test_a_key_with_any_other_column_is_refused(db, try_sync, source):
     db.execute("CREATE TABLE t (id int, ts bigint, body text, PRIMARY KEY (id, body))")
     refused(try_sync(source), "not equal to the source's record key")

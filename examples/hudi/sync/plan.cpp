@@ -126,8 +126,11 @@ void judge(std::span<const Sighting> rows, Plan& plan) {
     for (const Sighting& row : rows) {
         if (side(row) != Side::after) before = &row;
         if (side(row) == Side::before) continue;
-        if (std::exchange(after, &row) == nullptr) continue;
+        const Sighting* loser = std::exchange(after, &row);
+        if (loser == nullptr) continue;
         ++plan.dropped;
+        plan.drops_between_partitions |=
+            plan.parts[loser->part].slice.partition != plan.parts[row.part].slice.partition;
         if (plan.contested) plan.contested->insert(row.key_hash);
         if (plan.contested && plan.contested->size() > most_contested) plan.contested.reset();
     }

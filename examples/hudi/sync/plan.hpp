@@ -34,6 +34,7 @@ using Contested = std::optional<std::set<std::uint64_t>>;
 struct Plan {
     std::vector<Part> parts{};
     std::uint64_t dropped = 0;  ///< Rows that lost to another with their key.
+    bool drops_between_partitions = false;
     Contested contested{std::in_place};
 };
 

@@ -172,7 +172,23 @@ private:
         refuse(message, "If that is the right table, run headrace-hudi sync once with --allow-deletes.");
     }
 
+    /// The run then starts again, and reconciles the target under its new key.
+    void make_room_for_partitions() const {
+        Database database({.db = access_->db, .stop = access_->stop});
+        bool widened = false;
+        database.transaction([&] {
+            enter(database, *access_, request_->target);
+            widened = add_partition_to_key(database, request_->target, table_.config(), mapping_);
+            if (widened && request_->is_dry_run)
+                refuse(
+                    "a key now stands in two partitions, so a run would first add the partition to the target's key");
+        });
+        if (widened)
+            throw Overtaken("a key now stands in two partitions, so the partition was added to the target's key");
+    }
+
     void send(const Plan& plan, Way way) {
+        if (plan.drops_between_partitions) make_room_for_partitions();
         const Timeline& timeline = table_.timeline();
         const TargetTable& target = request_->target;
         SyncState next = state_;

@@ -1,9 +1,19 @@
 #include "hudi/sync/target.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "hudi/faults.hpp"
 #include "hudi/format/json.hpp"
 
 namespace hudi {
+namespace {
+
+/// Tells the tables whose key is ours to change from those whose key a user has chosen.
+constexpr std::string_view own_key_comment = "headrace-hudi has made this table, and keeps its key fit for the source.";
+
+}  // namespace
 
 std::string facts_of(const Config& config, const std::optional<TableSchema>& schema) {
     Json facts = {{"key", config.key_fields},
@@ -43,8 +53,52 @@ void create_target(headrace::Database& database, const std::string& name, const 
         if (database.describe(name)) return;
         const std::string sql = "SELECT headrace.hudi_create_sql($1, $2, nullif($3, '')::jsonb)";
         database.execute(database.query(sql, {name, facts, map}).at(0).text(0));
-        (void)map_columns(database, find_target(database, name), facts, map);
+        const TargetTable target = find_target(database, name);
+        database.execute(fmt::format("COMMENT ON TABLE {} IS '{}'", target.name, own_key_comment));
+        (void)map_columns(database, target, facts, map);
     });
+}
+
+bool add_partition_to_key(headrace::Database& database, const TargetTable& target, const Config& config,
+                          const Mapping& mapping) {
+    const std::vector<headrace::Record> own_key = database.query(
+        "SELECT pg_catalog.quote_ident(conname) FROM pg_catalog.pg_constraint "
+        "WHERE conrelid = $1 AND contype = 'p' AND pg_catalog.obj_description(conrelid, 'pg_class') = $2",
+        {target.oid, std::string(own_key_comment)});
+    std::vector<std::string> missing = config.partition_fields;
+    std::vector<std::string> key;
+    for (const auto& [column, source, is_key] : mapping) {
+        if (is_key && source == meta::partition_path) return false;
+        if (!is_key) continue;
+        std::erase(missing, source);
+        key.push_back(column);
+    }
+    if (own_key.empty() || missing.empty()) return false;
+    const auto cannot = [&](const std::string& why) {
+        refuse(fmt::format("a key now stands in two partitions, and the partition cannot be added to the key of {}: {}",
+                           target.name, why),
+               "Drop the table and sync with --create, or remove its comment to keep only the newest of such rows.");
+    };
+    for (const std::string& field : missing) {
+        const auto fed = std::ranges::find(mapping, field, &Mapping::value_type::source);
+        if (fed == mapping.end()) cannot("it has no column for " + field);
+        key.push_back(fed->target);
+    }
+    const std::string columns = database
+                                    .query(
+                                        "SELECT pg_catalog.string_agg(pg_catalog.quote_ident(name), ', ') FROM "
+                                        "pg_catalog.unnest($1::text[]) name",
+                                        {headrace::Database::array(key)})
+                                    .at(0)
+                                    .text(0);
+    try {
+        database.execute(fmt::format("ALTER TABLE {0} DROP CONSTRAINT {1}, ADD CONSTRAINT {1} PRIMARY KEY ({2})",
+                                     target.name, own_key[0].text(0), columns));
+    } catch (const headrace::Error& error) {
+        if (error.code() != headrace::ErrorCode::destination) throw;
+        cannot(error.failure().message);
+    }
+    return true;
 }
 
 Mapping map_columns(headrace::Database& database, const TargetTable& target, const std::string& facts,

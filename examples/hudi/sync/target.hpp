@@ -20,6 +20,10 @@ void create_target(headrace::Database& database, const std::string& name, const 
 /// Checks every precondition. `map` is JSON, or empty.
 [[nodiscard]] Mapping map_columns(headrace::Database& database, const TargetTable& target, const std::string& facts,
                                   const std::string& map);
+/// Only for a table that create_target() has made, and whose key lacks the partition. Returns whether it did.
+[[nodiscard]] bool add_partition_to_key(headrace::Database& database, const TargetTable& target, const Config& config,
+                                        const Mapping& mapping);
+
 [[nodiscard]] bool has_rows(headrace::Database& database, const TargetTable& target);
 
 }  // namespace hudi
