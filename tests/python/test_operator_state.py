@@ -1,5 +1,7 @@
 """A run that resumes gives its operators their state back, or does not resume."""
 
+import itertools
+
 import pytest
 
 import headrace
@@ -55,6 +57,27 @@ def test_every_row_gets_a_number_of_its_own(db, write, kind, operator, parallel)
     interrupt(db, source, operator, parallel)
     assert run(db, source, operator, parallel).resumed
     assert db.rows("SELECT count(*), bool_and(id = number) FROM t") == [(MANY, True)]
+
+
+def numbering_function():
+    numbers = itertools.count(1)
+    return lambda batch: {"id": batch["id"], "number": [next(numbers) for _ in batch]}
+
+
+def test_a_function_with_state_sees_the_committed_rows_again(db, write):
+    source = write(numbered())
+    interrupt(db, source, numbering_function(), 1)
+    assert run(db, source, numbering_function(), 1).resumed
+    assert db.rows("SELECT count(*), bool_and(id = number) FROM t") == [(MANY, True)]
+
+
+def test_a_function_without_state_is_resumed(db):
+    def doubled(batch, factor=2):
+        return {"id": batch["id"], "number": [factor * number for number in batch["id"]]}
+
+    interrupt(db, Pages(), doubled, 1)
+    assert run(db, Pages(), doubled, 1).resumed
+    assert db.rows("SELECT count(*), bool_and(2 * id = number) FROM t") == [(MANY, True)]
 
 
 def test_a_source_that_cannot_go_back_is_not_resumed_past_unsaved_state(db):

@@ -138,12 +138,27 @@ def test_to_sql_leaves_the_old_rows_rather_than_risk_them(db, engine):
     assert len(db.table()) == 3
 
 
+@pytest.mark.parametrize("mode", ["replace", "append"])
+@pytest.mark.parametrize("chunksize", [None, 1])
+def test_a_failed_to_sql_leaves_the_table_as_it_was(db, engine, mode, chunksize):
+    db.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (7)")
+    options = {"if_exists": mode, "chunksize": chunksize, "dtype": {"n": sqlalchemy.Integer}}
+    with pytest.raises(headrace.BadRowError):
+        pd.DataFrame({"n": ["1", "x"]}).to_sql(
+            "t", engine, index=False, method=headrace.to_sql_method(), **options
+        )
+    assert db.table() == [(7,)]
+
+
 def test_to_sql_stores_what_its_dtypes_would(db, engine):
     Colour = enum.Enum("Colour", {"red": "r"})
     frame = pd.DataFrame({"json": ["123", {"a": 1}], "colour": [Colour.red, None]})
     dtype = {"json": sqlalchemy.JSON, "colour": sqlalchemy.Enum(Colour)}
     frame.to_sql("plain", engine, dtype=dtype)
     frame.to_sql("t", engine, dtype=dtype, method=headrace.to_sql_method())
+    assert db.table() == db.table("plain")
+    db.execute("ALTER TABLE plain ALTER colour TYPE text")
+    frame.to_sql("t", engine, dtype=dtype, method=headrace.to_sql_method(), if_exists="replace")
     assert db.table() == db.table("plain")
     with pytest.raises(headrace.UsageError, match="converts its values"):
         frame.to_sql(

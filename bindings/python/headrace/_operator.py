@@ -12,6 +12,7 @@ from ._batch import Batch
 from ._convert import Converter, rows_beside
 from ._data import NO_SCHEMA, Data, SchemaLike, names_in, schema_of
 from ._errors import UsageError, add_note
+from ._function_state import may_keep_state
 from ._records import Piece, Reject
 
 
@@ -91,10 +92,9 @@ def checked_function(given: Any, method: str) -> Any:
 
 
 class Transform(Operator):
-    has_state = False  # Every instance calls the same function, which a retry does not renew.
-
     def __init__(self, function: Callable[..., Data], args: Sequence[object]) -> None:
         self._function, self._args = function, args
+        self.has_state = may_keep_state((function, *args))
 
     @property
     def name(self) -> str:

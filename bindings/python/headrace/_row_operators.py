@@ -8,6 +8,7 @@ from typing import Any
 
 from ._batch import Batch
 from ._errors import BadValue, UsageError, add_note
+from ._function_state import may_keep_state
 from ._operator import Operator, Output, name_of
 
 RowFunction = Callable[[dict[str, Any]], Any]
@@ -17,10 +18,9 @@ BRANCH_FIELD = "\0branch"
 
 
 class _RowOperator(Operator):
-    has_state = False  # Every instance calls the same function, which a retry does not renew.
-
     def __init__(self, function: RowFunction) -> None:
         self._function = function
+        self.has_state = may_keep_state(function)
 
     @property
     def name(self) -> str:

@@ -22,6 +22,10 @@ _TABLE_AND_ZONE = """
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))"""
 
+_SESSION = """
+    SELECT format('SELECT set_config(%L, %L, true), set_config(%L, %L, true)',
+                  'search_path', current_setting('search_path'), 'role', current_setting('role'))"""
+
 
 def _conninfo(driver: Any) -> str:
     info = getattr(driver, "info", None)
@@ -43,17 +47,30 @@ def _pandas_began(table: Any) -> bool:
     return bool(getattr(getattr(table.pd_sql, "exit_stack", None), "_exit_callbacks", None))
 
 
-def _publish_table(table: Any, connection: Any) -> None:
-    """The load has connections of its own, which see only what is committed."""
+def _has_changes(connection: Any) -> bool:
     pending = "SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL"
-    if not connection.exec_driver_sql(pending).scalar():
-        return
-    if not _pandas_began(table):
-        raise UsageError(
-            "the connection's transaction has changes, which the load could not see; "
-            "commit them first, or give to_sql() an engine"
-        )
+    return bool(connection.exec_driver_sql(pending).scalar())
+
+
+def _replacement(table: Any, connection: Any, target: str) -> str:
+    """Takes back pandas' DROP and CREATE, and gives them as SQL that can commit with the rows."""
+    import sqlalchemy
+    from sqlalchemy.dialects import postgresql
+
+    session: str = connection.execute(sqlalchemy.text(_SESSION)).scalar()
+    connection.connection.rollback()
+    for column in table.table.columns:
+        if isinstance(column.type, sqlalchemy.Enum):
+            column.type.create(connection, checkfirst=True)
     connection.connection.commit()
+    definitions = [
+        sqlalchemy.schema.CreateTable(table.table),
+        *map(sqlalchemy.schema.CreateIndex, table.table.indexes),
+    ]
+    # The driver's own dialect would double each percent sign.
+    dialect = postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call]
+    creation = [str(each.compile(dialect=dialect)) for each in definitions]
+    return ";".join([session, f"DROP TABLE IF EXISTS {target}", *creation, ""])
 
 
 def _as_bound(table: Any, keys: list[str], rows: Iterable[Any]) -> Iterable[Any]:
@@ -86,8 +103,8 @@ def to_sql_method(
     """For `frame.to_sql(name, engine, method=headrace.to_sql_method())`.
 
     The rows go over headrace's own connections, to where the engine is connected unless `db` is
-    given. They commit by themselves, after the table that pandas has made. `load` is faster, since
-    `to_sql` first turns every value into a Python object.
+    given. They commit as one load, whatever the `chunksize`, and a table is replaced only if that
+    succeeds. `load` is faster, since `to_sql` first turns every value into a Python object.
     """
     _options.refuse_unknown(options, _options.WriteOptions, "to_sql_method")
 
@@ -96,6 +113,11 @@ def to_sql_method(
             raise UsageError("to_sql() needs an SQLAlchemy engine for PostgreSQL")
         from sqlalchemy import text
 
+        if getattr(table, "headrace_has_loaded", False):
+            return 0
+        # The first chunk stands for all, so that no failure can leave a part of the frame.
+        if len(rows := list(rows)) < len(table.frame):
+            rows = zip(*table.insert_data()[1], strict=True)
         try:
             if table.if_exists == "delete_rows":
                 raise UsageError("the old rows would be gone if the load failed; use `upsert_key`")
@@ -109,8 +131,19 @@ def to_sql_method(
         # The engine's session may have a search path or a time zone of its own.
         named = {"schema": table.schema, "name": table.name}
         target, zone = connection.execute(text(_TABLE_AND_ZONE), named).one()
-        _publish_table(table, connection)
         settings: dict[str, Any] = {"timezone": zone, **options}
+        # The load has connections of its own, which see only what is committed.
+        if _has_changes(connection) and not _pandas_began(table):
+            raise UsageError(
+                "the connection's transaction has changes, which the load could not see; "
+                "commit them first, or give to_sql() an engine"
+            )
+        if table.if_exists == "replace":
+            own_sql = options.get("init_sql") or ""
+            settings["init_sql"] = _replacement(table, connection, target) + own_sql
+        elif _has_changes(connection):
+            connection.connection.commit()
+        table.headrace_has_loaded = True
         return load(rows, target, conninfo, columns=list(map(str, keys)), **settings).rows_loaded
 
     return insert
