@@ -31,7 +31,7 @@ constexpr auto settings = std::to_array<Setting>({
 
     {"dead_letter_table", "", "Put bad messages into this table, and go on"},
     {"truncate", "sleep", "sleep, apply or skip"},
-    {"tombstones", "delete", "What a key with no value does, from Debezium or among plain JSON: delete or skip"},
+    {"tombstones", "delete", "What a key with no value does: delete or skip"},
     {"partial_updates", "on", "Take GBase's operation UN", "gcluster_kafka_consumer_support_partial_update", true},
     {"skip_missing_rows", "off", "Drop a partial update that finds no row", "_t_gcluster_kafka_ignore_when_update_not_hit", true},
     {"skip_missing_tables", "off", "Drop changes for tables that do not exist", "gcluster_kafka_ignore_if_table_not_exist", true},

@@ -45,7 +45,8 @@ struct TableDefinition {
         /// As declared: a numeric's digits, a time's decimals, or the length of a string or of bits.
         std::optional<int> precision{};
         bool generated = false;
-        bool serial = false;  ///< A sequence gives its default.
+        bool serial = false;        ///< A sequence gives its default.
+        std::string default_sql{};  ///< The expression of its default, or empty.
         bool operator==(const Column&) const = default;
     };
 

@@ -128,7 +128,8 @@ std::optional<TableDefinition> Database::describe(const std::string& table) {
                                           .type = column.type.as_type(),
                                           .type_name = plain_name(column.type.base_name),
                                           .generated = column.generated,
-                                          .serial = column.from_sequence()});
+                                          .serial = column.from_sequence(),
+                                          .default_sql = column.default_sql});
             add_modifier(definition.columns.back(), column.type);
         }
         for (const Record& row : connection.query(R"(

@@ -71,3 +71,22 @@ def test_a_filler_is_not_taken_for_a_key(db, topic, consume, is_whole):
     else:
         refused(result, "REPLICA IDENTITY FULL")
     assert ids(db) == ([] if is_whole else [1])
+
+
+@pytest.mark.parametrize("has_envelope", [False, True])
+def test_a_default_is_a_filler_too(db, topic, consume, has_envelope):
+    default = "" if has_envelope else "DEFAULT 'new'"
+    db.execute(f"CREATE TABLE t (id int, code text {default} PRIMARY KEY)")
+    db.execute("INSERT INTO t VALUES (1, 'new'), (2, 'old')")
+    event = debezium("d", before={"id": 2, "code": "new"})
+    if has_envelope:
+        fields = [{"field": "code", "type": "string", "default": "new"}]
+        event = {"schema": {"fields": [{"field": "before", "fields": fields}]}, "payload": event}
+    refused(consume(topic.send(({"id": 2}, event)), *DEBEZIUM), "REPLICA IDENTITY FULL")
+    assert ids(db) == [1, 2]
+
+
+def test_a_tombstone_among_delimited_rows_is_not_passed_over(db, stored, topic, consume):
+    flags = "--format", "csv", "--target", "t"
+    refused(consume(topic.send(("1", None)), *flags), "tombstones")
+    assert ids(db) == [1, 2]

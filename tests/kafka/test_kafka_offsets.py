@@ -1,5 +1,9 @@
 """Where reading starts, and what Kafka can do to an offset."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
 from support import loaded, refused, wait_until
 from topics import ids, status, wait_for_rows
 
@@ -134,6 +138,37 @@ def test_an_added_partition_waits_for_the_backlog_of_the_old(db, topic, consume)
     topic.send(*(f"{key},-1" for key in range(20)), partition=1)
     loaded(consume(topic, *PLAIN, "--batch-size", 50))
     assert db.table() == [(key, -1) for key in range(20)]
+
+
+@pytest.mark.parametrize("partitioner", ["murmur2_random", "consistent_random"])
+def test_a_key_that_moves_between_old_partitions_ends_with_its_last_value(
+    db, new_topic, consume, partitioner
+):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, version int)")
+    topic = new_topic(3)
+    loaded(consume(topic.send("0,0"), *PLAIN))
+
+    def send(versions):
+        # The keys get backlogs of very different lengths.
+        rows = [
+            (str(key), f"{key},{n}") for n in versions for key in range(60) if n % (key + 1) == 0
+        ]
+        topic.send(*rows, partition=-1, producer=topic.new_producer(partitioner=partitioner))
+
+    send(range(1, 1000))
+    topic.grow(4)
+    send([0])
+    loaded(consume(topic, *PLAIN, "--batch-size", 50))
+    assert db.table() == [(key, 0) for key in range(60)]
+
+
+def test_first_runs_with_overlapping_partitions_do_not_both_load(db, new_topic, kafka):
+    db.execute(KEYLESS)
+    topic = new_topic(2).send(*map(str, range(100)))
+    command = "run", "--brokers", topic.brokers, "--topic", topic.name, "--until-idle", *PLAIN
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda listed: kafka(*command, "--partitions", listed), ["0", "*", "0,1"]))
+    assert ids(db) == list(range(100))
 
 
 def test_another_list_of_partitions_goes_on_from_the_same_offsets(db, new_topic, kafka):

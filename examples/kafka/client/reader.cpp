@@ -21,12 +21,15 @@ constexpr std::uint64_t unpacked_fetch_bytes = 24 << 20;
 
 }  // namespace
 
-Reader::Reader(Address address, const Settings& settings, std::span<const Place> places)
+Reader::Reader(Address address, const Settings& settings, std::span<const Place> places, const Offsets& limits)
     : address_(std::move(address)),
       queue_size_(std::min(settings.queue_size, most_fetched_ahead)),
       with_new_keys_(settings.format == Format::debezium),
       consume_batch_(settings.consume_batch) {
-    for (const Place& place : places) partitions_[place.partition] = {place.offset, place.leader_epoch};
+    for (const Place& place : places) {
+        Partition& partition = partitions_[place.partition] = {place.offset, place.leader_epoch};
+        if (const auto limit = limits.find(place.partition); limit != limits.end()) partition.limit = limit->second;
+    }
     connect(first_fetch_bytes);
 }
 
@@ -71,17 +74,19 @@ void Reader::take(const Delivery& delivery) {
         return;
     }
     Partition& partition = found->second;
+    if (partition.next >= partition.limit) return;
     partition.at_end = delivery.kind == end;
-    if (delivery.kind == message && delivery.place.offset >= partition.next) {
+    const bool is_past_limit = delivery.place.offset >= partition.limit;
+    if (delivery.kind == message && delivery.place.offset >= partition.next && !is_past_limit) {
         builders_.try_emplace(number, std::exchange(expected_bytes_, 0)).first->second.add(delivery);
         partition.next = delivery.place.offset + 1;
         partition.leader_epoch = delivery.place.leader_epoch;
         gathered_ += delivery.value.size() + delivery.key.size();
         ++messages_;
-    } else if (delivery.kind == end && delivery.place.offset > partition.next) {
+    } else if (is_past_limit || (delivery.kind == end && delivery.place.offset > partition.next)) {
         // The markers may be of a later epoch than the last message, which would then pass for a truncation.
-        builders_[number].extend_to({number, delivery.place.offset});
-        partition.next = delivery.place.offset;
+        partition.next = std::min(delivery.place.offset, partition.limit);
+        builders_[number].extend_to({number, partition.next});
         partition.leader_epoch = -1;
     }
 }
@@ -92,7 +97,7 @@ std::vector<Piece> Reader::read(milliseconds wait) {
     gathered_ = messages_ = 0;
     const std::function<void(const Delivery&)> take_one = [this](const Delivery& delivery) { take(delivery); };
     while (!halt_ && gathered_ < piece_bytes && messages_ < piece_messages) {
-        if (client_->receive(std::exchange(wait, {}), consume_batch_, take_one) == 0) break;
+        if (client_->receive(std::exchange(wait, {}), consume_batch_, take_one) == 0 || has_reached_limits()) break;
     }
     std::vector<Piece> pieces;
     for (auto& [number, builder] : std::exchange(builders_, {})) pieces.push_back(std::move(builder).finish());
@@ -102,8 +107,13 @@ std::vector<Piece> Reader::read(milliseconds wait) {
 bool Reader::is_caught_up() const {
     return std::ranges::all_of(partitions_, [&](const auto& entry) {
         const std::int64_t end = client_->known_end(entry.first);
-        return entry.second.at_end || (end >= 0 && entry.second.next >= end);
+        const Partition& partition = entry.second;
+        return partition.at_end || partition.next >= partition.limit || (end >= 0 && partition.next >= end);
     });
+}
+
+bool Reader::has_reached_limits() const {
+    return std::ranges::all_of(partitions_, [](const auto& entry) { return entry.second.next >= entry.second.limit; });
 }
 
 std::optional<std::pair<std::string, std::string>> read_message(const Address& address, const Place& place) {

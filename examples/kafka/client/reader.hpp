@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,18 +25,21 @@ public:
         std::string reason;
     };
 
-    Reader(Address address, const Settings& settings, std::span<const Place> places);
+    /// A partition that has an offset among the `limits` is read only up to there.
+    Reader(Address address, const Settings& settings, std::span<const Place> places, const Offsets& limits);
 
     /// Whatever has arrived, or arrives within that time; at most one piece of each partition.
     [[nodiscard]] std::vector<Piece> read(std::chrono::milliseconds wait);
     /// Whether it has read all that the brokers are known to have.
     [[nodiscard]] bool is_caught_up() const;
+    [[nodiscard]] bool has_reached_limits() const;
     [[nodiscard]] const std::optional<Halt>& halt() const { return halt_; }
 
 private:
     struct Partition {
         std::int64_t next = -1;
         std::int32_t leader_epoch = -1;
+        std::int64_t limit = std::numeric_limits<std::int64_t>::max();
         bool at_end = false;
     };
 

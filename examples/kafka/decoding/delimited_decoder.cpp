@@ -28,7 +28,13 @@ private:
             try {
                 admit(messages, i);
                 const bool empty = messages.column(Piece::value).text(i).empty();
-                if (!empty && !table) table = table_named({}, {});
+                const bool deletes = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0 &&
+                                     !messages.column(Piece::key).text(i).empty() && !settings().skips_tombstones;
+                if ((!empty || deletes) && !table) table = table_named({}, {});
+                if (deletes && table && !table->key().empty() && settings().on_conflict) {
+                    throw BadMessage(error_class::missing_key,
+                                     "delimited rows cannot be deleted; the setting tombstones can skip such messages");
+                }
                 if (empty || !table) ++note().counts.passed_over;
             } catch (const BadMessage& bad) {
                 faults.emplace(i, bad.fault);

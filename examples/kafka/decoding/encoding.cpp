@@ -78,7 +78,8 @@ Encodings encodings_in(const Json& schema) {
     for (const Json& field : *fields) {
         const std::string_view name = field.text_of("field");
         if ((name == "after" || name == "before") && field.find("fields") != nullptr) return encodings_in(field);
-        encodings.emplace(name, encoding_of(field));
+        Encoding& encoding = encodings.emplace(name, encoding_of(field)).first->second;
+        if (const Json* value = field.find("default")) encoding.default_json = value->raw;
     }
     return encodings;
 }

@@ -19,6 +19,7 @@ struct Encoding {
     std::optional<int> size{};
     std::vector<std::string> labels{};  ///< Of MySQL's ENUM, which comes as an ordinal, or its SET, as a mask.
     bool is_unsettled = false;          ///< It is only what the column suggests.
+    std::string default_json{};         ///< The default of the source's column, if the envelope gives one.
 };
 
 /// By the names of fields. An array has that of its elements.

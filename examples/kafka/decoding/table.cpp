@@ -114,7 +114,8 @@ void Table::add(const Declared& declared, const Settings& settings) {
     Column column{.name = declared.name,
                   .family = family_of(declared),
                   .list = declared.type.list,
-                  .precision = declared.precision};
+                  .precision = declared.precision,
+                  .default_sql = declared.default_sql};
     column.encoding = usual_encoding(declared, column.family, settings);
     column.format = set_for(settings.column_formats, column.name);
     const std::optional<int> unit = set_for(settings.time_units, column.name);

@@ -42,6 +42,7 @@ struct Column {
     Encoding encoding{};                  ///< Where the message does not say.
     std::optional<std::string> format{};  ///< How the sink is to read its text.
     bool encoding_is_set = false;         ///< By a setting, which overrules the message.
+    std::string default_sql{};
 
     [[nodiscard]] bool is_number() const { return family >= Family::integer && family <= Family::numeric; }
     [[nodiscard]] bool is_dated() const {

@@ -19,8 +19,7 @@ std::vector<headrace::Column> finish_all(std::vector<headrace::ColumnBuilder>& b
     return columns;
 }
 
-/// What Debezium puts into a `before` image for a column that PostgreSQL's log does not have.
-bool looks_like_filler(const Json& value) {
+bool is_zero_value(const Json& value) {
     static const std::set<std::string_view> fillers{
         "null", "", "0", "0.0", "false", "AA==", "[]", "{}", "00:00:00Z", "00000000-0000-0000-0000-000000000000"};
     return fillers.contains(value.is(Json::Type::string) ? value.text : value.raw) ||
@@ -77,11 +76,26 @@ bool TableRows::has_key(const std::vector<Value>& values) const {
     });
 }
 
+/// For a column that PostgreSQL's log does not have, Debezium puts its default or its type's zero into `before`.
+/// Without an envelope, the target's default is the best guide to the source's.
+bool TableRows::looks_like_filler(const Json& value, const Encodings* encodings) const {
+    if (is_zero_value(value)) return true;
+    if (encodings != nullptr) {
+        const auto field = encodings->find(value.name);
+        return field != encodings->end() && field->second.default_json == value.raw;
+    }
+    const std::size_t column = table_->find(value.name);
+    if (column >= table_->columns().size()) return false;
+    const std::string& sql = table_->columns()[column].default_sql;
+    return sql == value.raw ||
+           sql.starts_with(fmt::format("'{}'::", value.is(Json::Type::string) ? value.text : value.raw));
+}
+
 /// By default PostgreSQL logs only the source's key, and a wider or another key would get fillers from such an image.
 void TableRows::drop_fillers(const Event& event, EventReader& reader) {
     const auto is_doubtful = [&](std::size_t column) {
         const Json* json = old_[column].json;
-        return json != nullptr && !json->is(Json::Type::null) && looks_like_filler(*json);
+        return json != nullptr && !json->is(Json::Type::null) && looks_like_filler(*json, event.before.encodings);
     };
     if ((!event.connector.empty() && event.connector != "postgresql") ||
         std::ranges::none_of(table_->key(), is_doubtful))
@@ -89,7 +103,7 @@ void TableRows::drop_fillers(const Event& event, EventReader& reader) {
     const Json* source_key = reader.message_key().row;
     if (source_key == nullptr) return;
     for (const Json& value : *event.before.row) {
-        if (source_key->find(value.name) == nullptr && !looks_like_filler(value)) return;
+        if (source_key->find(value.name) == nullptr && !looks_like_filler(value, event.before.encodings)) return;
     }
     for (const std::size_t column : table_->key()) {
         if (!is_doubtful(column) || source_key->find(old_[column].json->name) != nullptr) continue;

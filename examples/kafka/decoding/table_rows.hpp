@@ -40,6 +40,7 @@ private:
     /// Puts each value of the image at its column. Only a `strict` one minds unknown members.
     void locate(const Image& image, std::vector<Value>& values, std::vector<Member>& members, bool strict);
     [[nodiscard]] bool has_key(const std::vector<Value>& values) const;
+    [[nodiscard]] bool looks_like_filler(const Json& value, const Encodings* encodings) const;
     void drop_fillers(const Event& event, EventReader& reader);
     /// Leaves the old key in `old_`, and fills in what `new_` lacks of the key.
     void find_keys(const Event& event, EventReader& reader);

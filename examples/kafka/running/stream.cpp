@@ -16,10 +16,11 @@ constexpr std::chrono::seconds drain_patience{3};
 
 }  // namespace
 
-Stream::Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic)
+Stream::Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic, Offsets limits)
     : around_(&surroundings),
       lease_(std::move(lease)),
       topic_(std::move(topic)),
+      limits_(std::move(limits)),
       thread_([this](const std::stop_token& cancel) {
           try {
               ending_ = run(cancel);
@@ -46,7 +47,7 @@ Stream::Ending Stream::run(const std::stop_token& cancel) {
         if (!reader_) {
             std::vector<Place> places;
             for (const Position& position : positions) places.push_back(position.place);
-            reader_.emplace(around_->address, *around_->settings, places);
+            reader_.emplace(around_->address, *around_->settings, places, limits_);
         }
         if (const auto& halt = reader_->halt(); halt && !window_.has_waiting()) return explain(*halt);
 

@@ -42,10 +42,12 @@ public:
         std::string trouble{};
     };
 
-    Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic);
+    /// It reads no partition beyond its offset among the `limits`.
+    Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic, Offsets limits);
 
     [[nodiscard]] const Lease& lease() const { return lease_; }
     [[nodiscard]] const TopicFacts& topic() const { return topic_; }
+    [[nodiscard]] const Offsets& limits() const { return limits_; }
     [[nodiscard]] const Window& window() const { return window_; }
     /// Null while it runs.
     [[nodiscard]] const Ending* ending() const { return ended_ ? &ending_ : nullptr; }
@@ -63,6 +65,7 @@ private:
     const Surroundings* around_;
     Lease lease_;
     TopicFacts topic_;
+    Offsets limits_;
     std::optional<Reader> reader_;
     Window window_;
     Pace pace_;

@@ -18,6 +18,8 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds longest_tick{500};
+/// It is short, since the lease must be renewed in between.
+constexpr milliseconds search_time{100};
 constexpr seconds first_contact_limit{10};
 constexpr seconds warning_period{60};
 /// Longer than that, and the trouble was not of the same making.
@@ -122,7 +124,7 @@ std::optional<Task::End> Task::tick() {
                                         : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
     publish(roll, sight);
     const bool sees_all = std::cmp_greater_equal(sight.ends.size(), sight.facts->partitions);
-    if (host_->until_idle && sees_all && is_caught_up(roll, shown_, *partitions, sight)) return End::idle;
+    if (host_->until_idle && sees_all && !growth_ && is_caught_up(roll, shown_, *partitions, sight)) return End::idle;
     arrange(
         roll,
         share_of(roll, panel_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id), connections),
@@ -152,12 +154,15 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
         last != settings_.partitions.end() && *last >= topic.partitions) {
         throw Error(ErrorCode::input, fmt::format("the topic {} has no partition {}", definition_.topic, *last));
     }
-    if (starts.empty() && roll.topic_id == topic.id) return partitions;
+    if (starts.empty() && roll.topic_id == topic.id) {
+        growth_.reset();
+        limits_.clear();
+        return partitions;
+    }
     if (roll.topic_id == topic.id) {
         Group old = partitions;
         std::erase_if(old, [&](std::int32_t partition) { return starts.contains(partition); });
-        if (!has_read_old_partitions(roll, sight, old)) return old;
-        ends_at_growth_.reset();
+        if (std::optional<Group> readable = before_growth(roll, sight, old)) return readable;
     }
     // Partitions that are added later begin at their oldest message.
     if (!roll.topic_id && settings_.start != Start::oldest) {
@@ -170,17 +175,27 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
     return std::nullopt;
 }
 
-/// A key that has moved to a new partition still has its earlier changes in an old one.
-bool Task::has_read_old_partitions(const Membership::Roll& roll, const TopicWatch::Sight& sight, const Group& old) {
-    if (!ends_at_growth_) {
-        if (std::cmp_less(sight.ends.size(), sight.facts.value_or(TopicFacts()).partitions)) return false;
-        ends_at_growth_ = sight.ends;
+std::optional<Group> Task::before_growth(const Membership::Roll& roll, const TopicWatch::Sight& sight,
+                                         const Group& old) {
+    if (old.empty()) return std::nullopt;
+    const std::int32_t count = sight.facts.value_or(TopicFacts()).partitions;
+    const auto next_in = [&](std::int32_t partition) {
+        return std::max(roll.partitions.at(partition).next_offset, offset_in(sight.oldest, partition));
+    };
+    if (!growth_ || growth_->old_count() != old.back() + 1) {
+        if (std::cmp_less(sight.ends.size(), count)) return Group();
+        std::vector<Place> from;
+        for (const std::int32_t partition : old) from.push_back({partition, next_in(partition)});
+        growth_.emplace(around_.address, settings_, from, sight.ends, old.back() + 1, count);
     }
-    const Offsets& ends = *ends_at_growth_;
-    return std::ranges::all_of(old, [&](std::int32_t partition) {
-        return std::max(roll.partitions.at(partition).next_offset, offset_in(sight.oldest, partition)) >=
-               offset_in(ends, partition);
-    });
+    const Offsets* point = growth_->search(search_time);
+    if (point == nullptr) {
+        bell_.ring();
+        return Group();
+    }
+    limits_ = *point;
+    const auto is_read = [&](std::int32_t partition) { return next_in(partition) >= offset_in(limits_, partition); };
+    return std::ranges::all_of(old, is_read) ? std::nullopt : std::optional(old);
 }
 
 void Task::reap() {
@@ -217,7 +232,7 @@ void Task::arrange(const Membership::Roll& roll, const std::vector<Group>& group
                                 return roll.partitions.at(partition).epoch == lease.epoch;
                             });
         const bool outgrown = (stream.topic().partitions == 1) != (topic.partitions == 1);
-        if (!wanted || outgrown || stream.is_draining()) stream.drain();
+        if (!wanted || outgrown || stream.limits() != limits_ || stream.is_draining()) stream.drain();
     }
     let_go(roll, groups);
     if (Clock::now() < next_try_) return;
@@ -227,7 +242,7 @@ void Task::arrange(const Membership::Roll& roll, const std::vector<Group>& group
         };
         if (std::ranges::any_of(streams_, is_in_the_way)) continue;
         if (Lease lease = membership_.claim(roll, group); !lease.partitions.empty())
-            streams_.emplace_back(around_, std::move(lease), topic);
+            streams_.emplace_back(around_, std::move(lease), topic, limits_);
         panel_->streams = streams_.size();
     }
     if (std::exchange(announced_, groups) == groups) return;

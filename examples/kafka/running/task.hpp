@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kafka/running/growth.hpp"
 #include "kafka/running/host.hpp"
 #include "kafka/running/sharing.hpp"
 #include "kafka/running/stream.hpp"
@@ -24,8 +25,9 @@ private:
     [[nodiscard]] std::optional<End> tick();
     /// The partitions to read, once the database has them all.
     [[nodiscard]] std::optional<Group> enrol(const Membership::Roll& roll, const TopicWatch::Sight& sight);
-    [[nodiscard]] bool has_read_old_partitions(const Membership::Roll& roll, const TopicWatch::Sight& sight,
-                                               const Group& old);
+    /// The partitions to read while those that were added must wait. Nothing once they need not.
+    [[nodiscard]] std::optional<Group> before_growth(const Membership::Roll& roll, const TopicWatch::Sight& sight,
+                                                     const Group& old);
     void reap();
     /// Goes by what the database has, at every tick: nobody else reads a partition that a live member still owns.
     void let_go(const Membership::Roll& roll, const std::vector<Group>& groups);
@@ -53,7 +55,9 @@ private:
     Clock::time_point next_try_;
     unsigned failures_ = 0;
     std::atomic<bool> has_committed_ = false;
-    std::optional<Offsets> ends_at_growth_;  ///< While partitions that were added wait for the others.
+    /// These two are set while partitions that were added wait for the others.
+    std::optional<GrowthPoint> growth_;
+    Offsets limits_;
     std::vector<Gauge> shown_;
     std::vector<Group> announced_;
     std::list<Stream> streams_;

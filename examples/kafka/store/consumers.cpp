@@ -135,7 +135,11 @@ void Consumers::take_over_partitions(const Definition& heir, const std::string& 
         SELECT name, id FROM headrace.kafka_consumers c
         WHERE id <> $1 AND foreground AND topic = $2
             AND lower($3) IN (lower(name), lower(pg_catalog.regexp_replace(name, '/[0-9-]+$', '')))
-            AND EXISTS (SELECT FROM headrace.kafka_offsets WHERE consumer = id AND ($4::int[] = '{}' OR partition = ANY($4))))",
+            AND coalesce(
+                (SELECT pg_catalog.bool_or($4::int[] = '{}' OR partition = ANY($4)) FROM headrace.kafka_offsets WHERE consumer = id),
+                -- A run that has only just begun has no offsets yet, but its name lists its partitions.
+                state = 'started' AND ($4 = '{}' OR lower(name) = lower($3)
+                    OR pg_catalog.string_to_array(substring(name FROM '/([0-9-]+)$'), '-') && $4::text[])))",
                          {std::to_string(heir.id), heir.topic, family, wanted});
     for (const headrace::Record& holder : holders) {
         // It must not begin those partitions afresh. The DELETE waits for a commit of its own that is under way.
@@ -160,6 +164,9 @@ void Consumers::enter_foreground(const Definition& definition, const std::string
     check_names(definition);
     (void)settings_from(over(definition.own, globals()));
     database_->transaction([&] {
+        // Runs that begin at the same time must see each other.
+        database_->query("SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('headrace-kafka ' || $1))",
+                         {definition.topic});
         database_->query(
             R"(
             INSERT INTO headrace.kafka_consumers AS c (name, topic, brokers, settings, foreground)
