@@ -13,6 +13,7 @@ REMOVALS = [
     "BEGIN; TRUNCATE t; COMMIT;",
     "BEGIN; TRUNCATE t; COMMIT; ANALYZE t",
     "start transaction; /* ; /* ' */ */ DELETE FROM t; -- it's done\nEND; SELECT E'\\';', $a$;COMMIT$a$",
+    "DELETE FROM t; -- gone\rCOMMIT;",
     "DO $$ BEGIN EXECUTE 'DELETE FROM t'; END $$",
     f"DROP TABLE t; {NUMBERED_TABLE}",
     "DROP TABLE t",

@@ -40,7 +40,7 @@ std::size_t escaped_string_size(std::string_view text) {
 
 /// The size of the comment, string, name, word or single character that the text starts with.
 std::size_t token_size(std::string_view text) {
-    if (text.starts_with("--")) return after(text, "\n", 0);
+    if (text.starts_with("--")) return std::min(text.find_first_of("\r\n"), text.size());
     if (text.starts_with("/*")) return block_comment_size(text);
     if (text.starts_with("E'") || text.starts_with("e'")) return escaped_string_size(text);
     if (text[0] == '\'' || text[0] == '"') return after(text, text.substr(0, 1), 1);
