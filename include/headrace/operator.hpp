@@ -55,6 +55,8 @@ public:
     /// False if what it makes of a batch depends on no other. Otherwise a run that resumes must bring its state back:
     /// by restore(), or else by reading the input through it again from the start.
     [[nodiscard]] virtual bool has_state() const { return true; }
+    /// Called on one new instance when rows are about to be read again, for any state that all instances share.
+    virtual void before_retry() {}
     /// Its state as text, to commit with the checkpoint that is passing. Called after flush(), and on a new instance.
     /// An operator that ever returns one must always do so, and runs on one lane if a job keeps positions.
     [[nodiscard]] virtual std::optional<std::string> save() const { return std::nullopt; }

@@ -84,6 +84,9 @@ std::optional<Error> Runner::run_attempts() {
     for (const auto& job : jobs_) allowed = std::max(allowed, job->options().retry_count);
     for (unsigned retry = 0;;) {
         const std::uint64_t commits_before = progress().commits;
+        for (const Node& node : state_.topology.nodes()) {
+            if (state_.started && node.make_operator) in_node(node.name, [&] { node.make_operator()->before_retry(); });
+        }
         Control control;
         const std::stop_callback on_cancel(state_.cancel.get_token(), [&] { control.cancel(); });
         Attempt(state_, control).run();

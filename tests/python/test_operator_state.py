@@ -1,6 +1,7 @@
 """A run that resumes gives its operators their state back, or does not resume."""
 
 import itertools
+from contextlib import nullcontext
 
 import pytest
 
@@ -69,6 +70,22 @@ def test_a_function_with_state_sees_the_committed_rows_again(db, write):
     interrupt(db, source, numbering_function(), 1)
     assert run(db, source, numbering_function(), 1).resumed
     assert db.rows("SELECT count(*), bool_and(id = number) FROM t") == [(MANY, True)]
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_retry_loses_no_row_to_what_a_function_remembers(db, write, remembers):
+    db.execute("""CREATE TABLE t (id int, body text); CREATE SEQUENCE tries;
+        ALTER TABLE t ADD CHECK (id <> 9 OR nextval('tries') > 1 OR pg_terminate_backend(pg_backend_pid()))""")
+    seen = {"1"}
+
+    def is_new(row):
+        return row["id"] not in seen and not (remembers and seen.add(row["id"]))
+
+    graph = headrace.Graph()
+    graph.read(write(numbered())).filter(is_new).to(headrace.Postgres("t", db.conninfo))
+    with pytest.raises(headrace.UsageError, match="is_new dropped") if remembers else nullcontext():
+        assert graph.run().retries == 1
+    assert db.value("SELECT count(*) FROM t") == (0 if remembers else MANY - 1)
 
 
 def test_a_function_without_state_is_resumed(db):

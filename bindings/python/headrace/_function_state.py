@@ -11,7 +11,7 @@ import os
 import re
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 _UNCHANGING = (
     *(type(None), str, bytes, numbers.Number, range, re.Pattern, enum.Enum, os.PathLike),
@@ -28,26 +28,26 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 
 def _variables(function: types.FunctionType) -> Iterator[object]:
-    """What it can reach. A variable that it assigns is given as a list, which can change too."""
+    """What it can reach. A variable that it assigns is given as a bare object."""
     yield from function.__defaults__ or ()
     yield from (function.__kwdefaults__ or {}).values()
     for cell in function.__closure__ or ():
         try:
             yield cell.cell_contents
         except ValueError:
-            yield []
+            yield object()
     outer = function.__code__.co_freevars
     for step in _instructions(function.__code__):
         if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and step.argval in outer):
-            yield []
+            yield object()
         elif step.opname == "LOAD_GLOBAL":
             yield function.__globals__.get(step.argval)
 
 
-def may_keep_state(value: object, seen: frozenset[int] = frozenset()) -> bool:
-    """It errs towards yes. The functions of installed libraries are taken to keep none."""
+def changeable_parts(value: object, seen: frozenset[int] = frozenset()) -> list[object]:
+    """It errs towards too many. The functions of installed libraries are taken to have none."""
     if id(value) in seen or isinstance(value, _UNCHANGING):
-        return False
+        return []
     parts: tuple[object, ...]
     if isinstance(value, (tuple, frozenset)):
         parts = tuple(value)
@@ -57,8 +57,23 @@ def may_keep_state(value: object, seen: frozenset[int] = frozenset()) -> bool:
         parts = (value.__self__,)
     elif isinstance(value, types.FunctionType):
         if value.__code__.co_filename.startswith(_LIBRARIES) and not value.__closure__:
-            return False
+            return []
         parts = tuple(_variables(value))
     else:
-        return True
-    return any(may_keep_state(part, seen | {id(value)}) for part in parts)
+        return [value]
+    return [found for part in parts for found in changeable_parts(part, seen | {id(value)})]
+
+
+class SharedState:
+    """The variables that all instances of an operator reach, and that a retry does not renew."""
+
+    def __init__(self, make: object) -> None:
+        self._parts = changeable_parts(make)
+        self._sizes = self._measure()
+
+    def _measure(self) -> list[int | None]:
+        return [len(part) if isinstance(part, Sized) else None for part in self._parts]
+
+    def may_have_changed(self) -> bool:
+        """A container that has kept its size is taken to be one that is only looked into."""
+        return None in self._sizes or self._measure() != self._sizes

@@ -12,7 +12,7 @@ from ._batch import Batch
 from ._convert import Converter, rows_beside
 from ._data import NO_SCHEMA, Data, SchemaLike, names_in, schema_of
 from ._errors import UsageError, add_note
-from ._function_state import may_keep_state
+from ._function_state import SharedState, changeable_parts
 from ._records import Piece, Reject
 
 
@@ -94,7 +94,7 @@ def checked_function(given: Any, method: str) -> Any:
 class Transform(Operator):
     def __init__(self, function: Callable[..., Data], args: Sequence[object]) -> None:
         self._function, self._args = function, args
-        self.has_state = may_keep_state((function, *args))
+        self.has_state = bool(changeable_parts((function, *args)))
 
     @property
     def name(self) -> str:
@@ -115,6 +115,10 @@ class Step:
     make: Callable[[], Operator]
     schema: _core.Schema = NO_SCHEMA
     feeds_new_table: bool = False
+    remembers_lost_rows: bool = False
+
+    def __post_init__(self) -> None:
+        self.shared = SharedState(self.make)
 
     def __call__(self) -> OperatorAdapter:
         return OperatorAdapter(self)
@@ -150,7 +154,15 @@ class OperatorAdapter:
         if method(*args) is not None:
             raise UsageError(f"{name_of(method)}() must not return or yield; call out.emit()")
         out: Output = args[-1]
+        if self._step.remembers_lost_rows and (out._skipped or out._piece.rejects):
+            raise UsageError(
+                f"{self.name} dropped rows that it may have seen before the load started again; "
+                "keep its state in an Operator, made in __init__, so that a retry renews it"
+            )
         return out._piece, out._skipped
+
+    def before_retry(self) -> None:
+        self._step.remembers_lost_rows = self._step.shared.may_have_changed()
 
     def convert(self, data: Data, given: _core.Batch | None) -> Piece:
         if isinstance(data, Batch):

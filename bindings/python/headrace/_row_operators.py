@@ -8,7 +8,7 @@ from typing import Any
 
 from ._batch import Batch
 from ._errors import BadValue, UsageError, add_note
-from ._function_state import may_keep_state
+from ._function_state import changeable_parts
 from ._operator import Operator, Output, name_of
 
 RowFunction = Callable[[dict[str, Any]], Any]
@@ -20,7 +20,7 @@ BRANCH_FIELD = "\0branch"
 class _RowOperator(Operator):
     def __init__(self, function: RowFunction) -> None:
         self._function = function
-        self.has_state = may_keep_state(function)
+        self.has_state = bool(changeable_parts(function))
 
     @property
     def name(self) -> str:

@@ -75,6 +75,9 @@ public:
     void flush(Output& out) override { pass_on(out, "flush"); }
 
     [[nodiscard]] bool has_state() const override { return has_state_; }
+    void before_retry() override {
+        in_python([&] { call_method(adapter_, "before_retry"); });
+    }
     [[nodiscard]] std::optional<std::string> save() const override {
         return in_python([&] { return call_method(adapter_, "save").cast<std::optional<std::string>>(); });
     }
