@@ -140,25 +140,41 @@ def test_an_added_partition_waits_for_the_backlog_of_the_old(db, topic, consume)
     assert db.table() == [(key, -1) for key in range(20)]
 
 
-@pytest.mark.parametrize("partitioner", ["murmur2_random", "consistent_random"])
-def test_a_key_that_moves_between_old_partitions_ends_with_its_last_value(
-    db, new_topic, consume, partitioner
-):
+def send_versions(topic, versions):
+    """The keys get backlogs of very different lengths."""
+    rows = [(str(key), f"{key},{n}") for n in versions for key in range(60) if n % (key + 1) == 0]
+    topic.send(*rows, partition=-1, producer=topic.new_producer(partitioner="murmur2_random"))
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("counts", [[4], [6], [5, 7]])
+def test_keys_that_move_end_with_their_last_values(db, new_topic, consume, counts, is_new):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, version int)")
     topic = new_topic(3)
-    loaded(consume(topic.send("0,0"), *PLAIN))
-
-    def send(versions):
-        # The keys get backlogs of very different lengths.
-        rows = [
-            (str(key), f"{key},{n}") for n in versions for key in range(60) if n % (key + 1) == 0
-        ]
-        topic.send(*rows, partition=-1, producer=topic.new_producer(partitioner=partitioner))
-
-    send(range(1, 1000))
-    topic.grow(4)
-    send([0])
+    if not is_new:
+        loaded(consume(topic.send("0,0"), *PLAIN))
+    for count in counts:
+        send_versions(topic, range(1, 500))
+        topic.grow(count)
+    send_versions(topic, [0])
     loaded(consume(topic, *PLAIN, "--batch-size", 50))
+    assert db.table() == [(key, 0) for key in range(60)]
+
+
+def test_keys_that_move_while_the_table_is_locked(db, new_topic, consume):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, version int)")
+    topic = new_topic(3)
+    send_versions(topic, range(1, 500))
+    with ThreadPoolExecutor() as pool, db.connect(autocommit=False) as holder:
+        holder.execute("LOCK t IN SHARE MODE")
+        run = pool.submit(consume, topic, *PLAIN)
+        wait_until(
+            lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the consumer to wait"
+        )
+        topic.grow(5)
+        send_versions(topic, [0])
+        holder.commit()
+    loaded(run.result())
     assert db.table() == [(key, 0) for key in range(60)]
 
 

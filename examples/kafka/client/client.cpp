@@ -84,7 +84,8 @@ Delivery delivery_of(const rd_kafka_message_t& message, bool with_new_key) {
             return {.place = place,
                     .value = view_of(message.payload, message.len),
                     .key = view_of(message.key, message.key_len),
-                    .new_key = with_new_key ? new_key_of(message) : ""};
+                    .new_key = with_new_key ? new_key_of(message) : "",
+                    .timestamp = rd_kafka_message_timestamp(&message, nullptr)};
         case RD_KAFKA_RESP_ERR__PARTITION_EOF: return {Kind::end, place};
         case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
         case RD_KAFKA_RESP_ERR__LOG_TRUNCATION: return {Kind::out_of_range, place, rd_kafka_message_errstr(&message)};
@@ -264,6 +265,10 @@ Offsets Client::oldest(std::span<const std::int32_t> partitions) const {
 
 Offsets Client::ends(std::span<const std::int32_t> partitions) const {
     return state_->look_up(partitions, RD_KAFKA_OFFSET_END);
+}
+
+Offsets Client::first_since(std::span<const std::int32_t> partitions, std::int64_t timestamp) const {
+    return state_->look_up(partitions, timestamp);
 }
 
 Offsets Client::group_offsets(std::span<const std::int32_t> partitions) const {

@@ -45,6 +45,7 @@ struct Delivery {
     std::string_view value{};  ///< Of a failure, its reason.
     std::string_view key{};
     std::string_view new_key{};
+    std::int64_t timestamp = -1;  ///< In milliseconds.
 };
 
 /// Why a user may not set this property so, or nothing.
@@ -71,6 +72,8 @@ public:
     [[nodiscard]] Offsets oldest(std::span<const std::int32_t> partitions) const;
     /// The offsets after the last messages that can be read.
     [[nodiscard]] Offsets ends(std::span<const std::int32_t> partitions) const;
+    /// The first offset with that timestamp or a later one, of the partitions that have one.
+    [[nodiscard]] Offsets first_since(std::span<const std::int32_t> partitions, std::int64_t timestamp) const;
     /// Only of partitions for which the group has one.
     [[nodiscard]] Offsets group_offsets(std::span<const std::int32_t> partitions) const;
     void set_group_offsets(const Offsets& offsets) const;

@@ -32,7 +32,6 @@ public:
     [[nodiscard]] std::vector<Piece> read(std::chrono::milliseconds wait);
     /// Whether it has read all that the brokers are known to have.
     [[nodiscard]] bool is_caught_up() const;
-    [[nodiscard]] bool has_reached_limits() const;
     [[nodiscard]] const std::optional<Halt>& halt() const { return halt_; }
 
 private:
@@ -44,6 +43,7 @@ private:
     };
 
     void connect(std::uint64_t fetch_bytes);
+    [[nodiscard]] bool has_reached_limits() const;
     void enlarge_fetches();
     void take(const Delivery& delivery);
 

@@ -44,9 +44,9 @@ TopicFacts TopicWatch::describe() {
     return facts;
 }
 
-std::string TopicWatch::id_since(steady_clock::time_point time) {
-    if (const std::scoped_lock lock(mutex_); sight_.facts && described_ >= time) return sight_.facts->id;
-    return describe().id;
+TopicFacts TopicWatch::facts_since(steady_clock::time_point time) {
+    if (const std::scoped_lock lock(mutex_); sight_.facts && described_ >= time) return *sight_.facts;
+    return describe();
 }
 
 void TopicWatch::look() {

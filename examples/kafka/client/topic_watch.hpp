@@ -28,8 +28,8 @@ public:
     TopicWatch(const Address& address, bool wants_group_offsets, std::function<void()> on_look);
 
     [[nodiscard]] Sight sight() const;
-    /// The topic's id, as it was at that time or later. Throws ErrorCode::transient.
-    [[nodiscard]] std::string id_since(std::chrono::steady_clock::time_point time);
+    /// The topic as it was at that time or later. Throws ErrorCode::transient.
+    [[nodiscard]] TopicFacts facts_since(std::chrono::steady_clock::time_point time);
     [[nodiscard]] const Client& client() const { return client_; }
 
     void mirror(Offsets offsets);

@@ -65,8 +65,10 @@ Stream::Ending Stream::run(const std::stop_token& cancel) {
 }
 
 void Stream::check_topic(Clock::time_point since) const {
-    if (around_->watch->id_since(since) != topic_.id)
-        throw Error(ErrorCode::transient, "the topic has been re-created");
+    const TopicFacts now = around_->watch->facts_since(since);
+    if (now.id != topic_.id) throw Error(ErrorCode::transient, "the topic has been re-created");
+    // What has been read may then be newer than what waits for the same keys in other partitions.
+    if (now.partitions > topic_.partitions) throw Error(ErrorCode::transient, "the topic has gained partitions");
 }
 
 void Stream::run_graph(Ledger& ledger, std::span<const Position> positions, const std::stop_token& cancel) {

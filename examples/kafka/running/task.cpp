@@ -20,6 +20,7 @@ using std::chrono::seconds;
 constexpr milliseconds longest_tick{500};
 /// It is short, since the lease must be renewed in between.
 constexpr milliseconds search_time{100};
+constexpr int most_barriers = 16;
 constexpr seconds first_contact_limit{10};
 constexpr seconds warning_period{60};
 /// Longer than that, and the trouble was not of the same making.
@@ -37,7 +38,7 @@ std::int64_t offset_in(const Offsets& offsets, std::int32_t partition) {
 /// An offset beyond the end that no stream here has read up to is a loss, which a stream will report.
 bool is_caught_up(const Membership::Roll& roll, const std::vector<Gauge>& gauges, const Group& partitions,
                   const TopicWatch::Sight& sight) {
-    return sight.trouble.empty() && std::ranges::all_of(partitions, [&](std::int32_t number) {
+    return sight.trouble.empty() && !partitions.empty() && std::ranges::all_of(partitions, [&](std::int32_t number) {
                const std::int64_t end = offset_in(sight.ends, number);
                const Membership::Partition& partition = roll.partitions.at(number);
                const auto gauge = std::ranges::find(gauges, number, &Gauge::partition);
@@ -124,7 +125,8 @@ std::optional<Task::End> Task::tick() {
                                         : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
     publish(roll, sight);
     const bool sees_all = std::cmp_greater_equal(sight.ends.size(), sight.facts->partitions);
-    if (host_->until_idle && sees_all && !growth_ && is_caught_up(roll, shown_, *partitions, sight)) return End::idle;
+    if (host_->until_idle && sees_all && limits_.empty() && !search_ && is_caught_up(roll, shown_, *partitions, sight))
+        return End::idle;
     arrange(
         roll,
         share_of(roll, panel_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id), connections),
@@ -155,14 +157,17 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
         throw Error(ErrorCode::input, fmt::format("the topic {} has no partition {}", definition_.topic, *last));
     }
     if (starts.empty() && roll.topic_id == topic.id) {
-        growth_.reset();
+        search_.reset();
+        barriers_passed_ = 0;
         limits_.clear();
         return partitions;
     }
-    if (roll.topic_id == topic.id) {
-        Group old = partitions;
-        std::erase_if(old, [&](std::int32_t partition) { return starts.contains(partition); });
-        if (std::optional<Group> readable = before_growth(roll, sight, old)) return readable;
+    if (!starts.empty() && partitions.size() > 1 && (roll.topic_id || settings_.start == Start::oldest)) {
+        const std::optional<std::int32_t> count = plan_limits(roll, sight, partitions);
+        if (!count) return Group();
+        std::erase_if(starts, [&](const auto& start) { return start.first >= *count; });
+        std::erase_if(partitions, [&](std::int32_t partition) { return !roll.partitions.contains(partition); });
+        if (starts.empty()) return partitions;
     }
     // Partitions that are added later begin at their oldest message.
     if (!roll.topic_id && settings_.start != Start::oldest) {
@@ -175,27 +180,42 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
     return std::nullopt;
 }
 
-std::optional<Group> Task::before_growth(const Membership::Roll& roll, const TopicWatch::Sight& sight,
-                                         const Group& old) {
-    if (old.empty()) return std::nullopt;
+/// A partition that the database lacks marks a consumer as being in this state, also for a later run.
+std::optional<std::int32_t> Task::plan_limits(const Membership::Roll& roll, const TopicWatch::Sight& sight,
+                                              const Group& partitions) {
     const std::int32_t count = sight.facts.value_or(TopicFacts()).partitions;
     const auto next_in = [&](std::int32_t partition) {
-        return std::max(roll.partitions.at(partition).next_offset, offset_in(sight.oldest, partition));
+        const auto known = roll.partitions.find(partition);
+        return std::max(known != roll.partitions.end() ? known->second.next_offset : -1,
+                        offset_in(sight.oldest, partition));
     };
-    if (!growth_ || growth_->old_count() != old.back() + 1) {
-        if (std::cmp_less(sight.ends.size(), count)) return Group();
-        std::vector<Place> from;
-        for (const std::int32_t partition : old) from.push_back({partition, next_in(partition)});
-        growth_.emplace(around_.address, settings_, from, sight.ends, old.back() + 1, count);
+    if (std::cmp_less(sight.ends.size(), count)) return std::nullopt;
+    if (!search_ || search_->ends().size() != sight.ends.size()) {
+        Offsets from;
+        for (const std::int32_t partition : partitions) from[partition] = next_in(partition);
+        search_.emplace(around_.address, std::move(from), sight.ends, !roll.partitions.empty());
     }
-    const Offsets* point = growth_->search(search_time);
-    if (point == nullptr) {
+    if (!search_->advance(search_time)) {
         bell_.ring();
-        return Group();
+        return std::nullopt;
     }
-    limits_ = *point;
-    const auto is_read = [&](std::int32_t partition) { return next_in(partition) >= offset_in(limits_, partition); };
-    return std::ranges::all_of(old, is_read) ? std::nullopt : std::optional(old);
+    const Offsets& barrier = search_->barrier();
+    // Keys that leave the last partition, or keep moving, are not placed by their hash, and have no order to keep.
+    const bool has_barrier =
+        !barrier.empty() && barrier.rbegin()->first < partitions.back() && barriers_passed_ < most_barriers;
+    limits_ = has_barrier ? barrier : Offsets();
+    // Without one, the old partitions go first, for the sake of messages that have no key.
+    for (const auto& [partition, state] : roll.partitions) {
+        if (std::ranges::count(partitions, partition) > 0)
+            limits_.try_emplace(partition, has_barrier ? 0 : offset_in(search_->ends(), partition));
+    }
+    if (std::ranges::any_of(limits_, [&](const auto& limit) { return next_in(limit.first) < limit.second; }))
+        return limits_.rbegin()->first + 1;
+    if (!has_barrier) return count;
+    ++barriers_passed_;
+    search_.reset();
+    bell_.ring();
+    return std::nullopt;
 }
 
 void Task::reap() {
@@ -231,7 +251,7 @@ void Task::arrange(const Membership::Roll& roll, const std::vector<Group>& group
                             std::ranges::all_of(lease.partitions, [&](std::int32_t partition) {
                                 return roll.partitions.at(partition).epoch == lease.epoch;
                             });
-        const bool outgrown = (stream.topic().partitions == 1) != (topic.partitions == 1);
+        const bool outgrown = stream.topic().partitions != topic.partitions;
         if (!wanted || outgrown || stream.limits() != limits_ || stream.is_draining()) stream.drain();
     }
     let_go(roll, groups);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "kafka/running/growth.hpp"
 #include "kafka/running/host.hpp"
+#include "kafka/running/moved_keys.hpp"
 #include "kafka/running/sharing.hpp"
 #include "kafka/running/stream.hpp"
 
@@ -25,9 +25,10 @@ private:
     [[nodiscard]] std::optional<End> tick();
     /// The partitions to read, once the database has them all.
     [[nodiscard]] std::optional<Group> enrol(const Membership::Roll& roll, const TopicWatch::Sight& sight);
-    /// The partitions to read while those that were added must wait. Nothing once they need not.
-    [[nodiscard]] std::optional<Group> before_growth(const Membership::Roll& roll, const TopicWatch::Sight& sight,
-                                                     const Group& old);
+    /// Works out how far the partitions may be read before those that the database does not have yet. Gives the number
+    /// of partitions that it should have now, or nothing while that is not known.
+    [[nodiscard]] std::optional<std::int32_t> plan_limits(const Membership::Roll& roll, const TopicWatch::Sight& sight,
+                                                          const Group& partitions);
     void reap();
     /// Goes by what the database has, at every tick: nobody else reads a partition that a live member still owns.
     void let_go(const Membership::Roll& roll, const std::vector<Group>& groups);
@@ -56,8 +57,9 @@ private:
     unsigned failures_ = 0;
     std::atomic<bool> has_committed_ = false;
     /// These two are set while partitions that were added wait for the others.
-    std::optional<GrowthPoint> growth_;
+    std::optional<MovedKeySearch> search_;
     Offsets limits_;
+    int barriers_passed_ = 0;
     std::vector<Gauge> shown_;
     std::vector<Group> announced_;
     std::list<Stream> streams_;
