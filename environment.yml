@@ -42,6 +42,7 @@ dependencies:
   - postgresql=18
   - catch2=3
   - pytest=9
+  - pytest-xdist=3
   - psycopg=3
   - pyarrow=25
   - pandas=3

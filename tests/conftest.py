@@ -20,7 +20,7 @@ from throwaway_postgres import ThrowawayPostgres
 pytest.register_assert_rewrite("support")
 
 from earlier import FOLDERS, Release  # noqa: E402
-from support import ROOT, wait_until  # noqa: E402
+from support import PRESET, ROOT, wait_until  # noqa: E402
 
 
 class Database:
@@ -139,10 +139,26 @@ def citus():
 
 @pytest.fixture(scope="session")
 def headrace():
-    path = ROOT / "build/release/bin/headrace"
+    path = ROOT / "build" / PRESET / "bin/headrace"
     if not path.exists():
         pytest.fail(f"{path} is missing. Run: scripts/build", pytrace=False)
     return path
+
+
+@pytest.fixture(autouse=True)
+def sanitizer_reports(monkeypatch, tmp_path_factory):
+    """A report fails the test, also if it comes from a program that the test kills or expects to fail."""
+    if PRESET == "release":
+        yield
+        return
+    folder = tmp_path_factory.mktemp("sanitizer")
+    common = f"log_path={folder}/report"
+    monkeypatch.setenv("ASAN_OPTIONS", common)
+    monkeypatch.setenv("UBSAN_OPTIONS", f"{common}:print_stacktrace=1")
+    monkeypatch.setenv("TSAN_OPTIONS", f"{common}:suppressions={ROOT}/tests/tsan.supp")
+    yield
+    if reports := [path.read_text()[:8000] for path in folder.iterdir()]:
+        pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.fixture

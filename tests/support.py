@@ -1,6 +1,7 @@
 """Assertions, inputs and means of waiting that the test files share."""
 
 import json
+import os
 import re
 import subprocess
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PRESET = os.environ.get("HEADRACE_PRESET", "release")
 NUMBERED_TABLE = "CREATE TABLE t (id int, body text)"
 KEYED_TABLE = "CREATE TABLE t (id int PRIMARY KEY, body text)"
 # About 2 MB, which is eight ranges.
