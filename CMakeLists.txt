@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(headrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(HEADRACE_BUILD_PROGRAMS "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
-option(HEADRACE_GATEWAY "With the command, build headrace serve and mxgate, which need gRPC and librdkafka" ON)
+option(HEADRACE_GATEWAY "Build headrace::gateway and, with the command, headrace serve and mxgate" ON)
 option(HEADRACE_KAFKA "With the command, build headrace-kafka, which needs librdkafka" ON)
 option(HEADRACE_HUDI "With the command and HEADRACE_PARQUET, build headrace-hudi" ON)
 option(HEADRACE_BUILD_TESTS "Build the tests, which need Catch2" OFF)
@@ -10,7 +10,6 @@ option(HEADRACE_BUILD_FUZZERS "Build the libFuzzer targets, which need Clang" OF
 option(HEADRACE_PARQUET "Build headrace::parquet, which needs Arrow C++" OFF)
 option(HEADRACE_PYTHON "Build the Python package, which needs pybind11" OFF)
 option(HEADRACE_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
-option(HEADRACE_JOIN_SOURCES "Compile several files at a time, which halves a build from cold" ON)
 option(HEADRACE_WERROR "Make warnings errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -26,7 +25,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 
 include(GNUInstallDirs)
-include(cmake/Join.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Warnings.cmake)
 
 # What is installed finds headrace's libraries beside it, and the others where they were at the build.

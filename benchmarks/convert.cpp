@@ -7,8 +7,8 @@
 #include <span>
 
 #include "headrace/headrace.hpp"
-#include "postgres/catalog.hpp"
-#include "postgres/wire.hpp"
+#include "postgres/schema/catalog.hpp"
+#include "postgres/write/wire.hpp"
 
 namespace {
 

@@ -2,10 +2,14 @@ include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/headrace")
 
 install(DIRECTORY include/headrace TYPE INCLUDE)
-foreach(target headrace headrace_parquet)
+foreach(target headrace headrace_core headrace_gateway headrace_parquet)
+    # What needs a library that the core does not is a component, with a file of its own.
+    string(REGEX REPLACE "_(core|gateway)$" "" export ${target})
     if(TARGET ${target})
-        install(TARGETS ${target} EXPORT ${target}-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-        install(EXPORT ${target}-targets NAMESPACE headrace:: DESTINATION "${package_dir}")
+        install(TARGETS ${target} EXPORT ${export}-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+    endif()
+    if(TARGET ${target} AND export STREQUAL target)
+        install(EXPORT ${export}-targets NAMESPACE headrace:: DESTINATION "${package_dir}")
     endif()
 endforeach()
 

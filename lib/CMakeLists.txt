@@ -3,13 +3,11 @@ macro(headrace_find)
 endmacro()
 include(../cmake/Dependencies.cmake)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/asio.hpp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 function(headrace_library target alias)
-    list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-    add_library(${target} ${sources})
+    add_library(${target} ${ARGN})
     add_library(headrace::${alias} ALIAS ${target})
     target_compile_features(${target} PUBLIC cxx_std_20)
     target_include_directories(${target}
@@ -26,34 +24,58 @@ function(headrace_library target alias)
     if(BUILD_SHARED_LIBS)
         target_link_options(${target} PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
     endif()
+    headrace_unity(${target})
     headrace_warnings(${target})
 endfunction()
 
-# Each folder uses only those before it.
-headrace_library(headrace headrace base values batch interchange operators graph endpoints formats postgres
-    transfer gateway net)
-# A shared core does not export these, so headrace::parquet compiles them too, and they must stand alone.
-set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp values/zone_clock.cpp
-    interchange/pandas_index.cpp formats/byte_stream.cpp formats/hive_folders.cpp formats/input_file.cpp)
-list(TRANSFORM also_in_parquet REPLACE ".*/" "" OUTPUT_VARIABLE alone)
-# Highway includes the scans once for each instruction set, and the listener must configure Asio before it is read.
-headrace_join(headrace EXCEPT ${alone} scan.cpp field_scan.cpp usual_spellings.cpp segment_listener.cpp)
+file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp)
+file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
+file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
+list(REMOVE_ITEM core ${parquet})
+# The gateway uses parts of the core that a shared library does not export.
+if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
+    list(APPEND core ${gateway})
+endif()
+
+headrace_library(headrace_core core ${core})
+set_target_properties(headrace_core PROPERTIES OUTPUT_NAME headrace)
+# It must configure Asio before any other file has included that.
+set_property(SOURCE postgres/mpp/segment_listener.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 # Before Ice Lake, AVX-512 lowers the core's clock, which costs a server on it more than the client saves.
 # The other two would only compile the same instructions again.
-set_property(SOURCE formats/scan.cpp formats/field_scan.cpp postgres/usual_spellings.cpp
+set_property(SOURCE formats/csv/scan.cpp formats/csv/field_scan.cpp postgres/encode/usual_spellings.cpp
     PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_AVX3_SPR|HWY_AVX10_2)")
-target_include_directories(headrace SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
-target_link_libraries(headrace PRIVATE
+target_include_directories(headrace_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
+set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(headrace_core PRIVATE
     Threads::Threads PostgreSQL::PostgreSQL libpqxx::pqxx fmt::fmt hwy::hwy simdjson::simdjson
-    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL ${json})
+
+add_library(headrace INTERFACE)
+add_library(headrace::headrace ALIAS headrace)
+target_link_libraries(headrace INTERFACE headrace_core)
+
+if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
+    add_library(headrace_gateway INTERFACE)
+    add_library(headrace::gateway ALIAS headrace_gateway)
+    set_target_properties(headrace_gateway PROPERTIES EXPORT_NAME gateway)
+    target_link_libraries(headrace_gateway INTERFACE headrace_core)
+elseif(HEADRACE_GATEWAY)
+    headrace_library(headrace_gateway gateway ${gateway})
+    target_include_directories(headrace_gateway SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
+    target_link_libraries(headrace_gateway PUBLIC headrace_core PRIVATE fmt::fmt OpenSSL::SSL ${json})
+    target_link_libraries(headrace INTERFACE headrace_gateway)
+endif()
 
 if(HEADRACE_PARQUET)
     find_package(Parquet CONFIG REQUIRED)
-    headrace_library(headrace_parquet parquet parquet)
-    headrace_join(headrace_parquet)
+    headrace_library(headrace_parquet parquet ${parquet})
+    # A shared core does not export these.
+    set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp data/values/zone_clock.cpp
+        data/arrow/pandas_index.cpp io/byte_stream.cpp io/hive_folders.cpp io/input_file.cpp)
     if(BUILD_SHARED_LIBS)
         target_sources(headrace_parquet PRIVATE ${also_in_parquet})
         target_include_directories(headrace_parquet SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
     endif()
-    target_link_libraries(headrace_parquet PUBLIC headrace PRIVATE Parquet::parquet_shared fmt::fmt simdjson::simdjson)
+    target_link_libraries(headrace_parquet PUBLIC headrace_core PRIVATE Parquet::parquet_shared fmt::fmt simdjson::simdjson)
 endif()

@@ -4,30 +4,15 @@ find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 include(Catch)
 
-add_executable(headrace_tests
-    library/arrow_stream_test.cpp
-    library/batch_test.cpp
-    library/changes_test.cpp
-    library/database.cpp
-    library/differential_test.cpp
-    library/formats_test.cpp
-    library/gateway_test.cpp
-    library/job_test.cpp
-    library/operators_test.cpp
-    library/postgres_test.cpp
-    library/segments_test.cpp
-    library/spellings.cpp
-    library/support.cpp
-    library/tuner_test.cpp
-    library/usual_spellings_test.cpp
-    library/writer_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(headrace_tests ${sources})
 # A few tests reach behind the public API, to choose range sizes and to learn which values go in binary.
-target_include_directories(headrace_tests PRIVATE "${PROJECT_SOURCE_DIR}/lib")
+target_include_directories(headrace_tests PRIVATE unit "${PROJECT_SOURCE_DIR}/lib")
 target_link_libraries(headrace_tests PRIVATE
     headrace::headrace Catch2::Catch2WithMain PostgreSQL::PostgreSQL fmt::fmt hwy::hwy)
 # The time goes to the library and the server, so optimising the tests would only slow the build.
 target_compile_options(headrace_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
-headrace_join(headrace_tests)
+headrace_unity(headrace_tests)
 headrace_warnings(headrace_tests)
 
 catch_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

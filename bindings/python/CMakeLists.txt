@@ -24,14 +24,11 @@ function(headrace_extension name library)
     endif()
 endfunction()
 
-headrace_extension(_core "headrace::headrace;pybind11::headers"
+headrace_extension(_core "headrace::core;pybind11::headers"
     bind_batches.cpp bind_graph.cpp module.cpp nodes.cpp records.cpp
     interpreter.cpp loose_rows.cpp row_reader.cpp values.cpp)
 target_compile_definitions(headrace_core_module PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-# These run once a batch at most, and pybind11's templates are slow to optimise.
-set_source_files_properties(native/bind_batches.cpp native/bind_graph.cpp native/module.cpp native/nodes.cpp
-    native/records.cpp PROPERTIES COMPILE_OPTIONS -O1)
-headrace_join(headrace_core_module)
+headrace_unity(headrace_core_module)
 if(HEADRACE_PARQUET)
     headrace_extension(_parquet headrace::parquet parquet_module.cpp)
 endif()

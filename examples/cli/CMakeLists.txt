@@ -8,9 +8,7 @@ target_compile_definitions(headrace_commands PRIVATE HEADRACE_VERSION="${PROJECT
 target_link_libraries(headrace_commands
     PUBLIC headrace_common
     PRIVATE CLI11::CLI11 indicators::indicators nlohmann_json::nlohmann_json)
-# No row passes through these, so optimising them would only slow the build.
-target_compile_options(headrace_commands PRIVATE -Og)
-headrace_join(headrace_commands)
+headrace_unity(headrace_commands)
 headrace_warnings(headrace_commands)
 
 function(headrace_program target name parquet_source)

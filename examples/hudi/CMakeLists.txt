@@ -16,18 +16,14 @@ inline constexpr const char* format_1 = R"script(@format_1@)script";
 inline constexpr const char* format_2 = R"script(@format_2@)script";
 ]])
 
-file(GLOB hot_sources CONFIGURE_DEPENDS format/*.cpp sync/*.cpp table/*.cpp)
-file(GLOB cold_sources CONFIGURE_DEPENDS *.cpp store/*.cpp worker/*.cpp)
-# No row passes through these, so optimising them would only slow the build.
-set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
-
-add_executable(headrace_hudi ${hot_sources} ${cold_sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(headrace_hudi ${sources})
 set_target_properties(headrace_hudi PROPERTIES OUTPUT_NAME headrace-hudi)
 target_compile_definitions(headrace_hudi PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_include_directories(headrace_hudi SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}" "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(headrace_hudi PRIVATE
     headrace::parquet headrace_common CLI11::CLI11 Parquet::parquet_shared PostgreSQL::PostgreSQL
     nlohmann_json::nlohmann_json)
-headrace_join(headrace_hudi)
+headrace_unity(headrace_hudi)
 headrace_warnings(headrace_hudi)
 headrace_install_program(headrace_hudi)

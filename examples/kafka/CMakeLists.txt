@@ -5,17 +5,14 @@ find_package(PkgConfig REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.4)
 
-file(GLOB hot_sources CONFIGURE_DEPENDS client/*.cpp decoding/*.cpp)
-file(GLOB cold_sources CONFIGURE_DEPENDS fault.cpp settings.cpp running/*.cpp store/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fault.cpp settings.cpp client/*.cpp decoding/*.cpp running/*.cpp store/*.cpp)
 file(GLOB program_sources CONFIGURE_DEPENDS main.cpp sql/*.cpp)
-# No row passes through these, so optimising them would only slow the build.
-set_source_files_properties(${cold_sources} ${program_sources} PROPERTIES COMPILE_OPTIONS -Og)
 
-add_library(headrace_consumer STATIC ${hot_sources} ${cold_sources})
+add_library(headrace_consumer STATIC ${sources})
 target_link_libraries(headrace_consumer
     PUBLIC headrace_common
     PRIVATE fmt::fmt OpenSSL::Crypto PkgConfig::rdkafka simdjson::simdjson)
-headrace_join(headrace_consumer)
+headrace_unity(headrace_consumer)
 headrace_warnings(headrace_consumer)
 
 if(NOT HEADRACE_KAFKA)
@@ -25,6 +22,6 @@ add_executable(headrace_kafka ${program_sources})
 set_target_properties(headrace_kafka PROPERTIES OUTPUT_NAME headrace-kafka)
 target_compile_definitions(headrace_kafka PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_kafka PRIVATE headrace_consumer headrace_common CLI11::CLI11)
-headrace_join(headrace_kafka)
+headrace_unity(headrace_kafka)
 headrace_warnings(headrace_kafka)
 headrace_install_program(headrace_kafka)

@@ -13,8 +13,8 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "formats/folder_fields.hpp"
-#include "formats/input_file.hpp"
-#include "formats/text_input.hpp"
+#include "formats/text/text_input.hpp"
+#include "io/input_file.hpp"
 
 namespace headrace {
 namespace {

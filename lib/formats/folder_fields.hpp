@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "formats/hive_folders.hpp"
-#include "formats/input_file.hpp"
 #include "headrace/source.hpp"
+#include "io/hive_folders.hpp"
+#include "io/input_file.hpp"
 
 namespace headrace {
 

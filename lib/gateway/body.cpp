@@ -8,8 +8,8 @@
 
 #include "base/buffer.hpp"
 #include "base/strings.hpp"
-#include "formats/byte_stream.hpp"
-#include "formats/scan.hpp"
+#include "formats/csv/scan.hpp"
+#include "io/byte_stream.hpp"
 
 namespace headrace {
 namespace {

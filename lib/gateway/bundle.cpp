@@ -11,9 +11,9 @@
 #include "gateway/entries.hpp"
 #include "gateway/manifest.hpp"
 #include "gateway/receipt_json.hpp"
-#include "postgres/request_keys.hpp"
-#include "postgres/rider.hpp"
-#include "postgres/state_schema.hpp"
+#include "postgres/sink/rider.hpp"
+#include "postgres/state/request_keys.hpp"
+#include "postgres/state/state_schema.hpp"
 
 namespace headrace {
 namespace {

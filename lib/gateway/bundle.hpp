@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "engine/job/errand.hpp"
 #include "gateway/table_job.hpp"
-#include "graph/errand.hpp"
 
 namespace headrace {
 

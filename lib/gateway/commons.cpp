@@ -6,9 +6,9 @@
 #include <mutex>
 
 #include "base/require.hpp"
+#include "engine/job/job_state.hpp"
 #include "formats/file_source.hpp"
-#include "graph/job_state.hpp"
-#include "postgres/destination.hpp"
+#include "postgres/load/destination.hpp"
 
 namespace headrace {
 namespace {

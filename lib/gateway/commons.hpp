@@ -10,9 +10,9 @@
 #include "gateway/budget.hpp"
 #include "gateway/pending.hpp"
 #include "headrace/gateway.hpp"
-#include "postgres/cluster.hpp"
-#include "postgres/connection_pool.hpp"
-#include "postgres/journal.hpp"
+#include "postgres/audit/journal.hpp"
+#include "postgres/client/connection_pool.hpp"
+#include "postgres/mpp/cluster.hpp"
 
 namespace headrace {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "gateway/body.hpp"
-#include "postgres/request_keys.hpp"
+#include "postgres/state/request_keys.hpp"
 
 namespace headrace {
 namespace {

@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "base/strings.hpp"
-#include "formats/sample.hpp"
-#include "formats/text_input.hpp"
-#include "postgres/epochs.hpp"
-#include "postgres/mapping.hpp"
+#include "formats/csv/sample.hpp"
+#include "formats/text/text_input.hpp"
+#include "postgres/encode/epochs.hpp"
+#include "postgres/target/mapping.hpp"
 
 namespace headrace {
 namespace {

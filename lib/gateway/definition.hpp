@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "formats/delimited_parser.hpp"
+#include "formats/csv/delimited_parser.hpp"
 #include "gateway/pending.hpp"
-#include "postgres/adapters.hpp"
-#include "postgres/table.hpp"
+#include "postgres/encode/adapters.hpp"
+#include "postgres/schema/table.hpp"
 
 namespace headrace {
 

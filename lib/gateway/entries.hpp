@@ -6,7 +6,7 @@
 
 #include "gateway/commons.hpp"
 #include "gateway/manifest.hpp"
-#include "postgres/journal.hpp"
+#include "postgres/audit/journal.hpp"
 
 namespace headrace {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "headrace/gateway.hpp"
-#include "postgres/connection.hpp"
+#include "postgres/client/connection.hpp"
 
 namespace headrace {
 

@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "base/strings.hpp"
-#include "formats/scan.hpp"
+#include "formats/csv/scan.hpp"
 #include "gateway/body.hpp"
 
 namespace headrace {

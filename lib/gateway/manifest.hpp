@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/text_input.hpp"
+#include "formats/text/text_input.hpp"
 #include "gateway/definition.hpp"
 #include "gateway/pending.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "postgres/destination.hpp"
+#include "postgres/load/destination.hpp"
 
 namespace headrace {
 namespace {

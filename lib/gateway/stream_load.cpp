@@ -5,11 +5,11 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "formats/cutter.hpp"
-#include "formats/input_file.hpp"
-#include "formats/text_input.hpp"
+#include "engine/job/control.hpp"
+#include "formats/text/cutter.hpp"
+#include "formats/text/text_input.hpp"
 #include "gateway/body.hpp"
-#include "graph/control.hpp"
+#include "io/input_file.hpp"
 
 namespace headrace {
 namespace {

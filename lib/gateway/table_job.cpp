@@ -6,10 +6,10 @@
 #include <limits>
 
 #include "base/strings.hpp"
-#include "formats/text_input.hpp"
+#include "formats/text/text_input.hpp"
 #include "gateway/bundle.hpp"
-#include "postgres/planning.hpp"
-#include "postgres/rider.hpp"
+#include "postgres/load/planning.hpp"
+#include "postgres/sink/rider.hpp"
 
 namespace headrace {
 namespace {

@@ -5,12 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "engine/graph/runner.hpp"
 #include "gateway/commons.hpp"
 #include "gateway/definition.hpp"
 #include "gateway/table_queue.hpp"
-#include "graph/runner.hpp"
 #include "headrace/graph.hpp"
-#include "postgres/catalog.hpp"
+#include "postgres/schema/catalog.hpp"
 
 namespace headrace {
 

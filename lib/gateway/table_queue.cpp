@@ -6,9 +6,9 @@
 #include <ranges>
 #include <utility>
 
+#include "engine/job/job_state.hpp"
 #include "gateway/manifest.hpp"
-#include "graph/job_state.hpp"
-#include "postgres/planning.hpp"
+#include "postgres/load/planning.hpp"
 
 namespace headrace {
 namespace {

@@ -11,12 +11,12 @@
 #include <stop_token>
 #include <vector>
 
+#include "engine/job/errand.hpp"
+#include "engine/job/meters.hpp"
 #include "gateway/commons.hpp"
 #include "gateway/pending.hpp"
 #include "gateway/tether.hpp"
-#include "graph/errand.hpp"
-#include "graph/meters.hpp"
-#include "postgres/table.hpp"
+#include "postgres/schema/table.hpp"
 
 namespace headrace {
 

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <utility>
 
-#include "postgres/connection.hpp"
+#include "postgres/client/connection.hpp"
 
 namespace headrace {
 

@@ -1,6 +1,6 @@
 // CSV and the text format give the same rows wherever they are cut. The first two bytes choose the options.
 
-#include "postgres/new_table.hpp"
+#include "postgres/target/new_table.hpp"
 #include "reading.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-identifier-naming)

@@ -1,7 +1,7 @@
 // JSON Lines gives the same rows wherever it is cut. In the smallest ranges every line goes through simdjson, so
 // this also holds the short cut for repeated shapes against it. The first byte chooses the options.
 
-#include "postgres/new_table.hpp"
+#include "postgres/target/new_table.hpp"
 #include "reading.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-identifier-naming)

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "formats/text_input.hpp"
+#include "formats/text/text_input.hpp"
 
 namespace fuzz {
 

@@ -4,15 +4,15 @@
 #include <bit>
 #include <cmath>
 
-#include "batch/cells.hpp"
-#include "postgres/adapters.hpp"
-#include "postgres/cells.hpp"
-#include "postgres/column_format.hpp"
-#include "postgres/key_hash.hpp"
+#include "data/batch/cells.hpp"
+#include "data/values/guess.hpp"
+#include "data/values/numbers.hpp"
+#include "data/values/spelling.hpp"
+#include "postgres/encode/adapters.hpp"
+#include "postgres/encode/cells.hpp"
+#include "postgres/encode/column_format.hpp"
+#include "postgres/write/key_hash.hpp"
 #include "reading.hpp"
-#include "values/guess.hpp"
-#include "values/numbers.hpp"
-#include "values/spelling.hpp"
 
 namespace {
 

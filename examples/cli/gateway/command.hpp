@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/exit_status.hpp"
-#include "flags.hpp"
+#include "gateway/flags.hpp"
 
 namespace cli {
 

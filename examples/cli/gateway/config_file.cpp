@@ -1,4 +1,4 @@
-#include "config_file.hpp"
+#include "gateway/config_file.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

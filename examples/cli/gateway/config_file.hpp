@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "settings.hpp"
+#include "gateway/settings.hpp"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "flags.hpp"
+#include "gateway/flags.hpp"
 
 #include <fmt/format.h>
 #include <getopt.h>

@@ -1,4 +1,4 @@
-#include "grpc_calls.hpp"
+#include "gateway/grpc_calls.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "logger.hpp"
-#include "plan.hpp"
+#include "gateway/logger.hpp"
+#include "gateway/plan.hpp"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "grpc_server.hpp"
+#include "gateway/grpc_server.hpp"
 
 #include <fmt/format.h>
 #include <grpcpp/alarm.h>
@@ -14,7 +14,7 @@
 #include <mutex>
 #include <thread>
 
-#include "grpc_calls.hpp"
+#include "gateway/grpc_calls.hpp"
 
 namespace cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "logger.hpp"
-#include "plan.hpp"
+#include "gateway/logger.hpp"
+#include "gateway/plan.hpp"
 
 namespace cli {
 

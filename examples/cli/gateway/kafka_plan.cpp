@@ -1,4 +1,4 @@
-#include "kafka_plan.hpp"
+#include "gateway/kafka_plan.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

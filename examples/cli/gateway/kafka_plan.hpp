@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "plan.hpp"
+#include "gateway/plan.hpp"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "kafka_source.hpp"
+#include "gateway/kafka_source.hpp"
 
 #include <fmt/format.h>
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "common/exit_status.hpp"
-#include "control.hpp"
+#include "gateway/admin/control.hpp"
 
 namespace cli {
 

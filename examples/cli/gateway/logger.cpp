@@ -1,4 +1,4 @@
-#include "logger.hpp"
+#include "gateway/logger.hpp"
 
 #include <fmt/format.h>
 #include <poll.h>

@@ -3,13 +3,13 @@
 #include <iostream>
 #include <map>
 
-#include "commands.hpp"
 #include "common/wording.hpp"
-#include "config_file.hpp"
-#include "daemon.hpp"
-#include "serve.hpp"
-#include "steering.hpp"
-#include "watch.hpp"
+#include "gateway/admin/daemon.hpp"
+#include "gateway/admin/steering.hpp"
+#include "gateway/admin/watch.hpp"
+#include "gateway/commands.hpp"
+#include "gateway/config_file.hpp"
+#include "gateway/serve.hpp"
 
 namespace cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "plan.hpp"
+#include "gateway/plan.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <headrace/operators.hpp>
 
 #include "common/option_values.hpp"
-#include "kafka_plan.hpp"
+#include "gateway/kafka_plan.hpp"
 
 namespace cli {
 namespace {

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "gateway/logger.hpp"
+#include "gateway/settings.hpp"
 #include "kafka/running/consumer.hpp"
-#include "logger.hpp"
-#include "settings.hpp"
 
 namespace cli {
 

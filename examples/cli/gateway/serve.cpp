@@ -1,4 +1,4 @@
-#include "serve.hpp"
+#include "gateway/serve.hpp"
 
 #include <fmt/format.h>
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): sigaction is POSIX
@@ -10,11 +10,11 @@
 #include <thread>
 
 #include "common/wording.hpp"
-#include "control.hpp"
-#include "control_socket.hpp"
-#include "grpc_server.hpp"
-#include "kafka_source.hpp"
-#include "transfer_source.hpp"
+#include "gateway/admin/control.hpp"
+#include "gateway/admin/control_socket.hpp"
+#include "gateway/grpc_server.hpp"
+#include "gateway/kafka_source.hpp"
+#include "gateway/transfer_source.hpp"
 
 namespace cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "common/exit_status.hpp"
-#include "lock_file.hpp"
-#include "plan.hpp"
+#include "gateway/admin/lock_file.hpp"
+#include "gateway/plan.hpp"
 
 namespace cli {
 

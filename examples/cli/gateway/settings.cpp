@@ -1,11 +1,11 @@
-#include "settings.hpp"
+#include "gateway/settings.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "config_file.hpp"
+#include "gateway/config_file.hpp"
 
 namespace cli {
 namespace {

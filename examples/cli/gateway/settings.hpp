@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "flags.hpp"
+#include "gateway/flags.hpp"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "transfer_source.hpp"
+#include "gateway/transfer_source.hpp"
 
 namespace cli {
 namespace {

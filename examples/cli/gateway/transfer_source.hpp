@@ -4,7 +4,7 @@
 #include <optional>
 #include <stop_token>
 
-#include "control.hpp"
+#include "gateway/admin/control.hpp"
 
 namespace cli {
 

@@ -1,0 +1,94 @@
+#include "headrace/job.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/require.hpp"
+#include "engine/job/job_state.hpp"
+
+namespace headrace {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// So that adding it to a time cannot overflow.
+milliseconds within_reason(milliseconds time) {
+    return std::clamp<milliseconds>(time, {}, std::chrono::years(10));
+}
+
+}  // namespace
+
+Report Job::report() const {
+    return state_->report();
+}
+
+JobStatus Job::status() const {
+    JobStatus status = state_->controls().status();
+    if (state_->runs_errands()) return status;
+    const Report counts = report();
+    status.rows_waiting = counts.rows_uncommitted;
+    status.rows_received =
+        counts.rows_loaded + counts.rows_rejected + counts.rows_skipped + counts.rows_uncommitted + counts.rows_unknown;
+    return status;
+}
+
+Latency Job::latency(milliseconds window) const {
+    return state_->controls().latency(within_reason(window));
+}
+
+void Job::pause(milliseconds patience) {
+    state_->controls().change([&](Steering& steering) {
+        const Clock::time_point now = Clock::now();
+        if (!std::exchange(steering.paused, true)) {
+            steering.paused_at = now;
+            steering.cancel_at = Clock::time_point::max();
+        }
+        steering.cancel_at = std::min(steering.cancel_at, now + within_reason(patience));
+    });
+}
+
+bool Job::wait_until_paused(milliseconds time) const {
+    for (const Clock::time_point deadline = Clock::now() + within_reason(time);; sleep_for(milliseconds(2), {})) {
+        const JobStatus now = status();
+        const bool holds_on =
+            state_->controls().has_visitors() || (state_->commits_early() && state_->open_slots() > 0);
+        if (now.paused && now.busy_slots == 0 && !holds_on) return true;
+        if (Clock::now() >= deadline) return false;
+    }
+}
+
+bool Job::resume() {
+    if (!state_->controls().steering().paused) return false;
+    if (auto* sink = dynamic_cast<ErrandSink*>(&state_->sink())) sink->forget_definition();
+    state_->controls().change([](Steering& steering) { steering.paused = false; });
+    return true;
+}
+
+void Job::resize(std::size_t slots) {
+    state_->controls().change([slots = checked_slots(slots)](Steering& steering) {
+        steering.slots = slots;
+        steering.slots_chosen = true;
+    });
+}
+
+void Job::set_interval(milliseconds interval) {
+    const bool any = state_->runs_errands() || state_->options().commit_every > 0;
+    require(any || state_->commits_early(),
+            "this job commits only at the end; give it a `commit_interval` when it is made");
+    require(interval.count() >= (any ? 0 : 1), "the interval must be above 0");
+    state_->controls().change([&](Steering& steering) { steering.interval = within_reason(interval); });
+}
+
+void Job::set_auto_tune(bool on) {
+    state_->controls().change([&](Steering& steering) {
+        steering.auto_tune = on;
+        steering.slots_chosen = steering.slots_chosen || on;
+    });
+}
+
+void Job::set_high_water_mark(double percent) {
+    require(percent >= 0 && percent <= 100, "the high-water mark must be from 0 to 100");
+    state_->controls().change([&](Steering& steering) { steering.high_water_mark = percent; });
+}
+
+}  // namespace headrace

@@ -1,0 +1,139 @@
+#include "engine/job/job_controls.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace headrace {
+namespace {
+
+constexpr std::chrono::minutes explaining_period{1};
+
+}  // namespace
+
+void JobControls::set_driver(Driver driver) {
+    const std::scoped_lock turn(turn_);
+    driver_ = std::move(driver);
+    apply([](Steering&) {});
+}
+
+void JobControls::change(const std::function<void(Steering&)>& edit) {
+    const std::scoped_lock turn(turn_);
+    apply(edit);
+    tuner_ = {};
+    explained_.reset();
+}
+
+void JobControls::apply(const std::function<void(Steering&)>& edit) {
+    std::unique_lock lock(mutex_);
+    edit(steering_);
+    const Steering steering = steering_;
+    pace_.restart(Clock::now());
+    resumed_.notify_all();
+    lock.unlock();
+    if (driver_.steer) driver_.steer(steering);
+}
+
+Steering JobControls::steering() const {
+    const std::scoped_lock lock(mutex_);
+    return steering_;
+}
+
+JobStatus JobControls::status() const {
+    const std::scoped_lock turn(turn_);
+    return status_in_turn();
+}
+
+JobStatus JobControls::status_in_turn() const {
+    std::unique_lock lock(mutex_);
+    JobStatus status{.slots = steering_.slots,
+                     .max_slots = steering_.slots,
+                     .busy_slots = pace_.busy(),
+                     .interval = steering_.interval,
+                     .paused = steering_.paused,
+                     .auto_tune = steering_.auto_tune,
+                     .pressure = pressure_.percent(Clock::now()),
+                     .high_water_mark = steering_.high_water_mark,
+                     .timing = timings_.total()};
+    lock.unlock();
+    if (driver_.describe) driver_.describe(status);
+    return status;
+}
+
+Latency JobControls::latency(Clock::duration window) const {
+    std::unique_lock lock(mutex_);
+    const RecentTimings timings = timings_;
+    lock.unlock();
+    return timings.since(Clock::now() - window);
+}
+
+void JobControls::add_timing(const Timing& timing) {
+    const std::scoped_lock lock(mutex_);
+    timings_.add(timing, Clock::now());
+}
+
+void JobControls::add_visitor(int count) {
+    visitors_ += count;
+    pressure_.set(std::min(1.0, visitors_ / static_cast<double>(steering_.slots)), Clock::now());
+}
+
+JobControls::Visit::Visit(JobControls& controls, const std::stop_token& stop) : controls_(&controls) {
+    std::unique_lock lock(controls.mutex_);
+    if (controls.steering_.paused) controls.pressure_.set(1, Clock::now());
+    const bool resumed = controls.resumed_.wait(lock, stop, [&] { return !controls.steering_.paused; });
+    controls.add_visitor(resumed ? 1 : 0);
+    if (!resumed) throw_cancelled();
+}
+
+JobControls::Visit::~Visit() {  // NOLINT(bugprone-exception-escape): the gauge's indexes are in range
+    const std::scoped_lock lock(controls_->mutex_);
+    controls_->add_visitor(-1);
+}
+
+bool JobControls::has_visitors() const {
+    const std::scoped_lock lock(mutex_);
+    return visitors_ > 0;
+}
+
+Clock::time_point JobControls::begin_work() {
+    const std::scoped_lock lock(mutex_);
+    const Clock::time_point now = Clock::now();
+    pace_.enter(now);
+    return now;
+}
+
+void JobControls::end_work(Clock::time_point began, std::uint64_t rows) {
+    std::unique_lock lock(mutex_);
+    const std::optional<Pace::Sample> sample = pace_.leave(began, Clock::now(), rows);
+    const bool tuning = sample && steering_.auto_tune && !steering_.paused;
+    lock.unlock();
+    if (tuning) tune(*sample);
+}
+
+void JobControls::tune(const Pace::Sample& sample) {
+    const std::unique_lock turn(turn_, std::try_to_lock);
+    if (!turn || !driver_.log) return;
+    const JobStatus status = status_in_turn();
+    const Tuner::Situation situation{.sample = sample,
+                                     .slots = status.slots,
+                                     .most_slots = status.max_slots,
+                                     .may_add = status.high_water_mark == 0 || status.pressure > status.high_water_mark,
+                                     .now = Clock::now()};
+    if (!situation.may_add &&
+        (!explained_ || (Tuner::is_saturated(situation) && situation.now - *explained_ >= explaining_period))) {
+        explained_ = situation.now;
+        // In mxgate's words, which scripts look for.
+        driver_.log(LogLevel::warning,
+                    fmt::format("[SlotsLauncher] Sources pressure = {:.2f} of job({}) is lower than the high water "
+                                "mark({}), the slot increase is not allowed",
+                                status.pressure, name_, status.high_water_mark));
+    }
+    const std::size_t slots = tuner_.advise(situation);
+    if (slots == status.slots) return;
+    driver_.log(LogLevel::info, fmt::format("{}: auto-tune measured {:.0f} rows/s with {} slots, and goes to {}", name_,
+                                            sample.rows_a_second, status.slots, slots));
+    apply([&](Steering& steering) { steering.slots = slots; });
+}
+
+}  // namespace headrace

@@ -1,0 +1,80 @@
+#include "engine/job/job_state.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/waiting.hpp"
+
+namespace headrace {
+namespace {
+
+/// These mostly wait for the server, and are opened only when they are needed.
+constexpr std::size_t errand_slots = 10;
+
+std::size_t default_slots(const Sink& sink) {
+    if (dynamic_cast<const ErrandSink*>(&sink) != nullptr) return errand_slots;
+    return std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 8);
+}
+
+}  // namespace
+
+std::size_t checked_slots(std::size_t slots) {
+    if (slots < 1 || slots > most_slots) {
+        throw Error(ErrorCode::usage, fmt::format("a job has from 1 to {} slots, not {}", most_slots, slots));
+    }
+    return slots;
+}
+
+std::chrono::milliseconds retry_delay(unsigned retry) {
+    return std::chrono::milliseconds(500) * (1U << std::min(retry, 4U));
+}
+
+JobState::JobState(std::shared_ptr<Sink> sink, JobOptions options)
+    : sink_(std::move(sink)),
+      name_(sink_->name()),
+      options_(std::move(options)),
+      rejects_(options_),
+      controls_(name_, {.slots = options_.parallel == 0 ? default_slots(*sink_) : checked_slots(options_.parallel),
+                        .slots_chosen = options_.parallel != 0 || options_.auto_tune,
+                        .interval = options_.commit_interval,
+                        .auto_tune = options_.auto_tune}) {}
+
+Report JobState::report() const {
+    const std::scoped_lock lock(mutex_);
+    Report report = report_;
+    report.rows_rejected += rejects_.count();
+    return report;
+}
+
+Positions JobState::committed() const {
+    const std::scoped_lock lock(mutex_);
+    return committed_;
+}
+
+void JobState::set_committed(Positions positions) {
+    const std::scoped_lock lock(mutex_);
+    committed_ = std::move(positions);
+}
+
+void JobState::add_committed(const Positions& positions, bool rows_without_position, std::span<const Share> shares) {
+    const std::scoped_lock lock(mutex_);
+    // A label's sink remembers them.
+    if (!labelled()) {
+        for (const auto& [split, checkpoint] : positions) committed_[split] = checkpoint;
+    }
+    shares_.committed.insert(shares.begin(), shares.end());
+    can_resume_ = can_resume_ && (!rows_without_position || !shares.empty());
+}
+
+bool JobState::can_resume() const {
+    const std::scoped_lock lock(mutex_);
+    return can_resume_;
+}
+
+bool JobState::runs_errands() const {
+    return dynamic_cast<const ErrandSink*>(sink_.get()) != nullptr;
+}
+
+}  // namespace headrace

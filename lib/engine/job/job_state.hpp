@@ -1,0 +1,101 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "engine/job/job_controls.hpp"
+#include "engine/job/parcel.hpp"
+#include "engine/job/reject_ledger.hpp"
+#include "headrace/job.hpp"
+
+namespace headrace {
+
+inline constexpr std::size_t most_slots = 256;
+
+/// Throws unless a job can have that many.
+[[nodiscard]] std::size_t checked_slots(std::size_t slots);
+
+/// How long to wait before the retry with this number, from 0.
+[[nodiscard]] std::chrono::milliseconds retry_delay(unsigned retry);
+
+/// Checkpoints by source number and split.
+using Positions = std::map<std::string, Checkpoint>;
+
+namespace detail {
+
+/// What a job keeps from one attempt at the run to the next. Any thread may use it.
+class JobState {
+public:
+    JobState(std::shared_ptr<Sink> sink, JobOptions options);
+
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] Sink& sink() const { return *sink_; }
+    [[nodiscard]] const JobOptions& options() const { return options_; }
+    [[nodiscard]] bool labelled() const { return !options_.label.empty(); }
+    [[nodiscard]] bool stores_positions() const { return labelled() || sink_wants_positions_; }
+    void set_sink_wants_positions(bool wants) { sink_wants_positions_ = wants; }
+    [[nodiscard]] bool commits_early() const {
+        return options_.commit_every > 0 || options_.commit_interval.count() > 0;
+    }
+    [[nodiscard]] RejectLedger& rejects() { return rejects_; }
+
+    [[nodiscard]] Report report() const;
+    template <class Change>
+    void update(Change change) {
+        const std::scoped_lock lock(mutex_);
+        change(report_);
+    }
+
+    [[nodiscard]] Positions committed() const;
+    void set_committed(Positions positions);
+    void add_committed(const Positions& positions, bool rows_without_position, std::span<const Share> shares);
+
+    /// Where a job has no positions but its input repeats itself exactly, the shares that it has committed tell a
+    /// retry what to leave out.
+    struct Shares {
+        bool are_kept = false;
+        std::size_t partitions = 0;  ///< 0 unless rows are spread by key.
+        std::set<Share> committed{};
+    };
+    /// Use it only while no slot is at work.
+    [[nodiscard]] Shares& shares() { return shares_; }
+    /// Whether a retry could tell the committed rows from the others.
+    [[nodiscard]] bool can_resume() const;
+
+    [[nodiscard]] JobControls& controls() { return controls_; }
+    [[nodiscard]] std::size_t parallel() const { return controls_.steering().slots; }
+    [[nodiscard]] bool runs_errands() const;
+    /// How many of its slots are in a transaction.
+    [[nodiscard]] std::atomic<int>& open_slots() { return open_slots_; }
+
+private:
+    std::shared_ptr<Sink> sink_;
+    std::string name_;
+    JobOptions options_;
+    RejectLedger rejects_;
+    JobControls controls_;
+    std::atomic<int> open_slots_ = 0;
+    bool sink_wants_positions_ = false;
+
+    mutable std::mutex mutex_;
+    Report report_;
+    Positions committed_;
+    Shares shares_;
+    bool can_resume_ = true;
+};
+
+}  // namespace detail
+
+using detail::JobState;
+
+}  // namespace headrace

@@ -1,0 +1,468 @@
+#include <arrow/c/abi.h>
+#include <arrow/c/bridge.h>
+#include <arrow/io/file.h>
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
+#include <fmt/format.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/exception.h>
+#include <parquet/metadata.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/require.hpp"
+#include "data/arrow/pandas_index.hpp"
+#include "data/batch/sampled_spellings.hpp"
+#include "formats/folder_fields.hpp"
+#include "formats/parquet/arrow_file.hpp"
+#include "formats/parquet/flat_column.hpp"
+#include "formats/parquet/spark_calendar.hpp"
+#include "headrace/arrow.hpp"
+#include "headrace/parquet.hpp"
+#include "io/input_file.hpp"
+
+namespace headrace {
+namespace {
+
+// Labels know a batch by its first row, so batches must have these sizes in every release.
+constexpr std::int64_t batch_bytes = 512 << 10;
+constexpr std::int64_t most_batch_rows = 4096;
+
+struct ParquetFile {
+    std::string name;
+    std::string path;
+    std::shared_ptr<const ParquetInput> input{};  ///< Instead of a path.
+    std::optional<InputFile> local{};
+    std::optional<RangeIndex> index{};
+    bool index_fits = true;  ///< It counts as many rows as the file has.
+
+    [[nodiscard]] bool wants(const std::string& field) const {
+        return !input || input->fields.empty() || std::ranges::find(input->fields, field) != input->fields.end();
+    }
+};
+
+template <class Call>
+auto reading(const ParquetFile& file, Call call) {
+    const auto check_unchanged = [&] {
+        if (file.local) file.local->check_unchanged();
+    };
+    try {
+        if constexpr (std::is_void_v<decltype(call())>) {
+            call();
+            check_unchanged();
+        } else {
+            auto result = call();
+            check_unchanged();
+            return result;
+        }
+    } catch (const parquet::ParquetException& error) {
+        check_unchanged();
+        const std::string_view why = error.what();
+        throw Error(ErrorCode::input,
+                    fmt::format("{} cannot be read as Parquet: {}", file.name, why.substr(0, why.find('\n'))));
+    }
+}
+
+template <class T>
+T value_of(arrow::Result<T> result) {
+    if (!result.ok()) throw parquet::ParquetException(result.status().message());
+    return std::move(result).ValueUnsafe();
+}
+
+void check(const arrow::Status& status) {
+    if (!status.ok()) throw parquet::ParquetException(status.message());
+}
+
+std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
+                                                        std::shared_ptr<parquet::FileMetaData> metadata,
+                                                        std::int64_t batch_rows) {
+    // Arrow's own allocator takes, and clears, tens of megabytes for each thread.
+    arrow::MemoryPool* memory = arrow::system_memory_pool();
+    parquet::ReaderProperties pages(memory);
+    // Page by page, so that memory does not follow the size of a row group.
+    pages.enable_buffered_stream();
+    pages.set_buffer_size(static_cast<std::int64_t>(file.input ? file.input->block_bytes : ParquetInput().block_bytes));
+    pages.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties arrays;
+    arrays.set_pre_buffer(false);
+    arrays.set_smallest_decimal_enabled(true);
+    arrays.set_batch_size(batch_rows);
+    arrays.set_arrow_extensions_enabled(true);
+    arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    parquet::arrow::FileReaderBuilder builder;
+    check(builder.Open(
+        file.input ? arrow_file_of(file.input) : value_of(arrow::io::ReadableFile::Open(file.path, memory)), pages,
+        std::move(metadata)));
+    return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
+}
+
+/// Metadata as Arrow's C interface lays it out: the count of pairs, and then each text after its length.
+constexpr const char* interval_extension = "\1\0\0\0\24\0\0\0ARROW:extension:name\20\0\0\0parquet.interval";
+
+/// Arrow reads INT96, which holds instants, as times without a zone, and intervals and an enum's labels as bytes.
+void restate(ArrowSchema& exported, const parquet::arrow::SchemaField& field, const parquet::SchemaDescriptor& file) {
+    if (field.is_leaf()) {
+        const parquet::ColumnDescriptor& column = *file.Column(field.column_index);
+        const std::string_view format = exported.format;
+        if (column.physical_type() == parquet::Type::INT96 && format == "tsu:") exported.format = "tsu:UTC";
+        if (column.logical_type()->is_enum() && format == "z") exported.format = "u";
+        if (column.logical_type()->is_interval()) exported.metadata = interval_extension;
+    }
+    for (std::size_t i = 0; i < field.children.size() && std::cmp_less(i, exported.n_children); ++i)
+        restate(*exported.children[i], field.children[i], file);
+}
+
+using SchemaFields = std::vector<const parquet::arrow::SchemaField*>;
+
+/// An exported schema, released when it goes.
+struct Exported {
+    Exported(const SchemaFields& fields, const parquet::arrow::FileReader& reader) {
+        arrow::FieldVector types;
+        for (const auto* field : fields) types.push_back(field->field);
+        check(arrow::ExportSchema(arrow::Schema(std::move(types)), &schema));
+        for (std::size_t i = 0; i < fields.size(); ++i)
+            restate(*schema.children[i], *fields[i], *reader.manifest().descr);
+        // This is how DuckDB names its own Arrow data, by which its infinite times are recognised.
+        if (reader.parquet_reader()->metadata()->created_by().starts_with("DuckDB"))
+            schema.name = "duckdb_query_result";
+    }
+    Exported(const Exported&) = delete;
+    Exported& operator=(const Exported&) = delete;
+    ~Exported() { schema.release(&schema); }
+    ArrowSchema schema{};
+};
+
+SchemaFields wanted_fields(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
+    SchemaFields fields;
+    for (const parquet::arrow::SchemaField& field : reader.manifest().schema_fields) {
+        if (file.wants(field.field->name())) fields.push_back(&field);
+    }
+    if (fields.empty() && !reader.manifest().schema_fields.empty())
+        throw parquet::ParquetException("it has none of the fields asked for");
+    return fields;
+}
+
+bool has_utc_times(const parquet::arrow::SchemaField& field, const parquet::SchemaDescriptor& file) {
+    if (!field.is_leaf()) return has_utc_times(field.children.at(0), file);
+    const parquet::LogicalType& logical = *file.Column(field.column_index)->logical_type();
+    return logical.is_time() && static_cast<const parquet::TimeLogicalType&>(logical).is_adjusted_to_utc();
+}
+
+Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
+    const SchemaFields stored = wanted_fields(file, reader);
+    std::vector<Field> fields = from_arrow(Exported(stored, reader).schema).fields();
+    // Arrow's times of day have no zone, yet its writer long marked them all as UTC.
+    const bool by_arrow = reader.parquet_reader()->metadata()->created_by().starts_with("parquet-cpp");
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+        Field& field = fields[i];
+        if (field.type.kind != Kind::time || !has_utc_times(*stored[i], *reader.manifest().descr)) continue;
+        field.zone = "UTC";
+        if (!by_arrow) field.declared = field.type.list ? "time with time zone[]" : "time with time zone";
+    }
+    return Schema(std::move(fields), Match::by_name);
+}
+
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+    if (field.is_leaf()) leaves.push_back(field.column_index);
+    for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
+}
+
+struct RowGroup {
+    std::size_t file = 0;
+    int index = 0;
+    std::uint64_t first_line = 0;
+    std::uint64_t rows = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t batch_rows = 0;
+
+    [[nodiscard]] std::string split_name(std::uint64_t line) const { return fmt::format("{:06}:{:015}", file, line); }
+};
+
+class RowGroupReader {
+public:
+    RowGroupReader(ParquetFile file, std::shared_ptr<parquet::FileMetaData> metadata, const RowGroup& group,
+                   FolderFields folders, bool checkpoints)
+        : file_(std::move(file)),
+          metadata_(std::move(metadata)),
+          group_(group),
+          folders_(std::move(folders)),
+          calendar_(*metadata_),
+          checkpoints_(checkpoints) {}
+
+    std::optional<Chunk> next() {
+        if (rows_read_ == group_.rows) return std::nullopt;
+        return reading(file_, [&] {
+            if (!reader_) open();
+            return chunk_of(completed(read(std::min(group_.batch_rows, group_.rows - rows_read_))));
+        });
+    }
+
+private:
+    void open() {
+        reader_ = open_reader(file_, metadata_, static_cast<std::int64_t>(group_.batch_rows));
+        schema_ = schema_of(file_, *reader_);
+        pages_ = reader_->parquet_reader()->RowGroup(group_.index);
+        std::vector<int> other_leaves;
+        for (const parquet::arrow::SchemaField* field : wanted_fields(file_, *reader_)) {
+            const Field& wanted = schema_[flat_.size()];
+            // Text with a type of its own, such as DuckDB's BIT, is not stored as it is read.
+            const bool as_stored = field->is_leaf() && !wanted.looks_like && wanted.declared.empty() &&
+                                   !calendar_.applies_to(*metadata_->schema()->Column(field->column_index));
+            flat_.push_back(as_stored ? flat_column_reader(*pages_, field->column_index, wanted.type) : nullptr);
+            if (flat_.back()) continue;
+            other_fields_.push_back(field);
+            add_leaves(*field, other_leaves);
+        }
+        if (other_leaves.empty()) return;
+        others_ = value_of(reader_->GetRecordBatchReader({group_.index}, other_leaves));
+        others_schema_ = std::make_unique<Exported>(other_fields_, *reader_);
+    }
+
+    void rebase(const parquet::arrow::SchemaField& field, const ArrowSchema& type, const ArrowArray& values) const {
+        if (field.is_leaf() && calendar_.applies_to(*metadata_->schema()->Column(field.column_index)))
+            calendar_.rebase(type, values);
+        for (std::size_t i = 0; i < field.children.size() && std::cmp_less(i, values.n_children); ++i)
+            rebase(field.children[i], *type.children[i], *values.children[i]);
+    }
+
+    Batch read_others(std::size_t rows) {
+        const std::shared_ptr<arrow::RecordBatch> batch = value_of(others_->Next());
+        if (!batch || std::cmp_not_equal(batch->num_rows(), rows))
+            throw parquet::ParquetException("a row group does not have the rows that it says");
+        check(batch->Validate());
+        ArrowArray array{};
+        check(arrow::ExportRecordBatch(*batch, &array));
+        // If rebasing throws, nothing has taken the array over yet.
+        const std::shared_ptr<void> release(nullptr, [&](void*) {
+            if (array.release != nullptr) array.release(&array);
+        });
+        for (std::size_t i = 0; i < other_fields_.size(); ++i)
+            rebase(*other_fields_[i], *others_schema_->schema.children[i], *array.children[i]);
+        return from_arrow(others_schema_->schema, array);
+    }
+
+    Batch read(std::size_t rows) {
+        const Batch others = others_ ? read_others(rows) : Batch();
+        std::vector<Column> columns;
+        std::vector<Field> fields = schema_.fields();
+        for (std::size_t next_other = 0; const FlatColumnReader& flat : flat_) {
+            Column column = flat ? flat(rows) : others.column(next_other++);
+            // A value out of range turns its column into text.
+            fields[columns.size()].type = column.type();
+            columns.push_back(std::move(column));
+        }
+        return {fields == schema_.fields() ? schema_ : Schema(std::move(fields), schema_.match()), std::move(columns)};
+    }
+
+    /// Adds the fields that are not stored as columns.
+    [[nodiscard]] Batch completed(const Batch& stored) const {
+        const std::uint64_t first_row = group_.first_line - 1 + rows_read_;
+        return folders_.added_to(file_.index ? file_.index->added_to(stored, first_row) : stored, own_folders_);
+    }
+
+    Chunk chunk_of(const Batch& batch) {
+        const std::uint64_t line = group_.first_line + std::exchange(rows_read_, rows_read_ + batch.size());
+        Chunk chunk(batch.with_provenance({.input = file_.name, .first_line = line}));
+        chunk.bytes = group_.bytes * batch.size() / group_.rows;
+        if (checkpoints_)
+            chunk.checkpoint = {.split = group_.split_name(line), .offset = line + batch.size(), .counts_lines = true};
+        return chunk;
+    }
+
+    ParquetFile file_;
+    std::shared_ptr<parquet::FileMetaData> metadata_;
+    RowGroup group_;
+    FolderFields folders_;
+    std::vector<HiveFolder> own_folders_ = hive_folders(file_.path);
+    SparkCalendar calendar_;
+    bool checkpoints_;
+    std::unique_ptr<parquet::arrow::FileReader> reader_;
+    Schema schema_;
+    std::shared_ptr<parquet::RowGroupReader> pages_;
+    std::vector<FlatColumnReader> flat_;  ///< For each field; empty for those that `others_` reads.
+    SchemaFields other_fields_;
+    std::unique_ptr<arrow::RecordBatchReader> others_;
+    std::unique_ptr<Exported> others_schema_;
+    std::uint64_t rows_read_ = 0;
+};
+
+class ParquetSource final : public Source {
+public:
+    explicit ParquetSource(std::vector<InputFile> inputs) : inputs_(std::move(inputs)) {
+        for (const InputFile& input : inputs_) {
+            if (!input.size())
+                throw Error(ErrorCode::input, input.name() + " is a pipe, but Parquet is read from its end",
+                            "Save it to a file first.");
+            files_.push_back({.name = input.name(),
+                              .path = input.path() == "-" ? "/dev/stdin" : input.path().string(),
+                              .local = input});
+            reading(files_.back(), [&] { survey(files_.size() - 1); });
+        }
+        folders_ = FolderFields(inputs_, {});
+    }
+
+    explicit ParquetSource(const std::shared_ptr<const ParquetInput>& input) : files_{{input->name, "", input}} {
+        reading(files_[0], [&] { survey(0); });
+    }
+
+    [[nodiscard]] std::string name() const override { return inputs_.empty() ? files_[0].name : name_of(inputs_); }
+    [[nodiscard]] Schema schema() const override {
+        return folders_.added_to(files_[0].index ? files_[0].index->added_to(schema_) : schema_);
+    }
+
+    SourceInfo open(const SourceContext& context) override {
+        require(!inputs_.empty() || !context.wants_fingerprint, "a ParquetInput cannot take a `label`");
+        folders_ = FolderFields(inputs_, context);
+        for (ParquetFile& file : files_) {
+            if (!file.index) continue;
+            if (!context.guess_kind && !context.expected.empty() && !context.expected.find(file.index->name)) {
+                file.index.reset();
+            } else if (!file.index_fits && context.wants_rows) {
+                file.index->refuse_other_size(file.name);
+            }
+        }
+        if (context.wants_rows) sample_spellings(context);
+        next_ = 0;
+        shared_.reset();
+        checkpoints_ = context.wants_checkpoints;
+        committed_.clear();
+        for (const Checkpoint& checkpoint : context.resume) committed_[checkpoint.split] = checkpoint.offset;
+        if (context.wants_committed_rows) committed_.clear();
+        SourceInfo info{.replayable = true,
+                        .fingerprint = context.wants_fingerprint ? fingerprint_of(inputs_, context.stop) : "",
+                        .repeats_chunks = true,
+                        .rereads = true};
+        rows_left_ = 0;
+        for (const RowGroup& group : groups_) {
+            info.bytes += group.bytes;
+            info.max_splits += (group.rows + group.batch_rows - 1) / group.batch_rows;
+            rows_left_ += group.rows;
+        }
+        info.max_splits = std::max<std::size_t>(info.max_splits, 1);
+        return info;
+    }
+
+    /// A row group is a split. But the last ones are shared out batch by batch, so that all lanes end together.
+    Split next_split(std::stop_token /*stop*/) override {
+        while (true) {
+            if (std::optional<Chunk> chunk = shared_ ? spelt(shared_->next()) : std::nullopt)
+                return split_of([rows = std::move(*chunk)] { return rows; });
+            shared_.reset();
+            if (next_ == groups_.size()) return {};
+            const RowGroup& group = groups_[next_++];
+            rows_left_ -= group.rows;
+            if (is_committed(group)) continue;
+            const auto reader = std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group,
+                                                                 folders_, checkpoints_);
+            if (2 * rows_left_ >= largest_group_)
+                return [this, reader](const std::stop_token&) { return spelt(reader->next()); };
+            shared_ = reader;
+        }
+    }
+
+    void close() noexcept override { shared_.reset(); }
+
+private:
+    /// Reads the first rows beforehand, but only if some field of text goes to a column of another type.
+    void sample_spellings(const SourceContext& context) {
+        sampler_ = SpellingSampler(context);
+        if (groups_.empty() || !sampler_.wants_sample_of(schema_)) return;
+        const RowGroup& group = groups_.front();
+        const std::optional<Chunk> first =
+            RowGroupReader(files_[group.file], metadata_of(group.file), group, {}, false).next();
+        if (first) sampler_.learn(first->batches.front());
+    }
+
+    [[nodiscard]] std::optional<Chunk> spelt(std::optional<Chunk> chunk) const {
+        if (chunk) sampler_.apply(*chunk);
+        return chunk;
+    }
+
+    /// Only one file's footer is kept, since there may be thousands.
+    std::shared_ptr<parquet::FileMetaData> metadata_of(std::size_t file) {
+        if (!metadata_ || metadata_file_ != file) {
+            metadata_ = reading(files_[file], [&] {
+                return open_reader(files_[file], nullptr, most_batch_rows)->parquet_reader()->metadata();
+            });
+            metadata_file_ = file;
+        }
+        return metadata_;
+    }
+
+    static void find_index(ParquetFile& file, const std::shared_ptr<parquet::FileMetaData>& metadata) {
+        const auto& keys = metadata->key_value_metadata();
+        if (!keys || !keys->Contains("pandas")) return;
+        std::vector<Field> stored;
+        const parquet::schema::GroupNode& root = *metadata->schema()->group_node();
+        for (int i = 0; i < root.field_count(); ++i) stored.push_back({.name = root.field(i)->name()});
+        file.index = RangeIndex::from_metadata(value_of(keys->Get("pandas")), Schema(std::move(stored)));
+        file.index_fits =
+            !file.index || metadata->num_rows() == 0 || std::cmp_equal(metadata->num_rows(), file.index->size);
+    }
+
+    void survey(std::size_t file) {
+        const std::shared_ptr<parquet::FileMetaData> metadata = metadata_of(file);
+        if (file == 0) {
+            schema_ = schema_of(files_[0], *open_reader(files_[0], metadata, most_batch_rows));
+        }
+        if (!files_[file].input) find_index(files_[file], metadata);
+        std::uint64_t line = 1;
+        for (int index = 0; index < metadata->num_row_groups(); ++index) {
+            const auto group = metadata->RowGroup(index);
+            if (group->num_rows() <= 0) continue;
+            const std::int64_t row_bytes = std::max<std::int64_t>(group->total_byte_size() / group->num_rows(),
+                                                                  std::int64_t{8} * group->num_columns());
+            groups_.push_back(
+                {.file = file,
+                 .index = index,
+                 .first_line = line,
+                 .rows = static_cast<std::uint64_t>(group->num_rows()),
+                 .bytes = static_cast<std::uint64_t>(std::max<std::int64_t>(group->total_compressed_size(), 0)),
+                 .batch_rows = static_cast<std::uint64_t>(std::clamp<std::int64_t>(
+                     batch_bytes / std::max<std::int64_t>(row_bytes, 1), 1, most_batch_rows))});
+            line += groups_.back().rows;
+            largest_group_ = std::max(largest_group_, groups_.back().rows);
+        }
+    }
+
+    [[nodiscard]] bool is_committed(const RowGroup& group) const {
+        for (std::uint64_t line = group.first_line; line < group.first_line + group.rows;) {
+            const auto reached = committed_.find(group.split_name(line));
+            if (reached == committed_.end() || reached->second <= line) return false;
+            line = reached->second;
+        }
+        return true;
+    }
+
+    std::vector<InputFile> inputs_;
+    std::vector<ParquetFile> files_;
+    std::vector<RowGroup> groups_;
+    std::uint64_t largest_group_ = 0;
+    Schema schema_;  ///< The columns that the first file stores.
+    FolderFields folders_;
+    SpellingSampler sampler_;
+    std::shared_ptr<parquet::FileMetaData> metadata_;
+    std::size_t metadata_file_ = 0;
+
+    bool checkpoints_ = false;
+    std::map<std::string, std::uint64_t> committed_;
+    std::size_t next_ = 0;
+    std::uint64_t rows_left_ = 0;
+    std::shared_ptr<RowGroupReader> shared_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> read_parquet(const std::vector<std::filesystem::path>& paths) {
+    return std::make_shared<ParquetSource>(input_files(paths));
+}
+
+std::shared_ptr<Source> read_parquet_input(ParquetInput input) {
+    require(input.read && input.block_bytes > 0, "a ParquetInput needs `read`, and `block_bytes` above 0");
+    return std::make_shared<ParquetSource>(std::make_shared<const ParquetInput>(std::move(input)));
+}
+
+}  // namespace headrace

@@ -1,0 +1,35 @@
+#pragma once
+
+// What requests mean, and what they are answered.
+
+#include <string>
+#include <string_view>
+
+#include "gateway/http/http_parser.hpp"
+#include "gateway/http/http_session.hpp"
+#include "headrace/http.hpp"
+
+namespace headrace::net {
+
+struct HttpReply {
+    int status = 204;
+    std::string body{};
+    std::string_view type = "text/plain; charset=utf-8";
+    std::string_view fields{};  ///< Whole lines.
+};
+
+/// Throws HttpError unless the sender may talk to us.
+void authorize(const HttpHeader& header, const HttpOptions& options);
+
+/// For GET or HEAD of one of the pages that operators poll; otherwise nothing. Throws HttpError.
+[[nodiscard]] std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site);
+
+/// All but the body. Throws HttpError.
+[[nodiscard]] Request request_of(const HttpHeader& header);
+
+[[nodiscard]] HttpReply reply_to(const HttpHeader& header, const Receipt& receipt);
+[[nodiscard]] HttpReply reply_to(const HttpHeader& header, const HttpError& error);
+
+[[nodiscard]] std::string serialize(HttpReply reply, const HttpHeader& header, bool keep_alive);
+
+}  // namespace headrace::net

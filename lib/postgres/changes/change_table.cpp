@@ -1,0 +1,137 @@
+#include "postgres/changes/change_table.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/strings.hpp"
+#include "postgres/load/planning.hpp"
+#include "postgres/schema/catalog.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::uint32_t bpchar_oid = 1042;
+constexpr int microseconds = 6;
+
+struct UniqueIndex {
+    std::vector<std::string> columns;
+    bool primary = false;
+    bool immediate = false;
+    bool bytewise = true;
+};
+
+std::map<std::int64_t, UniqueIndex> read_unique_indexes(Connection& connection, const std::string& sql_name) {
+    std::map<std::int64_t, UniqueIndex> indexes;
+    for (const Record& row : connection.query(R"(
+        SELECT indexrelid, attname, indisprimary, indimmediate, indclass[i] < 16384
+            AND coalesce((SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation), true)
+        FROM pg_catalog.pg_index, pg_catalog.generate_series(0, indnkeyatts - 1) i, pg_catalog.pg_attribute
+        WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+            AND attrelid = indrelid AND attnum = indkey[i]
+        ORDER BY indexrelid, i)",
+                                              {sql_name})) {
+        UniqueIndex& index = indexes[row.number(0)];
+        index.columns.push_back(row.text(1));
+        index.primary = row.flag(2);
+        index.immediate = row.flag(3);
+        index.bytewise = index.bytewise && row.flag(4);
+    }
+    return indexes;
+}
+
+bool has_one_spelling(const ColumnType& type) {
+    if (type.is_timestamp()) return type.modifier < 0 || type.modifier == microseconds;
+    return type.is_integer() || type.is(Codec::uuid) || type.is(Codec::date) || type.is(Codec::boolean) ||
+           type.is(Codec::bytea) || type.is(Codec::label) || (type.is(Codec::text) && type.oid != bpchar_oid);
+}
+
+void choose_key(Connection& connection, ChangeTable& table) {
+    const std::map<std::int64_t, UniqueIndex> indexes = read_unique_indexes(connection, table.table->sql_name);
+    std::vector<std::string>& names = table.target.target.upsert_key;
+    for (const auto& [oid, index] : indexes) {
+        if (names.empty() && index.primary) names = index.columns;
+    }
+    for (std::string& name : names) {
+        const TableColumn* column = table.table->find(name);
+        if (column == nullptr || column->generated) {
+            throw Error(ErrorCode::destination,
+                        fmt::format("the key of {} names {}, which is not a column that takes values",
+                                    table.table->sql_name, in_quotes(name)));
+        }
+        name = column->name;
+        table.key.push_back(static_cast<std::size_t>(column - table.table->columns.data()));
+    }
+    const auto in_key = [&](const std::string& name) { return std::ranges::find(names, name) != names.end(); };
+    const auto is_plain = [&](std::size_t column) { return has_one_spelling(table.column(column).type); };
+    const auto not_null = [&](std::size_t column) { return table.column(column).not_null; };
+    bool indexed = names.empty() || table.table->traits.opaque;
+    for (const auto& [oid, index] : indexes) {
+        if (!std::ranges::all_of(index.columns, in_key)) continue;
+        indexed = true;
+        table.refuses_twins |=
+            index.immediate && !table.table->traits.has_heirs && std::ranges::all_of(table.key, not_null);
+        table.plain_key |=
+            index.bytewise && index.columns.size() == names.size() && std::ranges::all_of(table.key, is_plain);
+    }
+    if (indexed) return;
+    throw Error(Failure{
+        .code = ErrorCode::destination,
+        .message = fmt::format("the key ({}) of {} needs a primary key or unique index",
+                               printable(fmt::format("{}", fmt::join(names, ", ")), 300), table.table->sql_name),
+        .sqlstate = "42P10"});
+}
+
+void read_ties(Connection& connection, ChangeTable& table) {
+    const Record row = connection
+                           .query(fmt::format(R"(
+        WITH tree (id) AS (SELECT $1::regclass::oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::regclass)),
+        children AS (SELECT * FROM pg_catalog.pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree))
+        SELECT $1::regclass::oid,
+            (SELECT relhasrules FROM pg_catalog.pg_class WHERE oid = $1::regclass)
+            OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND {})
+            OR EXISTS (SELECT FROM children JOIN pg_catalog.pg_attribute ON attrelid = confrelid AND attnum = ANY(confkey)
+                       WHERE confupdtype IN ('c', 'n', 'd') AND attname <> ALL($2::name[])),
+            EXISTS (SELECT FROM children WHERE confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')),
+            EXISTS (TABLE children),
+            ARRAY(SELECT DISTINCT confrelid FROM pg_catalog.pg_constraint
+                  WHERE contype = 'f' AND conrelid = $1::regclass AND confrelid <> conrelid))",
+                                              is_users_trigger(connection)),
+                                  {table.table->sql_name, array_parameter(table.target.target.upsert_key)})
+                           .at(0);
+    const TableTraits& traits = table.table->traits;
+    table.oid = row.number(0);
+    table.reacts = row.flag(1) || traits.opaque || traits.has_scripted_defaults;
+    table.cascades = row.flag(2);
+    table.referenced = row.flag(3);
+    const std::string parents = row.text(4);
+    for (std::size_t at = 0; parents.size() > 2 && at != std::string::npos; at = parents.find(',', at + 1))
+        table.parents.push_back(std::stoll(parents.substr(at + 1)));
+}
+
+}  // namespace
+
+bool ChangeTable::is_key(std::size_t index) const {
+    return std::ranges::find(key, index) != key.end();
+}
+
+ChangeTable open_change_table(Destination& destination, Connection& connection, const std::string& name,
+                              const Schema& schema) {
+    ChangeTable table{.target = destination.target(name)};
+    table.table = lock_and_check(destination, connection, table.target, schema);
+    choose_key(connection, table);
+    read_ties(connection, table);
+    return table;
+}
+
+TableRows::TableRows(Converted converted)
+    : rows_(std::make_shared<const Converted>(std::move(converted))),
+      bindings_(rows_->mapping->table->columns.size(), unbound) {
+    const Mapping& mapping = *rows_->mapping;
+    for (std::size_t i = 0; i < mapping.bindings.size(); ++i)
+        bindings_[static_cast<std::size_t>(mapping.bindings[i].column - mapping.table->columns.data())] = i;
+}
+
+}  // namespace headrace::pg

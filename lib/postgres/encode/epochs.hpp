@@ -1,0 +1,19 @@
+#pragma once
+
+// Times that are given as counts since 1970.
+
+#include "postgres/encode/adapters.hpp"
+
+namespace headrace::pg {
+
+/// The unit as a power of ten of a nanosecond. Not for TimeFormat::raw.
+[[nodiscard]] int epoch_digits_of(TimeFormat format);
+
+/// Reads numbers, or their text, as instants. The format is for the remedies.
+[[nodiscard]] Adapter from_epoch(int digits, const ValueFormat& format = {});
+
+/// For a column of dates, which may have dates beside counts: gives text, in which each number of more than eight
+/// digits is what `counts` makes of it.
+[[nodiscard]] Adapter long_numbers_as_dates(Adapter counts);
+
+}  // namespace headrace::pg

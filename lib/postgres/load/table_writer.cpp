@@ -1,0 +1,167 @@
+#include "postgres/load/table_writer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "data/batch/cells.hpp"
+#include "postgres/load/planning.hpp"
+#include "postgres/mpp/pull_statement.hpp"
+#include "postgres/write/copy_statement.hpp"
+#include "postgres/write/insert_statement.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::size_t copy_chunk_bytes = std::size_t{4} << 20;
+/// Rows must be kept until their statement has passed, so with rejects allowed even this one has to end.
+constexpr std::size_t unbroken_chunk_bytes = std::size_t{32} << 20;
+/// An INSERT blocks its lane, so it must be short enough for the queue before it to bridge.
+constexpr std::size_t insert_chunk_bytes = std::size_t{768} << 10;
+/// On a cluster each statement starts processes on every segment, and an upsert may read the whole table.
+constexpr std::size_t cluster_chunk_bytes = std::size_t{16} << 20;
+constexpr std::size_t screened_bytes = std::size_t{2} << 20;
+constexpr std::size_t part_cells = 131'072;
+constexpr std::size_t most_converters = 8;
+
+}  // namespace
+
+TableWriter::TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+                         TargetState target, std::shared_ptr<const Table> table)
+    : destination_(&destination),
+      connection_(&connection),
+      context_(&context),
+      session_(std::move(session)),
+      target_(std::move(target)),
+      table_(std::move(table)),
+      inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
+      reading_{.day_month = day_month(destination.options().date_order), .zone = [this]() -> const ZoneTable& {
+                   if (!zone_) {
+                       zone_ = destination_->zone(session_.zone, [this]() -> Connection& {
+                           sender_->pause();
+                           return *connection_;
+                       });
+                   }
+                   return *zone_;
+               }} {
+    const TableTraits& traits = table_->traits;
+    const bool rejects_allowed = destination.attempt().rejects_allowed;
+    const bool refers_to_itself = !traits.self_references.empty();
+    // Triggers and foreign keys that look at the end of a statement must see what they would after one COPY.
+    unbroken_ = !inserting_ && (refers_to_itself || traits.has_after_triggers);
+    std::size_t chunk_bytes = unbroken_ ? unbroken_chunk_bytes : copy_chunk_bytes;
+    const std::shared_ptr<SegmentListener> listener = destination.cluster().listener(connection);
+    const auto carrier = [&](bool may_pull, bool logs_errors) -> std::unique_ptr<Statement> {
+        if (listener && may_pull) return std::make_unique<PullStatement>(connection, listener, context, logs_errors);
+        using enum CopyStatement::Order;
+        const bool may_regroup = destination.attempt().regroups && traits.sharding == Sharding::none &&
+                                 !order_matters(destination, *table_, target_.target);
+        return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : (may_regroup ? any : kept));
+    };
+    if (connection.is_mpp() && !target_.target.upsert_key.empty()) {
+        statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8, carrier(true, false));
+        chunk_bytes = cluster_chunk_bytes;
+    } else if (inserting_) {
+        statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8);
+        chunk_bytes = insert_chunk_bytes;
+    } else {
+        // Rows that a trigger drops could not be told from rows that were lost on the way.
+        pulling_ = listener && !traits.has_triggers && !refers_to_itself;
+        statement_ = carrier(pulling_, rejects_allowed);
+        if (pulling_) chunk_bytes = cluster_chunk_bytes;
+    }
+
+    const bool must_find_rows = inserting_ || rejects_allowed;
+    if (refers_to_itself && must_find_rows) {
+        sender_ = parents_first_sender(*statement_, context, connection);
+    } else if (must_find_rows || (traits.has_late_checks && !unbroken_)) {
+        sender_ = careful_sender(*statement_, context, connection, chunk_bytes);
+    } else {
+        sender_ = streaming_sender(*statement_, context, unbroken_);
+    }
+    if (must_find_rows) screen_.emplace(connection, [this] { sender_->pause(); });
+}
+
+const Converter& TableWriter::converter_for(const Schema& schema) {
+    const auto known = std::ranges::find_if(
+        converters_, [&](const Converter& converter) { return converter.mapping().schema == schema; });
+    if (known != converters_.end()) return *known;
+    if (converters_.size() == most_converters) converters_.erase(converters_.begin());
+    const Converter& made = converters_.emplace_back(destination_->map(schema, table_, target_), target_.target,
+                                                     destination_->options(), !unbroken_ && !pulling_);
+    std::string_view way = inserting_ ? "INSERT" : (made.encodes_all() ? "binary COPY" : "text COPY");
+    if (pulling_) way = "segment pull";
+    if (made.passes_through()) way = "binary COPY of the source's own bytes";
+    if (made.passes_through() && (inserting_ || !made.encodes_all()))
+        throw Error(ErrorCode::transient, "the table changed after the load was planned");
+    connection_->endpoint().trace(1,
+                                  fmt::format("stream {}: {} into {} ({})", context_->index + 1, way, table_->sql_name,
+                                              column_names(made.mapping(), all_columns(made.mapping()))));
+    return made;
+}
+
+Batch TableWriter::examine(const Batch& batch) {
+    std::map<std::uint32_t, Reject> refused = destination_->widening().examine(
+        batch, converter_for(batch.schema()).mapping(), target_.target, destination_->options());
+    if (refused.empty()) return batch;
+    std::vector<std::uint32_t> good;
+    for (std::uint32_t row = 0; row < batch.size(); ++row) {
+        if (!refused.contains(row)) good.push_back(row);
+    }
+    for (auto& [row, reject] : refused) context_->reject(std::move(reject));
+    return batch.take(good);
+}
+
+void TableWriter::write(const Batch& batch) {
+    // A large batch is converted a part at a time, so that the work stays in the cache.
+    const std::size_t step = std::max<std::size_t>(part_cells / batch.columns().size(), 1);
+    if (batch.size() <= step) return write_part(batch);
+    for (std::size_t first = 0; first < batch.size(); first += step / 4 + 1)
+        write_part(batch.slice(first, std::min(step / 4 + 1, batch.size() - first)));
+}
+
+void TableWriter::write_part(const Batch& batch) {
+    const Clock::time_point started = Clock::now();
+    Converted converted = converter_for(batch.schema()).convert(batch, reading_, !inserting_);
+    context_->encoded(Clock::now() - started);
+    if (held_.empty() && !(screen_ && screen_->wants(converted))) return send(std::move(converted));
+    for (const std::optional<Cells>& cells : converted.cells)
+        held_bytes_ += cells ? cells->unsure.size() * sizeof(Reject) : 0;
+    held_bytes_ += held_.emplace_back(std::move(converted)).bytes;
+    if (held_bytes_ >= screened_bytes) screen_held();
+}
+
+void TableWriter::screen_held() {
+    if (held_.empty()) return;
+    std::vector<Converted> batches = std::exchange(held_, {});
+    held_bytes_ = 0;
+    screen_->apply(batches);
+    for (Converted& converted : batches) send(std::move(converted));
+}
+
+void TableWriter::pause() {
+    screen_held();
+    sender_->pause();
+}
+
+void TableWriter::finish() {
+    screen_held();
+    sender_->finish();
+}
+
+void TableWriter::send(Converted converted) {
+    const std::size_t size = converted.batch.size();
+    std::map<std::uint32_t, Reject> refused = std::exchange(converted.refused, {});
+    const Piece whole{.rows = std::make_shared<const Converted>(std::move(converted)), .begin = 0, .end = size};
+    std::size_t next = 0;
+    for (auto& [row, reject] : refused) {
+        if (row > next) sender_->add(whole.part(next, row));
+        next = row + 1;
+        // This will end the load, and an earlier bad row should be the one to do that.
+        if (!destination_->attempt().rejects_allowed && !unbroken_) sender_->pause();
+        context_->reject(std::move(reject));
+    }
+    if (next < whole.size()) sender_->add(whole.part(next, whole.size()));
+}
+
+}  // namespace headrace::pg

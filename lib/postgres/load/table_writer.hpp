@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "postgres/load/destination.hpp"
+#include "postgres/write/converter.hpp"
+#include "postgres/write/screen.hpp"
+#include "postgres/write/sender.hpp"
+
+namespace headrace::pg {
+
+/// What a transaction's session is like.
+struct Session {
+    std::string zone{};
+    bool utf8 = true;
+
+    /// The columns that read() takes, for a SELECT list.
+    static constexpr const char* columns = "current_setting('TimeZone'), current_setting('server_encoding') = 'UTF8'";
+    [[nodiscard]] static Session read(const Record& row) { return {.zone = row.text(0), .utf8 = row.flag(1)}; }
+};
+
+/// Gets batches into one table during one transaction, in the fastest way that gives the right result.
+class TableWriter {
+public:
+    /// `table` must have been described under the transaction's lock.
+    TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+                TargetState target, std::shared_ptr<const Table> table);
+    TableWriter(const TableWriter&) = delete;
+    TableWriter& operator=(const TableWriter&) = delete;
+    ~TableWriter() = default;
+
+    /// For a new table: the rows of the batch that its columns hold, or will once Destination::widening() is applied.
+    [[nodiscard]] Batch examine(const Batch& batch);
+    [[nodiscard]] const Table& table() const { return *table_; }
+    [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
+
+    void write(const Batch& batch);
+    /// Frees the connection for other statements.
+    void pause();
+    /// No rows are coming just now, so it is a good time to hear of a bad one.
+    void rest() {
+        if (!unbroken_) pause();
+    }
+    /// Gets the server's verdict on every row so far.
+    void finish();
+
+private:
+    const Converter& converter_for(const Schema& schema);
+    void write_part(const Batch& batch);
+    void screen_held();
+    void send(Converted converted);
+
+    Destination* destination_;
+    Connection* connection_;
+    const SlotContext* context_;
+    Session session_;
+    TargetState target_;
+    std::shared_ptr<const Table> table_;
+    bool inserting_;
+    bool unbroken_ = false;
+    bool pulling_ = false;
+
+    std::shared_ptr<const ZoneTable> zone_;
+    Reading reading_;
+    std::vector<Converter> converters_;
+    std::unique_ptr<Statement> statement_;
+    std::unique_ptr<RowSender> sender_;
+    std::optional<Screen> screen_;
+    std::vector<Converted> held_;  ///< For the screen, whose every query ends a statement.
+    std::size_t held_bytes_ = 0;
+};
+
+}  // namespace headrace::pg

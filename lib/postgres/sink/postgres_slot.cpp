@@ -1,0 +1,476 @@
+#include "postgres/sink/postgres_slot.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/require.hpp"
+#include "postgres/changes/change_writer.hpp"
+#include "postgres/commit/other_loads.hpp"
+#include "postgres/load/planning.hpp"
+#include "postgres/load/slot_record.hpp"
+#include "postgres/load/table_writer.hpp"
+#include "postgres/schema/catalog.hpp"
+#include "postgres/sink/rider.hpp"
+#include "postgres/state/database_access.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr std::chrono::milliseconds look_period{300};
+constexpr int most_status_polls = 50;
+/// After so many, a deadlock counts against the retries.
+constexpr int most_free_deadlocks = 5;
+
+/// Changes when the server recovers from a crash, after which it may hand out a transaction's number again.
+constexpr std::string_view incarnation_sql =
+    "(SELECT pg_catalog.date_part('epoch', stats_reset)::numeric || '/' || "
+    "pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time())::numeric FROM pg_catalog.pg_stat_archiver)";
+
+std::string transaction_sql() {
+    return fmt::format("pg_catalog.txid_current(), {}", incarnation_sql);
+}
+
+std::string session_sql() {
+    return fmt::format("SELECT {}, pg_catalog.pg_backend_pid(), (pg_catalog.date_part('epoch', now()) * 1000)::bigint",
+                       Session::columns);
+}
+
+bool is_open(Connection& connection, const Leftover& transaction) {
+    return !connection.query(fmt::format("SELECT {}", Leftover::from_sql), {transaction.pid, transaction.started})
+                .empty();
+}
+
+/// A backend that is cancelled or ended stops waiting for its synchronous standbys. A later commit waits for both.
+void wait_for_standbys(Connection& connection) {
+    try {
+        if (connection.is_mpp()) return;
+        connection.execute(
+            "SELECT pg_catalog.lo_unlink(pg_catalog.lo_create(0)) "
+            "WHERE pg_catalog.current_setting('synchronous_standby_names') <> ''");
+    } catch (const Error& error) {
+        throw Error(error.code(), "the rows are on the primary, but not yet replicated");
+    }
+}
+
+class PostgresSlot final : public ErrandSlot {
+public:
+    PostgresSlot(Destination& destination, SlotContext context)
+        : destination_(&destination), context_(std::move(context)) {
+        if (destination.attempt().journal == nullptr) return;
+        record_.emplace(destination, context_);
+    }
+    ~PostgresSlot() override {
+        if (open_) abort();
+        if (own_) destination_->give_back(std::move(own_));
+    }
+
+    void take_on(Errand& errand) override { rider_ = &dynamic_cast<Rider&>(errand); }
+
+    void begin(const BeginContext& context) override {
+        const bool extra = context.extra;
+        if (rider_ != nullptr) return guarded([&] { start_ride(); });
+        const bool reused = own_ != nullptr;
+        try {
+            start(extra);
+        } catch (const Error& error) {
+            // The server, or a firewall, may have dropped the connection while it was idle.
+            if (!reused || error.code() != ErrorCode::transient || error.failure().sqlstate == "55P03") throw;
+            abort();
+            start(extra);
+        }
+    }
+
+    void write(const Batch& batch) override {
+        guarded([&] {
+            look_for_waiters();
+            has_written_ = true;
+            if (batch.changes() != nullptr) return write_changes(batch);
+            if (changes_) changes_->finish();
+            TableWriter& writer = writer_for(batch.target(), batch.schema());
+            if (record_) record_->add_rows(batch);
+            if (writer.has_guessed_types()) {
+                write_to_new_table(writer, batch);
+            } else {
+                writer.write(batch);
+            }
+            lighten_record();
+            written_ = Clock::now();
+        });
+    }
+
+    void store(std::span<const Checkpoint> checkpoints) override {
+        guarded([&] {
+            finish_writers();
+            if (const std::optional<Label>& label = destination_->attempt().label)
+                label->store(*connection_, checkpoints);
+            witness_ = checkpoints.front();
+            if (const auto& store_positions = destination_->options().store_positions) {
+                Database transaction = DatabaseAccess::lend(*connection_);
+                store_positions(transaction, checkpoints);
+            }
+        });
+    }
+
+    void left_out(const Reject& reject) override {
+        if (record_) record_->add_left_out(reject);
+        guarded([&] { lighten_record(); });
+    }
+
+    void prepare() override {
+        guarded([&] {
+            if (destination_->widening().is_due())
+                throw Error(ErrorCode::restart, "a column of the new table must be widened");
+            finish_writers();
+            if (rider_ != nullptr) return end_ride();
+            if (record_) record_->write(*connection_, self_.pid);
+            connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
+            note_transaction(connection_->query(fmt::format("SELECT {}", transaction_sql())).at(0), 0);
+            if (has_written_)
+                destination_->joint_commit().join(*connection_,
+                                                  {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
+        });
+    }
+
+    void commit() override {
+        try {
+            guarded([&] { destination_->joint_commit().commit(*connection_); });
+        } catch (const Error&) {
+            abort();
+            throw;
+        }
+        connection_->endpoint().trace(3, fmt::format("stream {}: committed", context_.index + 1));
+        note_commit();
+        close_transaction();
+    }
+
+    Outcome resolve() override {
+        return with_errors([&] {
+            Endpoint endpoint = destination_->attempt().endpoint;
+            endpoint.stop = {};
+            endpoint.host = self_.host;
+            Connection connection(endpoint, endpoint.timeout.count() > 0 ? endpoint.timeout : std::chrono::seconds(10));
+            destination_->end_leftovers(connection);
+            for (int poll = 0; poll < most_status_polls; ++poll) {
+                const std::optional<Outcome> outcome = status(connection);
+                if (outcome == Outcome::committed) {
+                    note_commit();
+                    wait_for_standbys(connection);
+                }
+                if (outcome) return *outcome;
+                sleep_for(std::chrono::milliseconds(100), {});
+            }
+            throw Error(ErrorCode::transient, "the transaction has still not ended");
+        });
+    }
+
+    void abort() noexcept override {  // NOLINT(bugprone-exception-escape): only out of memory
+        if (connection_ == nullptr) return;
+        if (open_ && !(rider_ != nullptr && connection_->roll_back())) destination_->add_leftover(self_);
+        close_transaction();
+        connection_ = nullptr;
+        own_.reset();
+    }
+
+    void idle() override {
+        if (destination_->joint_commit().is_armed()) return;
+        guarded([&] {
+            look_for_waiters();
+            if (current_ != nullptr && Clock::now() - written_ > look_period) current_->rest();
+        });
+    }
+
+private:
+    void note_commit() {
+        InitState pending = InitState::pending;
+        destination_->init().compare_exchange_strong(pending, InitState::committed);
+    }
+
+    /// From the columns of session_sql().
+    void note_session(const Record& row) {
+        open_ = true;
+        witness_.reset();
+        session_ = Session::read(row);
+        connection_->set_backend(row.number(2));
+        self_ = {.host = connection_->endpoint().host, .pid = row.text(2), .started = row.text(3)};
+    }
+
+    /// From those of transaction_sql().
+    void note_transaction(const Record& row, std::size_t first) {
+        transaction_ = row.text(first);
+        incarnation_ = row.text(first + 1);
+    }
+
+    /// An errand's transaction is short and waits for no other slot, so it begins in one round trip, and has no peers.
+    void start_ride() {
+        connection_ = &rider_->connection();
+        destination_->end_leftovers(*connection_);
+        TargetState target = destination_->target({});
+        const Record row = lock_for_ride(target.sql_name, rider_->is_hasty());
+        note_session(row);
+        note_transaction(row, 4);
+        const std::shared_ptr<const Table> table = destination_->recent_table(*connection_, row.text(6));
+        may_defer_checks_ = table->traits.has_late_checks || table->traits.has_triggers || table->traits.needs_insert;
+        rider_->locked(table, row.number(2));
+        add_writer(target, table);
+    }
+
+    Record lock_for_ride(const std::string& sql_name, bool hasty) {
+        static const std::string sql = fmt::format("{}, {}, {}", session_sql(), transaction_sql(), table_stamp_sql);
+        if (!hasty) rider_->before_waiting();
+        destination_->begin(*connection_);
+        if (hasty) connection_->defer("SET LOCAL lock_timeout = 1");
+        lock_table(*connection_, sql_name, !destination_->options().target.upsert_key.empty());
+        if (hasty) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
+        try {
+            return connection_->query_often(sql, sql_name).at(0);
+        } catch (const ServerError& error) {
+            // A timeout that rings just as the lock is granted comes out as a cancellation.
+            if (!hasty || (error.sqlstate != "55P03" && error.sqlstate != "57014") || !connection_->roll_back()) throw;
+            return lock_for_ride(sql_name, false);
+        }
+    }
+
+    void end_ride() {
+        rider_->written();
+        // COMMIT would check them too, but it cannot be cancelled.
+        if (may_defer_checks_) connection_->execute("SET CONSTRAINTS ALL IMMEDIATE");
+        rider_->checked();
+    }
+
+    void start(bool extra) {
+        bool answered = false;
+        try {
+            guarded([&] {
+                const std::chrono::milliseconds limit = extra ? extra_slot_limit : std::chrono::milliseconds();
+                if (!own_) own_ = destination_->connect_slot(context_.index, limit);
+                connection_ = own_.get();
+                connection_->set_limit(limit);
+                destination_->begin(*connection_);
+                // Behind DDL that waits for another slot, this one would wait for ever.
+                if (extra) connection_->defer("SET LOCAL lock_timeout = '500ms'");
+                const Record row = connection_->query(session_sql()).at(0);
+                note_session(row);
+                answered = true;
+                connection_->clear_limit();
+                // One server cannot tell who waits for whom on another.
+                if (!connection_->is_mpp() && self_.host.empty())
+                    destination_->peers().join(*connection_, row.number(2));
+                if (const std::optional<Label>& label = destination_->attempt().label) label->hold(*connection_);
+                if (const auto& after_begin = destination_->options().after_begin) {
+                    Database transaction = DatabaseAccess::lend(*connection_);
+                    after_begin(transaction);
+                }
+                // Changes use one slot, which has no reason to hold a table before it needs to.
+                if (!destination_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
+                if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
+                connection_->endpoint().trace(
+                    3, fmt::format("stream {}: began a transaction in backend {}", context_.index + 1, self_.pid));
+            });
+        } catch (const Error& error) {
+            if (!extra || answered || error.code() != ErrorCode::transient) throw;
+            throw Error(ErrorCode::busy, error.failure().message);
+        }
+    }
+
+    void meet_other_loads(const Table& table, bool extra) {
+        const Destination::Attempt& attempt = destination_->attempt();
+        if (!attempt.may_conflict || !self_.host.empty()) return;
+        if (extra) return claim_several_connections(*connection_, table, destination_->number());
+        if (attempt.can_restart) take_turn(*connection_, table, destination_->caution().deadlocks > 0);
+    }
+
+    void write_to_new_table(TableWriter& writer, const Batch& batch) {
+        const Batch rows = writer.examine(batch);
+        Widening& widening = destination_->widening();
+        // These rows will be read again, since prepare() starts the run anew.
+        if (widening.is_due() && widening.way() == Widening::Way::restart) return;
+        if (widening.is_due()) {
+            writer.finish();
+            current_ = nullptr;
+            writers_.clear();
+            widening.apply(*connection_, destination_->attempt().decided);
+        }
+        if (rows.size() > 0) writer_for(rows.target(), rows.schema()).write(rows);
+    }
+
+    void write_changes(const Batch& batch) {
+        require(destination_->options().changes.has_value(), "changes came to a sink that was made without `changes`");
+        if (current_ != nullptr) current_->finish();
+        if (!changes_) changes_.emplace(*destination_, *connection_, context_, session_, wariness_);
+        if (record_) record_->add_rows(batch);
+        changes_->write(batch);
+        lighten_record();
+    }
+
+    TableWriter& writer_for(const std::string& name, const Schema& schema) {
+        const std::string& key = name.empty() ? destination_->options().target.table : name;
+        const auto known = writers_.find(key);
+        if (known != writers_.end() && &known->second == current_) return *current_;
+        // Rows for one table may refer to those that came before for another.
+        if (current_ != nullptr) current_->finish();
+        if (known != writers_.end()) return *(current_ = &known->second);
+
+        TargetState target = destination_->target(key);
+        const std::shared_ptr<const Table> table = lock_and_check(*destination_, *connection_, target, schema);
+        return add_writer(target, table);
+    }
+
+    TableWriter& add_writer(const TargetState& target, const std::shared_ptr<const Table>& table) {
+        const std::string& key = target.target.table;
+        // A deferred refusal could not be traced to its row. With other tables or late triggers, it may be mended by
+        // then.
+        if (table->traits.has_late_checks && !table->traits.has_after_triggers &&
+            destination_->target_names().size() == 1) {
+            connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
+        }
+        if (table->may_lock) lockable_.insert(table->sql_name);
+        current_ =
+            &writers_.try_emplace(key, *destination_, *connection_, context_, session_, target, table).first->second;
+        return *current_;
+    }
+
+    void lighten_record() {
+        if (!record_ || !record_->is_heavy()) return;
+        if (current_ != nullptr) current_->pause();
+        record_->write_rejects(*connection_);
+    }
+
+    void finish_writers() {
+        if (changes_) changes_->finish();
+        if (current_ != nullptr) current_->finish();
+    }
+
+    void look_for_waiters() {
+        if (Clock::now() - looked_ < look_period || !destination_->peers().any_stuck(*connection_)) return;
+        if (current_ != nullptr) current_->pause();
+        destination_->peers().release_waiters(*connection_);
+        looked_ = Clock::now();
+    }
+
+    void close_transaction() {
+        destination_->peers().leave(*connection_);
+        destination_->joint_commit().leave(*connection_);
+        has_written_ = false;
+        lockable_.clear();
+        current_ = nullptr;
+        writers_.clear();
+        changes_.reset();
+        if (record_) record_->clear();
+        open_ = false;
+        if (std::exchange(rider_, nullptr) != nullptr) connection_ = nullptr;
+    }
+
+    /// Nothing while the transaction has not ended.
+    std::optional<Outcome> status(Connection& connection) const {
+        // A coordinator's number for a transaction says nothing certain about the segments.
+        if (connection.is_mpp())
+            return is_open(connection, self_) ? std::nullopt : std::optional(by_witness(connection));
+        // With several hosts in `db`, this may be a standby that has not heard of the transaction yet.
+        if (connection.query("SELECT pg_catalog.pg_is_in_recovery()").at(0).flag(0))
+            throw Error(ErrorCode::transient, "only a standby answers");
+        std::vector<Record> answer;
+        try {
+            answer =
+                connection.query(fmt::format("SELECT pg_catalog.txid_status($1), {}", incarnation_sql), {transaction_});
+        } catch (const ServerError& error) {
+            if (error.sqlstate != "22023") throw;
+            return Outcome::not_committed;  // The number is in the future: a crash lost every trace of it.
+        }
+        const std::string state = answer.at(0).text(0);
+        if (state == "in progress") return std::nullopt;
+        if (state == "aborted") return Outcome::not_committed;
+        if (state == "committed" && answer[0].text(1) == incarnation_) return Outcome::committed;
+        return by_witness(connection);
+    }
+
+    Outcome by_witness(Connection& connection) const {
+        const std::optional<Label>& label = destination_->attempt().label;
+        if (!label || !witness_) return Outcome::unknown;
+        return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;
+    }
+
+    /// Starts the run again on fewer connections. That costs no retry, unless the input might not allow it.
+    [[noreturn]] void go_on_with(std::size_t slots, const std::string& why) {
+        const Destination::Attempt& attempt = destination_->attempt();
+        const bool is_news = destination_->caution().most_slots.exchange(slots) != slots || attempt.slots == 1;
+        if (!attempt.can_restart) throw Error(ErrorCode::transient, why);
+        if (is_news && attempt.endpoint.log) {
+            attempt.endpoint.log(LogLevel::warning, fmt::format("the load starts again on {} connection{}: {}", slots,
+                                                                slots == 1 ? "" : "s", printable(why, 300)));
+        }
+        throw Error(ErrorCode::restart, why);
+    }
+
+    /// Turns the server's refusals into errors, and tells a wait for another slot for what it is.
+    template <class Call>
+    void guarded(Call call) {
+        try {
+            call();
+        } catch (const ServerError& error) {
+            Peers::Verdict verdict = connection_ != nullptr && error.sqlstate == "57014"
+                                         ? destination_->peers().verdict(*connection_)
+                                         : Peers::Verdict::none;
+            const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
+            if (over_a_row && destination_->peers().is_among_peers(error.detail)) verdict = Peers::Verdict::conflict;
+            // The slots then let go of the table together, and try again.
+            if (verdict == Peers::Verdict::queued && writers_.empty())
+                throw Error(ErrorCode::transient,
+                            "another session waited for one slot, and another slot waited for it");
+            if (verdict == Peers::Verdict::queued) {
+                ++destination_->caution().deadlocks;
+                go_on_with(1, "its connections were waiting for a lock that one of them holds");
+            }
+            const std::size_t slots = destination_->attempt().slots;
+            if (error.sqlstate == "53200" && slots > 1) go_on_with((slots + 3) / 4, error.message);
+            if (verdict == Peers::Verdict::none && error.sqlstate == "40P01" && rider_ == nullptr &&
+                destination_->attempt().may_conflict && ++destination_->caution().deadlocks <= most_free_deadlocks)
+                go_on_with(1, "it was in a deadlock with another session");
+            if (verdict == Peers::Verdict::none) throw error.to_error();
+            const std::string reason =
+                "duplicate key: another row of this load has the same value in a unique or exclusion constraint";
+            const std::string remedy =
+                "Remove one of the rows, keep the first with `max_errors`, or keep the last with `upsert_key`.";
+            if (!error.row)
+                throw Error(
+                    Failure{.code = ErrorCode::bad_row, .message = reason, .remedy = remedy, .sqlstate = "23505"});
+            Reject row = *error.row;
+            row.error = reason;
+            row.remedy = remedy;
+            row.sqlstate = "23505";
+            throw Error(std::move(row));
+        }
+    }
+
+    Destination* destination_;
+    SlotContext context_;
+    std::unique_ptr<Connection> own_;
+    Rider* rider_ = nullptr;
+    Connection* connection_ = nullptr;  ///< One of those two's.
+    std::optional<SlotRecord> record_;
+    bool may_defer_checks_ = false;
+    bool open_ = false;
+    bool has_written_ = false;
+    std::set<std::string> lockable_;  ///< The SQL names of its tables, where this role may lock them.
+    Session session_;
+    Leftover self_;
+    std::map<std::string, TableWriter> writers_;
+    TableWriter* current_ = nullptr;
+    std::optional<ChangeWriter> changes_;
+    ChangeAttempt::Wariness wariness_;
+    Clock::time_point looked_;
+    Clock::time_point written_;
+
+    // What resolve() goes by.
+    std::string transaction_;
+    std::string incarnation_;
+    std::optional<Checkpoint> witness_;
+};
+
+}  // namespace
+
+std::unique_ptr<Slot> make_postgres_slot(Destination& destination, SlotContext context) {
+    return std::make_unique<PostgresSlot>(destination, std::move(context));
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "postgres/client/connection.hpp"
+
+namespace headrace::pg {
+
+/// Connections that all see the database as it was at one moment. Any thread may use it.
+class Snapshot {
+public:
+    /// With a `table`, that is locked first, since a snapshot does not hide a TRUNCATE.
+    Snapshot(std::unique_ptr<Connection> first, std::string table);
+
+    /// The first connection, for use before any is lent.
+    [[nodiscard]] Connection& first() { return *connections_.front(); }
+    /// Throws if `select_sql` reads a table that was emptied, rewritten or made after the snapshot, while no lock held
+    /// that back. It would seem to have no rows.
+    void check_sight(const std::string& select_sql);
+    /// Lets further connections join.
+    void share();
+
+    /// Opens a connection if none is free, or waits for one if no more can be had. Null if stopped.
+    [[nodiscard]] Connection* borrow(const std::stop_token& stop);
+    void give_back(Connection* connection);
+    /// Closes each connection as soon as it is free, since the load's finalize SQL may wait for them.
+    void end();
+
+private:
+    void close_free();
+    [[nodiscard]] std::unique_ptr<Connection> join() const;
+
+    Endpoint endpoint_;
+    std::string table_;
+    std::string name_;  ///< Empty if no more may join.
+    bool has_ended_ = false;
+    std::mutex mutex_;
+    std::condition_variable_any returned_;
+    std::vector<std::unique_ptr<Connection>> connections_;
+    std::vector<Connection*> free_;
+};
+
+}  // namespace headrace::pg

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "postgres/client/connection.hpp"
+#include "postgres/write/fold.hpp"
+#include "postgres/write/statement.hpp"
+
+namespace headrace::pg {
+
+/// Upserts without ON CONFLICT, for an MPP database: `carrier` fills a temporary table, from which rows are updated
+/// and the rest inserted. The target must be locked against other writers. Returns how many rows were dropped.
+std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const Fold& fold, const Mapping& mapping,
+                            const ColumnList& columns, const Target& target);
+
+}  // namespace headrace::pg
