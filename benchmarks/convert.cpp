@@ -7,7 +7,7 @@
 #include <span>
 
 #include "headrace/headrace.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/write/wire.hpp"
 
 namespace {

@@ -43,7 +43,7 @@ set_target_properties(headrace_core PROPERTIES OUTPUT_NAME headrace)
 set_property(SOURCE postgres/mpp/segment_listener.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 # Before Ice Lake, AVX-512 lowers the core's clock, which costs a server on it more than the client saves.
 # The other two would only compile the same instructions again.
-set_property(SOURCE formats/csv/scan.cpp formats/csv/field_scan.cpp postgres/encode/usual_spellings.cpp
+set_property(SOURCE formats/csv/scan.cpp formats/csv/field_scan.cpp postgres/encode/simd_parsers.cpp
     PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_AVX3_SPR|HWY_AVX10_2)")
 target_include_directories(headrace_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

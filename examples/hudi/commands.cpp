@@ -15,7 +15,7 @@
 #include "hudi/sync/new_key.hpp"
 #include "hudi/sync/sync.hpp"
 #include "hudi/sync/target.hpp"
-#include "hudi/worker/errands.hpp"
+#include "hudi/worker/calls.hpp"
 #include "hudi/worker/worker.hpp"
 
 namespace hudi::commands {

@@ -12,13 +12,13 @@ struct Damaged : std::runtime_error {
 };
 
 /// The table, or the progress, changed under a run. Starting again helps.
-struct Overtaken : std::runtime_error {
+struct ConcurrentChange : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
 /// A file that a snapshot needs is gone.
-struct Cleaned : Overtaken {
-    using Overtaken::Overtaken;
+struct Cleaned : ConcurrentChange {
+    using ConcurrentChange::ConcurrentChange;
 };
 
 [[noreturn]] inline void refuse(const std::string& message, const std::string& remedy = {}) {

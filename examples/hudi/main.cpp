@@ -7,7 +7,7 @@
 #include "common/secrets.hpp"
 #include "common/wording.hpp"
 #include "hudi/commands.hpp"
-#include "hudi/worker/errands.hpp"
+#include "hudi/worker/calls.hpp"
 
 namespace hudi {
 namespace {

@@ -11,15 +11,15 @@ constexpr std::size_t longest_shown = 120;
 
 }  // namespace
 
-Verdict verdict_on(const headrace::Batch& messages, std::size_t message, Fault fault) {
+MessageFailure failure_of(const headrace::Batch& messages, std::size_t message, Fault fault) {
     const auto offset = static_cast<std::int64_t>(messages.line(message));
     return {.fault = std::move(fault),
             .partition = std::stoi(messages.provenance().input),
             .offset = offset,
             .skip_to = offset + 1,
             .has_message = true,
-            .key = std::string(messages.column(Piece::key).text(message)),
-            .value = std::string(messages.column(Piece::value).text(message))};
+            .key = std::string(messages.column(MessageRun::key).text(message)),
+            .value = std::string(messages.column(MessageRun::value).text(message))};
 }
 
 std::string shown(std::string_view text) {
@@ -34,11 +34,11 @@ std::string bytea(std::string_view bytes) {
     return text;
 }
 
-std::string describe(const Verdict& verdict, std::string_view topic) {
-    const Fault& fault = verdict.fault;
+std::string describe(const MessageFailure& failed_message, std::string_view topic) {
+    const Fault& fault = failed_message.fault;
     std::string text = fmt::format("{}: topic {}", fault.error_class, topic);
-    if (verdict.partition >= 0) text += fmt::format(", partition {}", verdict.partition);
-    if (verdict.offset >= 0) text += fmt::format(", offset {}", verdict.offset);
+    if (failed_message.partition >= 0) text += fmt::format(", partition {}", failed_message.partition);
+    if (failed_message.offset >= 0) text += fmt::format(", offset {}", failed_message.offset);
     if (!fault.table.empty()) text += ", table " + fault.table;
     if (!fault.column.empty()) text += ", column " + fault.column;
     return plain_text(text + ": " + fault.reason);

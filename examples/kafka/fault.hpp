@@ -48,7 +48,7 @@ public:
 };
 
 /// Why a consumer goes to sleep.
-struct Verdict {
+struct MessageFailure {
     Fault fault{};
     std::int32_t partition = -1;  ///< Negative if it is of no one partition.
     std::int64_t offset = -1;
@@ -58,14 +58,14 @@ struct Verdict {
     std::string value{};
 };
 
-/// On one of the messages of a Piece's batch.
-[[nodiscard]] Verdict verdict_on(const headrace::Batch& messages, std::size_t message, Fault fault);
+/// On one of the messages of a MessageRun's batch.
+[[nodiscard]] MessageFailure failure_of(const headrace::Batch& messages, std::size_t message, Fault fault);
 
 /// A user's text, quoted, made safe for one line of a log, and cut if it is long.
 [[nodiscard]] std::string shown(std::string_view text);
 /// As a parameter of type bytea.
 [[nodiscard]] std::string bytea(std::string_view bytes);
 /// The class, the place and the reason, on one line.
-[[nodiscard]] std::string describe(const Verdict& verdict, std::string_view topic);
+[[nodiscard]] std::string describe(const MessageFailure& failed_message, std::string_view topic);
 
 }  // namespace kafka

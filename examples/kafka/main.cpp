@@ -34,8 +34,8 @@ ExitStatus run(Arguments& arguments) {
     const std::stop_callback on_signal(stop, [&] { consumer.ask_to_end(); });
     const Consumer::Ending& ending = consumer.wait();
 
-    const std::uint64_t changes = consumer.panel().changes;
-    const std::uint64_t dead_letters = consumer.panel().dead_letters;
+    const std::uint64_t changes = consumer.stats().changes;
+    const std::uint64_t dead_letters = consumer.stats().dead_letters;
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     if (arguments.json) {
         fmt::print("{{\"rows_loaded\":{},\"rows_rejected\":{},\"seconds\":{:.3f},\"sleeping\":{}}}\n", changes,

@@ -80,7 +80,7 @@ struct GatewayOptions {
 };
 
 /// A share of a Gateway's `max_queue_bytes`.
-class Room;
+class Reservation;
 
 /// Rows from one sender, which commit together.
 struct Request {
@@ -102,7 +102,7 @@ struct Request {
     /// While a key lives, a second request with it loads nothing, and gets the first one's receipt.
     /// Up to 255 bytes. Each table has its own keys.
     std::string idempotency_key{};
-    std::shared_ptr<Room> room{};  ///< From Gateway::reserve(), if any.
+    std::shared_ptr<Reservation> reservation{};  ///< From Gateway::reserve(), if any.
     /// Requested once the sender has gone. Unless its commit has begun, the request then ends as `timed_out`.
     std::stop_token abandoned{};
 };
@@ -183,7 +183,7 @@ public:
 
     /// Holds a sender back until there is room for a body that is yet to be read. Without it, submit() refuses
     /// what does not fit at once. `then` is called as `done` is, with null if no room came.
-    void reserve(std::size_t bytes, std::function<void(std::shared_ptr<Room>)> then);
+    void reserve(std::size_t bytes, std::function<void(std::shared_ptr<Reservation>)> then);
 
     /// Submits a file piece by piece as it comes, and waits for the answers.
     /// Throws if a piece is refused; others may have committed.

@@ -76,9 +76,9 @@ public:
     }
 
     Split next_split(std::stop_token stop) override {
-        if (!input_.cutter) open_file(0, stop);
+        if (!input_.splitter) open_file(0, stop);
         while (true) {
-            std::optional<Range> range = input_.cutter->next(stop);
+            std::optional<Range> range = input_.splitter->next(stop);
             if (!range && file_ + 1 == files_.size()) break;
             if (!range) {
                 open_file(file_ + 1, stop);

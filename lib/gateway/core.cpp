@@ -25,9 +25,9 @@ constexpr milliseconds last_grace{5000};
 }  // namespace
 
 GatewayCore::GatewayCore(GatewayOptions options)
-    : commons_(std::move(options)),
-      directory_(commons_),
-      pulse_(commons_, directory_),
+    : context_(std::move(options)),
+      directory_(context_),
+      heartbeat_(context_, directory_),
       unpackers_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)),
       clock_([this](const std::stop_token& stop) { keep_time(stop); }) {}
 
@@ -35,11 +35,11 @@ GatewayCore::~GatewayCore() {  // NOLINT(bugprone-exception-escape): only out of
     close({});
     clock_ = {};
     unpackers_.stop();
-    clerk_.stop();
+    query_worker_.stop();
 }
 
 void GatewayCore::submit(Request request, std::function<void(Receipt)> done) {
-    attempt(std::make_shared<Pending>(std::move(request), std::move(done), commons_.answers), &GatewayCore::admit);
+    attempt(std::make_shared<Pending>(std::move(request), std::move(done), context_.answers), &GatewayCore::admit);
 }
 
 void GatewayCore::attempt(const PendingPtr& pending, void (GatewayCore::*step)(const PendingPtr&)) {
@@ -57,25 +57,25 @@ void GatewayCore::attempt(const PendingPtr& pending, void (GatewayCore::*step)(c
 void GatewayCore::admit(const PendingPtr& pending) {
     Request& request = pending->request;
     if (closing_) return pending->answer(closing_receipt());
-    if (request.body.size() > commons_.options.max_body_bytes) throw too_large(commons_.options.max_body_bytes);
-    if (!request.room) request.room = commons_.budget->empty_room();
-    if (!commons_.budget->try_grow(*request.room, request.body.size() + Budget::overhead))
+    if (request.body.size() > context_.options.max_body_bytes) throw too_large(context_.options.max_body_bytes);
+    if (!request.reservation) request.reservation = context_.budget->empty_reservation();
+    if (!context_.budget->try_grow(*request.reservation, request.body.size() + MemoryBudget::overhead))
         return pending->answer(full_receipt());
     if (!is_packed(request)) return route(pending);
-    commons_.slow_arrival = Clock::now();
+    context_.slow_arrival = Clock::now();
     unpackers_.post([this, pending] { attempt(pending, &GatewayCore::unpack); });
 }
 
 void GatewayCore::unpack(const PendingPtr& pending) {
     Request& request = pending->request;
-    std::string body = unpacked_body(request, commons_.options.max_body_bytes);
-    const std::size_t size = body.size() + Budget::overhead;
-    if (commons_.budget->try_grow(*request.room, size)) {
+    std::string body = unpacked_body(request, context_.options.max_body_bytes);
+    const std::size_t size = body.size() + MemoryBudget::overhead;
+    if (context_.budget->try_grow(*request.reservation, size)) {
         request.body = std::move(body);
         return route(pending);
     }
     // It waits as it was sent, and is unpacked again.
-    commons_.budget->grow(request.room, size, [this, pending](bool granted) {
+    context_.budget->grow(request.reservation, size, [this, pending](bool granted) {
         if (!granted) return pending->answer(closing_ ? closing_receipt() : full_receipt());
         unpackers_.post([this, pending] { attempt(pending, &GatewayCore::unpack); });
     });
@@ -84,10 +84,10 @@ void GatewayCore::unpack(const PendingPtr& pending) {
 void GatewayCore::route(const PendingPtr& pending) {
     Request& request = pending->request;
     find_rows(*pending);
-    if (const std::size_t size = request.body.size() + Budget::overhead; size != request.room->size())
-        commons_.budget->resize(*request.room, size);
+    if (const std::size_t size = request.body.size() + MemoryBudget::overhead; size != request.reservation->size())
+        context_.budget->resize(*request.reservation, size);
     if (TableJob* table = directory_.find(request.table)) return table->push(pending);
-    clerk_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
+    query_worker_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
 }
 
 void GatewayCore::resolve(const PendingPtr& pending) {
@@ -95,41 +95,41 @@ void GatewayCore::resolve(const PendingPtr& pending) {
 }
 
 void GatewayCore::keep_time(const std::stop_token& stop) {
-    const milliseconds period = std::clamp(commons_.options.key_lifetime, milliseconds(1000), tidy_period);
+    const milliseconds period = std::clamp(context_.options.key_lifetime, milliseconds(1000), tidy_period);
     Clock::time_point tidied = Clock::now();
     Clock::time_point rested = tidied;
     Clock::time_point busy;
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    const std::stop_callback wake(stop, [&] { commons_.early_tick.notify_all(); });
+    const std::stop_callback wake(stop, [&] { context_.early_tick.notify_all(); });
     while (!stop.stop_requested()) {
         const Clock::time_point now = Clock::now();
-        if (commons_.answers.owed > 0 || commons_.budget->held() > 0) busy = now;
+        if (context_.answers.owed > 0 || context_.budget->held() > 0) busy = now;
         tick(now);
-        if (const bool is_crowded = commons_.running_tables > most_idle_tables;
+        if (const bool is_crowded = context_.running_tables > most_idle_tables;
             is_crowded || now - rested >= idle_table) {
             rested = now;
             for (TableJob* table : directory_.all()) table->rest_if_idle_since(is_crowded ? now : now - idle_table);
         }
         if (now - tidied >= period) {
             tidied = now;
-            commons_.pool.close_idle(longest_idle_connection);
-            if (commons_.keys_ready) forget_keys();
+            context_.pool.close_idle(longest_idle_connection);
+            if (context_.keys_ready) forget_keys();
         }
-        commons_.early_tick.wait_for(lock, now - busy < std::chrono::seconds(1) ? busy_tick : idle_tick);
+        context_.early_tick.wait_for(lock, now - busy < std::chrono::seconds(1) ? busy_tick : idle_tick);
     }
 }
 
 void GatewayCore::tick(Clock::time_point now) {
-    commons_.budget->expire(now);
-    if (commons_.answers.owed == 0 && now - commons_.slow_arrival.load() > std::chrono::minutes(1)) return;
+    context_.budget->expire(now);
+    if (context_.answers.owed == 0 && now - context_.slow_arrival.load() > std::chrono::minutes(1)) return;
     const std::vector<TableJob*> tables = directory_.all();
     std::vector<TableJob*> unseen;
     std::vector<TableJob*> stalled;
     for (TableJob* table : tables) {
         table->queue().expire(now);
         if (const std::size_t count = table->queue().cut_off_for_pause(now); count > 0) {
-            commons_.options.log(LogLevel::warning,
+            context_.options.log(LogLevel::warning,
                                  fmt::format("{}: the pause cancels {} insert{}; the rows are kept for later",
                                              table->label(), count, count == 1 ? "" : "s"));
         }
@@ -137,32 +137,32 @@ void GatewayCore::tick(Clock::time_point now) {
         if (table->queue().is_stalled(now)) stalled.push_back(table);
     }
     if (!unseen.empty()) {
-        run_chore(looking_, [unseen](pg::Connection& connection) {
+        run_query(looking_, [unseen](pg::Connection& connection) {
             for (TableJob* table : unseen) table->look(connection);
         });
     }
     // Tables that are stuck leave half of the room to the others.
-    const bool has_others = stalled.size() < tables.size() || commons_.options.other_tables;
-    if (!has_others || !commons_.budget->contended()) return;
-    for (TableJob* table : stalled) table->queue().shed(commons_.budget->limit() / 2 / stalled.size());
+    const bool has_others = stalled.size() < tables.size() || context_.options.other_tables;
+    if (!has_others || !context_.budget->contended()) return;
+    for (TableJob* table : stalled) table->queue().shed(context_.budget->limit() / 2 / stalled.size());
 }
 
 /// A part at a time, so that the clerk's other work does not wait.
 void GatewayCore::forget_keys() {
-    run_chore(forgetting_, [this](pg::Connection& connection) {
-        if (pg::forget_expired_keys(connection)) clerk_.post([this] { forget_keys(); });
+    run_query(forgetting_, [this](pg::Connection& connection) {
+        if (pg::forget_expired_keys(connection)) query_worker_.post([this] { forget_keys(); });
     });
 }
 
-void GatewayCore::run_chore(std::atomic_flag& under_way, std::function<void(pg::Connection&)> chore) {
+void GatewayCore::run_query(std::atomic_flag& under_way, std::function<void(pg::Connection&)> query) {
     if (under_way.test_and_set()) return;
-    clerk_.post([this, &under_way, chore = std::move(chore)] {
+    query_worker_.post([this, &under_way, query = std::move(query)] {
         try {
-            chore(*commons_.pool.take_briefly());
+            query(*context_.pool.take_briefly());
         } catch (const std::exception& error) {
             // It will be called for again, and the tables' own transactions report an outage.
-            if (commons_.options.postgres.trace_level > 0) commons_.options.log(LogLevel::trace, error.what());
-            sleep_for(idle_tick, commons_.stop.get_token());
+            if (context_.options.postgres.trace_level > 0) context_.options.log(LogLevel::trace, error.what());
+            sleep_for(idle_tick, context_.stop.get_token());
         }
         under_way.clear();
     });
@@ -170,12 +170,12 @@ void GatewayCore::run_chore(std::atomic_flag& under_way, std::function<void(pg::
 
 std::string GatewayCore::why_not_ready() {
     if (closing_) return "it is shutting down";
-    if (!pulse_.hears_server()) return "the database does not answer";
-    if (pulse_.is_read_only()) return "the database is read-only";
+    if (!heartbeat_.hears_server()) return "the database does not answer";
+    if (heartbeat_.is_read_only()) return "the database is read-only";
     const std::vector<TableJob*> tables = directory_.all();
     const auto all = [&](auto is_so) { return !tables.empty() && std::ranges::all_of(tables, is_so); };
     if (all([](TableJob* table) { return table->job().status().paused; })) return "its jobs are paused";
-    if (commons_.budget->contended() && all([](TableJob* table) { return table->queue().is_stalled(Clock::now()); }))
+    if (context_.budget->contended() && all([](TableJob* table) { return table->queue().is_stalled(Clock::now()); }))
         return "its queue is full, and does not move";
     return {};
 }
@@ -184,20 +184,20 @@ bool GatewayCore::close(std::chrono::milliseconds patience) {
     closing_ = true;
     const auto wait = [&](milliseconds time, const std::stop_token& stop) {
         const Clock::time_point start = Clock::now();
-        while (commons_.answers.owed > 0 && std::chrono::duration_cast<milliseconds>(Clock::now() - start) < time &&
+        while (context_.answers.owed > 0 && std::chrono::duration_cast<milliseconds>(Clock::now() - start) < time &&
                sleep_for(milliseconds(2), stop)) {
         }
     };
     if (patience.count() > 0) {
         for (TableJob* table : directory_.all()) table->job().resume();
-        wait(patience, commons_.stop.get_token());
+        wait(patience, context_.stop.get_token());
     }
-    if (commons_.answers.owed > 0) cut_short_ = true;
-    commons_.stop.request_stop();
-    commons_.budget->close();
+    if (context_.answers.owed > 0) cut_short_ = true;
+    context_.stop.request_stop();
+    context_.budget->close();
     for (TableJob* table : directory_.all()) table->end();
     wait(last_grace, {});
-    pulse_.end();
+    heartbeat_.end();
     return !cut_short_;
 }
 

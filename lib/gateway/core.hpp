@@ -5,9 +5,9 @@
 #include <functional>
 #include <thread>
 
-#include "gateway/commons.hpp"
+#include "gateway/context.hpp"
 #include "gateway/directory.hpp"
-#include "gateway/pulse.hpp"
+#include "gateway/heartbeat.hpp"
 #include "gateway/workers.hpp"
 
 namespace headrace {
@@ -24,9 +24,9 @@ public:
 
     [[nodiscard]] static GatewayCore& of(Gateway& gateway) { return *gateway.core_; }
 
-    [[nodiscard]] Commons& commons() { return commons_; }
+    [[nodiscard]] GatewayContext& context() { return context_; }
     [[nodiscard]] Directory& directory() { return directory_; }
-    [[nodiscard]] Pulse& pulse() { return pulse_; }
+    [[nodiscard]] Heartbeat& heartbeat() { return heartbeat_; }
     /// Empty if a request would be loaded just now.
     [[nodiscard]] std::string why_not_ready();
     [[nodiscard]] bool is_closing() const { return closing_; }
@@ -45,17 +45,17 @@ private:
     void keep_time(const std::stop_token& stop);
     void tick(Clock::time_point now);
     void forget_keys();
-    void run_chore(std::atomic_flag& under_way, std::function<void(pg::Connection&)> chore);
+    void run_query(std::atomic_flag& under_way, std::function<void(pg::Connection&)> query);
 
-    Commons commons_;
+    GatewayContext context_;
     Directory directory_;
-    Pulse pulse_;
+    Heartbeat heartbeat_;
     std::atomic<bool> closing_ = false;
     std::atomic<bool> cut_short_ = false;
     std::atomic_flag looking_;
     std::atomic_flag forgetting_;
     Workers unpackers_;
-    Workers clerk_{1};  ///< Asks the database, so that neither senders nor the clock wait for it.
+    Workers query_worker_{1};  ///< Asks the database, so that neither senders nor the clock wait for it.
     std::jthread clock_;
 };
 

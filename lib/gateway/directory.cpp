@@ -21,9 +21,9 @@ bool is_reserved(const std::string& schema) {
 
 }  // namespace
 
-Directory::Directory(Commons& commons) : commons_(&commons) {
-    const pg::ConnectionPool::Lease connection = commons.pool.take();
-    for (const GatewayTable& options : commons.options.tables) {
+Directory::Directory(GatewayContext& context) : context_(&context) {
+    const pg::ConnectionPool::Lease connection = context.pool.take();
+    for (const GatewayTable& options : context.options.tables) {
         pg::with_errors([&] {
             const pg::TableName name = pg::resolve_target(*connection, options.target.table);
             if (!name.exists)
@@ -39,7 +39,7 @@ Directory::Directory(Commons& commons) : commons_(&commons) {
 }
 
 TableJob& Directory::add(const GatewayTable& options, const pg::TableName& name) {
-    auto table = std::make_unique<TableJob>(*commons_, options, name);
+    auto table = std::make_unique<TableJob>(*context_, options, name);
     return *(tables_[{name.schema, name.name}] = std::move(table));
 }
 
@@ -60,7 +60,7 @@ TableJob* Directory::find_running(const std::string& text) const {
 TableJob* Directory::find(const std::string& text) {
     if (const std::scoped_lock lock(mutex_); spellings_.contains(text)) return spellings_.at(text);
     // A likelier reading of the text may name a table that has no job yet.
-    if (commons_->options.other_tables) return nullptr;
+    if (context_->options.other_tables) return nullptr;
     TableJob* table = find_running(text);
     if (table == nullptr) throw Refused(Status::no_table, in_quotes(text) + " is not a target of this gateway");
     const std::scoped_lock lock(mutex_);
@@ -74,7 +74,7 @@ std::size_t Directory::count_dropped() const {
     for (const TableJob* table : all()) names.push_back(table->name().sql);
     try {
         return static_cast<std::size_t>(pg::with_errors([&] {
-            return commons_->pool.take_briefly()
+            return context_->pool.take_briefly()
                 ->query(
                     "SELECT count(*) FROM pg_catalog.unnest($1::text[]) name WHERE pg_catalog.to_regclass(name) IS "
                     "NULL",
@@ -91,15 +91,15 @@ TableJob& Directory::resolve(const std::string& text) {
     if (TableJob* known = find(text)) return *known;
     pg::TableName name;
     try {
-        name = pg::with_errors([&] { return pg::resolve_target(*commons_->pool.take_briefly(), text, usual_schema); });
+        name = pg::with_errors([&] { return pg::resolve_target(*context_->pool.take_briefly(), text, usual_schema); });
     } catch (const Error& error) {
         if (TableJob* running = find_running(text)) return *running;
         throw Refused(error.code() == ErrorCode::destination ? Status::no_table : Status::busy, error);
     }
     if (!name.exists) throw Refused(Status::no_table, fmt::format("the table {} does not exist", in_quotes(text)));
 
-    const std::size_t most = commons_->options.tables.size() + most_tables;
-    const std::size_t dropped = commons_->tables >= most ? count_dropped() : 0;
+    const std::size_t most = context_->options.tables.size() + most_tables;
+    const std::size_t dropped = context_->tables >= most ? count_dropped() : 0;
     const std::scoped_lock lock(mutex_);
     const auto known = tables_.find({name.schema, name.name});
     TableJob* table = known != tables_.end() ? known->second.get() : nullptr;
@@ -110,8 +110,8 @@ TableJob& Directory::resolve(const std::string& text) {
         if (tables_.size() >= most + dropped)
             throw Refused(Status::no_table,
                           fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
-        table = &add(*commons_->options.other_tables, name);
-        commons_->options.log(LogLevel::info, table->label() + ": started its job");
+        table = &add(*context_->options.other_tables, name);
+        context_->options.log(LogLevel::info, table->label() + ": started its job");
     }
     remember(text, *table);
     return *table;

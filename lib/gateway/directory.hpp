@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "gateway/commons.hpp"
+#include "gateway/context.hpp"
 #include "gateway/table_job.hpp"
 
 namespace headrace {
@@ -15,7 +15,7 @@ namespace headrace {
 class Directory {
 public:
     /// Looks up and checks the tables that the options list.
-    explicit Directory(Commons& commons);
+    explicit Directory(GatewayContext& context);
 
     /// Null if only the database can tell. Throws Refused if there is none.
     [[nodiscard]] TableJob* find(const std::string& text);
@@ -30,7 +30,7 @@ private:
     TableJob& add(const GatewayTable& options, const pg::TableName& name);
     void remember(const std::string& text, TableJob& table);
 
-    Commons* commons_;
+    GatewayContext* context_;
     mutable std::mutex mutex_;
     std::map<std::vector<std::string>, std::unique_ptr<TableJob>> tables_;  ///< By schema and name.
     std::map<std::string, TableJob*> spellings_;

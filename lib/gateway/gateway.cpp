@@ -28,16 +28,16 @@ void Gateway::submit(Request request, std::function<void(Receipt)> done) {
     core_->submit(std::move(request), std::move(done));
 }
 
-void Gateway::reserve(std::size_t bytes, std::function<void(std::shared_ptr<Room>)> then) {
-    Budget& budget = *core_->commons().budget;
-    const std::shared_ptr<Room> room = budget.empty_room();
-    core_->commons().slow_arrival = room->since();
-    budget.grow(room, std::min(bytes, core_->commons().options.max_body_bytes) + Budget::overhead,
-                [room, then = std::move(then)](bool granted) { then(granted ? room : nullptr); });
+void Gateway::reserve(std::size_t bytes, std::function<void(std::shared_ptr<Reservation>)> then) {
+    MemoryBudget& budget = *core_->context().budget;
+    const std::shared_ptr<Reservation> reservation = budget.empty_reservation();
+    core_->context().slow_arrival = reservation->since();
+    budget.grow(reservation, std::min(bytes, core_->context().options.max_body_bytes) + MemoryBudget::overhead,
+                [reservation, then = std::move(then)](bool granted) { then(granted ? reservation : nullptr); });
 }
 
 Report Gateway::load(const GatewayInput& input) {
-    return load_stream(core_->commons(), resolved(*core_, input.table), input.path, input.on_reject, input.stop);
+    return load_stream(core_->context(), resolved(*core_, input.table), input.path, input.on_reject, input.stop);
 }
 
 TableInfo Gateway::describe(const std::string& table) {
@@ -63,9 +63,9 @@ Job Gateway::job(const std::string& table) const {
 }
 
 void Gateway::update_catalog(std::uint16_t port) {
-    if (!core_->commons().journal) return;
-    core_->commons().journal->set_port(port);
-    core_->pulse().beat(true);
+    if (!core_->context().audit_log) return;
+    core_->context().audit_log->set_port(port);
+    core_->heartbeat().beat(true);
 }
 
 bool Gateway::close(std::chrono::milliseconds patience) {

@@ -10,14 +10,14 @@
 #include <string_view>
 
 #include "base/waiting.hpp"
-#include "gateway/layout.hpp"
+#include "gateway/column_order.hpp"
 #include "headrace/gateway.hpp"
 
 namespace headrace {
 
 /// What the pieces of one Gateway::load() share. Its table's queue guards it.
 struct Sequence {
-    std::shared_ptr<const Layout> layout;
+    std::shared_ptr<const ColumnOrder> layout;
 };
 
 /// Counts a gateway's requests.
@@ -53,12 +53,12 @@ struct Pending {
     Clock::time_point arrived = Clock::now();
 
     /// The table's columns at its arrival. Null until someone has looked.
-    std::shared_ptr<const Layout> layout;
+    std::shared_ptr<const ColumnOrder> layout;
     /// Those before a change that may have come only after its arrival.
-    std::shared_ptr<const Layout> earlier_layout;
+    std::shared_ptr<const ColumnOrder> earlier_layout;
 
     /// The most requests that its transaction may hold. It is halved in search of one that fails them all.
-    std::size_t company = std::numeric_limits<std::size_t>::max();
+    std::size_t batch_limit = std::numeric_limits<std::size_t>::max();
     unsigned failures = 0;
     bool expired = false;  ///< Its queue guards this.
 

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "engine/job/control.hpp"
-#include "formats/text/cutter.hpp"
+#include "formats/text/record_splitter.hpp"
 #include "formats/text/text_input.hpp"
 #include "gateway/body.hpp"
 #include "io/input_file.hpp"
@@ -78,8 +78,8 @@ private:
     std::optional<Failure> failure_;
 };
 
-Cutter cutter_for(const InputFile& file, std::uint64_t& bytes_read, const FileOptions& options, const Log& log,
-                  const std::stop_token& stop) {
+RecordSplitter splitter_for(const InputFile& file, std::uint64_t& bytes_read, const FileOptions& options,
+                            const Log& log, const std::stop_token& stop) {
     std::unique_ptr<ByteStream> bytes = unpacked(file.open(bytes_read), file.name(), options.max_expansion, stop);
     if (!is_utf8_encoding(options.encoding)) bytes = as_utf8(std::move(bytes), options.encoding);
     return {std::make_unique<Lookahead>(std::move(bytes)),
@@ -88,7 +88,7 @@ Cutter cutter_for(const InputFile& file, std::uint64_t& bytes_read, const FileOp
 
 }  // namespace
 
-Report load_stream(Commons& commons, TableJob& table, const std::filesystem::path& path,
+Report load_stream(GatewayContext& context, TableJob& table, const std::filesystem::path& path,
                    const std::function<void(const Reject&)>& on_reject, const std::stop_token& stop) {
     const InputFile file(path);
     const Clock::time_point started = Clock::now();
@@ -98,20 +98,22 @@ Report load_stream(Commons& commons, TableJob& table, const std::filesystem::pat
     const auto stop_reading = [&] { reading.request_stop(); };
     const std::stop_callback on_stop(stop, stop_reading);
     const std::stop_callback on_failure(tally.failed(), stop_reading);
-    const std::stop_callback on_close(commons.stop.get_token(), stop_reading);
+    const std::stop_callback on_close(context.stop.get_token(), stop_reading);
 
     std::uint64_t bytes_read = 0;
     std::uint64_t lines_read = 0;
     std::optional<Failure> failure;
     try {
-        Cutter cutter = cutter_for(file, bytes_read, table.options().file, commons.options.log, reading.get_token());
+        RecordSplitter splitter =
+            splitter_for(file, bytes_read, table.options().file, context.options.log, reading.get_token());
         const auto sequence = std::make_shared<Sequence>();
-        while (const std::optional<Range> range = cutter.next(reading.get_token())) {
-            Request request{.table = table.label(), .encoding = "UTF8", .room = commons.budget->empty_room()};
+        while (const std::optional<Range> range = splitter.next(reading.get_token())) {
+            Request request{
+                .table = table.label(), .encoding = "UTF8", .reservation = context.budget->empty_reservation()};
             request.body.reserve(range->size + Buffer::padding + 1);
             request.body = range->text->view();
-            commons.budget->resize(*request.room, range->size + Budget::overhead);
-            const auto piece = std::make_shared<Pending>(std::move(request), tally.expect(*range), commons.answers);
+            context.budget->resize(*request.reservation, range->size + MemoryBudget::overhead);
+            const auto piece = std::make_shared<Pending>(std::move(request), tally.expect(*range), context.answers);
             piece->sequence = sequence;
             piece->lines_before = range->first_line - 1;
             lines_read = piece->lines_before + range->lines;

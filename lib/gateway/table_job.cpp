@@ -7,7 +7,7 @@
 
 #include "base/strings.hpp"
 #include "formats/text/text_input.hpp"
-#include "gateway/bundle.hpp"
+#include "gateway/request_transaction.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/sink/rider.hpp"
 
@@ -16,17 +16,17 @@ namespace {
 
 constexpr std::chrono::seconds describe_limit{10};
 
-class RequestSource final : public ErrandSource {
+class RequestSource final : public TransactionSource {
 public:
     explicit RequestSource(TableJob& table) : table_(&table) {}
 
     [[nodiscard]] std::string name() const override { return "requests"; }
-    void steer(const Steering& steering) override { table_->queue().steer(steering); }
+    void apply_settings(const JobSettings& settings) override { table_->queue().apply_settings(settings); }
     void describe(JobStatus& status) const override { table_->queue().describe(status); }
 
-    std::unique_ptr<Errand> next_errand(const std::stop_token& stop) override {
+    std::unique_ptr<Transaction> next_transaction(const std::stop_token& stop) override {
         const std::optional<TableQueue::Opening> opening = table_->queue().open(stop);
-        return opening ? make_bundle(*table_, *opening) : nullptr;
+        return opening ? make_request_transaction(*table_, *opening) : nullptr;
     }
 
 private:
@@ -35,37 +35,38 @@ private:
 
 }  // namespace
 
-TableJob::TableJob(Commons& commons, GatewayTable options, pg::TableName name)
-    : commons_(&commons),
+TableJob::TableJob(GatewayContext& context, GatewayTable options, pg::TableName name)
+    : context_(&context),
       options_(std::move(options)),
       name_(std::move(name)),
       label_(printable(name_.schema + '.' + name_.name, 300)),
-      number_(++commons.tables),
-      queue_(commons, options_) {
-    PostgresOptions postgres = commons.options.postgres;
+      number_(++context.tables),
+      queue_(context, options_) {
+    PostgresOptions postgres = context.options.postgres;
     postgres.target = options_.target;
     postgres.target.table = name_.schema + '.' + name_.name;
-    sink_ = pg::rider_sink(std::move(postgres), name_.sql, commons.cluster);
-    Graph graph({.log = commons.options.log});
+    sink_ = pg::rider_sink(std::move(postgres), name_.sql, context.cluster);
+    Graph graph({.log = context.options.log});
     Stream rows = graph.from(std::make_shared<RequestSource>(*this));
     for (const OperatorFactory& factory : options_.operators) rows = rows.then(factory);
     // A commit in doubt is looked into for as long as the server is away.
-    job_ = rows.to(sink_, {.parallel = commons.options.slots,
+    job_ = rows.to(sink_, {.parallel = context.options.slots,
                            .retry_count = std::numeric_limits<unsigned>::max(),
-                           .commit_interval = commons.options.interval});
+                           .commit_interval = context.options.interval});
     topology_ = Runner::topology_of(graph);
     steer_queue_directly();
-    if (commons.options.on_job) commons.options.on_job(*job_);
+    if (context.options.on_job) context.options.on_job(*job_);
 }
 
 /// So that the job can be watched and steered while its graph rests.
 void TableJob::steer_queue_directly() {
     JobState& job = *topology_->nodes().back().job;
-    const auto steer = [this, &job](const Steering& steering) {
-        job.update([&](Report& report) { report.slots = steering.slots; });
-        queue_.steer(steering);
+    const auto apply_settings = [this, &job](const JobSettings& settings) {
+        job.update([&](Report& report) { report.slots = settings.slots; });
+        queue_.apply_settings(settings);
     };
-    job.controls().set_driver({.steer = steer, .describe = [this](JobStatus& status) { queue_.describe(status); }});
+    job.controls().set_driver(
+        {.apply_settings = apply_settings, .describe = [this](JobStatus& status) { queue_.describe(status); }});
 }
 
 TableJob::~TableJob() {  // NOLINT(bugprone-exception-escape): only out of memory
@@ -83,9 +84,9 @@ void TableJob::push(PendingPtr pending) {
         const std::scoped_lock lock(running_);
         pushed_ = Clock::now();
         ++pushing_;
-        if (!runner_ && !commons_->stop.stop_requested()) {
+        if (!runner_ && !context_->stop.stop_requested()) {
             runner_ = std::make_unique<Runner>(*topology_);
-            ++commons_->running_tables;
+            ++context_->running_tables;
         }
     }
     // A request that is turned away is answered at once, and its sender may push the next.
@@ -95,9 +96,9 @@ void TableJob::push(PendingPtr pending) {
 
 void TableJob::rest_if_idle_since(Clock::time_point then) {
     const std::scoped_lock lock(running_);
-    if (!runner_ || pushed_ > then || pushing_ > 0 || bundles_ > 0 || !queue_.is_idle()) return;
+    if (!runner_ || pushed_ > then || pushing_ > 0 || open_transactions_ > 0 || !queue_.is_idle()) return;
     runner_.reset();
-    --commons_->running_tables;
+    --context_->running_tables;
     steer_queue_directly();
 }
 
@@ -106,17 +107,18 @@ std::uint64_t TableJob::next_sequence(std::size_t slot) {
     return ++sequences_[slot];
 }
 
-std::shared_ptr<const Definition> TableJob::definition(pg::Connection& connection,
-                                                       const std::shared_ptr<const pg::Table>& table) {
-    if (const std::scoped_lock lock(mutex_); definition_ && definition_->table() == table) return definition_;
-    std::shared_ptr<const Layout> layout = read_layout(connection, name_.sql, options_);
+std::shared_ptr<const RequestSchema> TableJob::request_schema(pg::Connection& connection,
+                                                              const std::shared_ptr<const pg::Table>& table) {
+    if (const std::scoped_lock lock(mutex_); request_schema_ && request_schema_->table() == table)
+        return request_schema_;
+    std::shared_ptr<const ColumnOrder> layout = read_layout(connection, name_.sql, options_);
     if (!layout)
         throw Error(Failure{.code = ErrorCode::destination, .message = "it has no columns", .sqlstate = "42P01"});
     queue_.note_traits(table->traits);
     const std::scoped_lock lock(mutex_);
-    if (definition_ && *definition_->layout() != *layout)
-        commons_->options.log(LogLevel::info, fmt::format("{}: its columns have changed", label_));
-    return definition_ = std::make_shared<const Definition>(table, std::move(layout), options_);
+    if (request_schema_ && *request_schema_->layout() != *layout)
+        context_->options.log(LogLevel::info, fmt::format("{}: its columns have changed", label_));
+    return request_schema_ = std::make_shared<const RequestSchema>(table, std::move(layout), options_);
 }
 
 void TableJob::look(pg::Connection& connection) {
@@ -125,7 +127,7 @@ void TableJob::look(pg::Connection& connection) {
 }
 
 void TableJob::check(pg::Connection& connection) {
-    commons_->cluster->open(connection);
+    context_->cluster->open(connection);
     const Target& target = options_.target;
     const std::shared_ptr<const pg::Table> table =
         pg::describe_table(connection, name_.sql, !target.upsert_key.empty());
@@ -135,11 +137,11 @@ void TableJob::check(pg::Connection& connection) {
             throw Error(ErrorCode::input,
                         fmt::format("{}: `exclude_columns` names {}, which is no column", label_, in_quotes(column)));
     }
-    const std::shared_ptr<const Layout> layout = read_layout(connection, name_.sql, options_);
+    const std::shared_ptr<const ColumnOrder> layout = read_layout(connection, name_.sql, options_);
     if (!layout) throw Error(ErrorCode::input, label_ + " has no columns");
     try {
-        const Definition definition(table, layout, options_);
-        (void)definition.format_for(layout, dialect_of(options_.file));
+        const RequestSchema request_schema(table, layout, options_);
+        (void)request_schema.format_for(layout, dialect_of(options_.file));
     } catch (const Refused& refused) {
         throw Error(ErrorCode::input, label_ + ": " + refused.what());
     }
@@ -153,7 +155,7 @@ void TableJob::check(pg::Connection& connection) {
 TableInfo TableJob::describe() {
     const std::unique_lock turn(describing_, describe_limit);
     if (!turn) throw Error(ErrorCode::transient, label_ + " is locked");
-    const pg::ConnectionPool::Lease lease = commons_->pool.take();
+    const pg::ConnectionPool::Lease lease = context_->pool.take();
     pg::Connection& connection = *lease;
     connection.set_limit(describe_limit);
     connection.defer("BEGIN ISOLATION LEVEL READ COMMITTED");

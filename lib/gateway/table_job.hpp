@@ -6,11 +6,11 @@
 #include <string>
 
 #include "engine/graph/runner.hpp"
-#include "gateway/commons.hpp"
-#include "gateway/definition.hpp"
+#include "gateway/context.hpp"
+#include "gateway/request_schema.hpp"
 #include "gateway/table_queue.hpp"
 #include "headrace/graph.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 
 namespace headrace {
 
@@ -18,12 +18,12 @@ namespace headrace {
 /// may use it.
 class TableJob {
 public:
-    TableJob(Commons& commons, GatewayTable options, pg::TableName name);
+    TableJob(GatewayContext& context, GatewayTable options, pg::TableName name);
     TableJob(const TableJob&) = delete;
     TableJob& operator=(const TableJob&) = delete;
     ~TableJob();
 
-    [[nodiscard]] Commons& commons() const { return *commons_; }
+    [[nodiscard]] GatewayContext& context() const { return *context_; }
     [[nodiscard]] const GatewayTable& options() const { return options_; }
     [[nodiscard]] const pg::TableName& name() const { return name_; }
     /// As schema.table, and safe for a log.
@@ -38,13 +38,13 @@ public:
     /// Ends the graph's threads, if nothing is under way and no request has come since then.
     void rest_if_idle_since(Clock::time_point then);
     /// How many transactions are under way, or are still answering their senders.
-    [[nodiscard]] std::atomic<int>& bundles() { return bundles_; }
+    [[nodiscard]] std::atomic<int>& open_transactions() { return open_transactions_; }
     /// Counts a slot's transactions, from 1.
     [[nodiscard]] std::uint64_t next_sequence(std::size_t slot);
 
     /// The connection holds the table's lock.
-    [[nodiscard]] std::shared_ptr<const Definition> definition(pg::Connection& connection,
-                                                               const std::shared_ptr<const pg::Table>& table);
+    [[nodiscard]] std::shared_ptr<const RequestSchema> request_schema(pg::Connection& connection,
+                                                                      const std::shared_ptr<const pg::Table>& table);
     /// Tells the queue which columns the table has just now.
     void look(pg::Connection& connection);
     /// Throws unless rows could load as the options say.
@@ -60,21 +60,21 @@ public:
 private:
     void steer_queue_directly();
 
-    Commons* commons_;
+    GatewayContext* context_;
     GatewayTable options_;
     pg::TableName name_;
     std::string label_;
     std::size_t number_;
     TableQueue queue_;
     std::mutex mutex_;
-    std::shared_ptr<const Definition> definition_;
+    std::shared_ptr<const RequestSchema> request_schema_;
     std::timed_mutex describing_;
-    std::shared_ptr<ErrandSink> sink_;
+    std::shared_ptr<TransactionSink> sink_;
     std::optional<Job> job_;
     std::map<std::size_t, std::uint64_t> sequences_;
     std::optional<Topology> topology_;
     std::atomic<int> pushing_ = 0;
-    std::atomic<int> bundles_ = 0;
+    std::atomic<int> open_transactions_ = 0;
     std::mutex running_;  ///< Guards what follows.
     Clock::time_point pushed_;
     std::unique_ptr<Runner> runner_;

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "engine/job/job_state.hpp"
-#include "gateway/manifest.hpp"
+#include "gateway/request_reader.hpp"
 #include "postgres/load/planning.hpp"
 
 namespace headrace {
@@ -21,7 +21,7 @@ constexpr std::size_t ample_bytes = std::size_t{256} << 10;
 constexpr int interval_shares = 20;
 constexpr milliseconds ample_work{5};
 constexpr milliseconds statement_time{1};
-constexpr std::size_t most_aboard = 10'000;
+constexpr std::size_t most_taken = 10'000;
 constexpr milliseconds look_period{3};
 constexpr milliseconds general_look_period{50};
 constexpr std::size_t most_changes = 256;
@@ -36,7 +36,7 @@ bool is_abandoned(const Pending& pending) {
 }
 
 std::size_t size_of(const Pending& pending) {
-    return pending.request.room->size();
+    return pending.request.reservation->size();
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void TableQueue::count(const Pending& pending, int sign) {
 
 void TableQueue::push(PendingPtr pending) {
     const std::scoped_lock lock(mutex_);
-    if (commons_->stop.stop_requested()) return;
+    if (context_->stop.stop_requested()) return;
     const Clock::time_point now = Clock::now();
     if (waiting_.empty() && open_.empty()) moved_ = now;
     wants_keys_ = wants_keys_ || !pending->request.idempotency_key.empty();
@@ -60,12 +60,12 @@ void TableQueue::push(PendingPtr pending) {
     count(*pending, 1);
     waiting_.push_back(std::move(pending));
     if ((waiting_.size() == 1 || was_ample != is_ample()) && due()) changed_.notify_one();
-    if (steering_.paused || now - moved_ > 10 * look_period) commons_->early_tick.notify_one();
+    if (settings_.paused || now - moved_ > 10 * look_period) context_->early_tick.notify_one();
 }
 
-void TableQueue::steer(const Steering& steering) {
+void TableQueue::apply_settings(const JobSettings& settings) {
     const std::scoped_lock lock(mutex_);
-    steering_ = steering;
+    settings_ = settings;
     changed_.notify_all();
 }
 
@@ -75,7 +75,7 @@ void TableQueue::describe(JobStatus& status) const {
     status.busy_slots = open_.size();
     status.pressure = pressure_.percent(Clock::now());
     status.rows_received = rows_received_;
-    status.rows_waiting = lines_ + lines_aboard_;
+    status.rows_waiting = lines_ + lines_taken_;
     status.bytes_loaded = bytes_loaded_;
 }
 
@@ -86,34 +86,34 @@ void TableQueue::note_traits(const pg::TableTraits& traits) {
 }
 
 std::size_t TableQueue::most_slots() const {
-    if (!options_->target.upsert_key.empty() || (has_side_effects_ && !steering_.slots_chosen)) return 1;
+    if (!options_->target.upsert_key.empty() || (has_side_effects_ && !settings_.slots_chosen)) return 1;
     // A table that is stuck leaves connections for the others.
-    const std::size_t connections = commons_->pool.most_for_rows();
+    const std::size_t connections = context_->pool.most_for_rows();
     return std::min(headrace::most_slots,
-                    connections - std::min(std::max<std::size_t>(commons_->tables, 1) - 1, connections / 2));
+                    connections - std::min(std::max<std::size_t>(context_->tables, 1) - 1, connections / 2));
 }
 
 std::size_t TableQueue::most_at_once() const {
     const bool in_order = has_conflicts_ && !waiting_.empty() && waiting_.front()->sequence;
-    return in_order || Clock::now() < one_at_a_time_until_ ? 1 : std::min(steering_.slots, most_slots());
+    return in_order || Clock::now() < one_at_a_time_until_ ? 1 : std::min(settings_.slots, most_slots());
 }
 
 std::uint64_t TableQueue::ample_lines() const {
     const double seconds =
-        std::chrono::duration<double>(std::max<Clock::duration>(steering_.interval / interval_shares, ample_work))
+        std::chrono::duration<double>(std::max<Clock::duration>(settings_.interval / interval_shares, ample_work))
             .count();
     return static_cast<std::uint64_t>(std::min(seconds / std::max(seconds_a_line_, 1e-12), 1e15)) + 1;
 }
 
 bool TableQueue::is_ample() const {
-    return bytes_ >= std::min(ample_bytes, commons_->options.batch_bytes) || lines_ >= ample_lines();
+    return bytes_ >= std::min(ample_bytes, context_->options.batch_bytes) || lines_ >= ample_lines();
 }
 
 std::optional<Clock::time_point> TableQueue::due() const {
-    if (waiting_.empty() || steering_.paused || door_ != Door::free || open_.size() >= most_at_once())
+    if (waiting_.empty() || settings_.paused || opener_ != Opener::free || open_.size() >= most_at_once())
         return std::nullopt;
     if (open_.empty() || is_ample()) return not_before_;
-    return std::max(not_before_, waiting_.front()->arrived + (Clock::duration(steering_.interval) / interval_shares));
+    return std::max(not_before_, waiting_.front()->arrived + (Clock::duration(settings_.interval) / interval_shares));
 }
 
 std::optional<TableQueue::Opening> TableQueue::open(const std::stop_token& stop) {
@@ -128,34 +128,34 @@ std::optional<TableQueue::Opening> TableQueue::open(const std::stop_token& stop)
         if (stop.stop_requested()) return std::nullopt;
     }
     if (stop.stop_requested()) return std::nullopt;
-    door_ = Door::opening;
+    opener_ = Opener::opening;
     return Opening{.after_rest = std::exchange(at_rest_, false) && !waiting_.back()->layout,
                    .wants_keys = wants_keys_,
                    .oldest = waiting_.front()->arrived,
-                   .tether = *open_.insert(std::make_shared<Tether>()).first};
+                   .cancel_handle = *open_.insert(std::make_shared<CancelHandle>()).first};
 }
 
 void TableQueue::about_to_lock() {
     const std::scoped_lock lock(mutex_);
-    door_ = Door::locking;
+    opener_ = Opener::locking;
 }
 
 /// The table has this layout, as something that began at `asked` has found.
-void TableQueue::bind(const std::shared_ptr<const Layout>& layout, Clock::time_point asked) {
+void TableQueue::bind(const std::shared_ptr<const ColumnOrder>& layout, Clock::time_point asked) {
     const Clock::time_point now = looked_ = Clock::now();
     if (layout_ != layout && (!layout_ || *layout_ != *layout)) {
         if (changes_.size() == most_changes) changes_.pop_front();
         // A transaction that waited for the lock shows that the change has only just been committed.
         if (layout_)
             changes_.push_back(
-                {.before = layout_, .last_seen = seen_, .noticed = now, .fresh = door_ == Door::locking});
+                {.before = layout_, .last_seen = seen_, .noticed = now, .fresh = opener_ == Opener::locking});
         layout_ = layout;
         asked = now;
     }
     seen_ = std::max(seen_, std::min(asked, now));
     const auto has_layout = [](const PendingPtr& pending) { return pending->layout != nullptr; };
     for (auto each = std::ranges::find_if(waiting_ | std::views::reverse, has_layout).base();
-         each != waiting_.end() && (*each)->request.room->since() <= seen_; ++each) {
+         each != waiting_.end() && (*each)->request.reservation->since() <= seen_; ++each) {
         give_layout(**each);
     }
 }
@@ -167,7 +167,7 @@ void TableQueue::give_layout(Pending& pending) const {
         pending.layout = pending.sequence->layout;
         return;
     }
-    const Clock::time_point began = pending.request.room->since();
+    const Clock::time_point began = pending.request.reservation->since();
     const auto change = std::ranges::upper_bound(changes_, began, {}, &Change::noticed);
     if (change == changes_.end() || began <= change->last_seen) {
         pending.layout = change == changes_.end() ? layout_ : change->before;
@@ -177,7 +177,7 @@ void TableQueue::give_layout(Pending& pending) const {
     if (change->fresh || change->noticed - began > prompt_look) pending.earlier_layout = change->before;
 }
 
-void TableQueue::saw(const std::shared_ptr<const Layout>& layout, Clock::time_point asked) {
+void TableQueue::saw(const std::shared_ptr<const ColumnOrder>& layout, Clock::time_point asked) {
     const std::scoped_lock lock(mutex_);
     looked_ = Clock::now();
     asked_ = std::max(asked_, asked);
@@ -187,66 +187,66 @@ void TableQueue::saw(const std::shared_ptr<const Layout>& layout, Clock::time_po
 bool TableQueue::wants_look(Clock::time_point now) const {
     const std::scoped_lock lock(mutex_);
     // A transaction that holds the lock keeps the table as it is, and one that has just opened is about to look.
-    if (!open_.empty() && door_ == Door::free) return false;
-    if (now < not_before_ || (door_ == Door::opening && now - moved_ < 4 * look_period)) return false;
+    if (!open_.empty() && opener_ == Opener::free) return false;
+    if (now < not_before_ || (opener_ == Opener::opening && now - moved_ < 4 * look_period)) return false;
     if (!waiting_.empty() && !waiting_.back()->layout && now - looked_ >= look_period) return true;
     // A body that is still on its way could be for any table.
-    return commons_->slow_arrival.load() > std::max(seen_, asked_) &&
-           now - looked_ >= general_look_period * commons_->tables.load();
+    return context_->slow_arrival.load() > std::max(seen_, asked_) &&
+           now - looked_ >= general_look_period * context_->tables.load();
 }
 
-std::vector<PendingPtr> TableQueue::board(const std::shared_ptr<const Layout>& layout) {
+std::vector<PendingPtr> TableQueue::take(const std::shared_ptr<const ColumnOrder>& layout) {
     const std::scoped_lock lock(mutex_);
     bind(layout, Clock::time_point::max());
-    door_ = Door::free;
+    opener_ = Opener::free;
     failures_ = 0;
 
     // Where rows are slow, each slot takes its share, or the first would take all and the others stand idle.
-    const std::uint64_t share = std::max((lines_ + lines_aboard_) / most_at_once(), ample_lines());
-    std::vector<PendingPtr> aboard;
+    const std::uint64_t share = std::max((lines_ + lines_taken_) / most_at_once(), ample_lines());
+    std::vector<PendingPtr> taken;
     std::set<std::string_view> keys;
     std::size_t bytes = 0;
     std::uint64_t lines = 0;
-    for (std::size_t most = most_aboard; !waiting_.empty() && lines < share; waiting_.pop_front()) {
+    for (std::size_t most = most_taken; !waiting_.empty() && lines < share; waiting_.pop_front()) {
         const Pending& next = *waiting_.front();
-        if (steering_.paused && next.arrived > steering_.paused_at) break;
-        most = std::min(most, skips_rows_ && has_names(next, *options_) ? 1 : next.company);
-        if (aboard.size() >= most || (!aboard.empty() && bytes + size_of(next) > commons_->options.batch_bytes)) break;
+        if (settings_.paused && next.arrived > settings_.paused_at) break;
+        most = std::min(most, skips_rows_ && has_names(next, *options_) ? 1 : next.batch_limit);
+        if (taken.size() >= most || (!taken.empty() && bytes + size_of(next) > context_->options.batch_bytes)) break;
         const std::string& key = next.request.idempotency_key;
-        if (!key.empty() && (!commons_->keys_ready || !keys.insert(key).second)) break;
+        if (!key.empty() && (!context_->keys_ready || !keys.insert(key).second)) break;
         bytes += size_of(next);
         lines += next.lines;
         count(next, -1);
-        aboard.push_back(std::move(waiting_.front()));
+        taken.push_back(std::move(waiting_.front()));
     }
-    lines_aboard_ += lines;
-    may_expire_.insert(aboard.begin(), aboard.end());
+    lines_taken_ += lines;
+    may_expire_.insert(taken.begin(), taken.end());
     if (due()) changed_.notify_one();
-    return aboard;
+    return taken;
 }
 
-bool TableQueue::seal(const std::vector<PendingPtr>& aboard) {
+bool TableQueue::seal(const std::vector<PendingPtr>& taken) {
     const std::scoped_lock lock(mutex_);
     // The lock is still held, so the table is as it was.
     bind(layout_, Clock::time_point::max());
-    for (const PendingPtr& pending : aboard) may_expire_.erase(pending);
-    return std::ranges::none_of(aboard, [](const PendingPtr& each) { return each->expired || is_abandoned(*each); });
+    for (const PendingPtr& pending : taken) may_expire_.erase(pending);
+    return std::ranges::none_of(taken, [](const PendingPtr& each) { return each->expired || is_abandoned(*each); });
 }
 
-void TableQueue::close(const Opening& opening, const std::vector<PendingPtr>& aboard, const Ending& ending) {
+void TableQueue::close(const Opening& opening, const std::vector<PendingPtr>& taken, const Ending& ending) {
     const std::scoped_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
-    for (const PendingPtr& pending : aboard) {
+    for (const PendingPtr& pending : taken) {
         may_expire_.erase(pending);
-        lines_aboard_ -= pending->lines;
+        lines_taken_ -= pending->lines;
     }
     for (const PendingPtr& pending : ending.again | std::views::reverse) {
-        if (pending->expired || commons_->stop.stop_requested()) continue;
+        if (pending->expired || context_->stop.stop_requested()) continue;
         count(*pending, 1);
         wants_keys_ = wants_keys_ || !pending->request.idempotency_key.empty();
         waiting_.push_front(pending);
     }
-    open_.erase(opening.tether);
+    open_.erase(opening.cancel_handle);
     at_rest_ = open_.empty() && waiting_.empty();
     rows_received_ += ending.rows - ending.lines;
     bytes_loaded_ += ending.bytes;
@@ -264,8 +264,8 @@ void TableQueue::close(const Opening& opening, const std::vector<PendingPtr>& ab
 
 unsigned TableQueue::fail_to_open(const Opening& opening) {
     const std::scoped_lock lock(mutex_);
-    door_ = Door::free;
-    open_.erase(opening.tether);
+    opener_ = Opener::free;
+    open_.erase(opening.cancel_handle);
     at_rest_ = open_.empty();
     not_before_ = Clock::now() + std::min(longest_rest, milliseconds(10) * ((1 << std::min(failures_, 6U)) - 1));
     return ++failures_;
@@ -302,12 +302,12 @@ void TableQueue::refuse(const Receipt& receipt, const std::function<bool(const P
 
 std::size_t TableQueue::cut_off_for_pause(Clock::time_point now) {
     const std::scoped_lock lock(mutex_);
-    if (!steering_.paused || now < steering_.cancel_at) return 0;
-    return static_cast<std::size_t>(std::ranges::count_if(open_, &Tether::cut));
+    if (!settings_.paused || now < settings_.cancel_at) return 0;
+    return static_cast<std::size_t>(std::ranges::count_if(open_, &CancelHandle::cancel));
 }
 
 void TableQueue::expire(Clock::time_point now) {
-    const milliseconds timeout = commons_->options.request_timeout;
+    const milliseconds timeout = context_->options.request_timeout;
     const auto is_late = [&](const Pending& pending) {
         return is_abandoned(pending) || (timeout.count() > 0 && !pending.sequence && now - pending.arrived >= timeout);
     };

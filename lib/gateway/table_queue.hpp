@@ -11,11 +11,11 @@
 #include <stop_token>
 #include <vector>
 
-#include "engine/job/errand.hpp"
 #include "engine/job/meters.hpp"
-#include "gateway/commons.hpp"
+#include "engine/job/transaction.hpp"
+#include "gateway/cancel_handle.hpp"
+#include "gateway/context.hpp"
 #include "gateway/pending.hpp"
-#include "gateway/tether.hpp"
 #include "postgres/schema/table.hpp"
 
 namespace headrace {
@@ -26,10 +26,10 @@ namespace headrace {
 /// a time. So requests stay here, where they can time out, for as long as DDL holds the table.
 class TableQueue {
 public:
-    TableQueue(Commons& commons, const GatewayTable& options) : commons_(&commons), options_(&options) {}
+    TableQueue(GatewayContext& context, const GatewayTable& options) : context_(&context), options_(&options) {}
 
     void push(PendingPtr pending);
-    void steer(const Steering& steering);
+    void apply_settings(const JobSettings& settings);
     void describe(JobStatus& status) const;
     /// What decides whether transactions may run side by side.
     void note_traits(const pg::TableTraits& traits);
@@ -39,14 +39,14 @@ public:
         bool after_rest = false;  ///< Nothing is known of what happened to the table lately.
         bool wants_keys = false;
         Clock::time_point oldest{};
-        std::shared_ptr<Tether> tether{};
+        std::shared_ptr<CancelHandle> cancel_handle{};
     };
     /// Waits until a transaction is called for. Nothing once `stop` is requested.
     [[nodiscard]] std::optional<Opening> open(const std::stop_token& stop);
     void about_to_lock();
-    [[nodiscard]] std::vector<PendingPtr> board(const std::shared_ptr<const Layout>& layout);
+    [[nodiscard]] std::vector<PendingPtr> take(const std::shared_ptr<const ColumnOrder>& layout);
     /// Ends their time to expire, since the commit is next. False if one has.
-    [[nodiscard]] bool seal(const std::vector<PendingPtr>& aboard);
+    [[nodiscard]] bool seal(const std::vector<PendingPtr>& taken);
     struct Ending {
         std::vector<PendingPtr> again{};  ///< They go to the front.
         bool committed = false;
@@ -57,14 +57,14 @@ public:
         std::uint64_t rows = 0;
         std::uint64_t bytes = 0;
     };
-    void close(const Opening& opening, const std::vector<PendingPtr>& aboard, const Ending& ending);
-    /// In place of board() and the rest. Returns how many such failures have come in a row.
+    void close(const Opening& opening, const std::vector<PendingPtr>& taken, const Ending& ending);
+    /// In place of take() and the rest. Returns how many such failures have come in a row.
     unsigned fail_to_open(const Opening& opening);
 
     /// Whether requests have come since the table's columns were last seen, and no transaction is about to see them.
     [[nodiscard]] bool wants_look(Clock::time_point now) const;
     /// The table's columns, as a query that began at `asked` saw them without a lock.
-    void saw(const std::shared_ptr<const Layout>& layout, Clock::time_point asked);
+    void saw(const std::shared_ptr<const ColumnOrder>& layout, Clock::time_point asked);
     /// From now on, a request that is told its exact counts has a transaction to itself.
     void note_skipped_rows();
 
@@ -88,28 +88,28 @@ private:
     [[nodiscard]] std::uint64_t ample_lines() const;
     [[nodiscard]] bool is_ample() const;
     void count(const Pending& pending, int sign);
-    void bind(const std::shared_ptr<const Layout>& layout, Clock::time_point asked);
+    void bind(const std::shared_ptr<const ColumnOrder>& layout, Clock::time_point asked);
     void give_layout(Pending& pending) const;
     [[nodiscard]] std::vector<PendingPtr> remove_if(const std::function<bool(const Pending&)>& which);
 
-    Commons* commons_;
+    GatewayContext* context_;
     const GatewayTable* options_;
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;
     std::deque<PendingPtr> waiting_;  ///< Those without a layout are the last.
     std::size_t bytes_ = 0;
     std::set<PendingPtr> may_expire_;  ///< Those in transactions.
-    Steering steering_;
+    JobSettings settings_;
 
     std::uint64_t lines_ = 0;
-    std::uint64_t lines_aboard_ = 0;
+    std::uint64_t lines_taken_ = 0;
     std::uint64_t rows_received_ = 0;
     std::uint64_t bytes_loaded_ = 0;
     double seconds_a_line_ = 0;
     Gauge pressure_;
 
-    std::set<std::shared_ptr<Tether>> open_;
-    enum class Door { free, opening, locking } door_ = Door::free;
+    std::set<std::shared_ptr<CancelHandle>> open_;
+    enum class Opener { free, opening, locking } opener_ = Opener::free;
     bool at_rest_ = true;
     bool wants_keys_ = false;
     unsigned failures_ = 0;
@@ -117,9 +117,9 @@ private:
     Clock::time_point moved_;
     Clock::time_point one_at_a_time_until_;
 
-    std::shared_ptr<const Layout> layout_;
+    std::shared_ptr<const ColumnOrder> layout_;
     struct Change {
-        std::shared_ptr<const Layout> before;
+        std::shared_ptr<const ColumnOrder> before;
         Clock::time_point last_seen;  ///< It came between these two.
         Clock::time_point noticed;
         bool fresh = false;

@@ -53,7 +53,7 @@ inline Rows read(std::string_view bytes, const headrace::FileOptions& options, h
     try {
         const headrace::TextInput input = headrace::open_text(std::make_unique<Bytes>(bytes, range_bytes),
                                                               {.name = "input"}, options, context, range_bytes);
-        while (const std::optional<headrace::Range> range = input.cutter->next({})) {
+        while (const std::optional<headrace::Range> range = input.splitter->next({})) {
             for (headrace::RangeCursor cursor{.line = range->first_line}; cursor.at < range->size;) {
                 const headrace::Chunk chunk = input.parser->parse(*range, cursor);
                 for (const headrace::Reject& reject : chunk.rejects)

@@ -8,9 +8,9 @@
 #include "data/values/guess.hpp"
 #include "data/values/numbers.hpp"
 #include "data/values/spelling.hpp"
-#include "postgres/encode/adapters.hpp"
 #include "postgres/encode/cells.hpp"
 #include "postgres/encode/column_format.hpp"
+#include "postgres/encode/column_rewrite.hpp"
 #include "postgres/write/key_hash.hpp"
 #include "reading.hpp"
 
@@ -65,9 +65,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::uint64_t hash = 0;
     pg::hash_key(column, to, {&hash, 1});
 
-    std::vector<pg::Objection> objections;
-    if (const pg::Adapter adapter = pg::choose_adapter(field, to, format, options); adapter.apply)
-        column = adapter.apply(column, objections);
+    std::vector<pg::ClientReject> refusals;
+    if (const pg::ColumnRewrite rewrite = pg::choose_rewrite(field, to, format, options); rewrite.apply)
+        column = rewrite.apply(column, refusals);
     const pg::Cells cells = pg::choose_encoder(column.type(), to)(column, reading);
     if (column.is_null(0) || !cells.unsure.empty()) return 0;
     if (to.is(pg::Codec::float4)) check_float<float, std::uint32_t>(cells.at(0), cell_text(column, 0), std::strtof);

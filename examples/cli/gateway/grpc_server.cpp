@@ -53,8 +53,8 @@ public:
         } else if (site.plan->source == Plan::Source::standard_input) {
             reply(invalid_request("this process loads its standard input, and takes no other rows"));
         } else {
-            site.gateway->reserve(assumed_bytes, [this](std::shared_ptr<headrace::Room> room) {
-                room_ = std::move(room);
+            site.gateway->reserve(assumed_bytes, [this](std::shared_ptr<headrace::Reservation> reservation) {
+                room_ = std::move(reservation);
                 room_ ? read() : reply(not_ready("the gateway's queue is full"));
             });
         }
@@ -113,7 +113,7 @@ private:
                        method.empty() ? Compression::none : (method == "zstd" ? Compression::zstd : Compression::gzip),
                    .base64 = strcasecmp(metadata("bytes-encoding").c_str(), "base64") == 0,
                    .idempotency_key = metadata("idempotency-key"),
-                   .room = std::move(room_),
+                   .reservation = std::move(room_),
                    .abandoned = cancelled_.get_token()},
                   [this](const std::string& answer) { reply(answer); });
     }
@@ -143,7 +143,7 @@ private:
 
     grpc::GenericCallbackServerContext* context_;
     Site* site_;
-    std::shared_ptr<headrace::Room> room_;
+    std::shared_ptr<headrace::Reservation> room_;
     std::shared_ptr<Reading> reading_ = std::make_shared<Reading>();
     std::stop_source cancelled_;
     grpc::Alarm slow_;

@@ -24,11 +24,11 @@ KafkaSource::KafkaSource(const Plan& plan, headrace::Gateway& gateway, Logger& l
 void KafkaSource::follow(const headrace::Job& job, JobView& view) {
     for (Feed& feed : feeds_) {
         if (feed.job != job) continue;
-        kafka::Panel& panel = feed.consumer.panel();
-        panel.paused = view.status.paused;
-        view.rows_loaded += panel.changes;
-        view.status.rows_received += panel.changes;
-        view.status.busy_slots += panel.streams;
+        kafka::ConsumerStats& stats = feed.consumer.stats();
+        stats.paused = view.status.paused;
+        view.rows_loaded += stats.changes;
+        view.status.rows_received += stats.changes;
+        view.status.busy_slots += stats.streams;
     }
 }
 
@@ -50,7 +50,7 @@ ExitStatus KafkaSource::finish() {
             status = failed;
         }
         log_->info(fmt::format("REPORT {}: {} rows loaded, {} messages rejected", consumer.name(),
-                               consumer.panel().changes.load(), consumer.panel().dead_letters.load()));
+                               consumer.stats().changes.load(), consumer.stats().dead_letters.load()));
     }
     return status;
 }

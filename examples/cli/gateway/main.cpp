@@ -5,7 +5,7 @@
 
 #include "common/wording.hpp"
 #include "gateway/admin/daemon.hpp"
-#include "gateway/admin/steering.hpp"
+#include "gateway/admin/job_commands.hpp"
 #include "gateway/admin/watch.hpp"
 #include "gateway/commands.hpp"
 #include "gateway/config_file.hpp"

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "hudi/faults.hpp"
-#include "hudi/sync/census.hpp"
+#include "hudi/sync/key_index.hpp"
 #include "hudi/table/slice_reader.hpp"
 
 namespace hudi {
@@ -62,7 +62,7 @@ public:
         if (how.rewrites_count) values_.emplace_back(meta::commit_time);
     }
 
-    void count(Part& part, std::uint32_t number, bool with_values, Census& census) {
+    void count(Part& part, std::uint32_t number, bool with_values, KeyIndex& index) {
         const Config& config = reading_->table->config();
         const Projection wanted = Projection(config, *reading_->schema, with_values ? values_ : key_)
                                       .with(config.ordering_fields)
@@ -74,13 +74,13 @@ public:
                 throw headrace::Error(headrace::ErrorCode::cancelled, "the run was cancelled");
             if (!std::in_range<std::uint32_t>(*part.rows + batch->size()))
                 refuse("a file group has more than 4 billion rows");
-            add(*batch, wanted.orderings(*batch), part, number, with_values, census);
+            add(*batch, wanted.orderings(*batch), part, number, with_values, index);
         }
     }
 
 private:
     void add(const headrace::Batch& batch, std::vector<std::string> ranks, Part& part, std::uint32_t number,
-             bool with_values, Census& census) {
+             bool with_values, KeyIndex& index) {
         const auto columns_of = [&](const std::vector<std::string>& names) {
             std::vector<const Column*> columns;
             for (const std::string& name : names) columns.push_back(column_named(batch, name));
@@ -96,12 +96,12 @@ private:
             for (const Column* column : keys) append_cell(key_bytes_, *column, row);
             for (const Column* column : values) append_cell(value_bytes_, *column, row);
             rank_.assign(ranks[row]).append(commits.is_null(row) ? file_time : commits.text(row));
-            census.add({.key_hash = XXH3_64bits(key_bytes_.data(), key_bytes_.size()),
-                        .digest = XXH3_64bits(value_bytes_.data(), value_bytes_.size()),
-                        .part = number,
-                        .row = static_cast<std::uint32_t>((*part.rows)++),
-                        .key = key_bytes_,
-                        .rank = rank_});
+            index.add({.key_hash = XXH3_64bits(key_bytes_.data(), key_bytes_.size()),
+                       .digest = XXH3_64bits(value_bytes_.data(), value_bytes_.size()),
+                       .part = number,
+                       .row = static_cast<std::uint32_t>((*part.rows)++),
+                       .key = key_bytes_,
+                       .rank = rank_});
         }
     }
 
@@ -113,20 +113,20 @@ private:
     std::string rank_;
 };
 
-void judge(std::span<const Sighting> rows, Plan& plan) {
-    const auto side = [&](const Sighting& row) { return plan.parts[row.part].side; };
-    const auto mark = [&](const Sighting& row, Step step) {
+void judge(std::span<const RowDigest> rows, Plan& plan) {
+    const auto side = [&](const RowDigest& row) { return plan.parts[row.part].side; };
+    const auto mark = [&](const RowDigest& row, Step step) {
         Part& part = plan.parts[row.part];
         std::vector<bool>& marks = part.marks.at(static_cast<std::size_t>(step));
         marks.resize(*part.rows);
         marks[row.row] = true;
     };
-    const Sighting* before = nullptr;
-    const Sighting* after = nullptr;
-    for (const Sighting& row : rows) {
+    const RowDigest* before = nullptr;
+    const RowDigest* after = nullptr;
+    for (const RowDigest& row : rows) {
         if (side(row) != Side::after) before = &row;
         if (side(row) == Side::before) continue;
-        const Sighting* loser = std::exchange(after, &row);
+        const RowDigest* loser = std::exchange(after, &row);
         if (loser == nullptr) continue;
         ++plan.dropped;
         plan.drops_between_partitions |=
@@ -145,12 +145,12 @@ void judge(std::span<const Sighting> rows, Plan& plan) {
 std::optional<Plan> compare(std::vector<Part> parts, const Reading& reading, const Comparison& how) {
     Plan plan{.parts = std::move(parts)};
     const bool has_before = std::ranges::find(plan.parts, Side::before, &Part::side) != plan.parts.end();
-    Census census;
+    KeyIndex index;
     Counter counter(reading, how);
     for (std::uint32_t i = 0; i < plan.parts.size(); ++i)
-        counter.count(plan.parts[i], i, has_before && plan.parts[i].side != Side::both, census);
+        counter.count(plan.parts[i], i, has_before && plan.parts[i].side != Side::both, index);
     bool reaches_outside = false;
-    census.each_key([&](std::span<const Sighting> rows) {
+    index.each_key([&](std::span<const RowDigest> rows) {
         reaches_outside |= how.contested_outside != nullptr && how.contested_outside->contains(rows[0].key_hash);
         judge(rows, plan);
     });

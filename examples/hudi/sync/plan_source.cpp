@@ -60,7 +60,8 @@ std::optional<headrace::Chunk> PlanSource::next(std::stop_token stop) {
         if (stop.stop_requested()) return std::nullopt;
         const std::optional<Batch> batch = reader_->next();
         if (!batch) {
-            if (part_->rows && *part_->rows != rows_read_) throw Overtaken("a file group changed while it was read");
+            if (part_->rows && *part_->rows != rows_read_)
+                throw ConcurrentChange("a file group changed while it was read");
             reader_.reset();
         } else if (const Batch rows = marked_rows(*batch); rows.size() > 0) {
             sent_.at(static_cast<std::size_t>(step_)) += rows.size();

@@ -56,7 +56,7 @@ void hold_state(headrace::Database& transaction, const std::string& target_oid, 
         ON CONFLICT (target) DO UPDATE SET version = sync.version + 1 RETURNING version)",
                                             {target_oid})
                                      .at(0);
-    if (row.number(0) != version + 1) throw Overtaken("another run has changed the target");
+    if (row.number(0) != version + 1) throw ConcurrentChange("another run has changed the target");
 }
 
 void store_state(headrace::Database& transaction, const std::string& target_oid, const SyncState& state,

@@ -30,7 +30,7 @@ struct SyncState {
 };
 
 [[nodiscard]] SyncState load_state(headrace::Database& database, const std::string& target_oid);
-/// Locks the row, which is what keeps two runs apart. Throws Overtaken if it is no longer that version.
+/// Locks the row, which is what keeps two runs apart. Throws ConcurrentChange if it is no longer that version.
 void hold_state(headrace::Database& transaction, const std::string& target_oid, std::int64_t version);
 /// `source` is what listings call it.
 void store_state(headrace::Database& transaction, const std::string& target_oid, const SyncState& state,

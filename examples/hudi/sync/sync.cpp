@@ -184,7 +184,8 @@ private:
                     "a key now stands in two partitions, so a run would first add the partition to the target's key");
         });
         if (widened)
-            throw Overtaken("a key now stands in two partitions, so the partition was added to the target's key");
+            throw ConcurrentChange(
+                "a key now stands in two partitions, so the partition was added to the target's key");
     }
 
     void send(const Plan& plan, Way way) {
@@ -269,8 +270,8 @@ SyncResult sync(const SyncRequest& request, const Access& access, const headrace
         try {
             if (Attempt(request, access, log).run(result)) break;
             continue;
-        } catch (const Overtaken& overtaken) {
-            trouble = overtaken.what();
+        } catch (const ConcurrentChange& change) {
+            trouble = change.what();
             if (++failures == most_attempts) refuse(trouble);
         } catch (const headrace::Error& error) {
             // The stored progress tells what became of a commit in doubt.

@@ -3,7 +3,7 @@
 #include <deque>
 #include <optional>
 
-#include "hudi/table/log_fold.hpp"
+#include "hudi/table/log_merge.hpp"
 #include "hudi/table/parquet_rows.hpp"
 
 namespace hudi {
@@ -19,7 +19,7 @@ public:
 private:
     std::string partition_;
     Projection projection_;
-    std::optional<LogFold> fold_;
+    std::optional<LogMerge> fold_;
     std::optional<ParquetRows> base_;
     std::deque<headrace::Batch> log_rows_;
 };

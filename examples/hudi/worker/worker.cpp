@@ -12,7 +12,7 @@
 #include "hudi/faults.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/sync/access.hpp"
-#include "hudi/worker/errands.hpp"
+#include "hudi/worker/calls.hpp"
 
 namespace hudi {
 namespace {
@@ -91,11 +91,10 @@ private:
 
     void start(Job& job, const std::string& login, const std::string& request) {
         const std::string who = job.task.empty() ? "backend " + job.backend : "task " + job.task;
-        const Errand errand{.db = options_->db, .worker = id_, .login = login, .request = request};
-        job.thread = std::jthread([&job, errand, who, log = options_->log](const std::stop_token& stop) {
-            job.answer = carry_out(errand, stop, [&](LogLevel level, std::string_view text) {
-                log(level, who + ": " + std::string(text));
-            });
+        const WorkerCall call{.db = options_->db, .worker = id_, .login = login, .request = request};
+        job.thread = std::jthread([&job, call, who, log = options_->log](const std::stop_token& stop) {
+            job.answer = carry_out(
+                call, stop, [&](LogLevel level, std::string_view text) { log(level, who + ": " + std::string(text)); });
             job.done = true;
         });
     }

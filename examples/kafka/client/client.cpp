@@ -78,7 +78,7 @@ std::string_view new_key_of(const rd_kafka_message_t& message) {
 
 Delivery delivery_of(const rd_kafka_message_t& message, bool with_new_key) {
     using Kind = Delivery::Kind;
-    const Place place{message.partition, message.offset, rd_kafka_message_leader_epoch(&message)};
+    const ReadPosition place{message.partition, message.offset, rd_kafka_message_leader_epoch(&message)};
     switch (message.err) {
         case RD_KAFKA_RESP_ERR_NO_ERROR:
             return {.place = place,
@@ -183,7 +183,7 @@ struct Client::State {
     }
 
     /// Only a seek asks the leader whether its log has been cut back since that epoch; an assignment does not.
-    void seek(const Place& place) {
+    void seek(const ReadPosition& place) {
         const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
         while (true) {
             const List list = list_of({&place.partition, 1}, place.offset);
@@ -288,10 +288,10 @@ void Client::set_group_offsets(const Offsets& offsets) const {
     state_->check_group(error_of(answer_in(queue)), doing);
 }
 
-void Client::read_from(std::span<const Place> places, bool with_new_keys) {
+void Client::read_from(std::span<const ReadPosition> places, bool with_new_keys) {
     state_->with_new_keys = with_new_keys;
     std::vector<std::int32_t> partitions;
-    for (const Place& place : places) partitions.push_back(place.partition);
+    for (const ReadPosition& place : places) partitions.push_back(place.partition);
     try {
         // Only to learn the leaders: a partition that is assigned without one rests for half a second.
         (void)oldest(partitions);
@@ -300,13 +300,13 @@ void Client::read_from(std::span<const Place> places, bool with_new_keys) {
     rd_kafka_poll_set_consumer(state_->client.get());
     state_->messages.reset(rd_kafka_queue_get_consumer(state_->client.get()));
     const List list = state_->list_of({}, 0);
-    for (const Place& place : places) {
+    for (const ReadPosition& place : places) {
         auto* entry = rd_kafka_topic_partition_list_add(list.get(), state_->topic.c_str(), place.partition);
         entry->offset = place.offset >= 0 ? place.offset : RD_KAFKA_OFFSET_BEGINNING;
         rd_kafka_topic_partition_set_leader_epoch(entry, place.leader_epoch);
     }
     state_->check(rd_kafka_assign(state_->client.get(), list.get()), "read");
-    for (const Place& place : places) {
+    for (const ReadPosition& place : places) {
         if (place.offset >= 0 && place.leader_epoch >= 0) state_->seek(place);
     }
 }

@@ -31,7 +31,7 @@ struct TopicFacts {
 using Offsets = std::map<std::int32_t, std::int64_t>;
 
 /// Where reading goes on.
-struct Place {
+struct ReadPosition {
     std::int32_t partition = 0;
     std::int64_t offset = -1;  ///< Negative is the oldest message.
     std::int32_t leader_epoch = -1;
@@ -41,7 +41,7 @@ struct Delivery {
     enum class Kind { message, end, out_of_range, failure };
 
     Kind kind = Kind::message;
-    Place place{};             ///< Of the message, or of the partition's end.
+    ReadPosition place{};      ///< Of the message, or of the partition's end.
     std::string_view value{};  ///< Of a failure, its reason.
     std::string_view key{};
     std::string_view new_key{};
@@ -79,7 +79,7 @@ public:
     void set_group_offsets(const Offsets& offsets) const;
 
     /// New keys are in a header, and looking for one takes three allocations a message.
-    void read_from(std::span<const Place> places, bool with_new_keys = false);
+    void read_from(std::span<const ReadPosition> places, bool with_new_keys = false);
     /// Waits only for the first delivery, and returns how many there were.
     std::size_t receive(std::chrono::milliseconds wait, std::size_t most,
                         const std::function<void(const Delivery&)>& take);

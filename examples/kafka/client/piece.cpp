@@ -12,7 +12,7 @@ constexpr std::size_t bytes_beside_a_message = 32;
 
 }  // namespace
 
-void Piece::Builder::add(const Delivery& message) {
+void MessageRun::Builder::add(const Delivery& message) {
     const auto append = [&](std::vector<std::uint32_t>& starts, std::string_view part) {
         starts.push_back(static_cast<std::uint32_t>(store_.text.size()));
         store_.text += part;
@@ -27,27 +27,27 @@ void Piece::Builder::add(const Delivery& message) {
     ++end_.offset;
 }
 
-Piece Piece::Builder::finish() && {
+MessageRun MessageRun::Builder::finish() && {
     store_.values.push_back(static_cast<std::uint32_t>(store_.text.size()));
     store_.text.append(JsonParser::padding, ' ');
-    Piece piece;
+    MessageRun piece;
     piece.size_ = store_.offsets.size();
     piece.end_ = end_;
     piece.store_ = std::make_shared<const Store>(std::move(store_));
     return piece;
 }
 
-std::size_t Piece::bytes() const {
+std::size_t MessageRun::bytes() const {
     return store_->values[first_ + size_] - store_->values[first_] + ((size_ + 1) * bytes_beside_a_message);
 }
 
-std::size_t Piece::count_before(std::int64_t offset) const {
+std::size_t MessageRun::count_before(std::int64_t offset) const {
     const auto own = std::span(store_->offsets).subspan(first_, size_);
     return static_cast<std::size_t>(std::ranges::lower_bound(own, offset) - own.begin());
 }
 
-Piece Piece::cut_front(std::size_t count) {
-    Piece front = *this;
+MessageRun MessageRun::cut_front(std::size_t count) {
+    MessageRun front = *this;
     front.size_ = count;
     front.end_ = {end_.partition, offset(count - 1) + 1, store_->leader_epochs[first_ + count - 1]};
     first_ += count;
@@ -55,14 +55,14 @@ Piece Piece::cut_front(std::size_t count) {
     return front;
 }
 
-const headrace::Schema& Piece::schema() {
+const headrace::Schema& MessageRun::schema() {
     using headrace::Kind;
     static const headrace::Schema schema(
         {{"value", Kind::bytes}, {"key", Kind::bytes}, {"new_key", Kind::bytes}, {"is_tombstone", Kind::int16}});
     return schema;
 }
 
-headrace::Batch Piece::batch() const {
+headrace::Batch MessageRun::batch() const {
     using headrace::Column;
     const auto part = [&](const std::uint32_t* starts, const std::uint32_t* ends) {
         return Column(headrace::Kind::bytes, size_,

@@ -12,7 +12,7 @@
 namespace kafka {
 
 /// Messages that follow each other in one partition. There may be none, where it has only markers.
-class Piece {
+class MessageRun {
 public:
     /// The columns of batch().
     enum Part : std::size_t { value, key, new_key, is_tombstone };
@@ -23,13 +23,13 @@ public:
     /// Of memory, roughly.
     [[nodiscard]] std::size_t bytes() const;
     /// Where reading goes on after it.
-    [[nodiscard]] const Place& end() const { return end_; }
+    [[nodiscard]] const ReadPosition& end() const { return end_; }
     [[nodiscard]] std::int64_t offset(std::size_t message) const { return store_->offsets[first_ + message]; }
     /// How many of its messages lie before that offset.
     [[nodiscard]] std::size_t count_before(std::int64_t offset) const;
 
     /// Takes at least one message off its front, and leaves at least one.
-    [[nodiscard]] Piece cut_front(std::size_t count);
+    [[nodiscard]] MessageRun cut_front(std::size_t count);
 
     [[nodiscard]] static const headrace::Schema& schema();
     /// A message's line is its offset, and the input is its partition's number.
@@ -50,21 +50,21 @@ private:
     std::shared_ptr<const Store> store_;
     std::size_t first_ = 0;
     std::size_t size_ = 0;
-    Place end_;
+    ReadPosition end_;
 };
 
-class Piece::Builder {
+class MessageRun::Builder {
 public:
     explicit Builder(std::size_t expected_bytes = 0) { store_.text.reserve(expected_bytes); }
 
     void add(const Delivery& message);
     /// Moves the end past markers.
-    void extend_to(const Place& end) { end_ = end; }
-    [[nodiscard]] Piece finish() &&;
+    void extend_to(const ReadPosition& end) { end_ = end; }
+    [[nodiscard]] MessageRun finish() &&;
 
 private:
     Store store_;
-    Place end_;
+    ReadPosition end_;
 };
 
 }  // namespace kafka

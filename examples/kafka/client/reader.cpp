@@ -21,12 +21,12 @@ constexpr std::uint64_t unpacked_fetch_bytes = 24 << 20;
 
 }  // namespace
 
-Reader::Reader(Address address, const Settings& settings, std::span<const Place> places, const Offsets& limits)
+Reader::Reader(Address address, const Settings& settings, std::span<const ReadPosition> places, const Offsets& limits)
     : address_(std::move(address)),
       queue_size_(std::min(settings.queue_size, most_fetched_ahead)),
       with_new_keys_(settings.format == Format::debezium),
       consume_batch_(settings.consume_batch) {
-    for (const Place& place : places) {
+    for (const ReadPosition& place : places) {
         Partition& partition = partitions_[place.partition] = {place.offset, place.leader_epoch};
         if (const auto limit = limits.find(place.partition); limit != limits.end()) partition.limit = limit->second;
     }
@@ -43,7 +43,7 @@ void Reader::connect(std::uint64_t fetch_bytes) {
                              {"statistics.interval.ms", fetch_bytes == first_fetch_bytes ? "200" : "0"},
                              {"queued.max.messages.kbytes", "4096"},
                              {"queued.min.messages", std::to_string(queue_size_)}});
-    std::vector<Place> places;
+    std::vector<ReadPosition> places;
     for (const auto& [number, partition] : partitions_)
         places.push_back({number, partition.next, partition.leader_epoch});
     client_->read_from(places, with_new_keys_);
@@ -91,7 +91,7 @@ void Reader::take(const Delivery& delivery) {
     }
 }
 
-std::vector<Piece> Reader::read(milliseconds wait) {
+std::vector<MessageRun> Reader::read(milliseconds wait) {
     enlarge_fetches();
     expected_bytes_ = gathered_ + (gathered_ / 8);
     gathered_ = messages_ = 0;
@@ -99,7 +99,7 @@ std::vector<Piece> Reader::read(milliseconds wait) {
     while (!halt_ && gathered_ < piece_bytes && messages_ < piece_messages) {
         if (client_->receive(std::exchange(wait, {}), consume_batch_, take_one) == 0 || has_reached_limits()) break;
     }
-    std::vector<Piece> pieces;
+    std::vector<MessageRun> pieces;
     for (auto& [number, builder] : std::exchange(builders_, {})) pieces.push_back(std::move(builder).finish());
     return pieces;
 }
@@ -116,7 +116,7 @@ bool Reader::has_reached_limits() const {
     return std::ranges::all_of(partitions_, [](const auto& entry) { return entry.second.next >= entry.second.limit; });
 }
 
-std::optional<std::pair<std::string, std::string>> read_message(const Address& address, const Place& place) {
+std::optional<std::pair<std::string, std::string>> read_message(const Address& address, const ReadPosition& place) {
     Client client(address, {{"receive.message.max.bytes", "1100000000"}, {"queued.min.messages", "1"}});
     if (place.partition >= client.describe().partitions) return std::nullopt;
     client.read_from({&place, 1});

@@ -20,16 +20,16 @@ class Reader {
 public:
     /// Why it reads no further.
     struct Halt {
-        Place place;  ///< Of the first message that could not be read.
+        ReadPosition place;  ///< Of the first message that could not be read.
         bool out_of_range = false;
         std::string reason;
     };
 
     /// A partition that has an offset among the `limits` is read only up to there.
-    Reader(Address address, const Settings& settings, std::span<const Place> places, const Offsets& limits);
+    Reader(Address address, const Settings& settings, std::span<const ReadPosition> places, const Offsets& limits);
 
     /// Whatever has arrived, or arrives within that time; at most one piece of each partition.
-    [[nodiscard]] std::vector<Piece> read(std::chrono::milliseconds wait);
+    [[nodiscard]] std::vector<MessageRun> read(std::chrono::milliseconds wait);
     /// Whether it has read all that the brokers are known to have.
     [[nodiscard]] bool is_caught_up() const;
     [[nodiscard]] const std::optional<Halt>& halt() const { return halt_; }
@@ -54,7 +54,7 @@ private:
     bool enlarged_ = false;
     std::size_t consume_batch_;
     std::map<std::int32_t, Partition> partitions_;
-    std::map<std::int32_t, Piece::Builder> builders_;
+    std::map<std::int32_t, MessageRun::Builder> builders_;
     std::size_t expected_bytes_ = 0;  ///< For the first piece of a read, which under load is mostly the only one.
     std::size_t gathered_ = 0;
     std::size_t messages_ = 0;
@@ -63,6 +63,6 @@ private:
 
 /// The key and the value of the message at that offset, if the partition still has it.
 [[nodiscard]] std::optional<std::pair<std::string, std::string>> read_message(const Address& address,
-                                                                              const Place& place);
+                                                                              const ReadPosition& place);
 
 }  // namespace kafka

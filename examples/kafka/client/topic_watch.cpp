@@ -27,9 +27,9 @@ TopicWatch::TopicWatch(const Address& address, bool wants_group_offsets, std::fu
           }
       }) {}
 
-TopicWatch::Sight TopicWatch::sight() const {
+TopicWatch::Snapshot TopicWatch::snapshot() const {
     const std::scoped_lock lock(mutex_);
-    return sight_;
+    return snapshot_;
 }
 
 TopicFacts TopicWatch::describe() {
@@ -37,15 +37,15 @@ TopicFacts TopicWatch::describe() {
     const TopicFacts facts = client_.describe();
     const std::scoped_lock lock(mutex_);
     if (asked > described_) {
-        if (sight_.facts && sight_.facts->id != facts.id) sight_.oldest = sight_.ends = {};
-        sight_.facts = facts;
+        if (snapshot_.facts && snapshot_.facts->id != facts.id) snapshot_.oldest = snapshot_.ends = {};
+        snapshot_.facts = facts;
         described_ = asked;
     }
     return facts;
 }
 
 TopicFacts TopicWatch::facts_since(steady_clock::time_point time) {
-    if (const std::scoped_lock lock(mutex_); sight_.facts && described_ >= time) return *sight_.facts;
+    if (const std::scoped_lock lock(mutex_); snapshot_.facts && described_ >= time) return *snapshot_.facts;
     return describe();
 }
 
@@ -53,18 +53,18 @@ void TopicWatch::look() {
     try {
         std::vector<std::int32_t> partitions(static_cast<std::size_t>(describe().partitions));
         std::iota(partitions.begin(), partitions.end(), 0);
-        std::optional<Offsets> of_group = sight().of_group;
+        std::optional<Offsets> of_group = snapshot().of_group;
         if (wants_group_offsets_ && !of_group) of_group = client_.group_offsets(partitions);
         Offsets oldest = client_.oldest(partitions);
         Offsets ends = client_.ends(partitions);
         const std::scoped_lock lock(mutex_);
-        sight_.oldest = std::move(oldest);
-        sight_.ends = std::move(ends);
-        sight_.of_group = std::move(of_group);
-        sight_.trouble.clear();
+        snapshot_.oldest = std::move(oldest);
+        snapshot_.ends = std::move(ends);
+        snapshot_.of_group = std::move(of_group);
+        snapshot_.trouble.clear();
     } catch (const headrace::Error& error) {
         const std::scoped_lock lock(mutex_);
-        sight_.trouble = error.failure().message;
+        snapshot_.trouble = error.failure().message;
     }
 }
 
@@ -77,7 +77,7 @@ void TopicWatch::send_offsets() {
     std::unique_lock lock(mutex_);
     const Offsets offsets = to_mirror_;
     const bool due = offsets != mirrored_ || steady_clock::now() - mirrored_at_ > renewal_period;
-    if (offsets.empty() || !due || !sight_.trouble.empty()) return;
+    if (offsets.empty() || !due || !snapshot_.trouble.empty()) return;
     lock.unlock();
     std::string trouble;
     try {
@@ -88,7 +88,7 @@ void TopicWatch::send_offsets() {
         trouble = error.failure().message;
     }
     lock.lock();
-    sight_.mirror_trouble = trouble;
+    snapshot_.mirror_trouble = trouble;
 }
 
 void TopicWatch::finish() {

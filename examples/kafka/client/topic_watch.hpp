@@ -16,7 +16,7 @@ namespace kafka {
 /// Any thread may use it.
 class TopicWatch {
 public:
-    struct Sight {
+    struct Snapshot {
         std::optional<TopicFacts> facts;  ///< As last seen.
         Offsets oldest;
         Offsets ends;
@@ -27,7 +27,7 @@ public:
 
     TopicWatch(const Address& address, bool wants_group_offsets, std::function<void()> on_look);
 
-    [[nodiscard]] Sight sight() const;
+    [[nodiscard]] Snapshot snapshot() const;
     /// The topic as it was at that time or later. Throws ErrorCode::transient.
     [[nodiscard]] TopicFacts facts_since(std::chrono::steady_clock::time_point time);
     [[nodiscard]] const Client& client() const { return client_; }
@@ -45,7 +45,7 @@ private:
     bool wants_group_offsets_;
     mutable std::mutex mutex_;
     std::condition_variable_any never_;
-    Sight sight_;
+    Snapshot snapshot_;
     std::chrono::steady_clock::time_point described_;
     Offsets to_mirror_;
     Offsets mirrored_;

@@ -22,11 +22,11 @@ void Decoder::process(const Batch& messages, headrace::Output& out) {
 }
 
 void Decoder::admit(const Batch& messages, std::size_t message) const {
-    const std::optional<Verdict>& condemned = decoding_.condemned;
-    if (condemned && condemned->partition == note_.partition &&
-        condemned->offset == static_cast<std::int64_t>(messages.line(message)))
-        throw BadMessage(condemned->fault);
-    if (const std::size_t size = messages.column(Piece::value).text(message).size();
+    const std::optional<MessageFailure>& dead_letter = decoding_.dead_letter;
+    if (dead_letter && dead_letter->partition == note_.partition &&
+        dead_letter->offset == static_cast<std::int64_t>(messages.line(message)))
+        throw BadMessage(dead_letter->fault);
+    if (const std::size_t size = messages.column(MessageRun::value).text(message).size();
         size > settings().max_message_size) {
         throw BadMessage(error_class::too_large, fmt::format("it has {} bytes, and the setting max_message_size is {}",
                                                              size, settings().max_message_size));
@@ -34,9 +34,9 @@ void Decoder::admit(const Batch& messages, std::size_t message) const {
 }
 
 void Decoder::refuse(const Batch& messages, std::size_t message, const Fault& fault) {
-    Verdict verdict = verdict_on(messages, message, fault);
-    if (settings().dead_letter_table.empty()) throw Stumble(std::move(verdict));
-    note_.dead_letters.push_back(std::move(verdict));
+    MessageFailure failed_message = failure_of(messages, message, fault);
+    if (settings().dead_letter_table.empty()) throw DecodeError(std::move(failed_message));
+    note_.dead_letters.push_back(std::move(failed_message));
 }
 
 std::shared_ptr<const Table> Decoder::table_named(std::string_view schema, std::string_view name) {

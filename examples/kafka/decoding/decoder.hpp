@@ -9,31 +9,33 @@
 #include <set>
 #include <stdexcept>
 
-#include "kafka/decoding/catalog.hpp"
 #include "kafka/decoding/note.hpp"
+#include "kafka/decoding/table_cache.hpp"
 
 namespace kafka {
 
 /// A message cannot be decoded, and there is no table for dead letters.
-class Stumble : public std::runtime_error {
+class DecodeError : public std::runtime_error {
 public:
-    explicit Stumble(Verdict what) : std::runtime_error(what.fault.reason), verdict(std::move(what)) {}
+    explicit DecodeError(MessageFailure what)
+        : std::runtime_error(what.fault.reason), failed_message(std::move(what)) {}
 
-    Verdict verdict;
+    MessageFailure failed_message;
 };
 
 /// What a decoder works with during one run of a graph.
 struct Decoding {
     const Settings* settings = nullptr;
-    Catalog* catalog = nullptr;
+    TableCache* catalog = nullptr;
     bool one_partition = false;  ///< Of the whole topic.
     std::map<std::int32_t, Memory> memories{};
-    std::optional<Verdict> condemned{};  ///< A message that the database has refused, and that is to be a dead letter.
+    std::optional<MessageFailure>
+        dead_letter{};  ///< A message that the database has refused, and that is to be a dead letter.
     std::shared_ptr<headrace::PostgresSink> sink{};
     std::function<void(Note)> on_note{};
 };
 
-/// What the operators have in common that turn a Piece's batch into rows and a Note.
+/// What the operators have in common that turn a MessageRun's batch into rows and a Note.
 class Decoder : public headrace::Operator {
 public:
     explicit Decoder(Decoding decoding) : decoding_(std::move(decoding)) {}
@@ -53,7 +55,7 @@ protected:
 
     /// Throws BadMessage for one that is bad whatever it says.
     void admit(const headrace::Batch& messages, std::size_t message) const;
-    /// Makes a dead letter of it, or throws Stumble.
+    /// Makes a dead letter of it, or throws DecodeError.
     void refuse(const headrace::Batch& messages, std::size_t message, const Fault& fault);
     /// Null if there is none and that is allowed. Throws BadMessage.
     [[nodiscard]] std::shared_ptr<const Table> table_named(std::string_view schema, std::string_view name);

@@ -5,7 +5,7 @@
 
 #include "kafka/client/piece.hpp"
 #include "kafka/decoding/decoder.hpp"
-#include "kafka/decoding/speller.hpp"
+#include "kafka/decoding/value_formatter.hpp"
 #include "kafka/text.hpp"
 
 namespace kafka {
@@ -18,7 +18,7 @@ using Faults = std::map<std::size_t, Fault>;
 
 class DelimitedDecoder final : public Decoder {
 public:
-    explicit DelimitedDecoder(Decoding decoding) : Decoder(std::move(decoding)), speller_(settings()) {}
+    explicit DelimitedDecoder(Decoding decoding) : Decoder(std::move(decoding)), formatter_(settings()) {}
 
 private:
     void decode(const Batch& messages, headrace::Output& out) override {
@@ -27,9 +27,9 @@ private:
         for (std::size_t i = 0; i < messages.size(); ++i) {
             try {
                 admit(messages, i);
-                const bool empty = messages.column(Piece::value).text(i).empty();
-                const bool deletes = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0 &&
-                                     !messages.column(Piece::key).text(i).empty() && !settings().skips_tombstones;
+                const bool empty = messages.column(MessageRun::value).text(i).empty();
+                const bool deletes = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0 &&
+                                     !messages.column(MessageRun::key).text(i).empty() && !settings().skips_tombstones;
                 if ((!empty || deletes) && !table) table = table_named({}, {});
                 if (deletes && table && !table->key().empty() && settings().on_conflict) {
                     throw BadMessage(error_class::missing_key,
@@ -48,7 +48,8 @@ private:
     std::optional<Batch> parse(const Batch& messages, const Table& table, Faults& faults) {
         std::vector<std::string> names;
         for (const Column& column : table.columns()) names.push_back(column.name);
-        const headrace::Chunk chunk = headrace::parse_pieces(messages.column(Piece::value), names, settings().file);
+        const headrace::Chunk chunk =
+            headrace::parse_pieces(messages.column(MessageRun::value), names, settings().file);
         for (const headrace::Reject& reject : chunk.rejects)
             faults.try_emplace(reject.line, Fault{error_class::mismatch, reject.error, table.name(), reject.column});
         if (chunk.batches.empty()) return std::nullopt;
@@ -69,7 +70,7 @@ private:
             try {
                 if (!texts.is_null(row)) text = texts.text(row);
                 if (text && is_count(*text))
-                    text = speller_.spell({{}, *text, *text, 1, Json::Type::number}, about, about.encoding);
+                    text = formatter_.spell({{}, *text, *text, 1, Json::Type::number}, about, about.encoding);
             } catch (const headrace::BadValue& bad) {
                 faults.try_emplace(rows.line(row), Fault{error_class::insertion, bad.what(), table.name(), about.name});
             }
@@ -96,7 +97,7 @@ private:
                                                                {.values = offsets->data(), .owner = offsets})});
     }
 
-    Speller speller_;
+    ValueFormatter formatter_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ public:
     explicit EventDecoder(Decoding decoding)
         : Decoder(std::move(decoding)),
           reader_(event_reader(settings(), this->decoding().one_partition)),
-          speller_(settings()) {}
+          formatter_(settings()) {}
 
 private:
     /// Where the changes go that name one table in one way.
@@ -55,10 +55,10 @@ private:
             const Counts counts = note().counts;
             try {
                 admit(messages, i);
-                message_ = {.value = messages.column(Piece::value).text(i),
-                            .key = messages.column(Piece::key).text(i),
-                            .new_key = messages.column(Piece::new_key).text(i)};
-                const bool is_tombstone = messages.column(Piece::is_tombstone).values<std::int16_t>()[i] != 0;
+                message_ = {.value = messages.column(MessageRun::value).text(i),
+                            .key = messages.column(MessageRun::key).text(i),
+                            .new_key = messages.column(MessageRun::new_key).text(i)};
+                const bool is_tombstone = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0;
                 is_tombstone ? take_tombstone() : reader_->read(message_, *this);
                 for (auto& [name, value] : learning_) note().learnt[name] = memory()[name] = std::move(value);
             } catch (const BadMessage& bad) {
@@ -166,7 +166,7 @@ private:
         if (found == routes_.end()) {
             Route route;
             if (const std::shared_ptr<const Table> table = table_named(event.schema, event.table))
-                route.rows = &rows_.try_emplace(table->definition().name, table, settings(), speller_).first->second;
+                route.rows = &rows_.try_emplace(table->definition().name, table, settings(), formatter_).first->second;
             found = routes_.emplace(std::move(name), std::move(route)).first;
         }
         route_ = &*found;
@@ -243,7 +243,7 @@ private:
 
     std::unique_ptr<EventReader> reader_;
     Message message_;
-    Speller speller_;
+    ValueFormatter formatter_;
     std::map<std::string, TableRows> rows_;
     std::map<Name, Route> routes_;
     std::pair<const Name, Route>* route_ = nullptr;

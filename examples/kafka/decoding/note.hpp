@@ -37,7 +37,7 @@ struct Note {
     std::chrono::system_clock::time_point received{};
     Counts counts{};
     Memory learnt{};
-    std::vector<Verdict> dead_letters{};
+    std::vector<MessageFailure> dead_letters{};
     std::vector<std::shared_ptr<const Table>> tables{};  ///< As they were thought to be.
 };
 

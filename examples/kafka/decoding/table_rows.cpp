@@ -28,10 +28,10 @@ bool is_zero_value(const Json& value) {
 
 }  // namespace
 
-TableRows::TableRows(std::shared_ptr<const Table> table, const Settings& settings, Speller& speller)
+TableRows::TableRows(std::shared_ptr<const Table> table, const Settings& settings, ValueFormatter& formatter)
     : table_(std::move(table)),
       settings_(&settings),
-      speller_(&speller),
+      formatter_(&formatter),
       new_(table_->columns().size()),
       old_(new_.size()) {
     for (std::size_t i = 0; i < new_.size(); ++i) columns_.emplace_back(headrace::Kind::text);
@@ -72,7 +72,7 @@ bool TableRows::has_key(const std::vector<Value>& values) const {
     return std::ranges::all_of(table_->key(), [&](std::size_t column) {
         const Json* json = values[column].json;
         return json != nullptr && (settings_->null_keys || !json->is(Json::Type::null)) &&
-               !speller_->is_placeholder(*json);
+               !formatter_->is_placeholder(*json);
     });
 }
 
@@ -130,7 +130,7 @@ void TableRows::find_keys(const Event& event, EventReader& reader) {
     for (const std::size_t column : table_->key()) {
         Value& now = new_[column];
         Value& earlier = old_[column];
-        const bool unknown = now.json == nullptr || speller_->is_placeholder(*now.json);
+        const bool unknown = now.json == nullptr || formatter_->is_placeholder(*now.json);
         if (earlier.json != nullptr && (unknown || event.operation == Operation::remove)) now = earlier;
         if (earlier.json != nullptr && earlier.json->raw == now.json->raw) earlier = {};
     }
@@ -165,7 +165,7 @@ Operation TableRows::operation_for(const Event& event) {
         if (value.json == nullptr) {
             if (settings_->absent_is_null && is_whole && !is_key(column)) value.json = &null_value;
             partial |= value.json == nullptr && event.may_be_partial && event.operation == Operation::update;
-        } else if (speller_->is_placeholder(*value.json)) {
+        } else if (formatter_->is_placeholder(*value.json)) {
             value = {};
             partial = true;
         } else if ((event.operation == Operation::remove || event.operation == Operation::move) && !is_key(column)) {
@@ -186,9 +186,9 @@ void TableRows::append(headrace::ColumnBuilder& builder, std::size_t column, con
             (said->second.kind != Encoding::Kind::plain || about.family != Column::Family::bytes))
             encoding = &said->second;
     }
-    if (Speller::is_verbatim(*value.json, about, *encoding)) return builder.append_text(value.json->text);
+    if (ValueFormatter::is_verbatim(*value.json, about, *encoding)) return builder.append_text(value.json->text);
     try {
-        const std::optional<std::string_view> text = speller_->spell(*value.json, about, *encoding);
+        const std::optional<std::string_view> text = formatter_->spell(*value.json, about, *encoding);
         text ? builder.append_text(*text) : builder.append_null();
     } catch (const headrace::BadValue& bad) {
         throw BadMessage({is_key(column) ? error_class::invalid_key : error_class::insertion, bad.what(),
@@ -197,7 +197,7 @@ void TableRows::append(headrace::ColumnBuilder& builder, std::size_t column, con
 }
 
 void TableRows::add(const Event& event, EventReader& reader, std::int64_t offset, std::uint64_t order) {
-    speller_->set_connector(event.connector);
+    formatter_->set_connector(event.connector);
     const bool truncates = event.operation == Operation::truncate;
     const bool finds_row = event.operation != Operation::insert && !truncates;
     const bool stores = event.operation != Operation::remove && event.operation != Operation::move;

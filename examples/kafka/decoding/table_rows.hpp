@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kafka/decoding/event.hpp"
-#include "kafka/decoding/speller.hpp"
+#include "kafka/decoding/value_formatter.hpp"
 #include "kafka/fault.hpp"
 
 namespace kafka {
@@ -15,7 +15,7 @@ namespace kafka {
 /// Gathers one table's events into a batch.
 class TableRows {
 public:
-    TableRows(std::shared_ptr<const Table> table, const Settings& settings, Speller& speller);
+    TableRows(std::shared_ptr<const Table> table, const Settings& settings, ValueFormatter& formatter);
 
     [[nodiscard]] const std::shared_ptr<const Table>& table() const { return table_; }
     [[nodiscard]] std::size_t size() const { return operations_.size(); }
@@ -51,7 +51,7 @@ private:
 
     std::shared_ptr<const Table> table_;
     const Settings* settings_;
-    Speller* speller_;
+    ValueFormatter* formatter_;
     std::vector<headrace::ColumnBuilder> columns_;
     std::vector<headrace::ColumnBuilder> old_key_;
     std::vector<headrace::Operation> operations_;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "kafka/running/blame.hpp"
+#include "kafka/running/failure_location.hpp"
 #include "kafka/running/task.hpp"
 #include "kafka/store/schema.hpp"
 
@@ -61,7 +61,7 @@ const Consumer::Ending& Consumer::wait() {
 
 Consumer::Ending Consumer::run(const std::stop_token& stop) {
     Complaint complaint(*host_);
-    for (Bell never; !stop.stop_requested();) {
+    for (Notifier never; !stop.stop_requested();) {
         std::optional<Definition> definition;
         const auto connect = [&] { return Database({.db = host_->db, .timeout = query_limit, .stop = stop}); };
         try {
@@ -72,7 +72,7 @@ Consumer::Ending Consumer::run(const std::stop_token& stop) {
                     return {Kind::stopped};
                 if (definition->state == "sleeping") return {Kind::asleep, faults_of(database, *definition)};
             }
-            if (Task(*host_, *definition, panel_).run(stop) == Task::End::idle) return {Kind::idle};
+            if (Task(*host_, *definition, stats_).run(stop) == Task::End::idle) return {Kind::idle};
         } catch (const Error& error) {
             if (stop.stop_requested()) break;
             if (is_passing(error) || !definition) {
@@ -81,9 +81,9 @@ Consumer::Ending Consumer::run(const std::stop_token& stop) {
             } else if (foreground_) {
                 throw;
             } else {
-                const Verdict verdict{.fault = {error_class::settings, error.failure().message}};
+                const MessageFailure failed_message{.fault = {error_class::settings, error.failure().message}};
                 Membership({.db = host_->db, .timeout = query_limit}, *definition, {})
-                    .fall_asleep(verdict, describe(verdict, definition->topic), 0);
+                    .fall_asleep(failed_message, describe(failed_message, definition->topic), 0);
             }
         }
     }
@@ -118,7 +118,7 @@ void work(const Host& host, const std::stop_token& stop) {
     host.log(LogLevel::info, "the worker is ready");
     Complaint complaint(host);
     std::map<std::int64_t, Consumer> consumers;
-    for (Bell never; !stop.stop_requested(); never.wait(look_period, stop)) {
+    for (Notifier never; !stop.stop_requested(); never.wait(look_period, stop)) {
         std::erase_if(consumers, [&](const auto& entry) {
             const Consumer::Ending* ending = entry.second.ending();
             if (ending == nullptr) return false;

@@ -22,7 +22,7 @@ public:
     Consumer(const Host& host, std::string name, bool foreground);
 
     [[nodiscard]] const std::string& name() const { return name_; }
-    [[nodiscard]] Panel& panel() { return panel_; }
+    [[nodiscard]] ConsumerStats& stats() { return stats_; }
     /// Null while it runs.
     [[nodiscard]] const Ending* ending() const { return ended_ ? &ending_ : nullptr; }
     /// Returns at once. What has been read is committed, if that is quick.
@@ -35,7 +35,7 @@ private:
     const Host* host_;
     std::string name_;
     bool foreground_;
-    Panel panel_;
+    ConsumerStats stats_;
     Ending ending_;
     std::atomic<bool> ended_ = false;
     std::jthread thread_;

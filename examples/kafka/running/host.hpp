@@ -25,7 +25,7 @@ struct Host {
 };
 
 /// How a running consumer is watched and steered, from any thread.
-struct Panel {
+struct ConsumerStats {
     std::atomic<std::uint64_t> changes = 0;
     std::atomic<std::uint64_t> dead_letters = 0;
     std::atomic<std::size_t> streams = 0;
@@ -33,9 +33,9 @@ struct Panel {
 };
 
 /// Lets one thread sleep until there is news.
-class Bell {
+class Notifier {
 public:
-    void ring() {
+    void notify() {
         const std::scoped_lock lock(mutex_);
         rung_ = true;
         changed_.notify_all();

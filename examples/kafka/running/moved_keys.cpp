@@ -19,7 +19,7 @@ constexpr std::size_t most_spans = 400'000;
 
 MovedKeySearch::MovedKeySearch(const Address& address, Offsets from, Offsets ends, bool known_to_have_grown)
     : from_(std::move(from)), ends_(std::move(ends)), known_to_have_grown_(known_to_have_grown) {
-    std::vector<Place> places;
+    std::vector<ReadPosition> places;
     for (const auto& [partition, offset] : from_) {
         if (offset >= ends_.at(partition)) continue;
         places.push_back({partition, offset});

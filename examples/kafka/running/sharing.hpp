@@ -12,15 +12,15 @@ using Group = std::vector<std::int32_t>;
 
 /// The partitions that this member should load now, in one group for each connection. Every member works out the
 /// same shares, and takes a partition only once its last owner has let go or died.
-[[nodiscard]] inline std::vector<Group> share_of(const Membership::Roll& roll, const Group& partitions,
+[[nodiscard]] inline std::vector<Group> share_of(const Membership::Assignment& assignment, const Group& partitions,
                                                  std::size_t consumer, std::size_t connections) {
     std::vector<Group> groups(connections);
     std::size_t own = 0;
     for (std::size_t i = 0; i < partitions.size(); ++i) {
         // The consumer's number spreads topics of one partition over the workers.
-        if ((i + consumer) % roll.members != roll.rank) continue;
+        if ((i + consumer) % assignment.members != assignment.rank) continue;
         Group& group = groups[own++ % connections];
-        if (!roll.partitions.at(partitions[i]).is_taken) group.push_back(partitions[i]);
+        if (!assignment.partitions.at(partitions[i]).is_taken) group.push_back(partitions[i]);
     }
     std::erase(groups, Group());
     return groups;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "kafka/decoding/decoder.hpp"
-#include "kafka/running/blame.hpp"
+#include "kafka/running/failure_location.hpp"
 #include "kafka/running/topic_source.hpp"
 
 namespace kafka {
@@ -16,8 +16,8 @@ constexpr std::chrono::seconds drain_patience{3};
 
 }  // namespace
 
-Stream::Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic, Offsets limits)
-    : around_(&surroundings),
+Stream::Stream(const TaskContext& context, Lease lease, TopicFacts topic, Offsets limits)
+    : context_(&context),
       lease_(std::move(lease)),
       topic_(std::move(topic)),
       limits_(std::move(limits)),
@@ -31,7 +31,7 @@ Stream::Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic, 
           }
           reader_.reset();
           ended_ = true;
-          around_->on_end();
+          context_->on_end();
       }) {}
 
 void Stream::drain() {
@@ -41,63 +41,64 @@ void Stream::drain() {
 
 Stream::Ending Stream::run(const std::stop_token& cancel) {
     while (!drain_.stop_requested()) {
-        const std::vector<Position> positions = around_->membership->positions(lease_);
+        const std::vector<Position> positions = context_->membership->positions(lease_);
         if (positions.size() != lease_.partitions.size()) break;
-        window_.rewind(positions);
+        uncommitted_.rewind(positions);
         if (!reader_) {
-            std::vector<Place> places;
+            std::vector<ReadPosition> places;
             for (const Position& position : positions) places.push_back(position.place);
-            reader_.emplace(around_->address, *around_->settings, places, limits_);
+            reader_.emplace(context_->address, *context_->settings, places, limits_);
         }
-        if (const auto& halt = reader_->halt(); halt && !window_.has_waiting()) return explain(*halt);
+        if (const auto& halt = reader_->halt(); halt && !uncommitted_.has_waiting()) return explain(*halt);
 
-        Ledger ledger(
-            {lease_, around_->definition->name, around_->address.topic, around_->dead_letter_table, around_->settings},
-            positions);
+        OffsetStore offset_store({lease_, context_->definition->name, context_->address.topic,
+                                  context_->dead_letter_table, context_->settings},
+                                 positions);
         try {
-            run_graph(ledger, positions, cancel);
+            run_graph(offset_store, positions, cancel);
         } catch (const Error& error) {
             if (is_passing(error)) throw;
-            if (std::optional<Verdict> verdict = judge(error, ledger)) return {.verdict = std::move(verdict)};
+            if (std::optional<MessageFailure> failed_message = judge(error, offset_store))
+                return {.failed_message = std::move(failed_message)};
         }
     }
     return {};
 }
 
 void Stream::check_topic(Clock::time_point since) const {
-    const TopicFacts now = around_->watch->facts_since(since);
+    const TopicFacts now = context_->watch->facts_since(since);
     if (now.id != topic_.id) throw Error(ErrorCode::transient, "the topic has been re-created");
     // What has been read may then be newer than what waits for the same keys in other partitions.
     if (now.partitions > topic_.partitions) throw Error(ErrorCode::transient, "the topic has gained partitions");
 }
 
-void Stream::run_graph(Ledger& ledger, std::span<const Position> positions, const std::stop_token& cancel) {
-    const Settings& settings = *around_->settings;
-    headrace::PostgresOptions options = around_->postgres;
-    options.after_begin = [&](headrace::Database& transaction) { ledger.begin(transaction); };
+void Stream::run_graph(OffsetStore& offset_store, std::span<const Position> positions, const std::stop_token& cancel) {
+    const Settings& settings = *context_->settings;
+    headrace::PostgresOptions options = context_->postgres;
+    options.after_begin = [&](headrace::Database& transaction) { offset_store.begin(transaction); };
     options.store_positions = [&](headrace::Database& transaction, std::span<const headrace::Checkpoint> checkpoints) {
         // In a new topic of the same name, the old offsets may be valid too.
         check_topic(last_read_);
-        ledger.write(transaction, checkpoints);
+        offset_store.write(transaction, checkpoints);
     };
     Decoding decoding{.settings = &settings,
-                      .catalog = around_->catalog,
+                      .catalog = context_->catalog,
                       .one_partition = topic_.partitions == 1,
-                      .condemned = condemned_,
+                      .dead_letter = dead_letter_,
                       .sink = headrace::postgres(std::move(options)),
-                      .on_note = [&](Note note) { ledger.add(std::move(note)); }};
+                      .on_note = [&](Note note) { offset_store.add(std::move(note)); }};
     for (const Position& position : positions) decoding.memories[position.place.partition] = position.memory;
     headrace::JobOptions job{.parallel = 1, .retry_count = 0};
-    if (!pace_.is_searching()) {
+    if (!sizer_.is_searching()) {
         job.commit_every = settings.batch_size;
         job.commit_interval = settings.max_latency;
     }
 
-    headrace::Graph graph({.log = around_->log});
+    headrace::Graph graph({.log = context_->log});
     graph
-        .from(std::make_shared<TopicSource>(TopicSource::Parts{&*reader_, &window_, &pace_, &settings,
-                                                               drain_.get_token(), &last_read_,
-                                                               [&] { around_->on_commit(ledger.take_counts()); }}))
+        .from(std::make_shared<TopicSource>(
+            TopicSource::Parts{&*reader_, &uncommitted_, &sizer_, &settings, drain_.get_token(), &last_read_,
+                               [&] { context_->on_commit(offset_store.take_counts()); }}))
         .then([&]() -> std::unique_ptr<headrace::Operator> {
             return settings.format == Format::delimited ? delimited_decoder(decoding) : event_decoder(decoding);
         })
@@ -107,19 +108,22 @@ void Stream::run_graph(Ledger& ledger, std::span<const Position> positions, cons
     run.wait();
 }
 
-std::optional<Verdict> Stream::judge(const Error& error, const Ledger& ledger) {
-    const std::deque<Piece> pieces = window_.in_flight();
-    const Pace::Failure failure = locate(error, pieces, !around_->settings->has_plain_rows());
+std::optional<MessageFailure> Stream::judge(const Error& error, const OffsetStore& offset_store) {
+    const std::deque<MessageRun> pieces = uncommitted_.in_flight();
+    const BatchSizer::Failure failure = locate(error, pieces, !context_->settings->has_plain_rows());
     if (failure.uncommitted == 0) throw error;  // NOLINT(*-throw-by-value-catch-by-reference)
-    if (!pace_.is_reaching()) accused_ = accuse(error, pieces, ledger.last_tables());
-    if (!pace_.failed(failure)) return std::nullopt;
+    if (!sizer_.is_reaching()) suspect_ = locate_failure(error, pieces, offset_store.last_tables());
+    if (!sizer_.failed(failure)) return std::nullopt;
 
     check_topic(last_read_);
-    Verdict verdict = std::exchange(accused_, std::nullopt).value_or(Verdict());
-    if (condemned_ && condemned_->partition == verdict.partition && condemned_->offset == verdict.offset)
-        verdict.fault = {error_class::database, "the dead letter cannot be stored: " + verdict.fault.reason};
-    if (around_->dead_letter_table.empty() || verdict.fault.error_class == error_class::database) return verdict;
-    condemned_ = std::move(verdict);
+    MessageFailure failed_message = std::exchange(suspect_, std::nullopt).value_or(MessageFailure());
+    if (dead_letter_ && dead_letter_->partition == failed_message.partition &&
+        dead_letter_->offset == failed_message.offset)
+        failed_message.fault = {error_class::database,
+                                "the dead letter cannot be stored: " + failed_message.fault.reason};
+    if (context_->dead_letter_table.empty() || failed_message.fault.error_class == error_class::database)
+        return failed_message;
+    dead_letter_ = std::move(failed_message);
     return std::nullopt;
 }
 
@@ -128,24 +132,24 @@ Stream::Ending Stream::explain(const Reader::Halt& halt) const {
     const auto [partition, next, leader_epoch] = halt.place;
     if (!halt.out_of_range || next < 0)
         return {.trouble = fmt::format("cannot read partition {}: {}", partition, halt.reason)};
-    const std::int64_t oldest = around_->watch->client().oldest({&partition, 1}).at(partition);
-    const std::int64_t end = around_->watch->client().ends({&partition, 1}).at(partition);
-    Verdict verdict{.fault = {error_class::lost_offsets}, .partition = partition, .offset = next};
+    const std::int64_t oldest = context_->watch->client().oldest({&partition, 1}).at(partition);
+    const std::int64_t end = context_->watch->client().ends({&partition, 1}).at(partition);
+    MessageFailure failed_message{.fault = {error_class::lost_offsets}, .partition = partition, .offset = next};
     // librdkafka gives the offset at which the logs part only in its message.
     constexpr std::string_view mark = "broker end offset is ";
     const std::size_t at = halt.reason.find(mark);
     const std::int64_t parting = at != std::string::npos ? std::stoll(halt.reason.substr(at + mark.size())) : next;
-    verdict.skip_to = std::clamp(std::min(parting, next), oldest, end);
+    failed_message.skip_to = std::clamp(std::min(parting, next), oldest, end);
     if (next < oldest) {
-        verdict.fault.reason =
+        failed_message.fault.reason =
             fmt::format("Kafka has deleted the offsets {} to {} before they were read", next, oldest - 1);
     } else {
-        verdict.fault.reason = fmt::format(
+        failed_message.fault.reason = fmt::format(
             "Kafka no longer has the messages before this offset as they were read; the partition was cut back to {}, "
             "and now ends at {}",
             std::min({parting, next, end}), end);
     }
-    return {.verdict = std::move(verdict)};
+    return {.failed_message = std::move(failed_message)};
 }
 
 }  // namespace kafka

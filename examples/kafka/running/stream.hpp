@@ -9,15 +9,15 @@
 
 #include "kafka/client/reader.hpp"
 #include "kafka/client/topic_watch.hpp"
-#include "kafka/decoding/catalog.hpp"
-#include "kafka/running/pace.hpp"
-#include "kafka/running/window.hpp"
-#include "kafka/store/ledger.hpp"
+#include "kafka/decoding/table_cache.hpp"
+#include "kafka/running/batch_sizer.hpp"
+#include "kafka/running/uncommitted_messages.hpp"
+#include "kafka/store/offset_store.hpp"
 
 namespace kafka {
 
 /// What the streams of one task share. It outlives them.
-struct Surroundings {
+struct TaskContext {
     const Definition* definition = nullptr;
     const Settings* settings = nullptr;
     Address address{};
@@ -26,7 +26,7 @@ struct Surroundings {
     headrace::Log log{};
     Membership* membership = nullptr;
     TopicWatch* watch = nullptr;
-    Catalog* catalog = nullptr;
+    TableCache* catalog = nullptr;
     std::function<void(const Counts&)> on_commit{};
     std::function<void()> on_end{};
 };
@@ -38,17 +38,17 @@ struct Surroundings {
 class Stream {
 public:
     struct Ending {
-        std::optional<Verdict> verdict{};
+        std::optional<MessageFailure> failed_message{};
         std::string trouble{};
     };
 
     /// It reads no partition beyond its offset among the `limits`.
-    Stream(const Surroundings& surroundings, Lease lease, TopicFacts topic, Offsets limits);
+    Stream(const TaskContext& context, Lease lease, TopicFacts topic, Offsets limits);
 
     [[nodiscard]] const Lease& lease() const { return lease_; }
     [[nodiscard]] const TopicFacts& topic() const { return topic_; }
     [[nodiscard]] const Offsets& limits() const { return limits_; }
-    [[nodiscard]] const Window& window() const { return window_; }
+    [[nodiscard]] const UncommittedMessages& uncommitted() const { return uncommitted_; }
     /// Null while it runs.
     [[nodiscard]] const Ending* ending() const { return ended_ ? &ending_ : nullptr; }
     /// Has it commit what it holds, and end. If that takes long, a later call has it roll back.
@@ -57,21 +57,21 @@ public:
 
 private:
     [[nodiscard]] Ending run(const std::stop_token& cancel);
-    void run_graph(Ledger& ledger, std::span<const Position> positions, const std::stop_token& cancel);
-    [[nodiscard]] std::optional<Verdict> judge(const headrace::Error& error, const Ledger& ledger);
+    void run_graph(OffsetStore& offset_store, std::span<const Position> positions, const std::stop_token& cancel);
+    [[nodiscard]] std::optional<MessageFailure> judge(const headrace::Error& error, const OffsetStore& offset_store);
     [[nodiscard]] Ending explain(const Reader::Halt& halt) const;
     void check_topic(Clock::time_point since) const;
 
-    const Surroundings* around_;
+    const TaskContext* context_;
     Lease lease_;
     TopicFacts topic_;
     Offsets limits_;
     std::optional<Reader> reader_;
-    Window window_;
-    Pace pace_;
+    UncommittedMessages uncommitted_;
+    BatchSizer sizer_;
     std::atomic<Clock::time_point> last_read_;
-    std::optional<Verdict> accused_;
-    std::optional<Verdict> condemned_;
+    std::optional<MessageFailure> suspect_;
+    std::optional<MessageFailure> dead_letter_;
     std::stop_source drain_;
     Clock::time_point drain_began_;
     Ending ending_;

@@ -36,11 +36,11 @@ std::int64_t offset_in(const Offsets& offsets, std::int32_t partition) {
 }
 
 /// An offset beyond the end that no stream here has read up to is a loss, which a stream will report.
-bool is_caught_up(const Membership::Roll& roll, const std::vector<Gauge>& gauges, const Group& partitions,
-                  const TopicWatch::Sight& sight) {
-    return sight.trouble.empty() && !partitions.empty() && std::ranges::all_of(partitions, [&](std::int32_t number) {
-               const std::int64_t end = offset_in(sight.ends, number);
-               const Membership::Partition& partition = roll.partitions.at(number);
+bool is_caught_up(const Membership::Assignment& assignment, const std::vector<Gauge>& gauges, const Group& partitions,
+                  const TopicWatch::Snapshot& snapshot) {
+    return snapshot.trouble.empty() && !partitions.empty() && std::ranges::all_of(partitions, [&](std::int32_t number) {
+               const std::int64_t end = offset_in(snapshot.ends, number);
+               const Membership::Partition& partition = assignment.partitions.at(number);
                const auto gauge = std::ranges::find(gauges, number, &Gauge::partition);
                const bool is_read = gauge == gauges.end() || gauge->next_to_read >= partition.next_offset;
                return end >= 0 && (partition.next_offset == end || (partition.next_offset > end && is_read));
@@ -49,12 +49,12 @@ bool is_caught_up(const Membership::Roll& roll, const std::vector<Gauge>& gauges
 
 }  // namespace
 
-Task::Task(const Host& host, Definition definition, Panel& panel)
+Task::Task(const Host& host, Definition definition, ConsumerStats& stats)
     : host_(&host),
-      panel_(&panel),
+      stats_(&stats),
       definition_(std::move(definition)),
       settings_(settings_from(definition_.given)),
-      around_{
+      context_{
           .definition = &definition_,
           .settings = &settings_,
           .address = address_of(definition_, host.properties),
@@ -63,23 +63,23 @@ Task::Task(const Host& host, Definition definition, Panel& panel)
                         std::string_view text) { host_->log(level, fmt::format("{}: {}", definition_.name, text)); },
           .membership = &membership_,
           .watch = &watch_,
-          .catalog = &catalog_,
+          .catalog = &tables_,
           .on_commit =
               [this](const Counts& counts) {
-                  panel_->changes += counts.changes;
-                  panel_->dead_letters += counts.dead_letters;
+                  stats_->changes += counts.changes;
+                  stats_->dead_letters += counts.dead_letters;
                   has_committed_ = true;
-                  if (host_->until_idle) bell_.ring();
+                  if (host_->until_idle) notifier_.notify();
               },
-          .on_end = [this] { bell_.ring(); }},
+          .on_end = [this] { notifier_.notify(); }},
       // The rest of the period is for the others to notice, and to start.
       membership_(database_of(host, settings_), definition_, settings_.takeover_period * 6 / 10),
-      catalog_(database_of(host, settings_), settings_),
-      watch_(around_.address, settings_.start == Start::group, [this] { bell_.ring(); }) {
-    around_.postgres.db = host.db;
-    around_.postgres.catalog = host.catalog;
+      tables_(database_of(host, settings_), settings_),
+      watch_(context_.address, settings_.start == Start::group, [this] { notifier_.notify(); }) {
+    context_.postgres.db = host.db;
+    context_.postgres.catalog = host.catalog;
     if (!settings_.dead_letter_table.empty())
-        around_.dead_letter_table = membership_.prepare_dead_letters(settings_.dead_letter_table);
+        context_.dead_letter_table = membership_.prepare_dead_letters(settings_.dead_letter_table);
 }
 
 Task::End Task::run(const std::stop_token& stop) {
@@ -90,15 +90,15 @@ Task::End Task::run(const std::stop_token& stop) {
             end = tick();
         } catch (const Error& error) {
             if (error.code() == ErrorCode::input) {
-                wind_up();
+                shut_down();
                 throw;
             }
             back_off(error.failure().message);
         }
         const auto until_retry = std::chrono::ceil<milliseconds>(next_try_ - Clock::now());
-        if (!end) bell_.wait(until_retry.count() > 0 ? std::min(until_retry, period) : period, stop);
+        if (!end) notifier_.wait(until_retry.count() > 0 ? std::min(until_retry, period) : period, stop);
     }
-    wind_up();
+    shut_down();
     return end.value_or(End::asked);
 }
 
@@ -108,35 +108,38 @@ std::optional<Task::End> Task::tick() {
         failures_ = 0;
         trouble_.clear();
     }
-    const TopicWatch::Sight sight = watch_.sight();
-    const Membership::Roll roll = membership_.beat(sight.trouble.empty() ? trouble_ : sight.trouble);
-    if (!roll.is_current) return End::changed;
-    const bool can_begin = sight.facts && (roll.topic_id || settings_.start != Start::group || sight.of_group);
-    if (host_->impatient && !can_begin && !sight.trouble.empty() && Clock::now() - began_ > first_contact_limit)
-        throw Error(ErrorCode::input, sight.trouble);
-    warn(sight.trouble);
-    warn(sight.mirror_trouble);
-    if (!sight.facts) return std::nullopt;
-    const std::optional<Group> partitions = enrol(roll, sight);
+    const TopicWatch::Snapshot snapshot = watch_.snapshot();
+    const Membership::Assignment assignment = membership_.beat(snapshot.trouble.empty() ? trouble_ : snapshot.trouble);
+    if (!assignment.is_current) return End::changed;
+    const bool can_begin =
+        snapshot.facts && (assignment.topic_id || settings_.start != Start::group || snapshot.of_group);
+    if (host_->impatient && !can_begin && !snapshot.trouble.empty() && Clock::now() - began_ > first_contact_limit)
+        throw Error(ErrorCode::input, snapshot.trouble);
+    warn(snapshot.trouble);
+    warn(snapshot.mirror_trouble);
+    if (!snapshot.facts) return std::nullopt;
+    const std::optional<Group> partitions = register_partitions(assignment, snapshot);
     if (!partitions) return std::nullopt;
 
     const std::size_t connections = settings_.parallel > 0
                                         ? settings_.parallel
                                         : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
-    publish(roll, sight);
-    const bool sees_all = std::cmp_greater_equal(sight.ends.size(), sight.facts->partitions);
-    if (host_->until_idle && sees_all && limits_.empty() && !search_ && is_caught_up(roll, shown_, *partitions, sight))
+    publish(assignment, snapshot);
+    const bool sees_all = std::cmp_greater_equal(snapshot.ends.size(), snapshot.facts->partitions);
+    if (host_->until_idle && sees_all && limits_.empty() && !search_ &&
+        is_caught_up(assignment, shown_, *partitions, snapshot))
         return End::idle;
-    arrange(
-        roll,
-        share_of(roll, panel_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id), connections),
-        *sight.facts);
+    arrange(assignment,
+            share_of(assignment, stats_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id),
+                     connections),
+            *snapshot.facts);
     return std::nullopt;
 }
 
-std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch::Sight& sight) {
-    const TopicFacts topic = sight.facts.value_or(TopicFacts());
-    const std::string known_id = roll.topic_id.value_or("");
+std::optional<Group> Task::register_partitions(const Membership::Assignment& assignment,
+                                               const TopicWatch::Snapshot& snapshot) {
+    const TopicFacts topic = snapshot.facts.value_or(TopicFacts());
+    const std::string known_id = assignment.topic_id.value_or("");
     if (!known_id.empty() && known_id != topic.id) {
         fall_asleep({.fault = {error_class::new_topic,
                                fmt::format("its id was {} and is {}, so the stored offsets mean nothing; SKIP reads it "
@@ -150,53 +153,53 @@ std::optional<Group> Task::enrol(const Membership::Roll& roll, const TopicWatch:
     for (std::int32_t partition = 0; partition < topic.partitions; ++partition) {
         if (!settings_.partitions.empty() && std::ranges::count(settings_.partitions, partition) == 0) continue;
         partitions.push_back(partition);
-        if (!roll.partitions.contains(partition)) starts[partition] = -1;
+        if (!assignment.partitions.contains(partition)) starts[partition] = -1;
     }
     if (const auto last = std::ranges::max_element(settings_.partitions);
         last != settings_.partitions.end() && *last >= topic.partitions) {
         throw Error(ErrorCode::input, fmt::format("the topic {} has no partition {}", definition_.topic, *last));
     }
-    if (starts.empty() && roll.topic_id == topic.id) {
+    if (starts.empty() && assignment.topic_id == topic.id) {
         search_.reset();
         barriers_passed_ = 0;
         limits_.clear();
         return partitions;
     }
-    if (!starts.empty() && partitions.size() > 1 && (roll.topic_id || settings_.start == Start::oldest)) {
-        const std::optional<std::int32_t> count = plan_limits(roll, sight, partitions);
+    if (!starts.empty() && partitions.size() > 1 && (assignment.topic_id || settings_.start == Start::oldest)) {
+        const std::optional<std::int32_t> count = plan_limits(assignment, snapshot, partitions);
         if (!count) return Group();
         std::erase_if(starts, [&](const auto& start) { return start.first >= *count; });
-        std::erase_if(partitions, [&](std::int32_t partition) { return !roll.partitions.contains(partition); });
+        std::erase_if(partitions, [&](std::int32_t partition) { return !assignment.partitions.contains(partition); });
         if (starts.empty()) return partitions;
     }
     // Partitions that are added later begin at their oldest message.
-    if (!roll.topic_id && settings_.start != Start::oldest) {
-        if (!sight.trouble.empty() || sight.ends.size() < static_cast<std::size_t>(topic.partitions))
+    if (!assignment.topic_id && settings_.start != Start::oldest) {
+        if (!snapshot.trouble.empty() || snapshot.ends.size() < static_cast<std::size_t>(topic.partitions))
             return std::nullopt;
-        for (auto& [partition, start] : starts) start = offset_in(sight.of_group.value_or(sight.ends), partition);
+        for (auto& [partition, start] : starts) start = offset_in(snapshot.of_group.value_or(snapshot.ends), partition);
     }
-    membership_.enrol(topic.id, starts);
-    bell_.ring();
+    membership_.register_partitions(topic.id, starts);
+    notifier_.notify();
     return std::nullopt;
 }
 
 /// A partition that the database lacks marks a consumer as being in this state, also for a later run.
-std::optional<std::int32_t> Task::plan_limits(const Membership::Roll& roll, const TopicWatch::Sight& sight,
-                                              const Group& partitions) {
-    const std::int32_t count = sight.facts.value_or(TopicFacts()).partitions;
+std::optional<std::int32_t> Task::plan_limits(const Membership::Assignment& assignment,
+                                              const TopicWatch::Snapshot& snapshot, const Group& partitions) {
+    const std::int32_t count = snapshot.facts.value_or(TopicFacts()).partitions;
     const auto next_in = [&](std::int32_t partition) {
-        const auto known = roll.partitions.find(partition);
-        return std::max(known != roll.partitions.end() ? known->second.next_offset : -1,
-                        offset_in(sight.oldest, partition));
+        const auto known = assignment.partitions.find(partition);
+        return std::max(known != assignment.partitions.end() ? known->second.next_offset : -1,
+                        offset_in(snapshot.oldest, partition));
     };
-    if (std::cmp_less(sight.ends.size(), count)) return std::nullopt;
-    if (!search_ || search_->ends().size() != sight.ends.size()) {
+    if (std::cmp_less(snapshot.ends.size(), count)) return std::nullopt;
+    if (!search_ || search_->ends().size() != snapshot.ends.size()) {
         Offsets from;
         for (const std::int32_t partition : partitions) from[partition] = next_in(partition);
-        search_.emplace(around_.address, std::move(from), sight.ends, !roll.partitions.empty());
+        search_.emplace(context_.address, std::move(from), snapshot.ends, !assignment.partitions.empty());
     }
     if (!search_->advance(search_time)) {
-        bell_.ring();
+        notifier_.notify();
         return std::nullopt;
     }
     const Offsets& barrier = search_->barrier();
@@ -205,7 +208,7 @@ std::optional<std::int32_t> Task::plan_limits(const Membership::Roll& roll, cons
         !barrier.empty() && barrier.rbegin()->first < partitions.back() && barriers_passed_ < most_barriers;
     limits_ = has_barrier ? barrier : Offsets();
     // Without one, the old partitions go first, for the sake of messages that have no key.
-    for (const auto& [partition, state] : roll.partitions) {
+    for (const auto& [partition, state] : assignment.partitions) {
         if (std::ranges::count(partitions, partition) > 0)
             limits_.try_emplace(partition, has_barrier ? 0 : offset_in(search_->ends(), partition));
     }
@@ -214,7 +217,7 @@ std::optional<std::int32_t> Task::plan_limits(const Membership::Roll& roll, cons
     if (!has_barrier) return count;
     ++barriers_passed_;
     search_.reset();
-    bell_.ring();
+    notifier_.notify();
     return std::nullopt;
 }
 
@@ -225,83 +228,84 @@ void Task::reap() {
             ++stream;
             continue;
         }
-        if (ending->verdict) fall_asleep(*ending->verdict, stream->lease().epoch);
+        if (ending->failed_message) fall_asleep(*ending->failed_message, stream->lease().epoch);
         if (!ending->trouble.empty()) back_off(ending->trouble);
         stream = streams_.erase(stream);
-        panel_->streams = streams_.size();
+        stats_->streams = streams_.size();
     }
 }
 
-void Task::let_go(const Membership::Roll& roll, const std::vector<Group>& groups) {
+void Task::let_go(const Membership::Assignment& assignment, const std::vector<Group>& groups) {
     std::set<std::int32_t> kept;
     for (const Group& group : groups) kept.insert(group.begin(), group.end());
     for (const Stream& stream : streams_)
         kept.insert(stream.lease().partitions.begin(), stream.lease().partitions.end());
     Group spare;
-    for (const auto& [number, partition] : roll.partitions) {
+    for (const auto& [number, partition] : assignment.partitions) {
         if (partition.is_own && !kept.contains(number)) spare.push_back(number);
     }
     if (!spare.empty()) membership_.release(spare);
 }
 
-void Task::arrange(const Membership::Roll& roll, const std::vector<Group>& groups, const TopicFacts& topic) {
+void Task::arrange(const Membership::Assignment& assignment, const std::vector<Group>& groups,
+                   const TopicFacts& topic) {
     for (Stream& stream : streams_) {
         const Lease& lease = stream.lease();
         const bool wanted = std::ranges::count(groups, lease.partitions) > 0 &&
                             std::ranges::all_of(lease.partitions, [&](std::int32_t partition) {
-                                return roll.partitions.at(partition).epoch == lease.epoch;
+                                return assignment.partitions.at(partition).epoch == lease.epoch;
                             });
         const bool outgrown = stream.topic().partitions != topic.partitions;
         if (!wanted || outgrown || stream.limits() != limits_ || stream.is_draining()) stream.drain();
     }
-    let_go(roll, groups);
+    let_go(assignment, groups);
     if (Clock::now() < next_try_) return;
     for (const Group& group : groups) {
         const auto is_in_the_way = [&](const Stream& stream) {
             return std::ranges::find_first_of(stream.lease().partitions, group) != stream.lease().partitions.end();
         };
         if (std::ranges::any_of(streams_, is_in_the_way)) continue;
-        if (Lease lease = membership_.claim(roll, group); !lease.partitions.empty())
-            streams_.emplace_back(around_, std::move(lease), topic, limits_);
-        panel_->streams = streams_.size();
+        if (Lease lease = membership_.claim(assignment, group); !lease.partitions.empty())
+            streams_.emplace_back(context_, std::move(lease), topic, limits_);
+        stats_->streams = streams_.size();
     }
     if (std::exchange(announced_, groups) == groups) return;
     std::map<std::int32_t, std::string> places;
     for (const Group& group : groups) {
         for (const std::int32_t partition : group) {
-            const std::int64_t next = roll.partitions.at(partition).next_offset;
+            const std::int64_t next = assignment.partitions.at(partition).next_offset;
             places[partition] = next < 0 ? fmt::format("{} from its oldest message", partition)
                                          : fmt::format("{} from offset {}", partition, next);
         }
     }
-    around_.log(LogLevel::info,
-                places.empty() ? "reading no partition"
-                               : fmt::format("reading partition {}", fmt::join(places | std::views::values, ", ")));
+    context_.log(LogLevel::info,
+                 places.empty() ? "reading no partition"
+                                : fmt::format("reading partition {}", fmt::join(places | std::views::values, ", ")));
 }
 
-void Task::mirror(const Membership::Roll& roll) {
+void Task::mirror(const Membership::Assignment& assignment) {
     Offsets offsets;
-    for (const auto& [number, partition] : roll.partitions) {
+    for (const auto& [number, partition] : assignment.partitions) {
         if (partition.next_offset >= 0) offsets[number] = partition.next_offset;
     }
     watch_.mirror(std::move(offsets));
 }
 
-void Task::publish(const Membership::Roll& roll, const TopicWatch::Sight& sight) {
-    mirror(roll);
+void Task::publish(const Membership::Assignment& assignment, const TopicWatch::Snapshot& snapshot) {
+    mirror(assignment);
     std::vector<Gauge> gauges;
-    for (const auto& [number, partition] : roll.partitions) {
+    for (const auto& [number, partition] : assignment.partitions) {
         if (partition.is_taken) continue;
-        gauges.push_back({number, offset_in(sight.oldest, number), offset_in(sight.ends, number)});
-        for (const Stream& stream : streams_) stream.window().measure(gauges.back());
+        gauges.push_back({number, offset_in(snapshot.oldest, number), offset_in(snapshot.ends, number)});
+        for (const Stream& stream : streams_) stream.uncommitted().measure(gauges.back());
     }
     if (gauges != shown_) membership_.show(gauges);
     shown_ = std::move(gauges);
 }
 
-void Task::fall_asleep(const Verdict& verdict, std::int64_t epoch) {
-    membership_.fall_asleep(verdict, describe(verdict, definition_.topic), epoch);
-    bell_.ring();
+void Task::fall_asleep(const MessageFailure& failed_message, std::int64_t epoch) {
+    membership_.fall_asleep(failed_message, describe(failed_message, definition_.topic), epoch);
+    notifier_.notify();
 }
 
 void Task::back_off(const std::string& trouble) {
@@ -317,28 +321,29 @@ void Task::warn(const std::string& trouble) {
     // librdkafka's words differ from one try to the next only after this point.
     const std::string gist = trouble.substr(0, trouble.find(" (after "));
     if (!trouble.empty() && warned_.try_emplace(gist, Clock::now()).second)
-        around_.log(LogLevel::warning, trouble + "; trying again");
+        context_.log(LogLevel::warning, trouble + "; trying again");
 }
 
-void Task::wind_up() {
+void Task::shut_down() {
     for (bool running = true; running;) {
         for (Stream& stream : streams_) stream.drain();
         running = std::ranges::any_of(streams_, [](const Stream& stream) { return stream.ending() == nullptr; });
-        if (running) bell_.wait(longest_tick);
+        if (running) notifier_.wait(longest_tick);
     }
     try {
         reap();
-        const Membership::Roll roll = membership_.beat({});
-        if (const TopicWatch::Sight sight = watch_.sight(); sight.facts && roll.topic_id == sight.facts->id)
-            publish(roll, sight);
+        const Membership::Assignment assignment = membership_.beat({});
+        if (const TopicWatch::Snapshot snapshot = watch_.snapshot();
+            snapshot.facts && assignment.topic_id == snapshot.facts->id)
+            publish(assignment, snapshot);
         membership_.leave();
     } catch (const Error& error) {
-        around_.log(LogLevel::warning, "could not sign off: " + error.failure().message);
+        context_.log(LogLevel::warning, "could not sign off: " + error.failure().message);
     }
-    panel_->streams = 0;
+    stats_->streams = 0;
     watch_.finish();
-    if (const std::string trouble = watch_.sight().mirror_trouble; !trouble.empty())
-        around_.log(LogLevel::warning, trouble);
+    if (const std::string trouble = watch_.snapshot().mirror_trouble; !trouble.empty())
+        context_.log(LogLevel::warning, trouble);
 }
 
 }  // namespace kafka

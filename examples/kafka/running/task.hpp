@@ -16,7 +16,7 @@ class Task {
 public:
     enum class End { asked, changed, idle };
 
-    Task(const Host& host, Definition definition, Panel& panel);
+    Task(const Host& host, Definition definition, ConsumerStats& stats);
 
     /// Rides out trouble with the database and the brokers. Throws only for an impatient host.
     [[nodiscard]] End run(const std::stop_token& stop);
@@ -24,30 +24,32 @@ public:
 private:
     [[nodiscard]] std::optional<End> tick();
     /// The partitions to read, once the database has them all.
-    [[nodiscard]] std::optional<Group> enrol(const Membership::Roll& roll, const TopicWatch::Sight& sight);
+    [[nodiscard]] std::optional<Group> register_partitions(const Membership::Assignment& assignment,
+                                                           const TopicWatch::Snapshot& snapshot);
     /// Works out how far the partitions may be read before those that the database does not have yet. Gives the number
     /// of partitions that it should have now, or nothing while that is not known.
-    [[nodiscard]] std::optional<std::int32_t> plan_limits(const Membership::Roll& roll, const TopicWatch::Sight& sight,
+    [[nodiscard]] std::optional<std::int32_t> plan_limits(const Membership::Assignment& assignment,
+                                                          const TopicWatch::Snapshot& snapshot,
                                                           const Group& partitions);
     void reap();
     /// Goes by what the database has, at every tick: nobody else reads a partition that a live member still owns.
-    void let_go(const Membership::Roll& roll, const std::vector<Group>& groups);
-    void arrange(const Membership::Roll& roll, const std::vector<Group>& groups, const TopicFacts& topic);
-    void publish(const Membership::Roll& roll, const TopicWatch::Sight& sight);
-    void mirror(const Membership::Roll& roll);
-    void fall_asleep(const Verdict& verdict, std::int64_t epoch);
+    void let_go(const Membership::Assignment& assignment, const std::vector<Group>& groups);
+    void arrange(const Membership::Assignment& assignment, const std::vector<Group>& groups, const TopicFacts& topic);
+    void publish(const Membership::Assignment& assignment, const TopicWatch::Snapshot& snapshot);
+    void mirror(const Membership::Assignment& assignment);
+    void fall_asleep(const MessageFailure& failed_message, std::int64_t epoch);
     void back_off(const std::string& trouble);
     void warn(const std::string& trouble);
-    void wind_up();
+    void shut_down();
 
     const Host* host_;
-    Panel* panel_;
+    ConsumerStats* stats_;
     Definition definition_;
     Settings settings_;
-    Bell bell_;
-    Surroundings around_;
+    Notifier notifier_;
+    TaskContext context_;
     Membership membership_;
-    Catalog catalog_;
+    TableCache tables_;
     TopicWatch watch_;
     Clock::time_point began_ = Clock::now();
 

@@ -1,6 +1,6 @@
 #include "kafka/running/topic_source.hpp"
 
-#include "kafka/store/ledger.hpp"
+#include "kafka/store/offset_store.hpp"
 
 namespace kafka {
 namespace {
@@ -21,33 +21,33 @@ constexpr milliseconds longest_reach{1000};
 }  // namespace
 
 std::size_t TopicSource::stride() const {
-    const std::size_t stride = parts_.pace->stride();
+    const std::size_t stride = parts_.sizer->stride();
     return searching_ ? stride : std::min<std::size_t>(stride, parts_.settings->batch_size);
 }
 
 void TopicSource::read() {
-    std::vector<Piece> pieces = parts_.reader->read(open_.pieces > 0 ? open_wait : idle_wait);
+    std::vector<MessageRun> pieces = parts_.reader->read(open_.pieces > 0 ? open_wait : idle_wait);
     if (!pieces.empty()) *parts_.last_read = steady_clock::now();
-    parts_.window->add(std::move(pieces));
+    parts_.uncommitted->add(std::move(pieces));
 }
 
 bool TopicSource::is_time_to_commit() const {
     if (open_.pieces == 0) return false;
     if (open_.messages >= stride() || open_.bytes >= most_open_bytes) return true;
-    if (parts_.window->has_waiting()) return false;
+    if (parts_.uncommitted->has_waiting()) return false;
     if (parts_.reader->halt()) return true;
     if (steady_clock::now() - last_handed_ > (searching_ ? longest_reach : longest_lull)) return true;
     // While one commit is under way, what arrives is gathered for the next.
-    return !searching_ && parts_.window->pieces_in_flight() <= open_.pieces && parts_.reader->is_caught_up();
+    return !searching_ && parts_.uncommitted->pieces_in_flight() <= open_.pieces && parts_.reader->is_caught_up();
 }
 
-Chunk TopicSource::chunk_of(const Piece& piece) {
+Chunk TopicSource::chunk_of(const MessageRun& piece) {
     Chunk chunk;
     if (piece.size() > 0) chunk.batches.push_back(piece.batch());
-    chunk.checkpoint = Ledger::checkpoint_at(piece.end());
-    chunk.on_outcome = [window = parts_.window, on_commit = parts_.on_commit](headrace::Outcome outcome) {
+    chunk.checkpoint = OffsetStore::checkpoint_at(piece.end());
+    chunk.on_outcome = [uncommitted = parts_.uncommitted, on_commit = parts_.on_commit](headrace::Outcome outcome) {
         if (outcome != headrace::Outcome::committed) return;
-        window->committed();
+        uncommitted->committed();
         on_commit();
     };
     last_handed_ = steady_clock::now();
@@ -62,7 +62,7 @@ Chunk TopicSource::with_commit(Chunk chunk) {
     if (searching_) {
         on_trial_ = messages;
     } else {
-        parts_.pace->committed(messages);
+        parts_.sizer->committed(messages);
     }
     chunk.commit = true;
     return chunk;
@@ -70,14 +70,14 @@ Chunk TopicSource::with_commit(Chunk chunk) {
 
 std::optional<Chunk> TopicSource::next(std::stop_token stop) {
     if (on_trial_) {
-        if (!parts_.window->wait_until_committed(stop)) return std::nullopt;
-        parts_.pace->committed(*std::exchange(on_trial_, std::nullopt));
-        if (!parts_.pace->is_searching()) return std::nullopt;
+        if (!parts_.uncommitted->wait_until_committed(stop)) return std::nullopt;
+        parts_.sizer->committed(*std::exchange(on_trial_, std::nullopt));
+        if (!parts_.sizer->is_searching()) return std::nullopt;
     }
     while (!stop.stop_requested()) {
         if (parts_.drain.stop_requested() && (!searching_ || open_.pieces == 0)) break;
-        if (!parts_.window->has_waiting()) read();
-        if (const std::optional<Piece> piece = parts_.window->hand_over(stride() - open_.messages)) {
+        if (!parts_.uncommitted->has_waiting()) read();
+        if (const std::optional<MessageRun> piece = parts_.uncommitted->hand_over(stride() - open_.messages)) {
             Chunk chunk = chunk_of(*piece);
             return is_time_to_commit() ? with_commit(std::move(chunk)) : std::move(chunk);
         }

@@ -6,8 +6,8 @@
 #include <headrace/source.hpp>
 
 #include "kafka/client/reader.hpp"
-#include "kafka/running/pace.hpp"
-#include "kafka/running/window.hpp"
+#include "kafka/running/batch_sizer.hpp"
+#include "kafka/running/uncommitted_messages.hpp"
 
 namespace kafka {
 
@@ -18,18 +18,18 @@ public:
     /// They outlive it.
     struct Parts {
         Reader* reader;
-        Window* window;
-        Pace* pace;
+        UncommittedMessages* uncommitted;
+        BatchSizer* sizer;
         const Settings* settings;
         std::stop_token drain;
         std::atomic<std::chrono::steady_clock::time_point>* last_read;
         std::function<void()> on_commit;
     };
 
-    explicit TopicSource(Parts parts) : parts_(std::move(parts)), searching_(parts_.pace->is_searching()) {}
+    explicit TopicSource(Parts parts) : parts_(std::move(parts)), searching_(parts_.sizer->is_searching()) {}
 
     [[nodiscard]] std::string name() const override { return "topic"; }
-    [[nodiscard]] headrace::Schema schema() const override { return Piece::schema(); }
+    [[nodiscard]] headrace::Schema schema() const override { return MessageRun::schema(); }
     headrace::SourceInfo open(const headrace::SourceContext& /*context*/) override { return {.max_splits = 1}; }
     [[nodiscard]] std::optional<headrace::Chunk> next(std::stop_token stop) override;
 
@@ -37,7 +37,7 @@ private:
     [[nodiscard]] std::size_t stride() const;
     void read();
     [[nodiscard]] bool is_time_to_commit() const;
-    [[nodiscard]] headrace::Chunk chunk_of(const Piece& piece);
+    [[nodiscard]] headrace::Chunk chunk_of(const MessageRun& piece);
     [[nodiscard]] headrace::Chunk with_commit(headrace::Chunk chunk);
 
     Parts parts_;

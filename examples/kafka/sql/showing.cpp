@@ -85,7 +85,7 @@ void show_bad_messages(const Session& session, const std::string& name) {
     print(session, messages);
 }
 
-void show_message(const Session& session, const std::string& name, const Place& place) {
+void show_message(const Session& session, const std::string& name, const ReadPosition& place) {
     Shown message{place.partition, place.offset};
     fetch(session, session.consumers->named(name), message);
     print(session, {message});

@@ -25,6 +25,6 @@ void show_variables(const Session& session, const std::string& pattern, const st
 
 /// Those that it sleeps on.
 void show_bad_messages(const Session& session, const std::string& name);
-void show_message(const Session& session, const std::string& name, const Place& place);
+void show_message(const Session& session, const std::string& name, const ReadPosition& place);
 
 }  // namespace kafka

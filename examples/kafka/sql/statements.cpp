@@ -141,7 +141,7 @@ Statement read_show_variables(Tokens& tokens) {
 Statement read_show_message(Tokens& tokens) {
     const std::string name = read_name(tokens);
     if (!tokens.skip("PARTITION")) return [=](const Session& session) { show_bad_messages(session, name); };
-    Place place{read_number<std::int32_t>(tokens, "the partition")};
+    ReadPosition place{read_number<std::int32_t>(tokens, "the partition")};
     tokens.expect("OFFSET");
     place.offset = read_number<std::int64_t>(tokens, "the offset");
     return [=](const Session& session) { show_message(session, name, place); };

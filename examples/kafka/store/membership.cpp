@@ -43,7 +43,7 @@ std::vector<Record> Membership::query(const std::string& sql, const std::vector<
     return database_.query(sql, parameters);
 }
 
-Membership::Roll Membership::beat(const std::string& trouble) {
+Membership::Assignment Membership::beat(const std::string& trouble) {
     const std::vector<Record> rows =
         query(R"(
         WITH task AS (SELECT *, generation = $2 AND state = 'started' AS current FROM headrace.kafka_consumers WHERE id = $1),
@@ -58,24 +58,24 @@ Membership::Roll Membership::beat(const std::string& trouble) {
             partition, coalesce(next_offset, -1), epoch, owner IN (TABLE others), current, owner = $3
         FROM task LEFT JOIN headrace.kafka_offsets ON consumer = id)",
               {consumer_, generation_, id_, process_name(), lifetime_, plain_text(trouble)});
-    Roll roll;
+    Assignment assignment;
     for (const Record& row : rows) {
-        roll.is_current = row.flag(7);
-        roll.topic_id = row.cells()[0];
-        roll.members = static_cast<std::size_t>(row.number(1));
-        roll.rank = static_cast<std::size_t>(row.number(2));
+        assignment.is_current = row.flag(7);
+        assignment.topic_id = row.cells()[0];
+        assignment.members = static_cast<std::size_t>(row.number(1));
+        assignment.rank = static_cast<std::size_t>(row.number(2));
         if (row.is_null(3)) continue;
-        roll.partitions[static_cast<std::int32_t>(row.number(3))] = {
+        assignment.partitions[static_cast<std::int32_t>(row.number(3))] = {
             .next_offset = row.number(4), .epoch = row.number(5), .is_taken = row.flag(6), .is_own = row.flag(8)};
     }
-    return roll;
+    return assignment;
 }
 
 void Membership::leave() {
     query("DELETE FROM headrace.kafka_members WHERE id = $1", {id_});
 }
 
-void Membership::enrol(const std::string& topic_id, const Offsets& starts) {
+void Membership::register_partitions(const std::string& topic_id, const Offsets& starts) {
     query(R"(
         WITH bound AS (UPDATE headrace.kafka_consumers SET topic_id = $3
                        WHERE id = $1 AND generation = $2 AND coalesce(topic_id, '') IN ('', $3) RETURNING id)
@@ -87,8 +87,9 @@ void Membership::enrol(const std::string& topic_id, const Offsets& starts) {
            array_of(starts, &Offsets::value_type::second)});
 }
 
-Lease Membership::claim(const Roll& roll, const std::vector<std::int32_t>& partitions) {
-    const std::string epochs = array_of(partitions, [&](std::int32_t each) { return roll.partitions.at(each).epoch; });
+Lease Membership::claim(const Assignment& assignment, const std::vector<std::int32_t>& partitions) {
+    const std::string epochs =
+        array_of(partitions, [&](std::int32_t each) { return assignment.partitions.at(each).epoch; });
     {
         const std::scoped_lock lock(mutex_);
         end_transactions(database_, epochs);
@@ -124,8 +125,8 @@ std::vector<Position> Membership::positions(const Lease& lease) {
         FROM headrace.kafka_offsets LEFT JOIN jsonb_each_text(memory) ON true
         WHERE consumer = $1 AND epoch = $2 ORDER BY partition)",
                                    {consumer_, std::to_string(lease.epoch)})) {
-        const Place place{static_cast<std::int32_t>(row.number(0)), row.number(1),
-                          static_cast<std::int32_t>(row.number(2))};
+        const ReadPosition place{static_cast<std::int32_t>(row.number(0)), row.number(1),
+                                 static_cast<std::int32_t>(row.number(2))};
         if (positions.empty() || positions.back().place.partition != place.partition) positions.push_back({place});
         if (!row.is_null(3)) positions.back().memory[row.text(3)] = row.text(4);
     }
@@ -146,8 +147,9 @@ void Membership::show(const std::vector<Gauge>& gauges) {
            array_of(gauges, &Gauge::next_to_apply)});
 }
 
-void Membership::fall_asleep(const Verdict& verdict, const std::string& words, std::int64_t epoch) {
-    const bool kept = verdict.has_message && verdict.key.size() + verdict.value.size() <= most_kept_bytes;
+void Membership::fall_asleep(const MessageFailure& failed_message, const std::string& words, std::int64_t epoch) {
+    const bool kept =
+        failed_message.has_message && failed_message.key.size() + failed_message.value.size() <= most_kept_bytes;
     query(R"(
         WITH asleep AS (
             UPDATE headrace.kafka_consumers SET state = 'sleeping' WHERE id = $1 AND generation = $2 AND state <> 'stopped'
@@ -156,9 +158,10 @@ void Membership::fall_asleep(const Verdict& verdict, const std::string& words, s
         INSERT INTO headrace.kafka_faults
         SELECT id, $4, $5, $6, nullif($7::bigint, -1), nullif($8::bigint, -1), nullif($9, '')::bytea, nullif($10, '')::bytea FROM asleep
         ON CONFLICT DO NOTHING)",
-          {consumer_, generation_, std::to_string(epoch), std::to_string(verdict.partition),
-           std::string(verdict.fault.error_class), words, std::to_string(verdict.offset),
-           std::to_string(verdict.skip_to), kept ? bytea(verdict.key) : "", kept ? bytea(verdict.value) : ""});
+          {consumer_, generation_, std::to_string(epoch), std::to_string(failed_message.partition),
+           std::string(failed_message.fault.error_class), words, std::to_string(failed_message.offset),
+           std::to_string(failed_message.skip_to), kept ? bytea(failed_message.key) : "",
+           kept ? bytea(failed_message.value) : ""});
 }
 
 std::string Membership::prepare_dead_letters(const std::string& table) {

@@ -23,7 +23,7 @@ struct Lease {
 };
 
 struct Position {
-    Place place{};
+    ReadPosition place{};
     Memory memory{};
 };
 
@@ -48,7 +48,7 @@ public:
         bool is_taken = false;  ///< By another member, which is alive.
         bool is_own = false;
     };
-    struct Roll {
+    struct Assignment {
         bool is_current = false;  ///< The consumer is still started, and as it was defined.
         std::optional<std::string> topic_id;
         std::size_t members = 0;
@@ -59,20 +59,20 @@ public:
     Membership(headrace::DatabaseOptions database, const Definition& definition, std::chrono::milliseconds lifetime);
 
     /// Says that this member is alive.
-    [[nodiscard]] Roll beat(const std::string& trouble);
+    [[nodiscard]] Assignment beat(const std::string& trouble);
     void leave();
 
     /// Stores the topic's id, if there is none, and those partitions that are missing. A negative offset is the oldest.
-    void enrol(const std::string& topic_id, const Offsets& starts);
+    void register_partitions(const std::string& topic_id, const Offsets& starts);
     /// Takes those of the partitions whose epochs are still as the roll has them.
-    [[nodiscard]] Lease claim(const Roll& roll, const std::vector<std::int32_t>& partitions);
+    [[nodiscard]] Lease claim(const Assignment& assignment, const std::vector<std::int32_t>& partitions);
     /// Passes over those whose rows are locked, since waiting would stop the beat.
     void release(const std::vector<std::int32_t>& partitions);
     /// Lacks the partitions that have been taken over.
     [[nodiscard]] std::vector<Position> positions(const Lease& lease);
     void show(const std::vector<Gauge>& gauges);
     /// Does nothing if the consumer has changed, or if the lease no longer holds.
-    void fall_asleep(const Verdict& verdict, const std::string& words, std::int64_t epoch);
+    void fall_asleep(const MessageFailure& failed_message, const std::string& words, std::int64_t epoch);
     /// Its quoted name.
     [[nodiscard]] std::string prepare_dead_letters(const std::string& table);
 

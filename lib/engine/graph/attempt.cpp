@@ -6,8 +6,8 @@
 
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
-#include "engine/graph/errand_desk.hpp"
 #include "engine/graph/operator_states.hpp"
+#include "engine/graph/transaction_runner.hpp"
 
 namespace headrace {
 namespace {
@@ -34,7 +34,7 @@ Attempt::Attempt(RunState& run, Control& control) : run_(&run), topology_(&run.t
 
 Attempt::~Attempt() {
     for (const auto& [id, plan] : jobs_) {
-        if (JobState& job = *(*topology_)[id].job; !job.runs_errands()) job.controls().set_driver({});
+        if (JobState& job = *(*topology_)[id].job; !job.runs_transactions()) job.controls().set_driver({});
     }
     // Stages share readers, exchanges and pools, so none of those may go before the last thread has.
     for (const auto& stage : stages_) stage->wait();
@@ -46,9 +46,9 @@ void Attempt::run() {
         const std::vector<std::size_t> sources = topology_->sources();
         for (std::size_t number = 0; number < sources.size(); ++number) open_source(sources[number], number);
         if (!is_complete()) run_->topology.derive_schemas();
-        if (auto* errands = dynamic_cast<ErrandSource*>((*topology_)[sources.front()].source.get())) {
+        if (auto* transactions = dynamic_cast<TransactionSource*>((*topology_)[sources.front()].source.get())) {
             JobState& job = *(*topology_)[jobs_.begin()->first].job;
-            return ErrandDesk(*errands, job, *control_, topology_->log()).run(route_from(sources.front()));
+            return TransactionRunner(*transactions, job, *control_, topology_->log()).run(route_from(sources.front()));
         }
         for (const auto& [id, plan] : jobs_) open_slots(id);
         if (control_->failed() || is_complete()) return;
@@ -208,7 +208,7 @@ void Attempt::open_slots(std::size_t id) {
     if (plan.info.complete) return;
 
     plan.asked = node.job->parallel();
-    const bool slots_are_chosen = node.job->controls().steering().slots_chosen;
+    const bool slots_are_chosen = node.job->controls().settings().slots_chosen;
     const bool is_small = run_->bytes_total > 0 && run_->bytes_total <= small_input_bytes;
     const std::size_t wanted = is_small && !slots_are_chosen ? 1 : std::min(plan.asked, lanes_before(id));
     const bool can_restart =
@@ -314,7 +314,7 @@ void Attempt::add_stages() {
         std::function<void(Lane&, std::size_t)> feed;
         if (exchanges_.contains(head)) {
             feed = [&exchange = *exchanges_.at(head)](Lane& lane, std::size_t partition) {
-                while (std::optional<Parcel> parcel = exchange.take(partition)) lane.carry(std::move(*parcel));
+                while (std::optional<ChunkInFlight> chunk = exchange.take(partition)) lane.carry(std::move(*chunk));
             };
         } else {
             SourceReader::Setup setup{
@@ -350,15 +350,16 @@ void Attempt::flow() {
     for (const auto& stage : stages_) stage->grow(lanes_.at(stage->head()));
     for (const auto& [id, plan] : jobs_) {
         JobState& job = *(*topology_)[id].job;
-        const auto steer = [this, id, asked = plan.asked](const Steering& steering) mutable {
-            if (std::exchange(asked, steering.slots) != steering.slots) resize(id, steering.slots);
+        const auto apply_settings = [this, id, asked = plan.asked](const JobSettings& settings) mutable {
+            if (std::exchange(asked, settings.slots) != settings.slots) resize(id, settings.slots);
         };
         const auto describe = [&plan](JobStatus& status) {
             const std::size_t unbounded = status.auto_tune ? most_tuned_slots : most_slots;
             status.max_slots = plan.rules.ordered ? plan.slots : at_most(unbounded, plan.rules.max_slots);
         };
-        job.controls().set_driver(
-            {.steer = steer, .describe = describe, .log = plan.rules.ordered ? Log() : topology_->log()});
+        job.controls().set_driver({.apply_settings = apply_settings,
+                                   .describe = describe,
+                                   .log = plan.rules.ordered ? Log() : topology_->log()});
     }
     for (const auto& stage : stages_) stage->wait();
 }

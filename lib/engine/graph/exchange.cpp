@@ -15,20 +15,20 @@ constexpr std::size_t queue_length = 8;
 Exchange::Exchange(std::string node, std::size_t partitions, Hash hash, std::stop_token stop)
     : node_(std::move(node)), hash_(std::move(hash)), stop_(std::move(stop)), queues_(partitions) {}
 
-std::vector<Parcel> Exchange::divide(Parcel parcel) const {
-    std::vector<Parcel> parts;
+std::vector<ChunkInFlight> Exchange::divide(ChunkInFlight chunk) const {
+    std::vector<ChunkInFlight> parts;
     if (queues_.size() == 1) {
-        parts.push_back(std::move(parcel));
+        parts.push_back(std::move(chunk));
         return parts;
     }
     // No one transaction will hold all of the checkpoint's rows.
-    parcel.checkpoint.reset();
-    for (std::size_t i = 0; i < queues_.size(); ++i) parts.push_back(parcel.envelope());
-    parcel.claim.settle(Outcome::committed);
-    parts.front().rejects = std::move(parcel.rejects);
-    parts.front().skipped = parcel.skipped;
-    parts.front().onward = std::move(parcel.onward);
-    for (const Batch& batch : parcel.batches) {
+    chunk.checkpoint.reset();
+    for (std::size_t i = 0; i < queues_.size(); ++i) parts.push_back(chunk.envelope());
+    chunk.ack.settle(Outcome::committed);
+    parts.front().rejects = std::move(chunk.rejects);
+    parts.front().skipped = chunk.skipped;
+    parts.front().onward = std::move(chunk.onward);
+    for (const Batch& batch : chunk.batches) {
         std::vector<std::uint64_t> hashes(batch.size());
         in_node(node_, [&] { hash_(batch, hashes); });
         std::vector<std::vector<std::uint32_t>> rows(parts.size());
@@ -40,11 +40,11 @@ std::vector<Parcel> Exchange::divide(Parcel parcel) const {
     return parts;
 }
 
-void Exchange::deliver(Sender& from, Parcel parcel) {
-    std::vector<Parcel> parts = divide(std::move(parcel));
+void Exchange::deliver(Sender& from, ChunkInFlight chunk) {
+    std::vector<ChunkInFlight> parts = divide(std::move(chunk));
     std::unique_lock lock(mutex_);
     for (std::size_t i = 0; i < parts.size(); ++i) {
-        if (!parts[i].has_rows() && !parts[i].flush && !parts[i].claim) continue;
+        if (!parts[i].has_rows() && !parts[i].flush && !parts[i].ack) continue;
         const bool ready = changed_.wait(lock, stop_, [&] {
             return (!from.split || turns_[from.stage].next == *from.split) && queues_[i].size() < queue_length;
         });
@@ -68,15 +68,15 @@ void Exchange::end_stage() {
     changed_.notify_all();
 }
 
-std::optional<Parcel> Exchange::take(std::size_t partition) {
-    std::deque<Parcel>& queue = queues_[partition];
+std::optional<ChunkInFlight> Exchange::take(std::size_t partition) {
+    std::deque<ChunkInFlight>& queue = queues_[partition];
     std::unique_lock lock(mutex_);
     changed_.wait(lock, stop_, [&] { return !queue.empty() || open_stages_ == 0; });
     if (queue.empty()) return std::nullopt;
-    Parcel parcel = std::move(queue.front());
+    ChunkInFlight chunk = std::move(queue.front());
     queue.pop_front();
     changed_.notify_all();
-    return parcel;
+    return chunk;
 }
 
 }  // namespace headrace

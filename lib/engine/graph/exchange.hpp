@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/job/parcel.hpp"
+#include "engine/job/chunk_in_flight.hpp"
 
 namespace headrace {
 
@@ -26,12 +26,12 @@ public:
     Exchange(std::string node, std::size_t partitions, Hash hash, std::stop_token stop);
 
     void add_stage() { ++open_stages_; }
-    void deliver(Sender& from, Parcel parcel) override;
+    void deliver(Sender& from, ChunkInFlight chunk) override;
     void end_split(const Sender& from) override;
     void end_stage() override;
 
     /// Waits for the partition's next parcel. Returns nothing at the end, or when the run stops.
-    [[nodiscard]] std::optional<Parcel> take(std::size_t partition);
+    [[nodiscard]] std::optional<ChunkInFlight> take(std::size_t partition);
 
 private:
     /// Whose turn it is among one source's splits.
@@ -40,14 +40,14 @@ private:
         std::set<std::uint64_t> ended_early;
     };
 
-    [[nodiscard]] std::vector<Parcel> divide(Parcel parcel) const;
+    [[nodiscard]] std::vector<ChunkInFlight> divide(ChunkInFlight chunk) const;
 
     std::string node_;
     Hash hash_;
     std::stop_token stop_;
     std::mutex mutex_;
     std::condition_variable_any changed_;
-    std::vector<std::deque<Parcel>> queues_;
+    std::vector<std::deque<ChunkInFlight>> queues_;
     std::map<std::size_t, Turn> turns_;
     std::size_t open_stages_ = 0;
 };

@@ -137,7 +137,7 @@ Lane::Lane(const LaneRoute& route, std::size_t number) : route_(&route) {
 }
 
 void Lane::start_afresh() {
-    for (auto& [node, outlet] : outlets_) outlet.parcel = {};
+    for (auto& [node, outlet] : outlets_) outlet.chunk = {};
     const std::scoped_lock lock(*route_->factory_mutex);
     for (const std::size_t id : route_->nodes) {
         const Node& node = (*route_->topology)[id];
@@ -164,14 +164,14 @@ void Lane::leave_out(std::size_t job, Outlet& way, std::span<const Reject> rejec
         account.rejects.insert(account.rejects.end(), rejects.begin(), rejects.end());
         account.skipped += skipped;
     };
-    if (way.node == job) return add_to(way.parcel);
-    add_to(way.parcel.onward[job]);
+    if (way.node == job) return add_to(way.chunk);
+    add_to(way.chunk.onward[job]);
 }
 
 void Lane::begin_split(std::uint64_t split) {
     for (auto& [node, outlet] : outlets_) {
         outlet.sender.split = split;
-        outlet.sender.seat.reset();
+        outlet.sender.slot.reset();
     }
 }
 
@@ -184,8 +184,8 @@ void Lane::end_split() {
 
 void Lane::enter(std::size_t node, const Batch& batch) {
     if (const auto outlet = outlets_.find(node); outlet != outlets_.end()) {
-        outlet->second.parcel.batches.push_back(batch);
-        if (!envelope_.checkpoint && outlet->second.parcel.batches.size() >= most_gathered) send(outlet->second);
+        outlet->second.chunk.batches.push_back(batch);
+        if (!envelope_.checkpoint && outlet->second.chunk.batches.size() >= most_gathered) send(outlet->second);
     } else if (const auto step = steps_.find(node); step != steps_.end()) {
         step->second->process(batch);
     } else {
@@ -200,25 +200,25 @@ void Lane::leave(std::size_t node, std::size_t branch, const Batch& batch) {
 }
 
 void Lane::send(Outlet& outlet) {
-    Parcel parcel = envelope_.envelope();
-    parcel.batches = std::exchange(outlet.parcel.batches, {});
-    parcel.rejects = std::exchange(outlet.parcel.rejects, {});
-    parcel.skipped = std::exchange(outlet.parcel.skipped, 0);
-    parcel.onward = std::exchange(outlet.parcel.onward, {});
-    outlet.inlet->deliver(outlet.sender, std::move(parcel));
+    ChunkInFlight chunk = envelope_.envelope();
+    chunk.batches = std::exchange(outlet.chunk.batches, {});
+    chunk.rejects = std::exchange(outlet.chunk.rejects, {});
+    chunk.skipped = std::exchange(outlet.chunk.skipped, 0);
+    chunk.onward = std::exchange(outlet.chunk.onward, {});
+    outlet.inlet->deliver(outlet.sender, std::move(chunk));
 }
 
-void Lane::carry(Parcel parcel) {
-    const bool flush = parcel.flush;
-    pass(std::move(parcel), flush);
+void Lane::carry(ChunkInFlight chunk) {
+    const bool flush = chunk.flush;
+    pass(std::move(chunk), flush);
 }
 
-void Lane::pass(Parcel parcel, bool flush) {
-    envelope_ = parcel.envelope();
-    parcel.claim.settle(Outcome::committed);
-    for (const auto& [job, way] : ways_) leave_out(job, *way, parcel.rejects, parcel.skipped);
-    for (const auto& [job, rows] : parcel.onward) leave_out(job, *ways_.at(job), rows.rejects, rows.skipped);
-    for (const Batch& batch : parcel.batches) {
+void Lane::pass(ChunkInFlight chunk, bool flush) {
+    envelope_ = chunk.envelope();
+    chunk.ack.settle(Outcome::committed);
+    for (const auto& [job, way] : ways_) leave_out(job, *way, chunk.rejects, chunk.skipped);
+    for (const auto& [job, rows] : chunk.onward) leave_out(job, *ways_.at(job), rows.rejects, rows.skipped);
+    for (const Batch& batch : chunk.batches) {
         if (batch.size() > 0) enter(route_->head, batch);
     }
     if (flush) {
@@ -228,14 +228,14 @@ void Lane::pass(Parcel parcel, bool flush) {
         for (auto& [node, step] : steps_) step->save(envelope_.states);
     }
     for (auto& [node, outlet] : outlets_) send(outlet);
-    envelope_.claim.settle(Outcome::committed);
+    envelope_.ack.settle(Outcome::committed);
 }
 
 void Lane::finish() {
     // What operators still hold comes after everything that a source has asked to commit.
     constexpr std::uint64_t last = ~std::uint64_t{0};
     // Only this lane's input has ended, so operators beyond an exchange are not flushed yet.
-    pass({.source = envelope_.source, .ticket = {.split = last, .chunk = last}}, true);
+    pass({.source = envelope_.source, .order = {.split = last, .chunk = last}}, true);
 }
 
 }  // namespace headrace

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/graph/topology.hpp"
-#include "engine/job/parcel.hpp"
+#include "engine/job/chunk_in_flight.hpp"
 
 namespace headrace {
 
@@ -36,7 +36,7 @@ public:
     void begin_split(std::uint64_t split);
     void end_split();
     /// Takes a parcel through the operators, and hands each inlet what comes out for it.
-    void carry(Parcel parcel);
+    void carry(ChunkInFlight chunk);
     /// The input has ended.
     void finish();
     /// Forgets the rows on their way, and those that operators hold.
@@ -48,14 +48,14 @@ private:
         std::size_t node = 0;
         Inlet* inlet = nullptr;
         Sender sender{};
-        Parcel parcel{};
+        ChunkInFlight chunk{};
     };
     /// For each job, one outlet that leads there.
     using Ways = std::map<std::size_t, Outlet*>;
 
     [[nodiscard]] Ways ways_from(std::size_t node);
     static void leave_out(std::size_t job, Outlet& way, std::span<const Reject> rejects, std::uint64_t skipped);
-    void pass(Parcel parcel, bool flush);
+    void pass(ChunkInFlight chunk, bool flush);
     void enter(std::size_t node, const Batch& batch);
     void leave(std::size_t node, std::size_t branch, const Batch& batch);
     void send(Outlet& outlet);
@@ -64,7 +64,7 @@ private:
     std::map<std::size_t, std::unique_ptr<Step>> steps_;
     std::map<std::size_t, Outlet> outlets_;
     Ways ways_;
-    Parcel envelope_;
+    ChunkInFlight envelope_;
 };
 
 }  // namespace headrace

@@ -10,8 +10,8 @@ namespace headrace {
 namespace {
 
 /// Takes a parcel's first `rows` rows, and the rejects before `line`, into a parcel with a checkpoint of its own.
-Parcel cut_front(Parcel& whole, std::size_t rows, std::uint64_t line) {
-    Parcel front = whole.envelope();
+ChunkInFlight cut_front(ChunkInFlight& whole, std::size_t rows, std::uint64_t line) {
+    ChunkInFlight front = whole.envelope();
     if (front.checkpoint) front.checkpoint->offset = line;
     if (!whole.batches.empty()) {
         Batch& batch = whole.batches.front();
@@ -24,9 +24,9 @@ Parcel cut_front(Parcel& whole, std::size_t rows, std::uint64_t line) {
     return front;
 }
 
-std::size_t rows_before(const Parcel& parcel, std::uint64_t line) {
-    if (parcel.batches.empty()) return 0;
-    const Batch& batch = parcel.batches.front();
+std::size_t rows_before(const ChunkInFlight& in_flight, std::uint64_t line) {
+    if (in_flight.batches.empty()) return 0;
+    const Batch& batch = in_flight.batches.front();
     return *std::ranges::partition_point(std::views::iota(std::size_t{0}, batch.size() + 1),
                                          [&](std::size_t row) { return row < batch.size() && batch.line(row) < line; });
 }
@@ -51,13 +51,13 @@ void SourceReader::feed(Lane& lane, const std::stop_token& stop) {
         const Split split = in_node(name, [&] { return setup_.node->source->next_split(stop); });
         if (!split) return;
         ended_ = false;
-        Ticket ticket{.split = next_split_++};
+        ChunkOrder order{.split = next_split_++};
         lock.unlock();
 
-        lane.begin_split(ticket.split);
+        lane.begin_split(order.split);
         while (std::optional<Chunk> chunk = in_node(name, [&] { return split(stop); })) {
-            carry(lane, std::move(*chunk), ticket, rows_carried);
-            ++ticket.chunk;
+            carry(lane, std::move(*chunk), order, rows_carried);
+            ++order.chunk;
             if (stop.stop_requested()) return;
         }
         lane.end_split();
@@ -77,13 +77,13 @@ std::vector<std::uint64_t> SourceReader::committed_lines(const Checkpoint& check
 }
 
 /// A source may go back to the start of a range. An operator that has been restored has seen those rows.
-void SourceReader::hand_over(Lane& lane, Parcel parcel) const {
-    const auto has_it = [&](const SlotPool* pool) { return pool->has(parcel.checkpoint); };
-    if (!setup_.rereads && std::ranges::all_of(setup_.pools, has_it)) parcel.batches.clear();
-    lane.carry(std::move(parcel));
+void SourceReader::hand_over(Lane& lane, ChunkInFlight in_flight) const {
+    const auto has_it = [&](const SlotPool* pool) { return pool->has(in_flight.checkpoint); };
+    if (!setup_.rereads && std::ranges::all_of(setup_.pools, has_it)) in_flight.batches.clear();
+    lane.carry(std::move(in_flight));
 }
 
-void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& rows_carried) {
+void SourceReader::carry(Lane& lane, Chunk chunk, ChunkOrder order, std::uint64_t& rows_carried) {
     for (Batch& batch : chunk.batches) {
         if (!batch.provenance().input.empty()) continue;
         Provenance origin = batch.provenance();
@@ -93,34 +93,35 @@ void SourceReader::carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& 
     }
     if (chunk.checkpoint) chunk.checkpoint->split.insert(0, split_prefix(setup_.number));
     const bool flush = chunk.checkpoint.has_value();
-    Parcel parcel{.batches = std::move(chunk.batches),
-                  .rejects = std::move(chunk.rejects),
-                  .source = setup_.number,
-                  .ticket = ticket,
-                  .checkpoint = std::move(chunk.checkpoint),
-                  .flush = flush,
-                  .commit = chunk.commit && flush,
-                  .claim = Claim(std::move(chunk.on_outcome))};
+    ChunkInFlight in_flight{.batches = std::move(chunk.batches),
+                            .rejects = std::move(chunk.rejects),
+                            .source = setup_.number,
+                            .order = order,
+                            .checkpoint = std::move(chunk.checkpoint),
+                            .flush = flush,
+                            .commit = chunk.commit && flush,
+                            .ack = Ack(std::move(chunk.on_outcome))};
     // One with a checkpoint is bound to arrive, and asking sooner would commit each that waits before it by itself.
-    if (chunk.commit && !parcel.commit) {
-        for (SlotPool* pool : setup_.pools) pool->request_commit(setup_.number, ticket);
+    if (chunk.commit && !in_flight.commit) {
+        for (SlotPool* pool : setup_.pools) pool->request_commit(setup_.number, order);
     }
 
-    const bool divisible = parcel.batches.size() <= 1 && (!parcel.checkpoint || parcel.checkpoint->counts_lines);
-    if (divisible && parcel.checkpoint) {
-        for (const std::uint64_t line : committed_lines(*parcel.checkpoint)) {
-            hand_over(lane, cut_front(parcel, rows_before(parcel, line), line));
+    const bool divisible =
+        in_flight.batches.size() <= 1 && (!in_flight.checkpoint || in_flight.checkpoint->counts_lines);
+    if (divisible && in_flight.checkpoint) {
+        for (const std::uint64_t line : committed_lines(*in_flight.checkpoint)) {
+            hand_over(lane, cut_front(in_flight, rows_before(in_flight, line), line));
         }
     }
     // A chunk that the source wants committed stays whole.
-    while (divisible && setup_.commit_every > 0 && !parcel.batches.empty() && !chunk.commit) {
-        const Batch& batch = parcel.batches.front();
+    while (divisible && setup_.commit_every > 0 && !in_flight.batches.empty() && !chunk.commit) {
+        const Batch& batch = in_flight.batches.front();
         const std::size_t room = setup_.commit_every - (rows_carried % setup_.commit_every);
         rows_carried += std::min(room, batch.size());
         if (batch.size() <= room) break;
-        hand_over(lane, cut_front(parcel, room, batch.line(room)));
+        hand_over(lane, cut_front(in_flight, room, batch.line(room)));
     }
-    hand_over(lane, std::move(parcel));
+    hand_over(lane, std::move(in_flight));
     *setup_.bytes_read += chunk.bytes;
     *setup_.lines_skipped += chunk.lines_skipped;
 }

@@ -36,8 +36,8 @@ public:
     void feed(Lane& lane, const std::stop_token& stop);
 
 private:
-    void carry(Lane& lane, Chunk chunk, Ticket ticket, std::uint64_t& rows_carried);
-    void hand_over(Lane& lane, Parcel parcel) const;
+    void carry(Lane& lane, Chunk chunk, ChunkOrder order, std::uint64_t& rows_carried);
+    void hand_over(Lane& lane, ChunkInFlight in_flight) const;
     [[nodiscard]] std::vector<std::uint64_t> committed_lines(const Checkpoint& checkpoint) const;
 
     Setup setup_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/run_notes.hpp"
+#include "engine/job/job_state.hpp"
 #include "headrace/graph.hpp"
 
 namespace headrace {

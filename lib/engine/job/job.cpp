@@ -24,7 +24,7 @@ Report Job::report() const {
 
 JobStatus Job::status() const {
     JobStatus status = state_->controls().status();
-    if (state_->runs_errands()) return status;
+    if (state_->runs_transactions()) return status;
     const Report counts = report();
     status.rows_waiting = counts.rows_uncommitted;
     status.rows_received =
@@ -37,13 +37,13 @@ Latency Job::latency(milliseconds window) const {
 }
 
 void Job::pause(milliseconds patience) {
-    state_->controls().change([&](Steering& steering) {
+    state_->controls().change([&](JobSettings& settings) {
         const Clock::time_point now = Clock::now();
-        if (!std::exchange(steering.paused, true)) {
-            steering.paused_at = now;
-            steering.cancel_at = Clock::time_point::max();
+        if (!std::exchange(settings.paused, true)) {
+            settings.paused_at = now;
+            settings.cancel_at = Clock::time_point::max();
         }
-        steering.cancel_at = std::min(steering.cancel_at, now + within_reason(patience));
+        settings.cancel_at = std::min(settings.cancel_at, now + within_reason(patience));
     });
 }
 
@@ -51,44 +51,44 @@ bool Job::wait_until_paused(milliseconds time) const {
     for (const Clock::time_point deadline = Clock::now() + within_reason(time);; sleep_for(milliseconds(2), {})) {
         const JobStatus now = status();
         const bool holds_on =
-            state_->controls().has_visitors() || (state_->commits_early() && state_->open_slots() > 0);
+            state_->controls().has_lanes_in_sink() || (state_->commits_early() && state_->open_slots() > 0);
         if (now.paused && now.busy_slots == 0 && !holds_on) return true;
         if (Clock::now() >= deadline) return false;
     }
 }
 
 bool Job::resume() {
-    if (!state_->controls().steering().paused) return false;
-    if (auto* sink = dynamic_cast<ErrandSink*>(&state_->sink())) sink->forget_definition();
-    state_->controls().change([](Steering& steering) { steering.paused = false; });
+    if (!state_->controls().settings().paused) return false;
+    if (auto* sink = dynamic_cast<TransactionSink*>(&state_->sink())) sink->forget_definition();
+    state_->controls().change([](JobSettings& settings) { settings.paused = false; });
     return true;
 }
 
 void Job::resize(std::size_t slots) {
-    state_->controls().change([slots = checked_slots(slots)](Steering& steering) {
-        steering.slots = slots;
-        steering.slots_chosen = true;
+    state_->controls().change([slots = checked_slots(slots)](JobSettings& settings) {
+        settings.slots = slots;
+        settings.slots_chosen = true;
     });
 }
 
 void Job::set_interval(milliseconds interval) {
-    const bool any = state_->runs_errands() || state_->options().commit_every > 0;
+    const bool any = state_->runs_transactions() || state_->options().commit_every > 0;
     require(any || state_->commits_early(),
             "this job commits only at the end; give it a `commit_interval` when it is made");
     require(interval.count() >= (any ? 0 : 1), "the interval must be above 0");
-    state_->controls().change([&](Steering& steering) { steering.interval = within_reason(interval); });
+    state_->controls().change([&](JobSettings& settings) { settings.interval = within_reason(interval); });
 }
 
 void Job::set_auto_tune(bool on) {
-    state_->controls().change([&](Steering& steering) {
-        steering.auto_tune = on;
-        steering.slots_chosen = steering.slots_chosen || on;
+    state_->controls().change([&](JobSettings& settings) {
+        settings.auto_tune = on;
+        settings.slots_chosen = settings.slots_chosen || on;
     });
 }
 
 void Job::set_high_water_mark(double percent) {
     require(percent >= 0 && percent <= 100, "the high-water mark must be from 0 to 100");
-    state_->controls().change([&](Steering& steering) { steering.high_water_mark = percent; });
+    state_->controls().change([&](JobSettings& settings) { settings.high_water_mark = percent; });
 }
 
 }  // namespace headrace

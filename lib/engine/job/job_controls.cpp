@@ -15,29 +15,29 @@ constexpr std::chrono::minutes explaining_period{1};
 void JobControls::set_driver(Driver driver) {
     const std::scoped_lock turn(turn_);
     driver_ = std::move(driver);
-    apply([](Steering&) {});
+    apply([](JobSettings&) {});
 }
 
-void JobControls::change(const std::function<void(Steering&)>& edit) {
+void JobControls::change(const std::function<void(JobSettings&)>& edit) {
     const std::scoped_lock turn(turn_);
     apply(edit);
     tuner_ = {};
     explained_.reset();
 }
 
-void JobControls::apply(const std::function<void(Steering&)>& edit) {
+void JobControls::apply(const std::function<void(JobSettings&)>& edit) {
     std::unique_lock lock(mutex_);
-    edit(steering_);
-    const Steering steering = steering_;
-    pace_.restart(Clock::now());
+    edit(settings_);
+    const JobSettings settings = settings_;
+    throughput_.restart(Clock::now());
     resumed_.notify_all();
     lock.unlock();
-    if (driver_.steer) driver_.steer(steering);
+    if (driver_.apply_settings) driver_.apply_settings(settings);
 }
 
-Steering JobControls::steering() const {
+JobSettings JobControls::settings() const {
     const std::scoped_lock lock(mutex_);
-    return steering_;
+    return settings_;
 }
 
 JobStatus JobControls::status() const {
@@ -47,14 +47,14 @@ JobStatus JobControls::status() const {
 
 JobStatus JobControls::status_in_turn() const {
     std::unique_lock lock(mutex_);
-    JobStatus status{.slots = steering_.slots,
-                     .max_slots = steering_.slots,
-                     .busy_slots = pace_.busy(),
-                     .interval = steering_.interval,
-                     .paused = steering_.paused,
-                     .auto_tune = steering_.auto_tune,
+    JobStatus status{.slots = settings_.slots,
+                     .max_slots = settings_.slots,
+                     .busy_slots = throughput_.busy(),
+                     .interval = settings_.interval,
+                     .paused = settings_.paused,
+                     .auto_tune = settings_.auto_tune,
                      .pressure = pressure_.percent(Clock::now()),
-                     .high_water_mark = steering_.high_water_mark,
+                     .high_water_mark = settings_.high_water_mark,
                      .timing = timings_.total()};
     lock.unlock();
     if (driver_.describe) driver_.describe(status);
@@ -73,45 +73,45 @@ void JobControls::add_timing(const Timing& timing) {
     timings_.add(timing, Clock::now());
 }
 
-void JobControls::add_visitor(int count) {
-    visitors_ += count;
-    pressure_.set(std::min(1.0, visitors_ / static_cast<double>(steering_.slots)), Clock::now());
+void JobControls::count_lane(int count) {
+    lanes_in_sink_ += count;
+    pressure_.set(std::min(1.0, lanes_in_sink_ / static_cast<double>(settings_.slots)), Clock::now());
 }
 
-JobControls::Visit::Visit(JobControls& controls, const std::stop_token& stop) : controls_(&controls) {
+JobControls::LaneInSink::LaneInSink(JobControls& controls, const std::stop_token& stop) : controls_(&controls) {
     std::unique_lock lock(controls.mutex_);
-    if (controls.steering_.paused) controls.pressure_.set(1, Clock::now());
-    const bool resumed = controls.resumed_.wait(lock, stop, [&] { return !controls.steering_.paused; });
-    controls.add_visitor(resumed ? 1 : 0);
+    if (controls.settings_.paused) controls.pressure_.set(1, Clock::now());
+    const bool resumed = controls.resumed_.wait(lock, stop, [&] { return !controls.settings_.paused; });
+    controls.count_lane(resumed ? 1 : 0);
     if (!resumed) throw_cancelled();
 }
 
-JobControls::Visit::~Visit() {  // NOLINT(bugprone-exception-escape): the gauge's indexes are in range
+JobControls::LaneInSink::~LaneInSink() {  // NOLINT(bugprone-exception-escape): the gauge's indexes are in range
     const std::scoped_lock lock(controls_->mutex_);
-    controls_->add_visitor(-1);
+    controls_->count_lane(-1);
 }
 
-bool JobControls::has_visitors() const {
+bool JobControls::has_lanes_in_sink() const {
     const std::scoped_lock lock(mutex_);
-    return visitors_ > 0;
+    return lanes_in_sink_ > 0;
 }
 
 Clock::time_point JobControls::begin_work() {
     const std::scoped_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
-    pace_.enter(now);
+    throughput_.enter(now);
     return now;
 }
 
 void JobControls::end_work(Clock::time_point began, std::uint64_t rows) {
     std::unique_lock lock(mutex_);
-    const std::optional<Pace::Sample> sample = pace_.leave(began, Clock::now(), rows);
-    const bool tuning = sample && steering_.auto_tune && !steering_.paused;
+    const std::optional<ThroughputMeter::Sample> sample = throughput_.leave(began, Clock::now(), rows);
+    const bool tuning = sample && settings_.auto_tune && !settings_.paused;
     lock.unlock();
     if (tuning) tune(*sample);
 }
 
-void JobControls::tune(const Pace::Sample& sample) {
+void JobControls::tune(const ThroughputMeter::Sample& sample) {
     const std::unique_lock turn(turn_, std::try_to_lock);
     if (!turn || !driver_.log) return;
     const JobStatus status = status_in_turn();
@@ -133,7 +133,7 @@ void JobControls::tune(const Pace::Sample& sample) {
     if (slots == status.slots) return;
     driver_.log(LogLevel::info, fmt::format("{}: auto-tune measured {:.0f} rows/s with {} slots, and goes to {}", name_,
                                             sample.rows_a_second, status.slots, slots));
-    apply([&](Steering& steering) { steering.slots = slots; });
+    apply([&](JobSettings& settings) { settings.slots = slots; });
 }
 
 }  // namespace headrace

@@ -11,10 +11,10 @@ namespace headrace {
 namespace {
 
 /// These mostly wait for the server, and are opened only when they are needed.
-constexpr std::size_t errand_slots = 10;
+constexpr std::size_t transaction_slots = 10;
 
 std::size_t default_slots(const Sink& sink) {
-    if (dynamic_cast<const ErrandSink*>(&sink) != nullptr) return errand_slots;
+    if (dynamic_cast<const TransactionSink*>(&sink) != nullptr) return transaction_slots;
     return std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 8);
 }
 
@@ -73,8 +73,8 @@ bool JobState::can_resume() const {
     return can_resume_;
 }
 
-bool JobState::runs_errands() const {
-    return dynamic_cast<const ErrandSink*>(sink_.get()) != nullptr;
+bool JobState::runs_transactions() const {
+    return dynamic_cast<const TransactionSink*>(sink_.get()) != nullptr;
 }
 
 }  // namespace headrace

@@ -13,8 +13,8 @@
 #include <stop_token>
 #include <string>
 
+#include "engine/job/chunk_in_flight.hpp"
 #include "engine/job/job_controls.hpp"
-#include "engine/job/parcel.hpp"
 #include "engine/job/reject_ledger.hpp"
 #include "headrace/job.hpp"
 
@@ -73,8 +73,8 @@ public:
     [[nodiscard]] bool can_resume() const;
 
     [[nodiscard]] JobControls& controls() { return controls_; }
-    [[nodiscard]] std::size_t parallel() const { return controls_.steering().slots; }
-    [[nodiscard]] bool runs_errands() const;
+    [[nodiscard]] std::size_t parallel() const { return controls_.settings().slots; }
+    [[nodiscard]] bool runs_transactions() const;
     /// How many of its slots are in a transaction.
     [[nodiscard]] std::atomic<int>& open_slots() { return open_slots_; }
 

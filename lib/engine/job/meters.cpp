@@ -63,19 +63,20 @@ Latency RecentTimings::since(Clock::time_point start) const {
     return latency;
 }
 
-void Pace::advance(Clock::time_point now) {
+void ThroughputMeter::advance(Clock::time_point now) {
     if (!window_ || now < window_->counted_until) return;
     window_->slot_seconds += static_cast<double>(busy_) * Seconds(now - window_->counted_until).count();
     window_->counted_until = now;
 }
 
-void Pace::enter(Clock::time_point now) {
+void ThroughputMeter::enter(Clock::time_point now) {
     if (!window_ && now >= not_before_) window_ = Window{.start = now, .counted_until = now};
     advance(now);
     ++busy_;
 }
 
-std::optional<Pace::Sample> Pace::leave(Clock::time_point began, Clock::time_point now, std::uint64_t rows) {
+std::optional<ThroughputMeter::Sample> ThroughputMeter::leave(Clock::time_point began, Clock::time_point now,
+                                                              std::uint64_t rows) {
     advance(now);
     --busy_;
     if (!window_ || began < window_->start) return std::nullopt;
@@ -90,7 +91,7 @@ std::optional<Pace::Sample> Pace::leave(Clock::time_point began, Clock::time_poi
     return sample;
 }
 
-void Pace::restart(Clock::time_point now) {
+void ThroughputMeter::restart(Clock::time_point now) {
     window_.reset();
     not_before_ = now + adapting_time;
 }

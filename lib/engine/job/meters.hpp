@@ -41,7 +41,7 @@ private:
 
 /// Measures throughput as the rate of one busy slot times the mean number of those. Counting commits within a
 /// window would be far off when they are few, or come in bursts.
-class Pace {
+class ThroughputMeter {
 public:
     struct Sample {
         double rows_a_second = 0;

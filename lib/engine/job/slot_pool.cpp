@@ -9,14 +9,14 @@ namespace headrace {
 namespace {
 
 constexpr std::chrono::milliseconds idle_period{100};
-constexpr std::chrono::seconds shun_period{10};
+constexpr std::chrono::seconds retry_period{10};
 constexpr int joint_retries = 3;
 
 /// Tells the controls for how long a slot works on a parcel.
 class Work {
 public:
-    Work(JobControls& controls, const Parcel& parcel) : controls_(&controls), began_(controls.begin_work()) {
-        for (const Batch& batch : parcel.batches) rows_ += batch.size();
+    Work(JobControls& controls, const ChunkInFlight& chunk) : controls_(&controls), began_(controls.begin_work()) {
+        for (const Batch& batch : chunk.batches) rows_ += batch.size();
     }
     Work(const Work&) = delete;
     Work& operator=(const Work&) = delete;
@@ -46,51 +46,52 @@ SlotPool::SlotPool(JobState& job, Control& control, std::stop_token cancelled, L
       done_shares_(job.shares().committed) {}
 
 SlotPool::~SlotPool() {
-    for (Place* place : places()) place->keeper = {};
+    for (GuardedSlot* guarded : all_slots()) guarded->commit_timer = {};
 }
 
 /// A slot that throws is rolled back at once, since the others may be waiting for its locks.
 template <class Call>
-void SlotPool::use(Place& place, Call call) {
-    if (place.broken) throw_cancelled();
+void SlotPool::use(GuardedSlot& guarded, Call call) {
+    if (guarded.broken) throw_cancelled();
     try {
         call();
     } catch (...) {
         const Error error = current_error(job_->name());
         control_->fail(error);
-        place.broken = true;
-        place.seat.abort();
+        guarded.broken = true;
+        guarded.state.abort();
         throw Error(error);
     }
 }
 
-SlotPool::Place& SlotPool::place(std::size_t index) {
+SlotPool::GuardedSlot& SlotPool::guarded(std::size_t index) {
     const std::scoped_lock lock(mutex_);
-    std::unique_ptr<Place>& place = places_.at(index);
-    if (!place) {
-        place = in_node(job_->name(), [&] { return std::make_unique<Place>(*job_, index, log_); });
-        place->keeper = std::jthread([this, &kept = *place](const std::stop_token& stop) { keep(kept, stop); });
+    std::unique_ptr<GuardedSlot>& guarded = slots_.at(index);
+    if (!guarded) {
+        guarded = in_node(job_->name(), [&] { return std::make_unique<GuardedSlot>(*job_, index, log_); });
+        guarded->commit_timer =
+            std::jthread([this, &kept = *guarded](const std::stop_token& stop) { run_commit_timer(kept, stop); });
     }
-    return *place;
+    return *guarded;
 }
 
-std::vector<SlotPool::Place*> SlotPool::places() {
+std::vector<SlotPool::GuardedSlot*> SlotPool::all_slots() {
     const std::scoped_lock lock(mutex_);
-    std::vector<Place*> made;
-    for (const auto& place : places_) {
-        if (place) made.push_back(place.get());
+    std::vector<GuardedSlot*> made;
+    for (const auto& guarded : slots_) {
+        if (guarded) made.push_back(guarded.get());
     }
     return made;
 }
 
-std::optional<Error> SlotPool::try_begin(Place& extra) {
+std::optional<Error> SlotPool::try_begin(GuardedSlot& extra) {
     std::optional<Error> refusal;
     use(extra, [&] {
         try {
-            extra.seat.begin(true);
+            extra.state.begin(true);
         } catch (const Error& error) {
             if (error.code() != ErrorCode::busy && error.code() != ErrorCode::transient) throw;
-            extra.seat.abort();
+            extra.state.abort();
             refusal = error;
         }
     });
@@ -102,13 +103,13 @@ std::size_t SlotPool::begin(std::size_t wanted) {
     std::vector<std::optional<Error>> refusals(wanted);
     for (int round = 0;; ++round) {
         {
-            Place& first = place(0);
+            GuardedSlot& first = guarded(0);
             const std::scoped_lock lock(first.mutex);
-            use(first, [&] { first.seat.begin(false); });
+            use(first, [&] { first.state.begin(false); });
         }
         Steps steps;
         for (std::size_t i = 1; i < wanted; ++i) {
-            steps.emplace_back([&, i, &extra = place(i)] {
+            steps.emplace_back([&, i, &extra = guarded(i)] {
                 const std::scoped_lock lock(extra.mutex);
                 control_->guard(job_->name(), [&] { refusals[i] = try_begin(extra); });
             });
@@ -117,9 +118,9 @@ std::size_t SlotPool::begin(std::size_t wanted) {
         // A slot may be queued behind DDL that waits for the first slot. Letting go of all lets the DDL pass.
         const auto queued = [](const auto& refusal) { return refusal && refusal->code() == ErrorCode::transient; };
         if (control_->failed() || round == joint_retries || std::ranges::none_of(refusals, queued)) break;
-        for (Place* each : places()) {
+        for (GuardedSlot* each : all_slots()) {
             const std::scoped_lock lock(each->mutex);
-            each->seat.abort();
+            each->state.abort();
         }
     }
 
@@ -145,17 +146,17 @@ void SlotPool::resize(std::size_t slots) {
     std::iota(active_.begin(), active_.end(), std::size_t{0});
 }
 
-std::optional<std::size_t> SlotPool::open_seat() {
+std::optional<std::size_t> SlotPool::open_slot() {
     const std::scoped_lock lock(mutex_);
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-        if (places_[i] && places_[i]->seat.is_open()) return i;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        if (slots_[i] && slots_[i]->state.is_open()) return i;
     }
     return std::nullopt;
 }
 
 /// A split's uncommitted rows must all be in one transaction, or its position would not describe them.
 std::size_t SlotPool::choose(const Sender& from) {
-    if (from.seat && place(*from.seat).seat.commits() == from.seat_commits) return *from.seat;
+    if (from.slot && guarded(*from.slot).state.commits() == from.slot_commits) return *from.slot;
     const std::scoped_lock lock(mutex_);
     return active_[from.lane % active_.size()];
 }
@@ -166,76 +167,75 @@ bool SlotPool::has(const std::optional<Checkpoint>& checkpoint) const {
     return stored != done_.end() && checkpoint->offset <= stored->second.offset;
 }
 
-void SlotPool::deliver(Sender& from, Parcel parcel) {
+void SlotPool::deliver(Sender& from, ChunkInFlight chunk) {
     const JobState::Shares& shares = job_->shares();
-    const Share share{
-        .source = parcel.source, .ticket = parcel.ticket, .partition = shares.partitions > 0 ? from.lane : 0};
-    if (has(parcel.checkpoint) || done_shares_.contains(share)) {
-        if (parcel.commit) request_commit(parcel.source, parcel.ticket);
-        return parcel.claim.settle(Outcome::committed);
+    const Share share{.source = chunk.source, .order = chunk.order, .partition = shares.partitions > 0 ? from.lane : 0};
+    if (has(chunk.checkpoint) || done_shares_.contains(share)) {
+        if (chunk.commit) request_commit(chunk.source, chunk.order);
+        return chunk.ack.settle(Outcome::committed);
     }
-    if (job_->labelled() && !parcel.checkpoint && parcel.has_rows()) {
+    if (job_->labelled() && !chunk.checkpoint && chunk.has_rows()) {
         throw Error(ErrorCode::usage,
                     "a job with a label needs a checkpoint on every chunk, and this source gives none");
     }
-    if (!parcel.has_rows() && !parcel.checkpoint && !parcel.claim) return;
-    const JobControls::Visit visit(job_->controls(), control_->reading());
+    if (!chunk.has_rows() && !chunk.checkpoint && !chunk.ack) return;
+    const JobControls::LaneInSink in_sink(job_->controls(), control_->reading());
 
-    for (std::size_t index = choose(from);; index = open_seat().value_or(0)) {
-        Place& chosen = place(index);
+    for (std::size_t index = choose(from);; index = open_slot().value_or(0)) {
+        GuardedSlot& chosen = guarded(index);
         const std::scoped_lock lock(chosen.mutex);
-        if (!chosen.seat.is_open()) {
-            if (!parcel.has_rows() && !parcel.checkpoint) return parcel.claim.settle(Outcome::committed);
-            if (index == 0 && !open_seat()) {
-                use(chosen, [&] { chosen.seat.begin(false); });
-            } else if (Clock::now() < chosen.shunned_until.load()) {
+        if (!chosen.state.is_open()) {
+            if (!chunk.has_rows() && !chunk.checkpoint) return chunk.ack.settle(Outcome::committed);
+            if (index == 0 && !open_slot()) {
+                use(chosen, [&] { chosen.state.begin(false); });
+            } else if (Clock::now() < chosen.unavailable_until.load()) {
                 continue;
             } else if (try_begin(chosen)) {
-                chosen.shunned_until = Clock::now() + shun_period;
+                chosen.unavailable_until = Clock::now() + retry_period;
                 continue;
             }
         }
-        from.seat = index;
-        from.seat_commits = chosen.seat.commits();
-        const Work work(job_->controls(), parcel);
-        if (shares.are_kept) chosen.seat.add_share(share);
-        use(chosen, [&] { chosen.seat.write(parcel); });
+        from.slot = index;
+        from.slot_commits = chosen.state.commits();
+        const Work work(job_->controls(), chunk);
+        if (shares.are_kept) chosen.state.add_share(share);
+        use(chosen, [&] { chosen.state.write(chunk); });
         try {
-            chosen.seat.take_rejects(parcel);
+            chosen.state.take_rejects(chunk);
         } catch (...) {
             // While the lock is held, so that no keeper commits the parcel without its rejects.
             control_->fail(current_error(job_->name()));
             throw;
         }
-        if (parcel.commit) request_commit(parcel.source, parcel.ticket);
+        if (chunk.commit) request_commit(chunk.source, chunk.order);
         return commit_if_due(chosen);
     }
 }
 
-void SlotPool::request_commit(std::size_t source, Ticket through) {
+void SlotPool::request_commit(std::size_t source, ChunkOrder through) {
     const std::scoped_lock lock(mutex_);
     requested_[source] = std::max(requested_[source], through);
     ++requests_;
     wake_.notify_all();
 }
 
-void SlotPool::commit_if_due(Place& place) {
+void SlotPool::commit_if_due(GuardedSlot& guarded) {
     std::unique_lock lock(mutex_);
     const auto requested = requested_;
     lock.unlock();
-    if (holding_ || control_->failed() || !place.seat.is_due(requested)) return;
-    use(place, [&] {
-        place.seat.prepare();
+    if (holding_ || control_->failed() || !guarded.state.is_due(requested)) return;
+    use(guarded, [&] {
+        guarded.state.prepare();
         job_->rejects().commit();
-        place.seat.commit(cancelled_);
+        guarded.state.commit(cancelled_);
     });
 }
 
 /// Looks after a slot while no lane does. Each has a thread, because one slot may block on another.
-void SlotPool::keep(Place& place, const std::stop_token& stop) {
+void SlotPool::run_commit_timer(GuardedSlot& guarded, const std::stop_token& stop) {
     std::uint64_t seen = 0;
     while (true) {
-        const auto interval = job_->controls().steering().interval;
+        const auto interval = job_->controls().settings().interval;
         const auto period =
             interval.count() > 0 ? std::clamp(interval / 4, std::chrono::milliseconds(1), idle_period) : idle_period;
         std::unique_lock waiting(mutex_);
@@ -244,39 +244,39 @@ void SlotPool::keep(Place& place, const std::stop_token& stop) {
         waiting.unlock();
         if (stop.stop_requested()) return;
 
-        std::unique_lock lock(place.mutex, std::try_to_lock);
+        std::unique_lock lock(guarded.mutex, std::try_to_lock);
         if (!lock && requested) lock.lock();
-        if (!lock || !place.seat.is_open()) continue;
+        if (!lock || !guarded.state.is_open()) continue;
         control_->guard(job_->name(), [&] {
-            commit_if_due(place);
-            if (place.seat.is_open()) use(place, [&] { place.seat.idle(); });
+            commit_if_due(guarded);
+            if (guarded.state.is_open()) use(guarded, [&] { guarded.state.idle(); });
         });
     }
 }
 
-void SlotPool::add_steps(Steps& steps, const std::function<void(Seat&)>& step) {
-    for (Place* each : places()) {
+void SlotPool::add_steps(Steps& steps, const std::function<void(SlotState&)>& step) {
+    for (GuardedSlot* each : all_slots()) {
         steps.emplace_back([this, each, step] {
             const std::scoped_lock lock(each->mutex);
-            if (!each->seat.is_open() || control_->writing().stop_requested()) return;
-            control_->guard(job_->name(), [&] { use(*each, [&] { step(each->seat); }); });
+            if (!each->state.is_open() || control_->writing().stop_requested()) return;
+            control_->guard(job_->name(), [&] { use(*each, [&] { step(each->state); }); });
         });
     }
 }
 
 void SlotPool::add_prepare_steps(Steps& steps) {
-    add_steps(steps, [](Seat& seat) { seat.prepare(); });
+    add_steps(steps, [](SlotState& state) { state.prepare(); });
 }
 
 void SlotPool::before_commit() {
     std::vector<std::unique_lock<std::mutex>> locks;
-    for (Place* each : places()) locks.emplace_back(each->mutex);
+    for (GuardedSlot* each : all_slots()) locks.emplace_back(each->mutex);
     // A keeper may just have found its slot broken.
     if (!complete_ && !control_->failed()) control_->guard(job_->name(), [&] { job_->sink().before_commit(); });
 }
 
 void SlotPool::add_commit_steps(Steps& steps) {
-    add_steps(steps, [this](Seat& seat) { seat.commit(cancelled_); });
+    add_steps(steps, [this](SlotState& state) { state.commit(cancelled_); });
 }
 
 }  // namespace headrace

@@ -13,10 +13,10 @@
 #include <thread>
 #include <vector>
 
+#include "engine/job/chunk_in_flight.hpp"
 #include "engine/job/control.hpp"
 #include "engine/job/job_state.hpp"
-#include "engine/job/parcel.hpp"
-#include "engine/job/seat.hpp"
+#include "engine/job/slot_state.hpp"
 
 namespace headrace {
 
@@ -38,8 +38,8 @@ public:
     /// Whether that includes the rows up to a checkpoint.
     [[nodiscard]] bool has(const std::optional<Checkpoint>& checkpoint) const;
 
-    void deliver(Sender& from, Parcel parcel) override;
-    void request_commit(std::size_t source, Ticket through);
+    void deliver(Sender& from, ChunkInFlight chunk) override;
+    void request_commit(std::size_t source, ChunkOrder through);
 
     /// One step for each open slot, to be run side by side: a slot may be waiting for another.
     using Steps = std::vector<std::function<void()>>;
@@ -51,26 +51,26 @@ public:
     void hold_commits() { holding_ = true; }
 
 private:
-    struct Place {
-        Place(JobState& job, std::size_t index, const Log& log) : seat(job, index, log) {}
+    struct GuardedSlot {
+        GuardedSlot(JobState& job, std::size_t index, const Log& log) : state(job, index, log) {}
         std::mutex mutex;
-        Seat seat;
+        SlotState state;
         bool broken = false;
-        std::atomic<Clock::time_point> shunned_until;
-        std::jthread keeper;
+        std::atomic<Clock::time_point> unavailable_until;
+        std::jthread commit_timer;
     };
 
-    Place& place(std::size_t index);
-    [[nodiscard]] std::vector<Place*> places();
+    GuardedSlot& guarded(std::size_t index);
+    [[nodiscard]] std::vector<GuardedSlot*> all_slots();
     [[nodiscard]] std::size_t choose(const Sender& from);
-    [[nodiscard]] std::optional<std::size_t> open_seat();
+    [[nodiscard]] std::optional<std::size_t> open_slot();
     /// The reason why an extra slot could not begin, or nothing if it did.
-    [[nodiscard]] std::optional<Error> try_begin(Place& extra);
-    void commit_if_due(Place& place);
-    void keep(Place& place, const std::stop_token& stop);
+    [[nodiscard]] std::optional<Error> try_begin(GuardedSlot& extra);
+    void commit_if_due(GuardedSlot& guarded);
+    void run_commit_timer(GuardedSlot& guarded, const std::stop_token& stop);
     template <class Call>
-    void use(Place& place, Call call);
-    void add_steps(Steps& steps, const std::function<void(Seat&)>& step);
+    void use(GuardedSlot& guarded, Call call);
+    void add_steps(Steps& steps, const std::function<void(SlotState&)>& step);
 
     JobState* job_;
     Control* control_;
@@ -84,9 +84,9 @@ private:
     std::mutex mutex_;
     std::condition_variable_any wake_;
     std::vector<std::size_t> active_;
-    std::map<std::size_t, Ticket> requested_;
+    std::map<std::size_t, ChunkOrder> requested_;
     std::uint64_t requests_ = 0;
-    std::array<std::unique_ptr<Place>, most_slots> places_;
+    std::array<std::unique_ptr<GuardedSlot>, most_slots> slots_;
 };
 
 /// Runs each step on a thread of its own, and waits for all. Steps do not throw.

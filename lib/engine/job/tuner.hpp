@@ -14,7 +14,7 @@ namespace headrace {
 class Tuner {
 public:
     struct Situation {
-        Pace::Sample sample;
+        ThroughputMeter::Sample sample;
         std::size_t slots = 1;
         std::size_t most_slots = 1;
         bool may_add = true;

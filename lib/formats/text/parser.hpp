@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "formats/text/cutter.hpp"
+#include "formats/text/record_splitter.hpp"
 #include "headrace/source.hpp"
 
 namespace headrace {

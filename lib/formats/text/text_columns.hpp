@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/buffer.hpp"
-#include "formats/text/cutter.hpp"
+#include "formats/text/record_splitter.hpp"
 #include "headrace/batch.hpp"
 
 namespace headrace {

@@ -73,11 +73,11 @@ public:
         }
         read_head(context_->guess_kind ? long_head_bytes : head_bytes);
         TextInput text{.small = head_.whole && head_.text.size() <= range_bytes};
-        Cutter::Setup cutting{.name = origin_->name,
-                              .range_bytes = range_bytes,
-                              .max_row_bytes = options_.max_row_bytes,
-                              .eager = !context_->wants_fingerprint,
-                              .log = context_->log};
+        RecordSplitter::Setup cutting{.name = origin_->name,
+                                      .range_bytes = range_bytes,
+                                      .max_row_bytes = options_.max_row_bytes,
+                                      .eager = !context_->wants_fingerprint,
+                                      .log = context_->log};
         if (std::optional<Sniffed> found = sniff_as_before()) {
             open_delimited(std::move(*found), text, cutting);
         } else {
@@ -85,7 +85,7 @@ public:
             cutting.dialect.newline = head_.newline;
             open_json_lines(text);
         }
-        text.cutter = std::make_unique<Cutter>(std::move(input_), std::move(cutting));
+        text.splitter = std::make_unique<RecordSplitter>(std::move(input_), std::move(cutting));
         return text;
     }
 
@@ -198,7 +198,7 @@ private:
         text.parser = std::make_shared<JsonLinesParser>(std::move(setup));
     }
 
-    void open_delimited(Sniffed found, TextInput& text, Cutter::Setup& cutting) {
+    void open_delimited(Sniffed found, TextInput& text, RecordSplitter::Setup& cutting) {
         for (Decision& decision : found.decisions) context_->decided(std::move(decision));
         for (const std::string& warning : found.warnings) context_->log(LogLevel::warning, warning);
         if (are_rejects_) found.layout.schema = with_doubted_marks(found.layout.schema);

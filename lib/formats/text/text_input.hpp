@@ -6,8 +6,8 @@
 #include <string>
 
 #include "formats/csv/delimited_parser.hpp"
-#include "formats/text/cutter.hpp"
 #include "formats/text/parser.hpp"
+#include "formats/text/record_splitter.hpp"
 #include "headrace/files.hpp"
 #include "headrace/source.hpp"
 
@@ -16,7 +16,7 @@ namespace headrace {
 /// One input, looked into and ready to be cut and parsed.
 struct TextInput {
     Schema schema{};  ///< Empty if the input has no row and no header.
-    std::unique_ptr<Cutter> cutter{};
+    std::unique_ptr<RecordSplitter> splitter{};
     std::shared_ptr<const Parser> parser{};
     std::uint64_t reading = 0;        ///< A hash of its header, and of the options that decide what its rows mean.
     std::uint64_t lines_skipped = 0;  ///< Above the header.

@@ -34,8 +34,8 @@ public:
     HttpSession(std::shared_ptr<HttpSite> site, std::unique_ptr<Socket> socket)
         : site_(std::move(site)),
           core_(&GatewayCore::of(*site_->gateway)),
-          budget_(core_->commons().budget),
-          max_body_(core_->commons().options.max_body_bytes),
+          budget_(core_->context().budget),
+          max_body_(core_->context().options.max_body_bytes),
           socket_(std::move(socket)),
           one_too_many_(++site_->connections > site_->options.max_connections) {}
     ~HttpSession() override { --site_->connections; }
@@ -52,8 +52,8 @@ public:
         if (phase_ == Phase::closed || phase_ == Phase::waiting) return phase_ != Phase::closed;
         bool late = now >= deadline_;
         if (phase_ == Phase::body && now - lap_start_ >= pressed_time) {
-            late =
-                late || (lap_bytes_ < pressed_bytes && request_.room->size() > Budget::small && budget_->contended());
+            late = late || (lap_bytes_ < pressed_bytes && request_.reservation->size() > MemoryBudget::small &&
+                            budget_->contended());
             lap_start_ = now;
             lap_bytes_ = 0;
         }
@@ -114,7 +114,7 @@ private:
         std::memmove(input_.data(), input_.data() + used_, filled_ - used_);
         filled_ -= std::exchange(used_, 0);
         if (filled_ > longest_header) throw HttpError(431, "a line of the request is too long");
-        const bool in_bulk = phase_ == Phase::body && request_.room->size() > Budget::small;
+        const bool in_bulk = phase_ == Phase::body && request_.reservation->size() > MemoryBudget::small;
         if (filled_ == input_.size() || in_bulk) input_.resize(2 * longest_header);
         receive(std::span(input_).subspan(filled_), [this, then](std::size_t count) {
             filled_ += count;
@@ -146,11 +146,11 @@ private:
         authorize(header, site_->options);
         if (!site_->options.takes_rows) throw HttpError(404, "this process takes no rows over HTTP");
         request_ = request_of(header);
-        request_.room = budget_->empty_room();
+        request_.reservation = budget_->empty_reservation();
         received_ = 0;
         if (header.length > max_body_) return answer(too_large(max_body_).receipt);
         if (core_->is_closing()) return answer(closing_receipt());
-        if (!header.length || unread().size() < *header.length) core_->commons().note_slow_arrival();
+        if (!header.length || unread().size() < *header.length) core_->context().note_slow_arrival();
         if (header.find("expect") == nullptr || header.is_1_0) return resume_body();
         if (ascii_lower(header["expect"]) != "100-continue")
             throw HttpError(417, "the only expectation is 100-continue");
@@ -169,10 +169,10 @@ private:
 
     /// If there is none yet, it waits for `worst` bytes, and then resumes the body.
     bool has_room(std::size_t bytes, std::size_t worst) {
-        if (budget_->try_grow(*request_.room, bytes + Budget::overhead)) return true;
+        if (budget_->try_grow(*request_.reservation, bytes + MemoryBudget::overhead)) return true;
         phase_ = Phase::waiting;
-        core_->commons().note_slow_arrival();
-        budget_->grow(request_.room, worst + Budget::overhead, [self = shared_from_this()](bool granted) {
+        core_->context().note_slow_arrival();
+        budget_->grow(request_.reservation, worst + MemoryBudget::overhead, [self = shared_from_this()](bool granted) {
             self->socket_->post([self, granted] {
                 if (self->phase_ == Phase::closed) return;
                 granted ? self->attempt(&HttpSession::resume_body)
@@ -185,7 +185,7 @@ private:
     void read_counted_body() {
         std::string& body = request_.body;
         const auto length = static_cast<std::size_t>(*parser_.header().length);
-        if (request_.room->size() == 0 && unread().size() < std::min(length, earnest_bytes))
+        if (request_.reservation->size() == 0 && unread().size() < std::min(length, earnest_bytes))
             return fill_input(&HttpSession::read_counted_body);
         if (body.empty()) {
             const std::size_t wanted = is_packed(request_) ? std::min(usual_expansion * length, max_body_) : length;
@@ -207,7 +207,8 @@ private:
         used_ += parser_.read_chunks(unread(), body);
         if (body.size() > max_body_) return answer(too_large(max_body_).receipt);
         if (parser_.has_last_chunk()) return has_room(body.size(), body.size()) ? submit() : void();
-        const bool outgrown = body.size() >= earnest_bytes && body.size() + Budget::overhead > request_.room->size();
+        const bool outgrown =
+            body.size() >= earnest_bytes && body.size() + MemoryBudget::overhead > request_.reservation->size();
         if (outgrown && !has_room(std::min(2 * body.size(), max_body_), max_body_)) return;
         fill_input(&HttpSession::read_chunked_body);
     }
@@ -219,11 +220,11 @@ private:
         core_->submit(std::exchange(request_, {}), [self = shared_from_this()](const Receipt& receipt) {
             // A long list of rejects is memory too, for as long as the sender takes to read it.
             HttpReply reply = reply_to(self->parser_.header(), receipt);
-            std::shared_ptr<Room> room;
+            std::shared_ptr<Reservation> reservation;
             if (reply.body.size() > earnest_bytes)
-                self->budget_->resize(*(room = self->budget_->empty_room()), reply.body.size());
-            self->socket_->post([self, reply = std::move(reply), room]() mutable {
-                self->request_.room = room;
+                self->budget_->resize(*(reservation = self->budget_->empty_reservation()), reply.body.size());
+            self->socket_->post([self, reply = std::move(reply), reservation]() mutable {
+                self->request_.reservation = reservation;
                 self->send(std::move(reply));
             });
         });
@@ -231,7 +232,7 @@ private:
 
     /// For a request that never gets to the gateway.
     void answer(const Receipt& receipt) {
-        ++core_->commons().answers.given.at(static_cast<std::size_t>(receipt.status));
+        ++core_->context().answers.given.at(static_cast<std::size_t>(receipt.status));
         request_ = {};
         send(reply_to(parser_.header(), receipt));
     }
@@ -257,7 +258,7 @@ private:
         enter(Phase::replying, site_->options.receive_timeout + seconds(output_.size() / pressed_bytes));
         socket_->write(output_, [self = shared_from_this(), again](std::size_t count) {
             std::string().swap(self->output_);
-            self->request_.room.reset();
+            self->request_.reservation.reset();
             if (count == 0 || self->phase_ == Phase::closed) return self->close();
             if (again) return self->await_request(idle_time);
             self->socket_->end_output();
@@ -274,7 +275,7 @@ private:
 
     std::shared_ptr<HttpSite> site_;
     GatewayCore* core_;
-    std::shared_ptr<Budget> budget_;
+    std::shared_ptr<MemoryBudget> budget_;
     std::size_t max_body_;
     std::unique_ptr<Socket> socket_;
     bool one_too_many_;

@@ -114,19 +114,19 @@ std::string metrics_of(const HttpSite& site) {
 
     static constexpr std::array outcomes{"committed", "malformed", "no_table", "too_large", "key_reused",
                                          "busy",      "timed_out", "failed",   "unknown"};
-    const Answers& answers = core.commons().answers;
+    const Answers& answers = core.context().answers;
     static_assert(outcomes.size() == std::tuple_size_v<decltype(answers.given)>);
     page.family("requests_total", "counter", "Requests from any source, by what became of them.");
     for (std::size_t i = 0; i < outcomes.size(); ++i)
         page.sample(answers.given.at(i).load(), fmt::format("outcome=\"{}\"", outcomes.at(i)));
     page.family("queue_bytes", "gauge", "Memory that requests hold or have reserved.");
-    page.sample(core.commons().budget->held());
+    page.sample(core.context().budget->held());
     page.family("queue_limit_bytes", "gauge", "The limit on that.");
-    page.sample(core.commons().budget->limit());
+    page.sample(core.context().budget->limit());
     page.family("http_connections", "gauge", "Open HTTP connections.");
     page.sample(site.connections.load());
     page.family("database_up", "gauge", "1 if the database answered the last heartbeat.");
-    page.sample(core.pulse().hears_server() ? 1 : 0);
+    page.sample(core.heartbeat().hears_server() ? 1 : 0);
     return std::move(page).text();
 }
 

@@ -59,7 +59,7 @@ void ChangeAttempt::insert(ChangeStatements& table, Steps steps) {
         result_.skipped += table.insert(Steps(keyless.begin(), keyed.begin()));
         return;
     }
-    unsigned& looks = (*wariness_)[about.table->sql_name];
+    unsigned& looks = (*conflicts_)[about.table->sql_name];
     if (looks > 0 || !about.refuses_twins || about.reacts) {
         looks = put(table, steps, false) ? looks_after_a_twin : looks - std::min(looks, 1U);
         return;

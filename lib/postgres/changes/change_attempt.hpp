@@ -13,15 +13,15 @@ namespace headrace::pg {
 class ChangeAttempt {
 public:
     /// For each table, how many more times to look for the keys of inserts before trusting that they are new.
-    using Wariness = std::map<std::string, unsigned>;
+    using ConflictHistory = std::map<std::string, unsigned>;
 
     struct Result {
         std::uint64_t skipped = 0;
         std::uint64_t overwritten = 0;  ///< Rows that another was moved onto.
     };
 
-    ChangeAttempt(Connection& connection, Arrays& arrays, Wariness& wariness, bool skip_missing)
-        : connection_(&connection), arrays_(&arrays), wariness_(&wariness), skip_missing_(skip_missing) {}
+    ChangeAttempt(Connection& connection, Arrays& arrays, ConflictHistory& conflicts, bool skip_missing)
+        : connection_(&connection), arrays_(&arrays), conflicts_(&conflicts), skip_missing_(skip_missing) {}
 
     Result run(std::span<const Change> changes, bool utf8_server);
     /// Whether it failed by taking a key for new. Another try will look first.
@@ -38,7 +38,7 @@ private:
 
     Connection* connection_;
     Arrays* arrays_;
-    Wariness* wariness_;
+    ConflictHistory* conflicts_;
     bool skip_missing_;
     bool too_hopeful_ = false;
     Result result_;

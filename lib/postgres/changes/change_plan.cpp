@@ -5,7 +5,7 @@
 #include <ranges>
 #include <tuple>
 
-#include "postgres/write/fold.hpp"
+#include "postgres/write/upsert_batch.hpp"
 
 namespace headrace::pg {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/strings.hpp"
 #include "postgres/load/planning.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -117,10 +117,9 @@ bool ChangeTable::is_key(std::size_t index) const {
     return std::ranges::find(key, index) != key.end();
 }
 
-ChangeTable open_change_table(Destination& destination, Connection& connection, const std::string& name,
-                              const Schema& schema) {
-    ChangeTable table{.target = destination.target(name)};
-    table.table = lock_and_check(destination, connection, table.target, schema);
+ChangeTable open_change_table(SinkState& sink, Connection& connection, const std::string& name, const Schema& schema) {
+    ChangeTable table{.target = sink.target(name)};
+    table.table = lock_and_check(sink, connection, table.target, schema);
     choose_key(connection, table);
     read_ties(connection, table);
     return table;

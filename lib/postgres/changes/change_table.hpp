@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "postgres/load/destination.hpp"
+#include "postgres/load/sink_state.hpp"
 #include "postgres/write/converter.hpp"
 
 namespace headrace::pg {
@@ -35,7 +35,7 @@ struct ChangeTable {
 };
 
 /// Locks the table, and throws if its key cannot find rows.
-[[nodiscard]] ChangeTable open_change_table(Destination& destination, Connection& connection, const std::string& name,
+[[nodiscard]] ChangeTable open_change_table(SinkState& sink, Connection& connection, const std::string& name,
                                             const Schema& schema);
 
 /// A converted batch, whose cells are found by the table's column.

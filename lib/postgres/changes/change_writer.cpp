@@ -42,23 +42,22 @@ Reject reject_of(const Change& change) {
 
 }  // namespace
 
-ChangeWriter::ChangeWriter(Destination& destination, Connection& connection, const SlotContext& context,
-                           const Session& session, ChangeAttempt::Wariness& wariness)
-    : destination_(&destination),
+ChangeWriter::ChangeWriter(SinkState& sink, Connection& connection, const SlotContext& context, const Session& session,
+                           ChangeAttempt::ConflictHistory& conflicts)
+    : sink_(&sink),
       connection_(&connection),
       context_(&context),
       session_(session),
-      wariness_(&wariness),
-      reading_{.day_month = day_month(destination.options().date_order), .zone = [this]() -> const ZoneTable& {
-                   if (!zone_)
-                       zone_ = destination_->zone(session_.zone, [this]() -> Connection& { return *connection_; });
+      conflicts_(&conflicts),
+      reading_{.day_month = day_month(sink.options().date_order), .zone = [this]() -> const ZoneTable& {
+                   if (!zone_) zone_ = sink_->zone(session_.zone, [this]() -> Connection& { return *connection_; });
                    return *zone_;
                }} {}
 
 ChangeTable& ChangeWriter::table_for(const Batch& batch) {
     ChangeTable*& known = by_target_[batch.target()];
     if (known != nullptr) return *known;
-    ChangeTable table = open_change_table(*destination_, *connection_, batch.target(), batch.schema());
+    ChangeTable table = open_change_table(*sink_, *connection_, batch.target(), batch.schema());
     const std::string name = table.table->sql_name;
     // Two spellings of its name must not make two tables of it, whose changes could pass each other.
     known = &tables_.try_emplace(name, std::move(table)).first->second;
@@ -90,8 +89,8 @@ TableRows ChangeWriter::convert(std::vector<Converter>& converters, const Change
         if (converters.size() == most_converters) converters.erase(converters.begin());
         TargetState target = table.target;
         std::erase_if(target.target.rename, [&](const auto& names) { return !batch.schema().find(names.first); });
-        known = converters.emplace(converters.end(), destination_->map(batch.schema(), table.table, target),
-                                   target.target, destination_->options(), true);
+        known = converters.emplace(converters.end(), sink_->map(batch.schema(), table.table, target), target.target,
+                                   sink_->options(), true);
     }
     return TableRows(known->convert(batch, reading_, false));
 }
@@ -184,7 +183,7 @@ bool ChangeWriter::settle(std::span<const Change> changes) {
 
 std::optional<Refusal> ChangeWriter::attempt(std::span<const Change> changes) {
     while (true) {
-        ChangeAttempt attempt(*connection_, arrays_, *wariness_, destination_->options().changes->skip_missing);
+        ChangeAttempt attempt(*connection_, arrays_, *conflicts_, sink_->options().changes->skip_missing);
         connection_->defer("SAVEPOINT headrace");
         try {
             const ChangeAttempt::Result result = attempt.run(changes, session_.utf8);

@@ -18,8 +18,8 @@ namespace headrace::pg {
 /// at a time: so the change that is rejected in the end is one that fails in its own place.
 class ChangeWriter {
 public:
-    ChangeWriter(Destination& destination, Connection& connection, const SlotContext& context, const Session& session,
-                 ChangeAttempt::Wariness& wariness);
+    ChangeWriter(SinkState& sink, Connection& connection, const SlotContext& context, const Session& session,
+                 ChangeAttempt::ConflictHistory& conflicts);
     ChangeWriter(const ChangeWriter&) = delete;
     ChangeWriter& operator=(const ChangeWriter&) = delete;
     ~ChangeWriter() = default;
@@ -39,11 +39,11 @@ private:
     bool settle(std::span<const Change> changes);
     [[nodiscard]] std::optional<Refusal> attempt(std::span<const Change> changes);
 
-    Destination* destination_;
+    SinkState* sink_;
     Connection* connection_;
     const SlotContext* context_;
     Session session_;
-    ChangeAttempt::Wariness* wariness_;
+    ChangeAttempt::ConflictHistory* conflicts_;
     std::shared_ptr<const ZoneTable> zone_;
     Reading reading_;
     Arrays arrays_;

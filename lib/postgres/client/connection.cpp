@@ -164,16 +164,16 @@ std::string Connection::storable_text(std::string_view text) const {
 }
 
 void Connection::lost() const {
-    switch (watchdog_->bite()) {
-        case Watchdog::Bite::stopped: throw_cancelled();
-        case Watchdog::Bite::timed_out: {
+    switch (watchdog_->interruption()) {
+        case Watchdog::Interruption::stopped: throw_cancelled();
+        case Watchdog::Interruption::timed_out: {
             const std::chrono::duration<double> limit = limit_.count() > 0 ? limit_ : endpoint_.timeout;
             throw Error(Failure{.code = ErrorCode::transient,
                                 .message = fmt::format("the server did not answer within {} s", limit.count()),
                                 .remedy = "It may be waiting for a lock. `timeout` sets this limit.",
                                 .sqlstate = "57014"});
         }
-        case Watchdog::Bite::none: break;
+        case Watchdog::Interruption::none: break;
     }
     throw Error(Failure{
         .code = ErrorCode::transient,
@@ -209,7 +209,7 @@ Connection::Result Connection::last_result(bool may_copy_out, std::vector<Result
     if (refusal) kept_.clear();
     if (refusal && refusal->fatal) farewell_ = refusal;
     if (PQstatus(raw_) != CONNECTION_OK ||
-        (refusal && (refusal->sqlstate.empty() || watchdog_->bite() != Watchdog::Bite::none)))
+        (refusal && (refusal->sqlstate.empty() || watchdog_->interruption() != Watchdog::Interruption::none)))
         lost();
     if (refusal) throw std::move(*refusal);
     return last;
@@ -236,7 +236,7 @@ std::vector<Record> Connection::query(const std::string& sql, const std::vector<
         check_replicated();
         return records;
     } catch (const pqxx::sql_error& refusal) {
-        if (PQstatus(raw_) != CONNECTION_OK || watchdog_->bite() != Watchdog::Bite::none) lost();
+        if (PQstatus(raw_) != CONNECTION_OK || watchdog_->interruption() != Watchdog::Interruption::none) lost();
         kept_.clear();
         throw error_of(refusal);
     } catch (const pqxx::broken_connection&) {

@@ -28,15 +28,15 @@ Watchdog::Watchdog(pg_conn* connection, const std::stop_token& stop, OnLongWait 
 
 Watchdog::~Watchdog() {
     thread_ = {};
-    if (cancel_wanted_ && bite_ == Bite::none) send_cancel();
+    if (cancel_wanted_ && interruption_ == Interruption::none) send_cancel();
     PQcancelFinish(canceller_);
     close(socket_);
 }
 
 bool Watchdog::begin(Clock::duration limit, bool shielded) {
     const std::scoped_lock lock(mutex_);
-    if (stop_wanted_ && bite_ == Bite::none && !shielded) bite_ = Bite::stopped;
-    if (bite_ != Bite::none) return false;
+    if (stop_wanted_ && interruption_ == Interruption::none && !shielded) interruption_ = Interruption::stopped;
+    if (interruption_ != Interruption::none) return false;
     busy_ = true;
     shielded_ = shielded;
     since_ = Clock::now();
@@ -50,14 +50,14 @@ void Watchdog::end() {
     busy_ = false;
 }
 
-Watchdog::Bite Watchdog::bite() const {
+Watchdog::Interruption Watchdog::interruption() const {
     const std::scoped_lock lock(mutex_);
-    return bite_;
+    return interruption_;
 }
 
 bool Watchdog::is_spent() const {
     const std::scoped_lock lock(mutex_);
-    return stop_wanted_ || bite_ != Bite::none;
+    return stop_wanted_ || interruption_ != Interruption::none;
 }
 
 void Watchdog::stop() {
@@ -90,13 +90,13 @@ void Watchdog::watch(const std::stop_token& retire) {
             lock.lock();
         }
         if (must_stop()) {
-            bite_ = Bite::stopped;
+            interruption_ = Interruption::stopped;
         } else if (busy_ && limit_ > Clock::duration::zero() && Clock::now() - since_ >= limit_) {
-            bite_ = Bite::timed_out;
+            interruption_ = Interruption::timed_out;
         } else if (!std::exchange(cancel_wanted_, false)) {
             continue;
         }
-        const bool for_good = bite_ != Bite::none;
+        const bool for_good = interruption_ != Interruption::none;
         lock.unlock();
         // A backend that waits for a lock does not notice that its client has gone. The cancel goes first,
         // because a pooler forgets whose it is once the client has.

@@ -16,7 +16,7 @@ namespace headrace::pg {
 /// Gives libpq's blocking calls a deadline and a way to be stopped, by shutting their socket down under them.
 class Watchdog {
 public:
-    enum class Bite { none, timed_out, stopped };
+    enum class Interruption { none, timed_out, stopped };
 
     /// Is called, on a thread of its own, when a request has taken 3 seconds, and then ever less often.
     using OnLongWait = std::function<void(std::stop_token, std::chrono::seconds waited)>;
@@ -29,7 +29,7 @@ public:
     /// A request begins. A `limit` of 0 is none. A shielded request outlasts a stop. False if it is too late.
     [[nodiscard]] bool begin(Clock::duration limit, bool shielded);
     void end();
-    [[nodiscard]] Bite bite() const;
+    [[nodiscard]] Interruption interruption() const;
 
     /// Whether it has bitten, or will at the next request.
     [[nodiscard]] bool is_spent() const;
@@ -56,7 +56,7 @@ private:
     bool cancel_wanted_ = false;
     Clock::time_point since_;
     Clock::duration limit_{};
-    Bite bite_ = Bite::none;
+    Interruption interruption_ = Interruption::none;
     OnLongWait on_long_wait_;
     std::chrono::seconds next_report_{};
     std::jthread reporter_;

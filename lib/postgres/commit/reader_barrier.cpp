@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/waiting.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 
 namespace headrace::pg {
 namespace {

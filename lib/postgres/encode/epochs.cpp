@@ -74,15 +74,15 @@ int epoch_digits_of(TimeFormat format) {
     return 3 * (static_cast<int>(TimeFormat::unix_nano) - static_cast<int>(format));
 }
 
-Adapter from_epoch(int digits, const ValueFormat& format) {
+ColumnRewrite from_epoch(int digits, const ValueFormat& format) {
     const auto apply = [reader = EpochReader(digits), format](const Column& column,
-                                                              std::vector<Objection>& objections) {
+                                                              std::vector<ClientReject>& refusals) {
         const auto owner = std::make_shared<std::pair<Column, std::vector<std::int64_t>>>(column, column.size());
         for (std::uint32_t row = 0; row < column.size(); ++row) {
             try {
                 if (!column.is_null(row)) owner->second[row] = reader.read(column, row);
             } catch (const BadValue& bad) {
-                objections.push_back(
+                refusals.push_back(
                     {.row = row, .reason = bad.what(), .remedy = epoch_remedy(cell_text(column, row), format)});
             }
         }
@@ -97,8 +97,8 @@ Adapter from_epoch(int digits, const ValueFormat& format) {
     return {.output = Kind::timestamptz, .apply = apply};
 }
 
-Adapter long_numbers_as_dates(Adapter counts) {
-    const auto apply = [counts = std::move(counts)](const Column& given, std::vector<Objection>& objections) {
+ColumnRewrite long_numbers_as_dates(ColumnRewrite counts) {
+    const auto apply = [counts = std::move(counts)](const Column& given, std::vector<ClientReject>& refusals) {
         const Column column = as_text(given);
         std::vector<std::uint32_t> rows;
         for (std::uint32_t row = 0; row < column.size(); ++row) {
@@ -106,11 +106,11 @@ Adapter long_numbers_as_dates(Adapter counts) {
                 rows.push_back(row);
         }
         if (rows.empty()) return Column(column);
-        std::vector<Objection> among_rows;
+        std::vector<ClientReject> among_rows;
         const Column dates = as_text(counts.apply(column.take(rows), among_rows));
-        for (Objection& objection : among_rows) {
-            objection.row = rows[objection.row];
-            objections.push_back(std::move(objection));
+        for (ClientReject& refusal : among_rows) {
+            refusal.row = rows[refusal.row];
+            refusals.push_back(std::move(refusal));
         }
         ColumnBuilder out(Kind::text);
         for (std::size_t row = 0, next = 0; row < column.size(); ++row) {

@@ -27,7 +27,7 @@ double with_same_digits(float number) {
     return wide;
 }
 
-Column widened_by_digits(const Column& column, std::vector<Objection>& /*objections*/) {
+Column widened_by_digits(const Column& column, std::vector<ClientReject>& /*refusals*/) {
     const auto owner = std::make_shared<std::pair<Column, std::vector<double>>>(column, column.size());
     std::ranges::transform(column.values<float>(), owner->second.begin(), with_same_digits);
     ColumnLayout layout = column.layout();
@@ -38,7 +38,7 @@ Column widened_by_digits(const Column& column, std::vector<Objection>& /*objecti
 
 /// Many writers of Parquet leave text, and UUIDs, unmarked. Types without a codec, such as citext and xml, would take
 /// the hexadecimal spelling of bytes for their text.
-Adapter bytes_as_text(const ColumnType& to) {
+ColumnRewrite bytes_as_text(const ColumnType& to) {
     if (to.codec == Codec::uuid) {
         return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
             const std::string_view bytes = column.text(row);
@@ -47,13 +47,13 @@ Adapter bytes_as_text(const ColumnType& to) {
     }
     constexpr std::array textual{Codec::none, Codec::text, Codec::label, Codec::json, Codec::jsonb};
     if (std::ranges::find(textual, to.codec) == textual.end()) return {};
-    return {.output = Kind::text, .apply = [](const Column& column, std::vector<Objection>&) {
+    return {.output = Kind::text, .apply = [](const Column& column, std::vector<ClientReject>&) {
                 return Column(Kind::text, column.size(), column.layout());
             }};
 }
 
 /// For what is done alike to a single value and to each item of a list.
-Adapter reshape_values(const Field& field, const ColumnType& to, const PostgresOptions& options) {
+ColumnRewrite reshape_values(const Field& field, const ColumnType& to, const PostgresOptions& options) {
     if (field.type.kind == Kind::bytes) return bytes_as_text(to);
     if (field.type.list != to.array) return {};
     if (field.type.kind == Kind::float32 && to.codec == Codec::float8)
@@ -61,20 +61,21 @@ Adapter reshape_values(const Field& field, const ColumnType& to, const PostgresO
     return on_own_clock(field, to, options);
 }
 
-Adapter for_each_item(Adapter items) {
+ColumnRewrite for_each_item(ColumnRewrite items) {
     const Type output = Type::list_of(items.output);
-    return {.output = output,
-            .apply = [output, apply = std::move(items.apply)](const Column& lists, std::vector<Objection>& objections) {
-                ColumnLayout layout = lists.layout();
-                std::vector<Objection> to_items;
-                layout.items = std::make_shared<const Column>(apply(*layout.items, to_items));
-                for (std::uint32_t row = 0; !to_items.empty() && row < lists.size(); ++row) {
-                    const auto first = std::ranges::lower_bound(to_items, layout.starts[row], {}, &Objection::row);
-                    if (!lists.is_null(row) && first != to_items.end() && first->row < layout.ends[row])
-                        objections.push_back({.row = row, .reason = first->reason, .remedy = first->remedy});
-                }
-                return Column(output, lists.size(), std::move(layout));
-            }};
+    return {
+        .output = output,
+        .apply = [output, apply = std::move(items.apply)](const Column& lists, std::vector<ClientReject>& refusals) {
+            ColumnLayout layout = lists.layout();
+            std::vector<ClientReject> to_items;
+            layout.items = std::make_shared<const Column>(apply(*layout.items, to_items));
+            for (std::uint32_t row = 0; !to_items.empty() && row < lists.size(); ++row) {
+                const auto first = std::ranges::lower_bound(to_items, layout.starts[row], {}, &ClientReject::row);
+                if (!lists.is_null(row) && first != to_items.end() && first->row < layout.ends[row])
+                    refusals.push_back({.row = row, .reason = first->reason, .remedy = first->remedy});
+            }
+            return Column(output, lists.size(), std::move(layout));
+        }};
 }
 
 }  // namespace
@@ -97,23 +98,23 @@ std::string json_as_array(std::string_view json, bool json_elements_wanted, std:
     return literal + '}';
 }
 
-Adapter reshape(const Field& field, const ColumnType& to, const PostgresOptions& options) {
+ColumnRewrite reshape(const Field& field, const ColumnType& to, const PostgresOptions& options) {
     const Type from = field.type;
     if (from == Type(Kind::json) && !to.is_json()) {
         const bool json_wanted = to.codec == Codec::json || to.codec == Codec::jsonb;
-        Adapter unquoted = rewriting(
+        ColumnRewrite unquoted = rewriting(
             Kind::text, "", [array = to.array, json_wanted](const Column& column, std::size_t row, ColumnBuilder& out) {
                 const std::string_view json = trim(column.text(row));
                 if (json == "null") return out.append_null();
                 out.append_text(array && json.starts_with('[') ? json_as_array(json, json_wanted, 0)
                                                                : json_unquote(json));
             });
-        Adapter clocks = to.array ? on_own_clock(field, to, options) : Adapter();
+        ColumnRewrite clocks = to.array ? on_own_clock(field, to, options) : ColumnRewrite();
         if (!clocks.apply) return unquoted;
         return {.output = Kind::text,
                 .apply = [first = std::move(clocks.apply), second = std::move(unquoted.apply)](
-                             const Column& column, std::vector<Objection>& objections) {
-                    return second(first(column, objections), objections);
+                             const Column& column, std::vector<ClientReject>& refusals) {
+                    return second(first(column, refusals), refusals);
                 }};
     }
     const bool typed_to_json = to.is_json() && !holds_bytes(from);
@@ -122,7 +123,7 @@ Adapter reshape(const Field& field, const ColumnType& to, const PostgresOptions&
             out.append_text(cell_json(column, row));
         });
     }
-    if (Adapter values = reshape_values(field, to, options); values.apply)
+    if (ColumnRewrite values = reshape_values(field, to, options); values.apply)
         return from.list ? for_each_item(std::move(values)) : std::move(values);
     if (from.kind == Kind::decimal && !from.list && from.scale > 0 && to.is_integer()) {
         return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {

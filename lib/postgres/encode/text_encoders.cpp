@@ -7,7 +7,7 @@
 #include "data/batch/cells.hpp"
 #include "postgres/encode/cells.hpp"
 #include "postgres/encode/numeric.hpp"
-#include "postgres/encode/usual_spellings.hpp"
+#include "postgres/encode/simd_parsers.hpp"
 
 namespace headrace::pg {
 namespace {

@@ -12,7 +12,6 @@
 namespace headrace::pg {
 namespace {
 
-constexpr std::uint32_t timetz_oid = 1266;
 constexpr std::string_view unknown_zone_remedy =
     "Use a zone such as Europe/Paris or +02:00, in the data or as `timezone`.";
 
@@ -79,8 +78,8 @@ private:
 
 /// `part` takes from a WallTime the number that a column of the `output` kind stores.
 template <class Part>
-Adapter wall_numbers(Kind output, const ZoneNames& zones, Part part) {
-    const auto apply = [=](const Column& column, std::vector<Objection>& objections) {
+ColumnRewrite wall_numbers(Kind output, const ZoneNames& zones, Part part) {
+    const auto apply = [=](const Column& column, std::vector<ClientReject>& refusals) {
         WallReader reader(column, zones);
         if (output == Kind::timestamp && reader.is_all_utc()) return Column(output, column.size(), column.layout());
         using Number = decltype(part(WallTime()));
@@ -91,7 +90,7 @@ Adapter wall_numbers(Kind output, const ZoneNames& zones, Part part) {
                 if (!column.is_null(row)) owner->second[row] = part(reader.at(row, instants[row]));
             } catch (const BadValue& bad) {
                 const bool infinite = WallTime{.micros = instants[row]}.is_infinite();
-                objections.push_back(
+                refusals.push_back(
                     {.row = row, .reason = bad.what(), .remedy = std::string(infinite ? "" : unknown_zone_remedy)});
             }
         }
@@ -106,13 +105,13 @@ Adapter wall_numbers(Kind output, const ZoneNames& zones, Part part) {
 
 /// `spell(reader, column, row)` gives the text of one value.
 template <class Spell>
-Adapter wall_texts(const ZoneNames& zones, Spell spell) {
-    const auto apply = [=](const Column& column, std::vector<Objection>& objections) {
+ColumnRewrite wall_texts(const ZoneNames& zones, Spell spell) {
+    const auto apply = [=](const Column& column, std::vector<ClientReject>& refusals) {
         WallReader reader(column, zones);
         const auto restate = [&](const Column& given, std::size_t row, ColumnBuilder& out) {
             out.append_text(spell(reader, given, row));
         };
-        return rewriting(Kind::text, std::string(unknown_zone_remedy), restate).apply(column, objections);
+        return rewriting(Kind::text, std::string(unknown_zone_remedy), restate).apply(column, refusals);
     };
     return {.output = Kind::text, .apply = apply};
 }
@@ -151,7 +150,7 @@ std::string respelt_lists(WallReader& reader, const Column& column, std::size_t 
 
 }  // namespace
 
-Adapter on_own_clock(const Field& field, const ColumnType& to, const PostgresOptions& options) {
+ColumnRewrite on_own_clock(const Field& field, const ColumnType& to, const PostgresOptions& options) {
     const Kind from = field.type.kind;
     const bool timetz = to.oid == timetz_oid;
     const bool keeps_wall =

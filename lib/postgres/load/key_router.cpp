@@ -26,8 +26,8 @@ std::int64_t rounded(std::int64_t micros, int digits) {
 
 /// Runs `use` under the settings that the slots have.
 template <class Use>
-auto in_session(const Destination& destination, Connection& connection, Use use) {
-    destination.begin(connection);
+auto in_session(const SinkState& sink, Connection& connection, Use use) {
+    sink.begin(connection);
     try {
         auto result = use();
         connection.execute("ROLLBACK");
@@ -40,15 +40,14 @@ auto in_session(const Destination& destination, Connection& connection, Use use)
 
 }  // namespace
 
-KeyRouter::KeyRouter(Destination& destination, Connection& connection, TargetState target,
-                     std::shared_ptr<const Table> table, std::vector<std::string> columns)
-    : destination_(&destination), target_(std::move(target)), table_(std::move(table)), columns_(std::move(columns)) {
+KeyRouter::KeyRouter(SinkState& sink, Connection& connection, TargetState target, std::shared_ptr<const Table> table,
+                     std::vector<std::string> columns)
+    : sink_(&sink), target_(std::move(target)), table_(std::move(table)), columns_(std::move(columns)) {
     if (std::ranges::none_of(columns_,
                              [&](const std::string& name) { return table_->find(name)->type.is(Codec::timestamptz); }))
         return;
-    zone_ = in_session(destination, connection, [&] {
-        return destination.zone(connection.query("SHOW TimeZone").at(0).text(0),
-                                [&]() -> Connection& { return connection; });
+    zone_ = in_session(sink, connection, [&] {
+        return sink.zone(connection.query("SHOW TimeZone").at(0).text(0), [&]() -> Connection& { return connection; });
     });
 }
 
@@ -72,10 +71,10 @@ void KeyRouter::hash(const Batch& batch, std::span<std::uint64_t> hashes) {
         const std::optional<std::size_t> binding = mapping->binding_of(name);
         if (!binding) continue;
         const auto [field, column] = mapping->bindings[*binding];
-        const Adapter adapter =
-            adapter_for(*mapping, mapping->bindings[*binding], target_.target, destination_->options());
-        std::vector<Objection> ignored;
-        const Column values = adapter.apply ? adapter.apply(batch.column(field), ignored) : batch.column(field);
+        const ColumnRewrite rewrite =
+            rewrite_for(*mapping, mapping->bindings[*binding], target_.target, sink_->options());
+        std::vector<ClientReject> ignored;
+        const Column values = rewrite.apply ? rewrite.apply(batch.column(field), ignored) : batch.column(field);
         if (has_true_hash(column->type)) {
             hash_key(values, column->type, hashes);
         } else {
@@ -85,7 +84,7 @@ void KeyRouter::hash(const Batch& batch, std::span<std::uint64_t> hashes) {
 }
 
 void KeyRouter::hash_times(const Column& values, const TableColumn& column, std::span<std::uint64_t> hashes) {
-    const Reading reading{.day_month = day_month(destination_->options().date_order),
+    const Reading reading{.day_month = day_month(sink_->options().date_order),
                           .zone = [this]() -> const ZoneTable& { return *zone_; },
                           .buffers = buffers_};
     const Cells cells = choose_encoder(values.type(), column.type)(values, reading);
@@ -120,9 +119,9 @@ std::vector<std::int64_t> KeyRouter::ask(std::span<const std::string> texts, con
     std::vector<std::int64_t> numbers;
     try {
         const std::scoped_lock lock(mutex_);
-        if (!connection_) connection_ = std::make_unique<Connection>(destination_->attempt().endpoint, answer_limit);
-        for (const Record& row : in_session(*destination_, *connection_,
-                                            [&] { return connection_->query(sql, {array_parameter(texts)}); })) {
+        if (!connection_) connection_ = std::make_unique<Connection>(sink_->attempt().endpoint, answer_limit);
+        for (const Record& row :
+             in_session(*sink_, *connection_, [&] { return connection_->query(sql, {array_parameter(texts)}); })) {
             numbers.push_back(row.number(0));
         }
     } catch (const ServerError& error) {

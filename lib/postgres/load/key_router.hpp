@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "postgres/encode/cells.hpp"
-#include "postgres/load/destination.hpp"
+#include "postgres/load/sink_state.hpp"
 
 namespace headrace::pg {
 
@@ -16,7 +16,7 @@ namespace headrace::pg {
 class KeyRouter {
 public:
     /// `connection` has no transaction open, and is used only here.
-    KeyRouter(Destination& destination, Connection& connection, TargetState target, std::shared_ptr<const Table> table,
+    KeyRouter(SinkState& sink, Connection& connection, TargetState target, std::shared_ptr<const Table> table,
               std::vector<std::string> columns);
 
     /// Whether a column of this type can be one of them. Dates and times cost more: for a spelling that the client
@@ -30,7 +30,7 @@ private:
     void hash_times(const Column& values, const TableColumn& column, std::span<std::uint64_t> hashes);
     /// The server's own numbers for these texts, and 0 for those that it refuses.
     [[nodiscard]] std::vector<std::int64_t> ask(std::span<const std::string> texts, const TableColumn& column);
-    Destination* destination_;
+    SinkState* sink_;
     TargetState target_;
     std::shared_ptr<const Table> table_;
     std::vector<std::string> columns_;

@@ -7,7 +7,7 @@
 
 #include "base/strings.hpp"
 #include "postgres/load/key_router.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/target/new_table.hpp"
 #include "postgres/write/insert_sql.hpp"
 #include "postgres/write/key_hash.hpp"
@@ -51,23 +51,22 @@ bool can_conflict(const Mapping& mapping) {
                                [&](const ConflictIndex& index) { return can_conflict(index, mapping); });
 }
 
-bool order_matters(const Destination& destination, const Table& table, const Target& target) {
+bool order_matters(const SinkState& sink, const Table& table, const Target& target) {
     // On other servers, one slot's wait for another's key could not be seen, so equal keys must share a slot.
-    const bool has_several_servers = table.traits.sharding != Sharding::none || !destination.options().hosts.empty();
+    const bool has_several_servers = table.traits.sharding != Sharding::none || !sink.options().hosts.empty();
     return needs_one_slot(table.traits) || !target.upsert_key.empty() ||
-           ((destination.attempt().rejects_allowed || has_several_servers) && !table.traits.conflict_indexes.empty());
+           ((sink.attempt().rejects_allowed || has_several_servers) && !table.traits.conflict_indexes.empty());
 }
 
-SlotRules slot_rules(Destination& destination, Connection& connection, const Mapping& mapping,
-                     const TargetState& target) {
-    if (!order_matters(destination, *mapping.table, target.target)) return {};
+SlotRules slot_rules(SinkState& sink, Connection& connection, const Mapping& mapping, const TargetState& target) {
+    if (!order_matters(sink, *mapping.table, target.target)) return {};
     if (needs_one_slot(mapping.table->traits)) return {.ordered = true};
     std::vector<ConflictIndex> indexes = mapping.table->traits.conflict_indexes;
     std::erase_if(indexes, [&](const ConflictIndex& index) { return !can_conflict(index, mapping); });
     if (indexes.empty()) return {};
     std::vector<std::string> columns = routing_columns(indexes, mapping);
     if (columns.empty()) return {.ordered = true};
-    const auto router = std::make_shared<KeyRouter>(destination, connection, target, mapping.table, std::move(columns));
+    const auto router = std::make_shared<KeyRouter>(sink, connection, target, mapping.table, std::move(columns));
     return {.ordered = true,
             .hash = [router](const Batch& batch, std::span<std::uint64_t> hashes) { router->hash(batch, hashes); }};
 }
@@ -91,7 +90,7 @@ void check_upsert(Connection& connection, const Mapping& mapping, const Target& 
     }
 }
 
-std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection& connection, TargetState& target,
+std::shared_ptr<const Table> lock_and_check(SinkState& sink, Connection& connection, TargetState& target,
                                             const Schema& schema) {
     const bool late = target.sql_name.empty();
     if (late) {
@@ -99,7 +98,7 @@ std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection
         if (!name.exists && !target.target.create) refuse_missing_table(name.sql);
         if (!name.exists) {
             // Other slots could not see a table made in this transaction, and would wait for it.
-            Connection maker(destination.attempt().endpoint);
+            Connection maker(sink.attempt().endpoint);
             maker.execute(fmt::format(
                 "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); CREATE TABLE IF NOT EXISTS {}",
                 quote_literal(name.sql),
@@ -113,10 +112,10 @@ std::shared_ptr<const Table> lock_and_check(Destination& destination, Connection
         describe_table(connection, target.sql_name, !target.target.upsert_key.empty(), target.planned.get());
     if (late) {
         target.column_order = column_order(*table);
-        destination.update(target);
+        sink.update(target);
     }
-    if (!destination.attempt().spread || (target.planned && target.planned->traits == table->traits) ||
-        !order_matters(destination, *table, target.target))
+    if (!sink.attempt().spread || (target.planned && target.planned->traits == table->traits) ||
+        !order_matters(sink, *table, target.target))
         return table;
     if (target.planned)
         throw Error(ErrorCode::transient, "the table's keys or triggers changed after the load was planned");

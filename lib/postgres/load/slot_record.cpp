@@ -21,8 +21,8 @@ std::uint64_t bytes_of(const Batch& batch) {
 
 }  // namespace
 
-SlotRecord::SlotRecord(Destination& destination, SlotContext& context)
-    : destination_(&destination), journal_(destination.attempt().journal), slot_(context.index) {
+SlotRecord::SlotRecord(SinkState& sink, SlotContext& context)
+    : sink_(&sink), audit_log_(sink.attempt().audit_log), slot_(context.index) {
     context.reject = [this, reject = std::move(context.reject)](Reject row) {
         add_reject(row);
         reject(std::move(row));
@@ -34,7 +34,7 @@ SlotRecord::SlotRecord(Destination& destination, SlotContext& context)
 }
 
 void SlotRecord::add_rows(const Batch& batch) {
-    target_ = batch.target() == destination_->options().target.table ? "" : batch.target();
+    target_ = batch.target() == sink_->options().target.table ? "" : batch.target();
     current().entry.lines += batch.size();
     current().entry.bytes += bytes_of(batch);
 }
@@ -47,7 +47,7 @@ void SlotRecord::add_left_out(const Reject& reject) {
 
 void SlotRecord::add_reject(const Reject& reject) {
     ++current().entry.rejected;
-    const Journal::BadRow& row = current().rejects.emplace_back(Journal::bad_row(reject, reject.line, Clock::now()));
+    const AuditLog::BadRow& row = current().rejects.emplace_back(AuditLog::bad_row(reject, reject.line, Clock::now()));
     held_bytes_ += sizeof row + row.reason.size() + row.raw.size();
 }
 
@@ -57,22 +57,22 @@ bool SlotRecord::is_heavy() const {
 
 void SlotRecord::write_rejects(Connection& connection) {
     for (auto& [target, part] : parts_)
-        journal_->write_rejects(connection, part.entry, std::exchange(part.rejects, {}));
+        audit_log_->write_rejects(connection, part.entry, std::exchange(part.rejects, {}));
     held_bytes_ = 0;
 }
 
 void SlotRecord::write(Connection& connection, const std::string& backend) {
     write_rejects(connection);
-    const std::vector<std::string> names = destination_->target_names();
+    const std::vector<std::string> names = sink_->target_names();
     for (auto& [target, part] : std::exchange(parts_, {})) {
-        Journal::Entry& entry = part.entry;
+        AuditLog::Entry& entry = part.entry;
         entry.sequence = ++sequence_;
         entry.slot = slot_;
         entry.backend = std::stoll(backend);
         entry.flows = 1;
-        entry.table = destination_->target(target).sql_name;
+        entry.table = sink_->target(target).sql_name;
         entry.job = target.empty() ? 1 : static_cast<std::size_t>(std::ranges::find(names, target) - names.begin()) + 1;
-        journal_->write(connection, entry);
+        audit_log_->write(connection, entry);
     }
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "headrace/sink.hpp"
-#include "postgres/load/destination.hpp"
+#include "postgres/load/sink_state.hpp"
 
 namespace headrace::pg {
 
@@ -15,7 +15,7 @@ namespace headrace::pg {
 class SlotRecord {
 public:
     /// It listens in on the context's rejects and skips.
-    SlotRecord(Destination& destination, SlotContext& context);
+    SlotRecord(SinkState& sink, SlotContext& context);
     SlotRecord(const SlotRecord&) = delete;
     SlotRecord& operator=(const SlotRecord&) = delete;
     ~SlotRecord() = default;
@@ -33,14 +33,14 @@ public:
 
 private:
     struct Part {
-        Journal::Entry entry;
-        std::vector<Journal::BadRow> rejects;
+        AuditLog::Entry entry;
+        std::vector<AuditLog::BadRow> rejects;
     };
     [[nodiscard]] Part& current() { return parts_[target_]; }
     void add_reject(const Reject& reject);
 
-    Destination* destination_;
-    Journal* journal_;
+    SinkState* sink_;
+    AuditLog* audit_log_;
     std::size_t slot_;
     std::uint64_t sequence_ = 0;
     std::map<std::string, Part> parts_;

@@ -20,24 +20,24 @@ constexpr std::size_t unbroken_chunk_bytes = std::size_t{32} << 20;
 constexpr std::size_t insert_chunk_bytes = std::size_t{768} << 10;
 /// On a cluster each statement starts processes on every segment, and an upsert may read the whole table.
 constexpr std::size_t cluster_chunk_bytes = std::size_t{16} << 20;
-constexpr std::size_t screened_bytes = std::size_t{2} << 20;
+constexpr std::size_t prechecked_bytes = std::size_t{2} << 20;
 constexpr std::size_t part_cells = 131'072;
 constexpr std::size_t most_converters = 8;
 
 }  // namespace
 
-TableWriter::TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotContext& context, Session session,
                          TargetState target, std::shared_ptr<const Table> table)
-    : destination_(&destination),
+    : sink_(&sink),
       connection_(&connection),
       context_(&context),
       session_(std::move(session)),
       target_(std::move(target)),
       table_(std::move(table)),
       inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
-      reading_{.day_month = day_month(destination.options().date_order), .zone = [this]() -> const ZoneTable& {
+      reading_{.day_month = day_month(sink.options().date_order), .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
-                       zone_ = destination_->zone(session_.zone, [this]() -> Connection& {
+                       zone_ = sink_->zone(session_.zone, [this]() -> Connection& {
                            sender_->pause();
                            return *connection_;
                        });
@@ -45,17 +45,17 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
                    return *zone_;
                }} {
     const TableTraits& traits = table_->traits;
-    const bool rejects_allowed = destination.attempt().rejects_allowed;
+    const bool rejects_allowed = sink.attempt().rejects_allowed;
     const bool refers_to_itself = !traits.self_references.empty();
     // Triggers and foreign keys that look at the end of a statement must see what they would after one COPY.
     unbroken_ = !inserting_ && (refers_to_itself || traits.has_after_triggers);
     std::size_t chunk_bytes = unbroken_ ? unbroken_chunk_bytes : copy_chunk_bytes;
-    const std::shared_ptr<SegmentListener> listener = destination.cluster().listener(connection);
+    const std::shared_ptr<SegmentListener> listener = sink.cluster().listener(connection);
     const auto carrier = [&](bool may_pull, bool logs_errors) -> std::unique_ptr<Statement> {
         if (listener && may_pull) return std::make_unique<PullStatement>(connection, listener, context, logs_errors);
         using enum CopyStatement::Order;
-        const bool may_regroup = destination.attempt().regroups && traits.sharding == Sharding::none &&
-                                 !order_matters(destination, *table_, target_.target);
+        const bool may_regroup = sink.attempt().regroups && traits.sharding == Sharding::none &&
+                                 !order_matters(sink, *table_, target_.target);
         return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : (may_regroup ? any : kept));
     };
     if (connection.is_mpp() && !target_.target.upsert_key.empty()) {
@@ -75,11 +75,11 @@ TableWriter::TableWriter(Destination& destination, Connection& connection, const
     if (refers_to_itself && must_find_rows) {
         sender_ = parents_first_sender(*statement_, context, connection);
     } else if (must_find_rows || (traits.has_late_checks && !unbroken_)) {
-        sender_ = careful_sender(*statement_, context, connection, chunk_bytes);
+        sender_ = savepoint_sender(*statement_, context, connection, chunk_bytes);
     } else {
         sender_ = streaming_sender(*statement_, context, unbroken_);
     }
-    if (must_find_rows) screen_.emplace(connection, [this] { sender_->pause(); });
+    if (must_find_rows) precheck_.emplace(connection, [this] { sender_->pause(); });
 }
 
 const Converter& TableWriter::converter_for(const Schema& schema) {
@@ -87,8 +87,8 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
         converters_, [&](const Converter& converter) { return converter.mapping().schema == schema; });
     if (known != converters_.end()) return *known;
     if (converters_.size() == most_converters) converters_.erase(converters_.begin());
-    const Converter& made = converters_.emplace_back(destination_->map(schema, table_, target_), target_.target,
-                                                     destination_->options(), !unbroken_ && !pulling_);
+    const Converter& made = converters_.emplace_back(sink_->map(schema, table_, target_), target_.target,
+                                                     sink_->options(), !unbroken_ && !pulling_);
     std::string_view way = inserting_ ? "INSERT" : (made.encodes_all() ? "binary COPY" : "text COPY");
     if (pulling_) way = "segment pull";
     if (made.passes_through()) way = "binary COPY of the source's own bytes";
@@ -101,8 +101,8 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
 }
 
 Batch TableWriter::examine(const Batch& batch) {
-    std::map<std::uint32_t, Reject> refused = destination_->widening().examine(
-        batch, converter_for(batch.schema()).mapping(), target_.target, destination_->options());
+    std::map<std::uint32_t, Reject> refused =
+        sink_->widening().examine(batch, converter_for(batch.schema()).mapping(), target_.target, sink_->options());
     if (refused.empty()) return batch;
     std::vector<std::uint32_t> good;
     for (std::uint32_t row = 0; row < batch.size(); ++row) {
@@ -124,28 +124,28 @@ void TableWriter::write_part(const Batch& batch) {
     const Clock::time_point started = Clock::now();
     Converted converted = converter_for(batch.schema()).convert(batch, reading_, !inserting_);
     context_->encoded(Clock::now() - started);
-    if (held_.empty() && !(screen_ && screen_->wants(converted))) return send(std::move(converted));
+    if (held_.empty() && !(precheck_ && precheck_->wants(converted))) return send(std::move(converted));
     for (const std::optional<Cells>& cells : converted.cells)
         held_bytes_ += cells ? cells->unsure.size() * sizeof(Reject) : 0;
     held_bytes_ += held_.emplace_back(std::move(converted)).bytes;
-    if (held_bytes_ >= screened_bytes) screen_held();
+    if (held_bytes_ >= prechecked_bytes) precheck_held();
 }
 
-void TableWriter::screen_held() {
+void TableWriter::precheck_held() {
     if (held_.empty()) return;
     std::vector<Converted> batches = std::exchange(held_, {});
     held_bytes_ = 0;
-    screen_->apply(batches);
+    precheck_->apply(batches);
     for (Converted& converted : batches) send(std::move(converted));
 }
 
 void TableWriter::pause() {
-    screen_held();
+    precheck_held();
     sender_->pause();
 }
 
 void TableWriter::finish() {
-    screen_held();
+    precheck_held();
     sender_->finish();
 }
 
@@ -158,7 +158,7 @@ void TableWriter::send(Converted converted) {
         if (row > next) sender_->add(whole.part(next, row));
         next = row + 1;
         // This will end the load, and an earlier bad row should be the one to do that.
-        if (!destination_->attempt().rejects_allowed && !unbroken_) sender_->pause();
+        if (!sink_->attempt().rejects_allowed && !unbroken_) sender_->pause();
         context_->reject(std::move(reject));
     }
     if (next < whole.size()) sender_->add(whole.part(next, whole.size()));

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "postgres/load/destination.hpp"
+#include "postgres/load/sink_state.hpp"
 #include "postgres/write/converter.hpp"
-#include "postgres/write/screen.hpp"
 #include "postgres/write/sender.hpp"
+#include "postgres/write/value_precheck.hpp"
 
 namespace headrace::pg {
 
@@ -25,13 +25,13 @@ struct Session {
 class TableWriter {
 public:
     /// `table` must have been described under the transaction's lock.
-    TableWriter(Destination& destination, Connection& connection, const SlotContext& context, Session session,
+    TableWriter(SinkState& sink, Connection& connection, const SlotContext& context, Session session,
                 TargetState target, std::shared_ptr<const Table> table);
     TableWriter(const TableWriter&) = delete;
     TableWriter& operator=(const TableWriter&) = delete;
     ~TableWriter() = default;
 
-    /// For a new table: the rows of the batch that its columns hold, or will once Destination::widening() is applied.
+    /// For a new table: the rows of the batch that its columns hold, or will once SinkState::widening() is applied.
     [[nodiscard]] Batch examine(const Batch& batch);
     [[nodiscard]] const Table& table() const { return *table_; }
     [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
@@ -49,10 +49,10 @@ public:
 private:
     const Converter& converter_for(const Schema& schema);
     void write_part(const Batch& batch);
-    void screen_held();
+    void precheck_held();
     void send(Converted converted);
 
-    Destination* destination_;
+    SinkState* sink_;
     Connection* connection_;
     const SlotContext* context_;
     Session session_;
@@ -67,7 +67,7 @@ private:
     std::vector<Converter> converters_;
     std::unique_ptr<Statement> statement_;
     std::unique_ptr<RowSender> sender_;
-    std::optional<Screen> screen_;
+    std::optional<ValuePrecheck> precheck_;
     std::vector<Converted> held_;  ///< For the screen, whose every query ends a statement.
     std::size_t held_bytes_ = 0;
 };

@@ -34,6 +34,8 @@ enum class Codec {
     interval,
 };
 
+inline constexpr std::uint32_t timetz_oid = 1266;
+
 /// A column's type, with domains resolved.
 struct ColumnType {
     Codec codec = Codec::none;  ///< Of the elements, for an array.

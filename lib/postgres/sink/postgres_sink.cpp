@@ -6,10 +6,10 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "headrace/postgres.hpp"
-#include "postgres/audit/load_journal.hpp"
+#include "postgres/audit/load_audit.hpp"
 #include "postgres/load/planning.hpp"
-#include "postgres/schema/catalog.hpp"
 #include "postgres/schema/sequences.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/sink/postgres_slot.hpp"
 #include "postgres/target/new_table.hpp"
 
@@ -29,39 +29,39 @@ bool keeps_state(const PostgresOptions& options) {
 
 class TableSink final : public PostgresSink {
 public:
-    explicit TableSink(PostgresOptions options) : destination_(std::move(options)) {}
+    explicit TableSink(PostgresOptions options) : sink_(std::move(options)) {}
 
     [[nodiscard]] std::string name() const override {
-        const std::string& table = destination_.options().target.table;
+        const std::string& table = sink_.options().target.table;
         return table.empty() ? "the tables" : "table " + printable(table, 200);
     }
-    void add_target(Target target) override { destination_.add_target(std::move(target)); }
+    void add_target(Target target) override { sink_.add_target(std::move(target)); }
 
     SinkInfo open(const SinkContext& context) override {
-        const PostgresOptions& options = destination_.options();
-        destination_.drop_spare();
-        destination_.attempt() = {.endpoint = endpoint_of(options, context.log, context.stop),
-                                  .rejects_allowed = context.rejects_allowed,
-                                  .decided = context.decided,
-                                  .hosts = options.hosts};
+        const PostgresOptions& options = sink_.options();
+        sink_.drop_spare();
+        sink_.attempt() = {.endpoint = endpoint_of(options, context.log, context.stop),
+                           .rejects_allowed = context.rejects_allowed,
+                           .decided = context.decided,
+                           .hosts = options.hosts};
         require(options.hosts.empty() || (context.label.empty() && !keeps_state(options)),
                 "a `label`, a `catalog` and changes are kept on one server, so they cannot go with `hosts`");
         return with_errors([&] {
-            std::unique_ptr<Connection> connection = destination_.take_connection();
-            destination_.end_leftovers(*connection);
+            std::unique_ptr<Connection> connection = sink_.take_connection();
+            sink_.end_orphans(*connection);
             if (options.changes && connection->is_mpp())
                 throw Error(ErrorCode::destination, "changes cannot be applied to Greenplum, Cloudberry or YMatrix");
-            destination_.cluster().open(*connection);
+            sink_.cluster().open(*connection);
             if (options.catalog) {
-                if (!journal_) journal_.emplace(destination_.attempt().endpoint, options.catalog_source);
-                destination_.attempt().journal = &journal_->journal();
-                journal_->journal().beat(*connection);
+                if (!audit_log_) audit_log_.emplace(sink_.attempt().endpoint, options.catalog_source);
+                sink_.attempt().audit_log = &audit_log_->audit_log();
+                audit_log_->audit_log().beat(*connection);
             }
             SinkInfo info{.wants_positions = options.store_positions != nullptr, .keeps_positions = true};
             if (!context.label.empty()) take_label(*connection, context.label, info);
-            if (destination_.init() == InitState::pending) destination_.init() = InitState::not_run;
+            if (sink_.init() == InitState::pending) sink_.init() = InitState::not_run;
             if (needs_init(*connection, info)) initialize(connection);
-            if (!is_init_pending()) destination_.widening().apply(*connection, context.decided);
+            if (!is_init_pending()) sink_.widening().apply(*connection, context.decided);
             if (!info.complete) look_up(*connection, info);
             if (!connection->is_mpp())
                 info.takes_binary = [this, version = connection->server_version()](const Schema& schema) {
@@ -70,66 +70,66 @@ public:
                     return (version >= 170000 || std::ranges::none_of(schema.fields(), is_interval)) &&
                            takes_binary(schema);
                 };
-            destination_.give_back(std::move(connection));
+            sink_.give_back(std::move(connection));
             return info;
         });
     }
 
     SlotRules plan(const PlanContext& context) override {
         return with_errors([&] {
-            std::unique_ptr<Connection> connection = destination_.take_connection();
-            Destination::Attempt& attempt = destination_.attempt();
+            std::unique_ptr<Connection> connection = sink_.take_connection();
+            SinkState::Attempt& attempt = sink_.attempt();
             SlotRules rules = plan_targets(*connection, context.schema);
             if (attempt.label)
-                attempt.label->bind(*connection, destination_.target({}).sql_name, context.fingerprint,
-                                    reading_of(destination_.options(), doubts_));
-            rules.max_slots = rules.ordered && !rules.hash ? 1 : destination_.options().max_connections;
+                attempt.label->bind(*connection, sink_.target({}).sql_name, context.fingerprint,
+                                    reading_of(sink_.options(), doubts_));
+            rules.max_slots = rules.ordered && !rules.hash ? 1 : sink_.options().max_connections;
             limit_slots(context, rules);
             plan_widening(context, rules);
             attempt.spread = rules.max_slots != 1;
             attempt.slots = rules.max_slots > 0 ? std::min(context.slots, rules.max_slots) : context.slots;
             attempt.can_restart = context.can_restart;
-            destination_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
-            if (!attempt.hosts.empty()) destination_.share_settings(*connection);
-            destination_.give_back(std::move(connection));
+            sink_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
+            if (!attempt.hosts.empty()) sink_.share_settings(*connection);
+            sink_.give_back(std::move(connection));
             attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1;
-            if (attempt.regroups) destination_.connect_early(attempt.slots);
+            if (attempt.regroups) sink_.connect_early(attempt.slots);
             return rules;
         });
     }
 
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
-        return make_postgres_slot(destination_, std::move(context));
+        return make_postgres_slot(sink_, std::move(context));
     }
 
     void before_commit() override {
-        with_errors([&] { destination_.joint_commit().arm(); });
+        with_errors([&] { sink_.joint_commit().arm(); });
     }
 
-    void after_commit() noexcept override { destination_.joint_commit().end(); }
+    void after_commit() noexcept override { sink_.joint_commit().end(); }
 
     void close(const CloseContext& context) override {
-        destination_.joint_commit().end();
+        sink_.joint_commit().end();
         const Report& report = context.report;
         const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
-            end_journal(context);
-            destination_.drop_spare();
-            destination_.cluster().close();
+            end_audit(context);
+            sink_.drop_spare();
+            sink_.cluster().close();
         });
         if (!context.error) return with_errors([&] { finalize(report); });
-        if (destination_.init() == InitState::committed) context.also_committed("`init_sql`");
+        if (sink_.init() == InitState::committed) context.also_committed("`init_sql`");
         // Any table that the run has made goes with that transaction.
         if (is_init_pending()) return;
         if (report.rows_loaded == 0 && report.rows_unknown == 0) return drop_created_tables();
-        destination_.attempt().endpoint.stop = {};
+        sink_.attempt().endpoint.stop = {};
         advance_sequences(clean_up_limit);
     }
 
 private:
     void take_label(Connection& connection, const std::string& name, SinkInfo& info) {
-        require(!destination_.options().target.table.empty(), "a `label` needs a `target`");
-        const TableName table = resolve_target(connection, destination_.options().target.table);
-        Label& label = destination_.attempt().label.emplace(connection, name, table.sql);
+        require(!sink_.options().target.table.empty(), "a `label` needs a `target`");
+        const TableName table = resolve_target(connection, sink_.options().target.table);
+        Label& label = sink_.attempt().label.emplace(connection, name, table.sql);
         info.stored = label.positions(connection);
         if ((label.complete() || !info.stored.empty()) && !label.has_let_table_go() &&
             !label.belongs_to(connection, table.sql)) {
@@ -147,7 +147,7 @@ private:
         if (!has_earlier_rows_) has_earlier_rows_ = !info.stored.empty();
         // Giving a date order or a column's format at last changes nothing about the values that loaded without one.
         const auto is_as_before = [&](Doubts doubts) {
-            PostgresOptions earlier = destination_.options();
+            PostgresOptions earlier = sink_.options();
             if (label.reading().ends_with("formats {}") || doubts == Doubts::accepted)
                 earlier.target.column_format.clear();
             if (label.reading() == reading_of(earlier, doubts)) return true;
@@ -166,40 +166,39 @@ private:
         info.complete = label.complete();
     }
 
-    bool is_init_pending() { return destination_.init() == InitState::pending; }
+    bool is_init_pending() { return sink_.init() == InitState::pending; }
 
     bool needs_init(Connection& connection, const SinkInfo& info) {
-        if (destination_.init() == InitState::committed || trim(destination_.options().init_sql).empty() ||
-            info.complete || !info.stored.empty())
+        if (sink_.init() == InitState::committed || trim(sink_.options().init_sql).empty() || info.complete ||
+            !info.stored.empty())
             return false;
-        const std::optional<Label>& label = destination_.attempt().label;
-        return !label || !label->initialized() ||
-               !resolve_target(connection, destination_.options().target.table).exists;
+        const std::optional<Label>& label = sink_.attempt().label;
+        return !label || !label->initialized() || !resolve_target(connection, sink_.options().target.table).exists;
     }
 
     void initialize(std::unique_ptr<Connection>& connection) {
-        const PostgresOptions& options = destination_.options();
-        std::optional<Label>& label = destination_.attempt().label;
+        const PostgresOptions& options = sink_.options();
+        std::optional<Label>& label = sink_.attempt().label;
         const auto target = [&] {
             return options.target.table.empty() ? "none" : resolve_target(*connection, options.target.table).sql;
         };
-        destination_.init() = run_init_sql(*connection, options.init_sql, target(), label);
+        sink_.init() = run_init_sql(*connection, options.init_sql, target(), label);
         if (!is_init_pending()) {
             // Whatever it set in its session would hold for one slot alone.
             connection.reset();
-            connection = destination_.take_connection();
+            connection = sink_.take_connection();
         }
         if (label) label->move_to(*connection, target());
     }
 
     void limit_slots(const PlanContext& context, SlotRules& rules) {
-        Destination::Attempt& attempt = destination_.attempt();
+        SinkState::Attempt& attempt = sink_.attempt();
         const auto limit = [&](std::size_t most, std::string_view why) {
             if (context.slots > most && rules.max_slots != 1 && !why.empty() && attempt.endpoint.log)
                 attempt.endpoint.log(LogLevel::info, fmt::format("loading on one connection, because {}", why));
             rules.max_slots = rules.max_slots == 0 ? most : std::min(rules.max_slots, most);
         };
-        if (const std::size_t most = destination_.caution().most_slots; most > 0) limit(most, {});
+        if (const std::size_t most = sink_.learned().most_slots; most > 0) limit(most, {});
         if (is_init_pending()) {
             limit(1, "`init_sql` has changed rows, and must commit with the load");
             attempt.hosts.clear();
@@ -218,37 +217,37 @@ private:
 
     void look_up(Connection& connection, SinkInfo& info) {
         tables_.clear();
-        for (const std::string& name : destination_.target_names()) {
-            TargetState state = destination_.target(name);
+        for (const std::string& name : sink_.target_names()) {
+            TargetState state = sink_.target(name);
             const TableName found = resolve_target(connection, name);
             if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
             state.sql_name = found.sql;
             state.doubts = doubts_;
             // A resumed run must be as wary of surprises as the one that made the table.
-            const std::optional<Label>& label = destination_.attempt().label;
+            const std::optional<Label>& label = sink_.attempt().label;
             state.guessed_types =
                 state.target.create && (!found.exists || state.created || (label && label->created()));
             if (state.guessed_types)
-                info.guess_kind = kind_guesser(state.target, destination_.options(), connection.endpoint().log);
+                info.guess_kind = kind_guesser(state.target, sink_.options(), connection.endpoint().log);
             if (found.exists) {
                 const Table& table = *(tables_[name] = describe(connection, state));
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
             }
-            destination_.update(state);
+            sink_.update(state);
         }
     }
 
     /// Whether every row would go by binary COPY, with no need to read or to quote a value.
     bool takes_binary(const Schema& schema) {
-        const std::vector<std::string> names = destination_.target_names();
-        if (names.size() != 1 || destination_.options().changes || destination_.attempt().rejects_allowed) return false;
-        const TargetState state = destination_.target(names[0]);
+        const std::vector<std::string> names = sink_.target_names();
+        if (names.size() != 1 || sink_.options().changes || sink_.attempt().rejects_allowed) return false;
+        const TargetState state = sink_.target(names[0]);
         if (!tables_.contains(names[0])) return state.target.upsert_key.empty();
         const std::shared_ptr<const Table>& table = tables_.at(names[0]);
-        if (order_matters(destination_, *table, state.target)) return false;
+        if (order_matters(sink_, *table, state.target)) return false;
         const auto is_same = [&](const Binding& each) { return each.column->type_name == schema[each.field].declared; };
         try {
-            return std::ranges::all_of(destination_.map(schema, table, state).bindings, is_same);
+            return std::ranges::all_of(sink_.map(schema, table, state).bindings, is_same);
         } catch (const Error&) {
             return false;  // plan() will say why.
         }
@@ -263,43 +262,43 @@ private:
     }
 
     SlotRules plan_targets(Connection& connection, const Schema& schema) {
-        const std::vector<std::string> names = destination_.target_names();
-        SlotRules rules{.ordered = destination_.options().changes.has_value()};
+        const std::vector<std::string> names = sink_.target_names();
+        SlotRules rules{.ordered = sink_.options().changes.has_value()};
         for (const std::string& name : names) {
-            TargetState state = destination_.target(name);
+            TargetState state = sink_.target(name);
             if (state.sql_name.empty()) continue;
             if (!tables_.contains(name)) {
                 const std::string sql = create_table_sql(connection, state.sql_name, schema, state.target);
-                const std::optional<Label>& label = destination_.attempt().label;
+                const std::optional<Label>& label = sink_.attempt().label;
                 if (label && !is_init_pending()) {
                     label->run_once(connection, Label::Step::created, sql);
                 } else {
                     connection.execute(sql);
                     if (label) label->note(connection, Label::Step::created);
                 }
-                if (is_init_pending()) destination_.widening().apply(connection, destination_.attempt().decided, true);
+                if (is_init_pending()) sink_.widening().apply(connection, sink_.attempt().decided, true);
                 state.created = true;
-                destination_.update(state);
+                sink_.update(state);
                 if (const Log& log = connection.endpoint().log) log(LogLevel::info, printable(sql, 4000));
                 tables_[name] = describe(connection, state);
-                destination_.update(state);
+                sink_.update(state);
                 for (Decision& decision : type_decisions(*tables_[name], state.target))
-                    destination_.attempt().decided(std::move(decision));
+                    sink_.attempt().decided(std::move(decision));
             }
             const std::shared_ptr<const Table>& table = tables_.at(name);
-            if (names.size() > 1 || schema.empty() || destination_.options().changes) {
+            if (names.size() > 1 || schema.empty() || sink_.options().changes) {
                 // Which fields come for which target is not known yet, and one table's rows may refer to another's.
-                rules.ordered |= order_matters(destination_, *table, state.target) || table->traits.has_late_checks;
-                destination_.attempt().may_conflict |= !table->traits.conflict_indexes.empty();
+                rules.ordered |= order_matters(sink_, *table, state.target) || table->traits.has_late_checks;
+                sink_.attempt().may_conflict |= !table->traits.conflict_indexes.empty();
                 continue;
             }
-            const Mapping mapping = destination_.map(schema, table, state);
+            const Mapping mapping = sink_.map(schema, table, state);
             if (!state.target.upsert_key.empty()) check_upsert(connection, mapping, state.target);
-            rules = slot_rules(destination_, connection, mapping, state);
-            Destination::Attempt& attempt = destination_.attempt();
+            rules = slot_rules(sink_, connection, mapping, state);
+            SinkState::Attempt& attempt = sink_.attempt();
             attempt.may_conflict = can_conflict(mapping);
-            if (attempt.hosts.empty() && !attempt.label && !keeps_state(destination_.options()) &&
-                destination_.options().route == Route::automatic) {
+            if (attempt.hosts.empty() && !attempt.label && !keeps_state(sink_.options()) &&
+                sink_.options().route == Route::automatic) {
                 attempt.hosts = citus_hosts(connection, mapping);
             }
         }
@@ -308,18 +307,18 @@ private:
 
     /// An input that cannot be read again takes one slot, which can then widen a column in its own transaction.
     void plan_widening(const PlanContext& context, SlotRules& rules) {
-        const auto is_new = [&](const std::string& name) { return destination_.target(name).guessed_types; };
-        if (!context.can_restart && std::ranges::any_of(destination_.target_names(), is_new) &&
+        const auto is_new = [&](const std::string& name) { return sink_.target(name).guessed_types; };
+        if (!context.can_restart && std::ranges::any_of(sink_.target_names(), is_new) &&
             std::ranges::any_of(context.schema.fields(), may_need_widening))
             rules.max_slots = 1;
         using enum Widening::Way;
-        destination_.widening().begin(context.can_restart ? restart : (rules.max_slots == 1 ? in_place : none),
-                                      has_earlier_rows_.value_or(false));
+        sink_.widening().begin(context.can_restart ? restart : (rules.max_slots == 1 ? in_place : none),
+                               has_earlier_rows_.value_or(false));
     }
 
     void advance_sequences(std::chrono::milliseconds limit) {
-        const Log& log = destination_.attempt().endpoint.log;
-        for (const auto& [table, column] : destination_.loaded_serials()) {
+        const Log& log = sink_.attempt().endpoint.log;
+        for (const auto& [table, column] : sink_.loaded_serials()) {
             quietly(
                 [&](Connection& connection) {
                     const std::string warning = advance_sequence(connection, table, column);
@@ -333,15 +332,15 @@ private:
         // An earlier run of the label may have ended between its last commit and this.
         if (report.rows_loaded > 0 || report.resumed) advance_sequences({});
         // The rows are in, so what belongs to them is done even after a cancellation.
-        Endpoint& endpoint = destination_.attempt().endpoint;
+        Endpoint& endpoint = sink_.attempt().endpoint;
         const std::stop_token stop = endpoint.stop;
         if (stop.stop_requested()) {
-            destination_.drop_spare();
+            sink_.drop_spare();
             endpoint.stop = {};
             advance_sequences(clean_up_limit);
         }
-        const std::optional<Label>& label = destination_.attempt().label;
-        const std::string& sql = destination_.options().finalize_sql;
+        const std::optional<Label>& label = sink_.attempt().label;
+        const std::string& sql = sink_.options().finalize_sql;
         const bool wanted = !trim(sql).empty() && !(label && label->finalized() && report.commits == 0);
         if (label && !label->complete()) {
             // The positions say as much, only at greater length.
@@ -349,39 +348,39 @@ private:
         }
         if (wanted && stop.stop_requested())
             throw Error(ErrorCode::cancelled, "the run was cancelled before `finalize_sql`");
-        if (wanted) run_finalize_sql(*destination_.take_connection(), sql, label);
+        if (wanted) run_finalize_sql(*sink_.take_connection(), sql, label);
     }
 
     void drop_created_tables() {
-        destination_.drop_spare();
-        destination_.attempt().endpoint.stop = {};
-        for (const std::string& name : destination_.target_names()) {
-            const TargetState state = destination_.target(name);
+        sink_.drop_spare();
+        sink_.attempt().endpoint.stop = {};
+        for (const std::string& name : sink_.target_names()) {
+            const TargetState state = sink_.target(name);
             if (!state.created) continue;
             quietly([&](Connection& connection) {
                 connection.execute(fmt::format("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {}", state.sql_name));
                 const bool empty = is_empty(connection, state.sql_name);
-                if (const std::optional<Label>& label = destination_.attempt().label; label && empty)
+                if (const std::optional<Label>& label = sink_.attempt().label; label && empty)
                     label->note(connection, Label::Step::created, false);
                 connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");
             });
         }
     }
 
-    void end_journal(const CloseContext& context) {
-        if (!journal_) return;
-        destination_.drop_spare();
-        destination_.attempt().endpoint.stop = {};
-        std::optional<Journal::Entry> entry;
+    void end_audit(const CloseContext& context) {
+        if (!audit_log_) return;
+        sink_.drop_spare();
+        sink_.attempt().endpoint.stop = {};
+        std::optional<AuditLog::Entry> entry;
         if (context.error) {
             entry = {.flows = 1,
                      .lines = context.report.rows_uncommitted,
-                     .table = destination_.options().target.table.empty() ? "" : destination_.target({}).sql_name,
+                     .table = sink_.options().target.table.empty() ? "" : sink_.target({}).sql_name,
                      .failure = context.error->failure().message};
         }
-        quietly([&](Connection& connection) { journal_->end(connection, entry); });
-        destination_.attempt().journal = nullptr;
-        journal_.reset();
+        quietly([&](Connection& connection) { audit_log_->end(connection, entry); });
+        sink_.attempt().audit_log = nullptr;
+        audit_log_.reset();
     }
 
     /// For tidying up, whose failure changes nothing about the rows.
@@ -389,21 +388,21 @@ private:
     void quietly(Work work, std::chrono::milliseconds limit = clean_up_limit,
                  const std::string& failure = "could not tidy up") {
         try {
-            std::unique_ptr<Connection> connection = destination_.take_connection(limit);
+            std::unique_ptr<Connection> connection = sink_.take_connection(limit);
             with_errors([&] { work(*connection); });
             connection->clear_limit();
-            destination_.give_back(std::move(connection));
+            sink_.give_back(std::move(connection));
         } catch (const Error& error) {
-            if (const Log& log = destination_.attempt().endpoint.log; log && error.code() != ErrorCode::cancelled)
+            if (const Log& log = sink_.attempt().endpoint.log; log && error.code() != ErrorCode::cancelled)
                 log(LogLevel::warning, failure + ": " + error.failure().message);
         }
     }
 
-    Destination destination_;
+    SinkState sink_;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     Doubts doubts_ = Doubts::refused;
     std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
-    std::optional<LoadJournal> journal_;
+    std::optional<LoadAudit> audit_log_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "postgres/load/planning.hpp"
 #include "postgres/load/slot_record.hpp"
 #include "postgres/load/table_writer.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/sink/rider.hpp"
 #include "postgres/state/database_access.hpp"
 
@@ -36,8 +36,9 @@ std::string session_sql() {
                        Session::columns);
 }
 
-bool is_open(Connection& connection, const Leftover& transaction) {
-    return !connection.query(fmt::format("SELECT {}", Leftover::from_sql), {transaction.pid, transaction.started})
+bool is_open(Connection& connection, const OrphanTransaction& transaction) {
+    return !connection
+                .query(fmt::format("SELECT {}", OrphanTransaction::from_sql), {transaction.pid, transaction.started})
                 .empty();
 }
 
@@ -53,19 +54,18 @@ void wait_for_standbys(Connection& connection) {
     }
 }
 
-class PostgresSlot final : public ErrandSlot {
+class PostgresSlot final : public TransactionSlot {
 public:
-    PostgresSlot(Destination& destination, SlotContext context)
-        : destination_(&destination), context_(std::move(context)) {
-        if (destination.attempt().journal == nullptr) return;
-        record_.emplace(destination, context_);
+    PostgresSlot(SinkState& sink, SlotContext context) : sink_(&sink), context_(std::move(context)) {
+        if (sink.attempt().audit_log == nullptr) return;
+        record_.emplace(sink, context_);
     }
     ~PostgresSlot() override {
         if (open_) abort();
-        if (own_) destination_->give_back(std::move(own_));
+        if (own_) sink_->give_back(std::move(own_));
     }
 
-    void take_on(Errand& errand) override { rider_ = &dynamic_cast<Rider&>(errand); }
+    void take_on(Transaction& transaction) override { rider_ = &dynamic_cast<Rider&>(transaction); }
 
     void begin(const BeginContext& context) override {
         const bool extra = context.extra;
@@ -102,10 +102,9 @@ public:
     void store(std::span<const Checkpoint> checkpoints) override {
         guarded([&] {
             finish_writers();
-            if (const std::optional<Label>& label = destination_->attempt().label)
-                label->store(*connection_, checkpoints);
+            if (const std::optional<Label>& label = sink_->attempt().label) label->store(*connection_, checkpoints);
             witness_ = checkpoints.front();
-            if (const auto& store_positions = destination_->options().store_positions) {
+            if (const auto& store_positions = sink_->options().store_positions) {
                 Database transaction = DatabaseAccess::lend(*connection_);
                 store_positions(transaction, checkpoints);
             }
@@ -119,7 +118,7 @@ public:
 
     void prepare() override {
         guarded([&] {
-            if (destination_->widening().is_due())
+            if (sink_->widening().is_due())
                 throw Error(ErrorCode::restart, "a column of the new table must be widened");
             finish_writers();
             if (rider_ != nullptr) return end_ride();
@@ -127,14 +126,14 @@ public:
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
             note_transaction(connection_->query(fmt::format("SELECT {}", transaction_sql())).at(0), 0);
             if (has_written_)
-                destination_->joint_commit().join(*connection_,
-                                                  {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
+                sink_->joint_commit().join(*connection_,
+                                           {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
         });
     }
 
     void commit() override {
         try {
-            guarded([&] { destination_->joint_commit().commit(*connection_); });
+            guarded([&] { sink_->joint_commit().commit(*connection_); });
         } catch (const Error&) {
             abort();
             throw;
@@ -146,11 +145,11 @@ public:
 
     Outcome resolve() override {
         return with_errors([&] {
-            Endpoint endpoint = destination_->attempt().endpoint;
+            Endpoint endpoint = sink_->attempt().endpoint;
             endpoint.stop = {};
             endpoint.host = self_.host;
             Connection connection(endpoint, endpoint.timeout.count() > 0 ? endpoint.timeout : std::chrono::seconds(10));
-            destination_->end_leftovers(connection);
+            sink_->end_orphans(connection);
             for (int poll = 0; poll < most_status_polls; ++poll) {
                 const std::optional<Outcome> outcome = status(connection);
                 if (outcome == Outcome::committed) {
@@ -166,14 +165,14 @@ public:
 
     void abort() noexcept override {  // NOLINT(bugprone-exception-escape): only out of memory
         if (connection_ == nullptr) return;
-        if (open_ && !(rider_ != nullptr && connection_->roll_back())) destination_->add_leftover(self_);
+        if (open_ && !(rider_ != nullptr && connection_->roll_back())) sink_->add_orphan(self_);
         close_transaction();
         connection_ = nullptr;
         own_.reset();
     }
 
     void idle() override {
-        if (destination_->joint_commit().is_armed()) return;
+        if (sink_->joint_commit().is_armed()) return;
         guarded([&] {
             look_for_waiters();
             if (current_ != nullptr && Clock::now() - written_ > look_period) current_->rest();
@@ -183,7 +182,7 @@ public:
 private:
     void note_commit() {
         InitState pending = InitState::pending;
-        destination_->init().compare_exchange_strong(pending, InitState::committed);
+        sink_->init().compare_exchange_strong(pending, InitState::committed);
     }
 
     /// From the columns of session_sql().
@@ -204,12 +203,12 @@ private:
     /// An errand's transaction is short and waits for no other slot, so it begins in one round trip, and has no peers.
     void start_ride() {
         connection_ = &rider_->connection();
-        destination_->end_leftovers(*connection_);
-        TargetState target = destination_->target({});
+        sink_->end_orphans(*connection_);
+        TargetState target = sink_->target({});
         const Record row = lock_for_ride(target.sql_name, rider_->is_hasty());
         note_session(row);
         note_transaction(row, 4);
-        const std::shared_ptr<const Table> table = destination_->recent_table(*connection_, row.text(6));
+        const std::shared_ptr<const Table> table = sink_->recent_table(*connection_, row.text(6));
         may_defer_checks_ = table->traits.has_late_checks || table->traits.has_triggers || table->traits.needs_insert;
         rider_->locked(table, row.number(2));
         add_writer(target, table);
@@ -218,9 +217,9 @@ private:
     Record lock_for_ride(const std::string& sql_name, bool hasty) {
         static const std::string sql = fmt::format("{}, {}, {}", session_sql(), transaction_sql(), table_stamp_sql);
         if (!hasty) rider_->before_waiting();
-        destination_->begin(*connection_);
+        sink_->begin(*connection_);
         if (hasty) connection_->defer("SET LOCAL lock_timeout = 1");
-        lock_table(*connection_, sql_name, !destination_->options().target.upsert_key.empty());
+        lock_table(*connection_, sql_name, !sink_->options().target.upsert_key.empty());
         if (hasty) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
         try {
             return connection_->query_often(sql, sql_name).at(0);
@@ -243,10 +242,10 @@ private:
         try {
             guarded([&] {
                 const std::chrono::milliseconds limit = extra ? extra_slot_limit : std::chrono::milliseconds();
-                if (!own_) own_ = destination_->connect_slot(context_.index, limit);
+                if (!own_) own_ = sink_->connect_slot(context_.index, limit);
                 connection_ = own_.get();
                 connection_->set_limit(limit);
-                destination_->begin(*connection_);
+                sink_->begin(*connection_);
                 // Behind DDL that waits for another slot, this one would wait for ever.
                 if (extra) connection_->defer("SET LOCAL lock_timeout = '500ms'");
                 const Record row = connection_->query(session_sql()).at(0);
@@ -255,14 +254,14 @@ private:
                 connection_->clear_limit();
                 // One server cannot tell who waits for whom on another.
                 if (!connection_->is_mpp() && self_.host.empty())
-                    destination_->peers().join(*connection_, row.number(2));
-                if (const std::optional<Label>& label = destination_->attempt().label) label->hold(*connection_);
-                if (const auto& after_begin = destination_->options().after_begin) {
+                    sink_->deadlock_detector().join(*connection_, row.number(2));
+                if (const std::optional<Label>& label = sink_->attempt().label) label->hold(*connection_);
+                if (const auto& after_begin = sink_->options().after_begin) {
                     Database transaction = DatabaseAccess::lend(*connection_);
                     after_begin(transaction);
                 }
                 // Changes use one slot, which has no reason to hold a table before it needs to.
-                if (!destination_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
+                if (!sink_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
                 if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
                 connection_->endpoint().trace(
                     3, fmt::format("stream {}: began a transaction in backend {}", context_.index + 1, self_.pid));
@@ -274,45 +273,45 @@ private:
     }
 
     void meet_other_loads(const Table& table, bool extra) {
-        const Destination::Attempt& attempt = destination_->attempt();
+        const SinkState::Attempt& attempt = sink_->attempt();
         if (!attempt.may_conflict || !self_.host.empty()) return;
-        if (extra) return claim_several_connections(*connection_, table, destination_->number());
-        if (attempt.can_restart) take_turn(*connection_, table, destination_->caution().deadlocks > 0);
+        if (extra) return claim_several_connections(*connection_, table, sink_->number());
+        if (attempt.can_restart) take_turn(*connection_, table, sink_->learned().deadlocks > 0);
     }
 
     void write_to_new_table(TableWriter& writer, const Batch& batch) {
         const Batch rows = writer.examine(batch);
-        Widening& widening = destination_->widening();
+        Widening& widening = sink_->widening();
         // These rows will be read again, since prepare() starts the run anew.
         if (widening.is_due() && widening.way() == Widening::Way::restart) return;
         if (widening.is_due()) {
             writer.finish();
             current_ = nullptr;
             writers_.clear();
-            widening.apply(*connection_, destination_->attempt().decided);
+            widening.apply(*connection_, sink_->attempt().decided);
         }
         if (rows.size() > 0) writer_for(rows.target(), rows.schema()).write(rows);
     }
 
     void write_changes(const Batch& batch) {
-        require(destination_->options().changes.has_value(), "changes came to a sink that was made without `changes`");
+        require(sink_->options().changes.has_value(), "changes came to a sink that was made without `changes`");
         if (current_ != nullptr) current_->finish();
-        if (!changes_) changes_.emplace(*destination_, *connection_, context_, session_, wariness_);
+        if (!changes_) changes_.emplace(*sink_, *connection_, context_, session_, conflicts_);
         if (record_) record_->add_rows(batch);
         changes_->write(batch);
         lighten_record();
     }
 
     TableWriter& writer_for(const std::string& name, const Schema& schema) {
-        const std::string& key = name.empty() ? destination_->options().target.table : name;
+        const std::string& key = name.empty() ? sink_->options().target.table : name;
         const auto known = writers_.find(key);
         if (known != writers_.end() && &known->second == current_) return *current_;
         // Rows for one table may refer to those that came before for another.
         if (current_ != nullptr) current_->finish();
         if (known != writers_.end()) return *(current_ = &known->second);
 
-        TargetState target = destination_->target(key);
-        const std::shared_ptr<const Table> table = lock_and_check(*destination_, *connection_, target, schema);
+        TargetState target = sink_->target(key);
+        const std::shared_ptr<const Table> table = lock_and_check(*sink_, *connection_, target, schema);
         return add_writer(target, table);
     }
 
@@ -320,13 +319,11 @@ private:
         const std::string& key = target.target.table;
         // A deferred refusal could not be traced to its row. With other tables or late triggers, it may be mended by
         // then.
-        if (table->traits.has_late_checks && !table->traits.has_after_triggers &&
-            destination_->target_names().size() == 1) {
+        if (table->traits.has_late_checks && !table->traits.has_after_triggers && sink_->target_names().size() == 1) {
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
         }
         if (table->may_lock) lockable_.insert(table->sql_name);
-        current_ =
-            &writers_.try_emplace(key, *destination_, *connection_, context_, session_, target, table).first->second;
+        current_ = &writers_.try_emplace(key, *sink_, *connection_, context_, session_, target, table).first->second;
         return *current_;
     }
 
@@ -342,15 +339,15 @@ private:
     }
 
     void look_for_waiters() {
-        if (Clock::now() - looked_ < look_period || !destination_->peers().any_stuck(*connection_)) return;
+        if (Clock::now() - looked_ < look_period || !sink_->deadlock_detector().any_stuck(*connection_)) return;
         if (current_ != nullptr) current_->pause();
-        destination_->peers().release_waiters(*connection_);
+        sink_->deadlock_detector().release_waiters(*connection_);
         looked_ = Clock::now();
     }
 
     void close_transaction() {
-        destination_->peers().leave(*connection_);
-        destination_->joint_commit().leave(*connection_);
+        sink_->deadlock_detector().leave(*connection_);
+        sink_->joint_commit().leave(*connection_);
         has_written_ = false;
         lockable_.clear();
         current_ = nullptr;
@@ -385,15 +382,15 @@ private:
     }
 
     Outcome by_witness(Connection& connection) const {
-        const std::optional<Label>& label = destination_->attempt().label;
+        const std::optional<Label>& label = sink_->attempt().label;
         if (!label || !witness_) return Outcome::unknown;
         return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;
     }
 
     /// Starts the run again on fewer connections. That costs no retry, unless the input might not allow it.
     [[noreturn]] void go_on_with(std::size_t slots, const std::string& why) {
-        const Destination::Attempt& attempt = destination_->attempt();
-        const bool is_news = destination_->caution().most_slots.exchange(slots) != slots || attempt.slots == 1;
+        const SinkState::Attempt& attempt = sink_->attempt();
+        const bool is_news = sink_->learned().most_slots.exchange(slots) != slots || attempt.slots == 1;
         if (!attempt.can_restart) throw Error(ErrorCode::transient, why);
         if (is_news && attempt.endpoint.log) {
             attempt.endpoint.log(LogLevel::warning, fmt::format("the load starts again on {} connection{}: {}", slots,
@@ -408,25 +405,26 @@ private:
         try {
             call();
         } catch (const ServerError& error) {
-            Peers::Verdict verdict = connection_ != nullptr && error.sqlstate == "57014"
-                                         ? destination_->peers().verdict(*connection_)
-                                         : Peers::Verdict::none;
+            DeadlockDetector::Verdict verdict = connection_ != nullptr && error.sqlstate == "57014"
+                                                    ? sink_->deadlock_detector().verdict(*connection_)
+                                                    : DeadlockDetector::Verdict::none;
             const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
-            if (over_a_row && destination_->peers().is_among_peers(error.detail)) verdict = Peers::Verdict::conflict;
+            if (over_a_row && sink_->deadlock_detector().is_among_own_slots(error.detail))
+                verdict = DeadlockDetector::Verdict::conflict;
             // The slots then let go of the table together, and try again.
-            if (verdict == Peers::Verdict::queued && writers_.empty())
+            if (verdict == DeadlockDetector::Verdict::queued && writers_.empty())
                 throw Error(ErrorCode::transient,
                             "another session waited for one slot, and another slot waited for it");
-            if (verdict == Peers::Verdict::queued) {
-                ++destination_->caution().deadlocks;
+            if (verdict == DeadlockDetector::Verdict::queued) {
+                ++sink_->learned().deadlocks;
                 go_on_with(1, "its connections were waiting for a lock that one of them holds");
             }
-            const std::size_t slots = destination_->attempt().slots;
+            const std::size_t slots = sink_->attempt().slots;
             if (error.sqlstate == "53200" && slots > 1) go_on_with((slots + 3) / 4, error.message);
-            if (verdict == Peers::Verdict::none && error.sqlstate == "40P01" && rider_ == nullptr &&
-                destination_->attempt().may_conflict && ++destination_->caution().deadlocks <= most_free_deadlocks)
+            if (verdict == DeadlockDetector::Verdict::none && error.sqlstate == "40P01" && rider_ == nullptr &&
+                sink_->attempt().may_conflict && ++sink_->learned().deadlocks <= most_free_deadlocks)
                 go_on_with(1, "it was in a deadlock with another session");
-            if (verdict == Peers::Verdict::none) throw error.to_error();
+            if (verdict == DeadlockDetector::Verdict::none) throw error.to_error();
             const std::string reason =
                 "duplicate key: another row of this load has the same value in a unique or exclusion constraint";
             const std::string remedy =
@@ -442,7 +440,7 @@ private:
         }
     }
 
-    Destination* destination_;
+    SinkState* sink_;
     SlotContext context_;
     std::unique_ptr<Connection> own_;
     Rider* rider_ = nullptr;
@@ -453,11 +451,11 @@ private:
     bool has_written_ = false;
     std::set<std::string> lockable_;  ///< The SQL names of its tables, where this role may lock them.
     Session session_;
-    Leftover self_;
+    OrphanTransaction self_;
     std::map<std::string, TableWriter> writers_;
     TableWriter* current_ = nullptr;
     std::optional<ChangeWriter> changes_;
-    ChangeAttempt::Wariness wariness_;
+    ChangeAttempt::ConflictHistory conflicts_;
     Clock::time_point looked_;
     Clock::time_point written_;
 
@@ -469,8 +467,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Slot> make_postgres_slot(Destination& destination, SlotContext context) {
-    return std::make_unique<PostgresSlot>(destination, std::move(context));
+std::unique_ptr<Slot> make_postgres_slot(SinkState& sink, SlotContext context) {
+    return std::make_unique<PostgresSlot>(sink, std::move(context));
 }
 
 }  // namespace headrace::pg

@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "headrace/sink.hpp"
-#include "postgres/load/destination.hpp"
+#include "postgres/load/sink_state.hpp"
 
 namespace headrace::pg {
 
-[[nodiscard]] std::unique_ptr<Slot> make_postgres_slot(Destination& destination, SlotContext context);
+[[nodiscard]] std::unique_ptr<Slot> make_postgres_slot(SinkState& sink, SlotContext context);
 
 }  // namespace headrace::pg

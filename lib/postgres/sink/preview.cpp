@@ -9,7 +9,7 @@
 #include "postgres/encode/column_format.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/load/table_writer.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/target/new_table.hpp"
 
 namespace headrace {
@@ -55,7 +55,7 @@ void describe_mapping(const Mapping& mapping, Preview& preview) {
 }
 
 /// Loads the rows into a scratch table with the same types, so that no trigger fires and no sequence moves.
-void convert_rows(Destination& destination, Connection& connection, const Mapping& mapping, const Batch& batch,
+void convert_rows(SinkState& sink, Connection& connection, const Mapping& mapping, const Batch& batch,
                   Preview& preview) {
     Target scratch;
     std::vector<std::string> definitions;
@@ -65,7 +65,7 @@ void convert_rows(Destination& destination, Connection& connection, const Mappin
         definitions.push_back(quote_name(column->name) + ' ' + column->type_name);
         fields.push_back(mapping.schema[field]);
         if (const std::string* format =
-                option_for(destination.options().target.column_format, column->name, fields.back().name))
+                option_for(sink.options().target.column_format, column->name, fields.back().name))
             scratch.column_format[column->name] = *format;
         fields.back().name = column->name;
         columns.push_back(batch.column(field));
@@ -76,7 +76,7 @@ void convert_rows(Destination& destination, Connection& connection, const Mappin
     const Session session = Session::read(connection.query(fmt::format("SELECT {}", Session::columns)).at(0));
     const SlotContext context{.reject = [&](Reject reject) { preview.rejects.push_back(std::move(reject)); },
                               .skip = [](std::uint64_t) {}};
-    TableWriter writer(destination, connection, context, session, {.target = std::move(scratch), .sql_name = name},
+    TableWriter writer(sink, connection, context, session, {.target = std::move(scratch), .sql_name = name},
                        describe_table(connection, name, false));
     const Match match = mapping.schema.match() == Match::by_name ? Match::by_name : Match::automatic;
     writer.write(batch.with_columns(Schema(std::move(fields), match), std::move(columns)));
@@ -84,12 +84,12 @@ void convert_rows(Destination& destination, Connection& connection, const Mappin
     for (const Record& row : connection.query("SELECT * FROM " + name)) preview.rows.push_back(row.cells());
 }
 
-Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
-    const PostgresOptions& options = destination.options();
-    const Log& log = destination.attempt().endpoint.log;
+Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
+    const PostgresOptions& options = sink.options();
+    const Log& log = sink.attempt().endpoint.log;
     // The transaction is never committed: closing the connection rolls it back.
-    Connection connection(destination.attempt().endpoint);
-    destination.begin(connection);
+    Connection connection(sink.attempt().endpoint);
+    sink.begin(connection);
     if (connection.query("SHOW transaction_read_only").at(0).text(0) == "on") {
         throw Error(ErrorCode::destination, "the session is read-only, so no load could run in it");
     }
@@ -108,7 +108,7 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     source.open({.log = log,
                  .expected = table ? expected_fields(*table, options.target) : Schema(),
                  .guess_kind = table ? KindGuesser() : kind_guesser(options.target, options, log),
-                 .decided = destination.attempt().decided});
+                 .decided = sink.attempt().decided});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 
@@ -117,16 +117,15 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
     if (!table) {
         connection.execute(preview.create_sql = create_table_sql(connection, name.sql, schema, options.target));
         table = describe_table(connection, name.sql, upserting);
-        for (Decision& decision : type_decisions(*table, options.target))
-            destination.attempt().decided(std::move(decision));
+        for (Decision& decision : type_decisions(*table, options.target)) sink.attempt().decided(std::move(decision));
     }
     if (schema.empty()) return preview;
-    const Mapping mapping = destination.map(
-        schema, table, {.target = options.target, .sql_name = name.sql, .column_order = column_order(*table)});
+    const Mapping mapping =
+        sink.map(schema, table, {.target = options.target, .sql_name = name.sql, .column_order = column_order(*table)});
     if (upserting) check_upsert(connection, mapping, options.target);
     describe_mapping(mapping, preview);
     if (!first.batches.empty() && first.batches[0].size() > 0)
-        convert_rows(destination, connection, mapping, first.batches[0], preview);
+        convert_rows(sink, connection, mapping, first.batches[0], preview);
     std::ranges::stable_sort(preview.rejects, {}, &Reject::line);
     return preview;
 }
@@ -136,18 +135,18 @@ Preview preview_of(Source& source, Destination& destination, std::size_t rows) {
 
 Preview preview(Source& source, PostgresOptions options, std::size_t rows, const Log& log) {
     options.route = Route::coordinator;
-    pg::Destination destination(std::move(options));
-    const PostgresOptions& given = destination.options();
+    pg::SinkState sink(std::move(options));
+    const PostgresOptions& given = sink.options();
     RunNotes notes;
     const auto noting = [&](LogLevel level, std::string_view message) {
         if (level == LogLevel::warning) notes.add_warning(message);
         if (log) log(level, message);
     };
-    destination.attempt() = {.endpoint = pg::endpoint_of(given, noting, {}),
-                             .rejects_allowed = true,
-                             .decided = [&](Decision decision) { notes.add_decision(std::move(decision)); }};
+    sink.attempt() = {.endpoint = pg::endpoint_of(given, noting, {}),
+                      .rejects_allowed = true,
+                      .decided = [&](Decision decision) { notes.add_decision(std::move(decision)); }};
     const std::shared_ptr<Source> closing(&source, [](Source* used) { used->close(); });
-    Preview preview = pg::with_errors([&] { return pg::preview_of(source, destination, rows); });
+    Preview preview = pg::with_errors([&] { return pg::preview_of(source, sink, rows); });
     preview.warnings = notes.warnings();
     preview.decisions = notes.decisions();
     return preview;

@@ -8,34 +8,34 @@
 namespace headrace::pg {
 namespace {
 
-class RiderSink final : public ErrandSink {
+class RiderSink final : public TransactionSink {
 public:
     RiderSink(PostgresOptions options, const std::string& sql_name, std::shared_ptr<Cluster> cluster)
-        : destination_(std::move(options), std::move(cluster)) {
-        destination_.update({.target = destination_.options().target, .sql_name = sql_name});
+        : sink_(std::move(options), std::move(cluster)) {
+        sink_.update({.target = sink_.options().target, .sql_name = sql_name});
     }
 
-    [[nodiscard]] std::string name() const override { return printable(destination_.options().target.table, 200); }
-    void forget_definition() override { destination_.forget_table(); }
+    [[nodiscard]] std::string name() const override { return printable(sink_.options().target.table, 200); }
+    void forget_definition() override { sink_.forget_table(); }
 
     SinkInfo open(const SinkContext& context) override {
-        destination_.attempt() = {.endpoint = endpoint_of(destination_.options(), context.log, context.stop),
-                                  .rejects_allowed = true};
+        sink_.attempt() = {.endpoint = endpoint_of(sink_.options(), context.log, context.stop),
+                           .rejects_allowed = true};
         return {};
     }
 
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
-        return make_postgres_slot(destination_, std::move(context));
+        return make_postgres_slot(sink_, std::move(context));
     }
 
 private:
-    Destination destination_;
+    SinkState sink_;
 };
 
 }  // namespace
 
-std::shared_ptr<ErrandSink> rider_sink(PostgresOptions options, const std::string& sql_name,
-                                       std::shared_ptr<Cluster> cluster) {
+std::shared_ptr<TransactionSink> rider_sink(PostgresOptions options, const std::string& sql_name,
+                                            std::shared_ptr<Cluster> cluster) {
     return std::make_shared<RiderSink>(std::move(options), sql_name, std::move(cluster));
 }
 

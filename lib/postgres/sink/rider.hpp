@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/job/errand.hpp"
+#include "engine/job/transaction.hpp"
 #include "headrace/postgres.hpp"
 #include "postgres/client/connection.hpp"
 #include "postgres/mpp/cluster.hpp"
@@ -14,7 +14,7 @@ namespace headrace::pg {
 
 /// An errand that brings its own connection, and has statements of its own in the transaction.
 /// These may throw ServerError.
-class Rider : public Errand {
+class Rider : public Transaction {
 public:
     [[nodiscard]] virtual Connection& connection() = 0;
     /// Whether to try first for the table's lock without waiting.
@@ -30,7 +30,7 @@ public:
 };
 
 /// A sink for Riders into one table, which need not exist until they come.
-[[nodiscard]] std::shared_ptr<ErrandSink> rider_sink(PostgresOptions options, const std::string& sql_name,
-                                                     std::shared_ptr<Cluster> cluster);
+[[nodiscard]] std::shared_ptr<TransactionSink> rider_sink(PostgresOptions options, const std::string& sql_name,
+                                                          std::shared_ptr<Cluster> cluster);
 
 }  // namespace headrace::pg

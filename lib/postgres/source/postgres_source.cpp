@@ -8,7 +8,7 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "postgres/client/connect.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/source/copy_block.hpp"
 #include "postgres/source/selection.hpp"
 #include "postgres/source/snapshot.hpp"

@@ -5,7 +5,7 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "postgres/client/connect.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/state/database_access.hpp"
 #include "postgres/state/state_schema.hpp"
 

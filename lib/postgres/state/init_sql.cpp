@@ -4,7 +4,7 @@
 
 #include "base/strings.hpp"
 #include "postgres/client/sql_script.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 
 namespace headrace::pg {
 namespace {

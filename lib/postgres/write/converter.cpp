@@ -50,10 +50,10 @@ bool Piece::is_sure(std::size_t binding) const {
     return unsure == cells->unsure.end() || *unsure >= end;
 }
 
-Adapter adapter_for(const Mapping& mapping, const Binding& binding, const Target& target,
-                    const PostgresOptions& options) {
+ColumnRewrite rewrite_for(const Mapping& mapping, const Binding& binding, const Target& target,
+                          const PostgresOptions& options) {
     const Field& field = mapping.schema[binding.field];
-    return choose_adapter(field, binding.column->type,
+    return choose_rewrite(field, binding.column->type,
                           value_format_of(field, mapping.schema.match(), binding.column->name, target, options),
                           options);
 }
@@ -62,13 +62,13 @@ Converter::Converter(Mapping mapping, const Target& target, const PostgresOption
     : mapping_(std::make_shared<const Mapping>(std::move(mapping))) {
     for (const Binding& binding : mapping_->bindings) {
         if (const Field& field = mapping_->schema[binding.field]; field.binary) {
-            adapters_.emplace_back();
+            rewrites_.emplace_back();
             const Encoder as_it_is = [](const Column& column, const Reading&) { return bytes_as_cells(column); };
             encoders_.push_back(binary && field.declared == binding.column->type_name ? as_it_is : Encoder());
             continue;
         }
-        const Adapter& adapter = adapters_.emplace_back(adapter_for(*mapping_, binding, target, options));
-        encoders_.push_back(binary ? choose_encoder(adapter.output, binding.column->type) : Encoder());
+        const ColumnRewrite& rewrite = rewrites_.emplace_back(rewrite_for(*mapping_, binding, target, options));
+        encoders_.push_back(binary ? choose_encoder(rewrite.output, binding.column->type) : Encoder());
     }
     if (!options.changes) nullable_keys_ = nullable_keys(*mapping_, target);
 }
@@ -99,25 +99,25 @@ Converted Converter::convert(const Batch& batch, const Reading& reading, bool al
                         .cells = {},
                         .refused = {},
                         .bytes = approximate_bytes(batch)};
-    converted.columns.reserve(adapters_.size());
-    converted.cells.resize(adapters_.size());
+    converted.columns.reserve(rewrites_.size());
+    converted.cells.resize(rewrites_.size());
     const bool encode = !all_or_none || encodes_all();
-    for (std::size_t i = 0; i < adapters_.size(); ++i) {
-        std::vector<Objection> objections;
+    for (std::size_t i = 0; i < rewrites_.size(); ++i) {
+        std::vector<ClientReject> refusals;
         const Column& given = batch.column(mapping_->bindings[i].field);
-        const Adapter& adapter = adapters_[i];
-        const bool restates = adapter.apply && !adapter.minds_only_unsure;
-        Column& column = converted.columns.emplace_back(restates ? adapter.apply(given, objections) : given);
+        const ColumnRewrite& rewrite = rewrites_[i];
+        const bool restates = rewrite.apply && !rewrite.minds_only_unsure;
+        Column& column = converted.columns.emplace_back(restates ? rewrite.apply(given, refusals) : given);
         std::optional<Cells>& cells = converted.cells[i];
         if (encode && encoders_[i]) cells = encoders_[i](column, reading);
-        if (adapter.minds_only_unsure && !(cells && cells->unsure.empty())) {
-            column = adapter.apply(given, objections);
+        if (rewrite.minds_only_unsure && !(cells && cells->unsure.empty())) {
+            column = rewrite.apply(given, refusals);
             if (cells && column.layout().values != given.layout().values) cells = encoders_[i](column, reading);
         }
-        for (Objection& objection : objections) {
-            Reject reject = converted.reject(objection.row, std::move(objection.reason), i);
-            reject.remedy = std::move(objection.remedy);
-            converted.refused.try_emplace(objection.row, std::move(reject));
+        for (ClientReject& refusal : refusals) {
+            Reject reject = converted.reject(refusal.row, std::move(refusal.reason), i);
+            reject.remedy = std::move(refusal.remedy);
+            converted.refused.try_emplace(refusal.row, std::move(reject));
         }
     }
     for (const std::size_t key : nullable_keys_) refuse_null_keys(converted, key);

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "headrace/batch.hpp"
-#include "postgres/encode/adapters.hpp"
 #include "postgres/encode/cells.hpp"
+#include "postgres/encode/column_rewrite.hpp"
 #include "postgres/target/mapping.hpp"
 
 namespace headrace::pg {
@@ -62,8 +62,8 @@ struct Piece {
 };
 
 /// What restates the values of one bound field.
-[[nodiscard]] Adapter adapter_for(const Mapping& mapping, const Binding& binding, const Target& target,
-                                  const PostgresOptions& options);
+[[nodiscard]] ColumnRewrite rewrite_for(const Mapping& mapping, const Binding& binding, const Target& target,
+                                        const PostgresOptions& options);
 
 /// Converts batches of one schema for one table.
 class Converter {
@@ -83,7 +83,7 @@ private:
 
     std::vector<std::size_t> nullable_keys_;
     std::shared_ptr<const Mapping> mapping_;
-    std::vector<Adapter> adapters_;
+    std::vector<ColumnRewrite> rewrites_;
     std::vector<Encoder> encoders_;
 };
 

@@ -74,7 +74,7 @@ void CopyStatement::send(const Piece& piece, const Form& form) {
     }
     const std::size_t step =
         std::max<std::size_t>(1, piece.size() * (send_bytes / 2) / std::max<std::size_t>(piece.bytes(), 1));
-    const bool is_held = regrouper_ && regrouper_->hold(piece, form.columns, rows_);
+    const bool is_held = sorter_ && sorter_->hold(piece, form.columns, rows_);
     for (std::size_t first = 0; !is_held && first < piece.size(); first += step) {
         const Piece part = piece.part(first, std::min(first + step, piece.size()));
         if (form.binary) {
@@ -85,7 +85,7 @@ void CopyStatement::send(const Piece& piece, const Form& form) {
         if (out_.size() >= send_bytes) drain();
     }
     rows_ += piece.size();
-    if (is_held && regrouper_->is_full()) release_held();
+    if (is_held && sorter_->is_full()) release_held();
     // A notice can look like a failure, and that must not break an unbroken COPY; its end will tell.
     if (order_ != Order::unbroken && connection_->copy_has_failed()) close();
 }
@@ -96,7 +96,7 @@ void CopyStatement::drain() {
 }
 
 void CopyStatement::release_held() {
-    if (regrouper_) regrouper_->release(out_, send_bytes, [this] { drain(); });
+    if (sorter_) sorter_->release(out_, send_bytes, [this] { drain(); });
 }
 
 void CopyStatement::open(const Form& form) {
@@ -105,7 +105,7 @@ void CopyStatement::open(const Form& form) {
     connection_->start_copy(fmt::format("COPY {} ({}) FROM STDIN{}", form.mapping->table->sql_name,
                                         column_names(*form.mapping, form.columns), options));
     open_ = form;
-    regrouper_ = form.binary && order_ == Order::any ? Regrouper::make(*form.mapping, form.columns) : std::nullopt;
+    sorter_ = form.binary && order_ == Order::any ? LocalitySorter::make(*form.mapping, form.columns) : std::nullopt;
     out_.resize(0);
     if (form.binary) out_.append(binary_header);
 }
@@ -135,7 +135,7 @@ void CopyStatement::refuse(const ServerError& error) {
     if (open_) {
         if (const auto place = copy_place(error, open_->mapping->table->bare_name); place && place->line <= rows_) {
             refusal.binding = binding_named(place->rest, *open_->mapping);
-            const std::optional<std::size_t> row = regrouper_ ? regrouper_->original(place->line - 1) : place->line - 1;
+            const std::optional<std::size_t> row = sorter_ ? sorter_->original(place->line - 1) : place->line - 1;
             if (row && is_at_line(refusal, open_->mapping->table->traits.sharding)) refusal.index = rows_before_ + *row;
         }
     }

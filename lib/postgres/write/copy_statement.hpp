@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "postgres/client/connection.hpp"
-#include "postgres/write/regrouper.hpp"
+#include "postgres/write/locality_sorter.hpp"
 #include "postgres/write/statement.hpp"
 #include "postgres/write/wire.hpp"
 
@@ -22,7 +22,7 @@ public:
 
     void add(const Piece& piece) override;
     std::uint64_t finish() override;
-    [[nodiscard]] std::size_t lag_bytes() const override { return regrouper_ ? regrouper_->lag_bytes() : 0; }
+    [[nodiscard]] std::size_t lag_bytes() const override { return sorter_ ? sorter_->lag_bytes() : 0; }
 
 private:
     struct Form {
@@ -43,7 +43,7 @@ private:
     Connection* connection_;
     Order order_;
     std::optional<Form> open_;
-    std::optional<Regrouper> regrouper_;
+    std::optional<LocalitySorter> sorter_;
     Buffer out_;
     std::size_t rows_before_ = 0;  ///< In earlier COPYs since the last finish().
     std::size_t rows_ = 0;

@@ -61,7 +61,7 @@ std::uint64_t InsertStatement::insert_runs(std::span<const ColumnRun> runs) {
         !std::ranges::all_of(keys, [&](std::size_t key) { return std::ranges::binary_search(columns, key); }))
         keys.clear();
 
-    Fold fold(mapping, columns, keys, target_->on_conflict, utf8_server_);
+    UpsertBatch fold(mapping, columns, keys, target_->on_conflict, utf8_server_);
     for (const ColumnRun& run : runs) {
         for (std::size_t row = run.piece.begin; row < run.piece.end; ++row) {
             while (!fold.add({.rows = run.piece.rows.get(), .row = row})) {
@@ -73,7 +73,7 @@ std::uint64_t InsertStatement::insert_runs(std::span<const ColumnRun> runs) {
     return dropped + execute(fold, insert, mapping, columns, binary);
 }
 
-std::uint64_t InsertStatement::execute(const Fold& fold, const InsertSql& insert, const Mapping& mapping,
+std::uint64_t InsertStatement::execute(const UpsertBatch& fold, const InsertSql& insert, const Mapping& mapping,
                                        const ColumnList& columns, const std::vector<bool>& binary) {
     if (carrier_) return staged_upsert(*connection_, *carrier_, fold, mapping, columns, *target_);
     arrays_.clear();

@@ -8,9 +8,9 @@
 
 #include "postgres/client/connection.hpp"
 #include "postgres/write/arrays.hpp"
-#include "postgres/write/fold.hpp"
 #include "postgres/write/insert_sql.hpp"
 #include "postgres/write/statement.hpp"
+#include "postgres/write/upsert_batch.hpp"
 
 namespace headrace::pg {
 
@@ -30,8 +30,8 @@ public:
 
 private:
     std::uint64_t insert_runs(std::span<const ColumnRun> runs);
-    std::uint64_t execute(const Fold& fold, const InsertSql& insert, const Mapping& mapping, const ColumnList& columns,
-                          const std::vector<bool>& binary);
+    std::uint64_t execute(const UpsertBatch& fold, const InsertSql& insert, const Mapping& mapping,
+                          const ColumnList& columns, const std::vector<bool>& binary);
 
     Connection* connection_;
     const Target* target_;

@@ -2,9 +2,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "postgres/write/bad_row_search.hpp"
 #include "postgres/write/key_hash.hpp"
 #include "postgres/write/sender.hpp"
-#include "postgres/write/sieve.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -97,7 +97,7 @@ RowList parents_first(const RowList& rows) {
 class ParentsFirstSender final : public RowSender {
 public:
     ParentsFirstSender(Statement& statement, const SlotContext& context, Connection& connection)
-        : sieve_(statement, context, connection) {}
+        : search_(statement, context, connection) {}
 
     void add(const Piece& piece) override {
         held_.add(piece);
@@ -113,11 +113,11 @@ public:
 
     void finish() override {
         const RowList rows = std::exchange(held_, {});
-        if (rows.size() > 0 && sieve_.attempt(rows, 0, rows.size())) sieve_.load(parents_first(rows), 0);
+        if (rows.size() > 0 && search_.attempt(rows, 0, rows.size())) search_.load(parents_first(rows), 0);
     }
 
 private:
-    Sieve sieve_;
+    BadRowSearch search_;
     RowList held_;
 };
 

@@ -30,8 +30,8 @@ public:
                                                           bool unbroken);
 
 /// Sends chunks under savepoints, finds the bad rows in one that is refused, and rejects just those.
-[[nodiscard]] std::unique_ptr<RowSender> careful_sender(Statement& statement, const SlotContext& context,
-                                                        Connection& connection, std::size_t chunk_bytes);
+[[nodiscard]] std::unique_ptr<RowSender> savepoint_sender(Statement& statement, const SlotContext& context,
+                                                          Connection& connection, std::size_t chunk_bytes);
 
 /// The same for a table that refers to itself, where a row may come before its parent.
 [[nodiscard]] std::unique_ptr<RowSender> parents_first_sender(Statement& statement, const SlotContext& context,

@@ -31,7 +31,7 @@ std::vector<TableColumn> defaulted_keys(const Mapping& mapping, const ColumnList
 }
 
 /// The folded rows as text, bound for a table with just these columns and then the `defaulted` ones.
-Piece staged_rows(const Fold& fold, const Mapping& mapping, const ColumnList& columns,
+Piece staged_rows(const UpsertBatch& fold, const Mapping& mapping, const ColumnList& columns,
                   const std::vector<TableColumn>& defaulted) {
     const auto table = std::make_shared<Table>(
         Table{.sql_name = stage_name, .bare_name = "headrace_stage", .traits = {.sharding = Sharding::mpp}});
@@ -97,7 +97,7 @@ void refuse_twins(Connection& connection, const std::vector<std::string>& keys) 
 
 }  // namespace
 
-std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const Fold& fold, const Mapping& mapping,
+std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const UpsertBatch& fold, const Mapping& mapping,
                             const ColumnList& columns, const Target& target) {
     const Piece rows = staged_rows(fold, mapping, columns, defaulted_keys(mapping, columns, target));
     const Table& stage = *rows.rows->mapping->table;

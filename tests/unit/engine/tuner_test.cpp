@@ -90,8 +90,8 @@ TEST_CASE("a gauge gives the mean of its last three seconds", "[tuner]") {
 }
 
 TEST_CASE("the pace of slots that all commit at the same moment is their true rate", "[tuner]") {
-    Pace pace;
-    std::optional<Pace::Sample> sample;
+    ThroughputMeter pace;
+    std::optional<ThroughputMeter::Sample> sample;
     Clock::time_point now(seconds(1000));
     for (; !sample; now += milliseconds(1300)) {
         for (int slot = 0; slot < 8; ++slot) pace.enter(now);

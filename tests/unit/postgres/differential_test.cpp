@@ -9,7 +9,7 @@
 
 #include "database.hpp"
 #include "postgres/encode/cells.hpp"
-#include "postgres/schema/catalog.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "spellings.hpp"
 
 namespace headrace::test {

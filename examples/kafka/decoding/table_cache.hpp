@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <headrace/database.hpp>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "kafka/decoding/table.hpp"
+
+namespace kafka {
+
+using Clock = std::chrono::steady_clock;
+
+/// Finds the tables that messages name. Any thread may use it.
+class TableCache {
+public:
+    TableCache(headrace::DatabaseOptions database, const Settings& settings)
+        : database_(std::move(database)), settings_(&settings) {}
+
+    /// As it was at the time `since`, or later. Null if there is none. Throws BadMessage, and headrace::Error.
+    [[nodiscard]] std::shared_ptr<const Table> table(std::string_view schema, std::string_view name,
+                                                     Clock::time_point since);
+    /// What the settings put in place of that name, or nothing.
+    [[nodiscard]] std::string target_for(const std::string& schema, const std::string& name) const;
+
+private:
+    struct Known {
+        std::shared_ptr<const Table> table;
+        Clock::time_point read;
+    };
+
+    [[nodiscard]] std::shared_ptr<const Table> read(const std::string& schema, const std::string& name);
+    [[nodiscard]] std::string name_in_database(const std::string& schema, const std::string& name);
+
+    std::mutex mutex_;
+    headrace::Database database_;
+    const Settings* settings_;
+    std::map<std::pair<std::string, std::string>, Known> known_;
+};
+
+/// A qualified and quoted name, without its quotes.
+[[nodiscard]] std::string unquoted(std::string name);
+
+}  // namespace kafka

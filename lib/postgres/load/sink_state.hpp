@@ -1,0 +1,170 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "headrace/postgres.hpp"
+#include "postgres/audit/audit_log.hpp"
+#include "postgres/client/connection.hpp"
+#include "postgres/commit/deadlock_detector.hpp"
+#include "postgres/commit/joint_commit.hpp"
+#include "postgres/encode/zone_table.hpp"
+#include "postgres/mpp/cluster.hpp"
+#include "postgres/state/init_sql.hpp"
+#include "postgres/state/labels.hpp"
+#include "postgres/target/mapping.hpp"
+#include "postgres/target/widening.hpp"
+
+namespace headrace::pg {
+
+/// A pooler with no free connection makes its client wait, and says nothing.
+inline constexpr std::chrono::seconds extra_slot_limit{3};
+
+/// One target, and what has been settled about it for the whole run.
+struct TargetState {
+    Target target{};
+    std::string sql_name{};  ///< Empty until it has been looked up.
+    std::vector<std::string> column_order{};
+    /// As it was when the number of slots was chosen.
+    std::shared_ptr<const Table> planned{};
+    Doubts doubts = Doubts::refused;
+    bool guessed_types = false;
+    bool created = false;
+};
+
+/// A transaction that may still be open on the server, although its connection is gone.
+struct OrphanTransaction {
+    /// Finds it by $1 and $2.
+    static constexpr std::string_view from_sql =
+        "FROM pg_catalog.pg_stat_activity WHERE pid = $1 AND (pg_catalog.date_part('epoch', xact_start) * "
+        "1000)::bigint = $2";
+
+    std::string host;  ///< As Endpoint has it.
+    std::string pid;
+    std::string started;
+    bool operator==(const OrphanTransaction&) const = default;
+};
+
+/// What a sink and its slots share. Any thread may use it.
+class SinkState {
+public:
+    /// Without a `cluster`, it has its own.
+    explicit SinkState(PostgresOptions options, std::shared_ptr<Cluster> cluster = {});
+
+    [[nodiscard]] const PostgresOptions& options() const { return options_; }
+
+    // These are set before each attempt's slots are made.
+    struct Attempt {
+        Endpoint endpoint{};
+        bool rejects_allowed = false;
+        DecisionLog decided = [](const Decision&) {};
+        std::optional<Label> label{};
+        bool spread = false;    ///< There may be several slots.
+        bool regroups = false;  ///< There are several from the start, so no one counts on the order of rows.
+        std::size_t slots = 1;
+        bool can_restart = false;
+        bool may_conflict = false;  ///< Two rows, of this load or another, could have the same key.
+        AuditLog* audit_log = nullptr;
+        std::vector<std::string> hosts{};  ///< That slots take in turn.
+        std::string shared_settings{};     ///< SQL for each transaction on one of those.
+    };
+    [[nodiscard]] const Attempt& attempt() const { return attempt_; }
+    [[nodiscard]] Attempt& attempt() { return attempt_; }
+    [[nodiscard]] Cluster& cluster() { return *cluster_; }
+    [[nodiscard]] DeadlockDetector& deadlock_detector() { return deadlock_detector_; }
+    [[nodiscard]] JointCommit& joint_commit() { return joint_commit_; }
+    /// What has become of the init SQL.
+    [[nodiscard]] std::atomic<InitState>& init() { return init_; }
+    [[nodiscard]] Widening& widening() { return widening_; }
+
+    /// What earlier attempts have taught about the others who use the table.
+    struct LearnedLimits {
+        std::atomic<std::size_t> most_slots = 0;  ///< 0 is no limit.
+        std::atomic<int> deadlocks = 0;
+    };
+    [[nodiscard]] LearnedLimits& learned() { return learned_; }
+    /// Tells this load's advisory locks from those of others.
+    [[nodiscard]] std::int32_t number() const { return number_; }
+
+    void add_target(Target target);
+    [[nodiscard]] std::vector<std::string> target_names() const;
+    /// An empty name is the first target's.
+    [[nodiscard]] TargetState target(const std::string& name);
+    void update(const TargetState& state);
+
+    /// A connection with no transaction open.
+    [[nodiscard]] std::unique_ptr<Connection> take_connection(std::chrono::milliseconds limit = {});
+    /// The same, to the host whose turn it is.
+    [[nodiscard]] std::unique_ptr<Connection> connect_slot(std::size_t slot, std::chrono::milliseconds limit);
+    /// Has all slots but the first connect in the background, while that one waits for its lock.
+    void connect_early(std::size_t slots);
+    void give_back(std::unique_ptr<Connection> connection);
+    void drop_spare();
+
+    void add_orphan(OrphanTransaction orphan);
+    /// Ends those on the connection's host, since their locks would block a retry.
+    void end_orphans(Connection& connection);
+
+    /// Has the other hosts read dates and times as this connection does.
+    void share_settings(Connection& connection);
+    /// Starts a transaction with the session settings that the options ask for.
+    void begin(Connection& connection) const;
+
+    [[nodiscard]] std::shared_ptr<const ZoneTable> zone(const std::string& name,
+                                                        const std::function<Connection&()>& free_connection);
+
+    /// The first target's definition, under its lock. It is read again when its stamp has changed, and at
+    /// least once a second for what the stamp does not cover.
+    [[nodiscard]] std::shared_ptr<const Table> recent_table(Connection& connection, const std::string& stamp);
+
+    void forget_table();
+
+    /// Maps the fields, and logs each warning the first time that it comes up.
+    [[nodiscard]] Mapping map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state);
+
+    /// The columns with a sequence that some field has gone to, each with the SQL name of its table.
+    [[nodiscard]] std::vector<std::pair<std::string, TableColumn>> loaded_serials() const;
+
+private:
+    void note_mapping(const Mapping& mapping, const TargetState& state);
+    [[nodiscard]] std::future<std::unique_ptr<Connection>> take_early(std::size_t slot);
+    void warn_once(const std::string& subject, const std::string& warning);
+
+    PostgresOptions options_;
+    std::shared_ptr<Cluster> cluster_;
+    std::string begin_sql_;
+    Attempt attempt_;
+    DeadlockDetector deadlock_detector_;
+    JointCommit joint_commit_;
+    std::atomic<InitState> init_ = InitState::not_run;
+    LearnedLimits learned_;
+    std::int32_t number_;
+    Widening widening_;
+
+    mutable std::mutex mutex_;
+    std::map<std::string, TargetState> targets_;
+    std::unique_ptr<Connection> spare_;
+    std::map<std::size_t, std::future<std::unique_ptr<Connection>>> early_;  ///< By slot.
+    std::vector<OrphanTransaction> orphans_;
+    std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
+    std::set<std::string> warned_;
+    std::vector<std::pair<std::string, TableColumn>> loaded_serials_;
+    struct {
+        std::shared_ptr<const Table> table;
+        std::string stamp;
+        Clock::time_point read;
+    } recent_;
+};
+
+[[nodiscard]] Endpoint endpoint_of(const PostgresOptions& options, Log log, std::stop_token stop);
+
+[[noreturn]] void refuse_missing_table(const std::string& sql_name);
+
+}  // namespace headrace::pg

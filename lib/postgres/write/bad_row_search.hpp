@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "headrace/sink.hpp"
+#include "postgres/client/connection.hpp"
+#include "postgres/write/row_list.hpp"
+#include "postgres/write/statement.hpp"
+
+namespace headrace::pg {
+
+/// Loads the good rows of a list, in order, and rejects the others.
+///
+/// What a refused statement had stored stays in the table as dead rows, so while errors are frequent it sends
+/// only about half as many rows at a time as there are between two of them.
+class BadRowSearch {
+public:
+    BadRowSearch(Statement& statement, const SlotContext& context, Connection& connection)
+        : statement_(&statement), context_(&context), connection_(&connection) {}
+
+    /// The most rows that one statement should have just now.
+    [[nodiscard]] std::size_t limit() const;
+
+    // An attempt is begin(), any number of send() and end(). Both return the refusal that ended it, if any.
+    void begin();
+    [[nodiscard]] std::optional<Refusal> send(const Piece& piece, const RowList& rows, std::size_t first);
+    [[nodiscard]] std::optional<Refusal> end(const RowList& rows, std::size_t first, std::size_t last);
+    [[nodiscard]] std::optional<Refusal> attempt(const RowList& rows, std::size_t first, std::size_t last);
+
+    /// Settles the rows from `first` on.
+    void load(const RowList& rows, std::size_t first);
+    /// Settles some of rows [first, last), whose attempt was refused, and returns where to go on.
+    std::size_t recover(const RowList& rows, std::size_t first, std::size_t last, const Refusal& refusal);
+
+private:
+    template <class Call>
+    std::optional<Refusal> refused(const RowList& rows, std::size_t first, Call call);
+    void settle(const RowList& rows, std::size_t first, std::size_t last);
+    void check_statement_triggers(const Table& table);
+    void reject(const RowList& rows, std::size_t index, const Refusal& refusal);
+
+    Statement* statement_;
+    const SlotContext* context_;
+    Connection* connection_;
+    std::size_t rejects_ = 0;
+    std::size_t usual_gap_ = 0;
+    std::size_t since_reject_ = 0;
+};
+
+}  // namespace headrace::pg

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "headrace/postgres.hpp"
+#include "postgres/write/wire.hpp"
+
+namespace headrace::pg {
+
+struct RowRef {
+    const Converted* rows = nullptr;
+    std::size_t row = 0;
+
+    [[nodiscard]] Cell cell(std::size_t binding) const { return {.rows = rows, .binding = binding, .row = row}; }
+};
+
+/// Whether a UTF-8 server is bound to take this value for the column, constraints aside.
+[[nodiscard]] bool is_certain_cell(const Cell& cell, const TableColumn& column);
+
+/// The rows of one upsert statement, in which a key may stand only once.
+///
+/// Rows with one key are folded into one only where that cannot hide a refusal; otherwise the later row waits for
+/// the next statement. Keys that are equal but spelt differently get past it, and then the server says so.
+class UpsertBatch {
+public:
+    /// Without `keys`, every row is taken as it is.
+    UpsertBatch(const Mapping& mapping, ColumnList columns, ColumnList keys, OnConflict policy, bool utf8_server);
+
+    /// Returns false, and changes nothing, if the row must wait.
+    [[nodiscard]] bool add(RowRef row);
+    void clear();
+
+    [[nodiscard]] std::size_t size() const { return rows_.size(); }
+    /// Where the value comes from that row `index` has in the column at `position` in the list.
+    [[nodiscard]] RowRef source(std::size_t index, std::size_t position) const;
+
+private:
+    [[nodiscard]] bool is_certain(RowRef row) const;
+    void fold(std::size_t index, RowRef later);
+
+    const Mapping* mapping_;
+    ColumnList columns_;
+    ColumnList keys_;
+    OnConflict policy_;
+    bool foldable_;
+    std::vector<RowRef> rows_;
+    std::unordered_map<std::uint64_t, std::size_t> by_key_;
+    std::unordered_map<std::size_t, std::vector<RowRef>> mixed_;  ///< Rows whose values come from several.
+};
+
+}  // namespace headrace::pg
