@@ -31,7 +31,7 @@ endfunction()
 file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp)
 file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
 file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
-list(REMOVE_ITEM core ${parquet})
+list(FILTER core EXCLUDE REGEX "/formats/parquet/")
 # The gateway uses parts of the core that a shared library does not export.
 if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
     list(APPEND core ${gateway})
@@ -49,7 +49,7 @@ target_include_directories(headrace_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_link_libraries(headrace_core PRIVATE
     Threads::Threads PostgreSQL::PostgreSQL libpqxx::pqxx fmt::fmt hwy::hwy simdjson::simdjson
-    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL ${json})
+    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL ${json} ${CMAKE_DL_LIBS})
 
 add_library(headrace INTERFACE)
 add_library(headrace::headrace ALIAS headrace)
@@ -72,10 +72,29 @@ if(HEADRACE_PARQUET)
     headrace_library(headrace_parquet parquet ${parquet})
     # A shared core does not export these.
     set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp data/values/zone_clock.cpp
-        data/arrow/pandas_index.cpp io/byte_stream.cpp io/hive_folders.cpp io/input_file.cpp)
+        data/arrow/pandas_index.cpp)
     if(BUILD_SHARED_LIBS)
         target_sources(headrace_parquet PRIVATE ${also_in_parquet})
         target_include_directories(headrace_parquet SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
     endif()
     target_link_libraries(headrace_parquet PUBLIC headrace_core PRIVATE Parquet::parquet_shared fmt::fmt simdjson::simdjson)
+endif()
+
+# The command and the Python package load this when they meet Parquet.
+if(HEADRACE_PARQUET AND (HEADRACE_BUILD_PROGRAMS OR HEADRACE_PYTHON))
+    add_library(headrace_parquet_module MODULE formats/parquet/module/entry.cpp)
+    set_target_properties(headrace_parquet_module PROPERTIES
+        PREFIX ""
+        OUTPUT_NAME headrace-parquet
+        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
+        CXX_VISIBILITY_PRESET hidden)
+    target_link_libraries(headrace_parquet_module PRIVATE headrace_parquet)
+    # Its copy of the core must not mix with that of the program which loads it.
+    target_link_options(headrace_parquet_module PRIVATE "LINKER:--exclude-libs,ALL")
+    headrace_warnings(headrace_parquet_module)
+    if(SKBUILD)
+        install(TARGETS headrace_parquet_module DESTINATION headrace/bin)
+    elseif(HEADRACE_INSTALL)
+        install(TARGETS headrace_parquet_module DESTINATION "${CMAKE_INSTALL_BINDIR}")
+    endif()
 endif()

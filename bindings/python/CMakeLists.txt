@@ -30,7 +30,9 @@ headrace_extension(_core "headrace::core;pybind11::headers"
 target_compile_definitions(headrace_core_module PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 headrace_unity(headrace_core_module)
 if(HEADRACE_PARQUET)
-    headrace_extension(_parquet headrace::parquet parquet_module.cpp)
+    add_dependencies(headrace_core_module headrace_parquet_module)
+    file(MAKE_DIRECTORY "${package}/bin")
+    file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin/headrace-parquet.so" "${package}/bin/headrace-parquet.so" SYMBOLIC)
 endif()
 
 # Links, so that a change to the Python source needs no build.

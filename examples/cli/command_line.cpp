@@ -114,7 +114,7 @@ void add_target_flags(CLI::App& app, headrace::PostgresOptions& postgres) {
 
 void add_file_flags(CLI::App& app, headrace::FileOptions& file) {
     Flags flags(app, "The input");
-    Choices<headrace::Format> formats = text_formats();
+    Choices<std::string> formats = text_formats();
     formats.emplace_back("parquet", headrace::Format::parquet);
     formats.emplace_back("rejects", headrace::Format::rejects);
     flags.choice("--format", "Default: by the content", file.format, formats);
@@ -228,7 +228,6 @@ void add_running_flags(CLI::App& app, LoadCommand& command) {
 
 std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) {
     LoadCommand command;
-    command.arguments = argv;
     CLI::App app("Loads data into PostgreSQL, fast, and accounts for every row.", "headrace");
     app.set_version_flag("--version", "headrace " HEADRACE_VERSION);
     app.require_subcommand(1);

@@ -20,7 +20,6 @@ struct LoadCommand {
     std::filesystem::path reject_file;
     bool dry_run = false;
     bool json = false;
-    char** arguments = nullptr;  ///< As the program was given them.
 };
 
 /// The command or, after printing help or what is wrong, the status to exit with.

@@ -2,10 +2,10 @@
 
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): sigaction is POSIX
 
-#include <algorithm>
 #include <atomic>
 #include <optional>
 
+#include "common/process.hpp"
 #include "console.hpp"
 #include "dry_run.hpp"
 #include "summary.hpp"
@@ -29,12 +29,9 @@ void catch_interrupts() {
 
 std::shared_ptr<headrace::Source> source_of(const LoadCommand& command) {
     if (command.transfer) return headrace::read_postgres(*command.transfer);
-    const auto is_parquet = [&](const std::filesystem::path& path) {
-        return (command.file.format == headrace::Format::automatic ? headrace::format_of(path) : command.file.format) ==
-               headrace::Format::parquet;
-    };
-    return std::ranges::all_of(command.files, is_parquet) ? parquet_source(command)
-                                                          : headrace::read_files(command.files, command.file);
+    headrace::FileOptions options = command.file;
+    options.formats.add(headrace::parquet_module(beside_this_program("headrace-parquet.so")));
+    return headrace::read_files(command.files, std::move(options));
 }
 
 headrace::Report run_to_end(headrace::Graph& graph, Console& console) {

@@ -56,9 +56,8 @@ Choices<headrace::TimeFormat> time_formats() {
             {"unix-nano", unix_nano}};
 }
 
-Choices<headrace::Format> text_formats() {
-    using enum headrace::Format;
-    return {{"csv", csv}, {"tsv", tsv}, {"text", text}, {"jsonl", jsonl}};
+Choices<std::string> text_formats() {
+    return {{"csv", "csv"}, {"tsv", "tsv"}, {"text", "text"}, {"jsonl", "jsonl"}};
 }
 
 std::int64_t number_in(std::string_view name, std::string_view text, std::int64_t least, std::int64_t most) {

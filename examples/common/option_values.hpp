@@ -50,7 +50,7 @@ template <class T>
 [[nodiscard]] Choices<headrace::Route> routes();
 [[nodiscard]] Choices<headrace::TimeFormat> time_formats();
 /// Without Parquet.
-[[nodiscard]] Choices<headrace::Format> text_formats();
+[[nodiscard]] Choices<std::string> text_formats();
 
 inline constexpr std::int64_t no_most = std::numeric_limits<std::int64_t>::max();
 [[nodiscard]] std::int64_t number_in(std::string_view name, std::string_view text, std::int64_t least,

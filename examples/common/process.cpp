@@ -48,4 +48,8 @@ void keep_freed_buffers() {
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 }
 
+std::filesystem::path beside_this_program(const char* name) {
+    return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
 }  // namespace cli

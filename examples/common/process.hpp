@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <headrace/log.hpp>
 #include <stop_token>
 #include <string>
@@ -17,5 +18,7 @@ void log_to_standard_error(headrace::LogLevel level, std::string_view text);
 
 /// Or each batch's buffers would go back to the kernel, and come again page by page.
 void keep_freed_buffers();
+
+[[nodiscard]] std::filesystem::path beside_this_program(const char* name);
 
 }  // namespace cli

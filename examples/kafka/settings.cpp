@@ -118,14 +118,14 @@ ForColumn<T> for_column(std::string_view name, T value) {
 void read_source(const Values& in, Settings& out) {
     using File = headrace::Format;
     std::tie(out.format, out.file.format) =
-        in.choice<std::pair<Format, File>>("format", {{"ogg", {Format::ogg, {}}},
-                                                      {"debezium", {Format::debezium, {}}},
-                                                      {"canal", {Format::canal, {}}},
-                                                      {"maxwell", {Format::maxwell, {}}},
-                                                      {"json", {Format::json, {}}},
-                                                      {"csv", {Format::delimited, File::csv}},
-                                                      {"tsv", {Format::delimited, File::tsv}},
-                                                      {"text", {Format::delimited, File::text}}});
+        in.choice<std::pair<Format, std::string>>("format", {{"ogg", {Format::ogg, {}}},
+                                                             {"debezium", {Format::debezium, {}}},
+                                                             {"canal", {Format::canal, {}}},
+                                                             {"maxwell", {Format::maxwell, {}}},
+                                                             {"json", {Format::json, {}}},
+                                                             {"csv", {Format::delimited, File::csv}},
+                                                             {"tsv", {Format::delimited, File::tsv}},
+                                                             {"text", {Format::delimited, File::text}}});
     out.target = in.text("target");
     for (const auto& [from, to] : in.pairs("map")) out.tables[lower(from)] = to;
     for (const std::string& column : items_of(in.text("key"))) out.key.push_back(for_column(column, true));

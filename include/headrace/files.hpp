@@ -11,19 +11,11 @@
 #include <vector>
 
 #include "headrace/api.hpp"
+#include "headrace/format.hpp"
+#include "headrace/input.hpp"
 #include "headrace/source.hpp"
 
 namespace headrace {
-
-enum class Format {
-    automatic,  ///< By the content. The extension only decides what the content leaves open.
-    csv,
-    tsv,      ///< CSV with tabs.
-    text,     ///< PostgreSQL's text format, with backslash escapes.
-    jsonl,    ///< One JSON object a line.
-    parquet,  ///< Read by read_parquet(), in the library headrace::parquet.
-    rejects,  ///< A RejectFile, whose rows are read as they were in their input.
-};
 
 // NOLINTBEGIN(*-explicit-*): an option is written as its plain value
 /// What separates fields: one character, such as ';', or a longer text, such as "||".
@@ -47,10 +39,10 @@ struct NullWords {
 };
 // NOLINTEND(*-explicit-*)
 
-/// How to read delimited text and JSON Lines. What is not given is worked out from the start of each input, and
+/// How to read inputs. What is not given is worked out from the start of each input, and
 /// listed in Report::decisions. An input that could be read in two ways is refused.
 struct FileOptions {
-    Format format = Format::automatic;
+    std::string format = Format::automatic;  ///< The name of one that is built in, or among `formats`.
     std::optional<Delimiter> delimiter{};
     /// The character that encloses fields. '\0' says that there is none, so that quotes are data.
     std::optional<char> quote{};
@@ -80,10 +72,16 @@ struct FileOptions {
     std::size_t max_json_depth = 1000;
     /// Past its first 256 MiB, how many times its own size a compressed file may unpack to. 0 is no limit.
     std::uint64_t max_expansion = 1000;
+
+    Formats formats{};
 };
 
-/// Reads the files one after the other, each in parallel ranges. "-" is standard input.
-/// gzip and zstd are unpacked. Throws at once if a file cannot be read.
+/// Reads the inputs one after the other, each by its own format and in parallel ranges. Text that is packed with gzip
+/// or zstd is unpacked.
+[[nodiscard]] HEADRACE_API std::shared_ptr<Source> read_inputs(std::vector<std::shared_ptr<Input>> inputs,
+                                                               FileOptions options = {});
+
+/// The same for files. "-" is standard input. Throws at once if one cannot be read.
 [[nodiscard]] HEADRACE_API std::shared_ptr<Source> read_files(const std::vector<std::filesystem::path>& paths,
                                                               FileOptions options = {});
 
@@ -91,11 +89,9 @@ struct FileOptions {
                                                              FileOptions options = {});
 
 /// Reads delimited rows that come in pieces, such as messages: each value holds whole rows of these fields, in UTF-8,
-/// with no header. A row's line, and a reject's, is the index of its piece. The chunk has at most one batch.
+/// with no header. In one of the options' `formats`, it is an input of its own, whose fields go by name.
+/// A row's line, and a reject's, is the index of its piece. The chunk has at most one batch.
 [[nodiscard]] HEADRACE_API Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields,
                                               const FileOptions& options = {});
-
-/// Format::parquet if the file starts as Parquet does, and otherwise the format that its extension suggests.
-[[nodiscard]] HEADRACE_API Format format_of(const std::filesystem::path& path);
 
 }  // namespace headrace

@@ -105,6 +105,8 @@ struct Request {
     std::shared_ptr<Reservation> reservation{};  ///< From Gateway::reserve(), if any.
     /// Requested once the sender has gone. Unless its commit has begun, the request then ends as `timed_out`.
     std::stop_token abandoned{};
+    /// If one of the table's FileOptions::formats has this media type, it reads the body, whatever `form` says.
+    std::string media_type{};
 };
 
 /// What became of a request. Unless it is `committed` or `unknown`, no row of it was loaded.
@@ -149,7 +151,7 @@ struct TableInfo {
     };
     std::string schema;
     std::string name;
-    Format format = Format::csv;
+    std::string format = Format::csv;
     char delimiter = ',';
     OnConflict on_conflict = OnConflict::replace;
     std::vector<Column> columns{};

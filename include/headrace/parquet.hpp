@@ -12,9 +12,13 @@
 #include <vector>
 
 #include "headrace/api.hpp"
+#include "headrace/format.hpp"
 #include "headrace/source.hpp"
 
 namespace headrace {
+
+/// For FileOptions::formats, so that Parquet and other formats can share a load.
+[[nodiscard]] HEADRACE_API std::shared_ptr<const Format> parquet_format();
 
 /// Reads Parquet files, with row groups in parallel. A row's line is its number in its file.
 /// Throws at once if a file cannot be read.
@@ -24,8 +28,7 @@ namespace headrace {
 struct ParquetInput {
     std::string name{};  ///< What errors call it.
     std::uint64_t size = 0;
-    /// Fills `into` with the bytes from `offset` on, or throws. Several threads may call it at once.
-    std::function<void(std::uint64_t offset, std::span<char> into)> read{};
+    RangeReader read{};
     std::size_t block_bytes = std::size_t{64} << 10;  ///< How much of a column is asked for at a time.
     /// The fields to read, by their exact names; it must have one of them. Empty is all.
     std::vector<std::string> fields{};

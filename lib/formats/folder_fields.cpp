@@ -21,10 +21,10 @@ Column repeated_folder_value(const std::string& key, const std::vector<HiveFolde
 
 }  // namespace
 
-FolderFields::FolderFields(const std::vector<InputFile>& files, const SourceContext& context) {
+FolderFields::FolderFields(const Inputs& inputs, const SourceContext& context) {
     std::vector<ColumnBuilder> values;
-    for (const InputFile& file : files) {
-        for (const auto& [key, value] : hive_folders(file.path())) {
+    for (const std::shared_ptr<Input>& input : inputs) {
+        for (const auto& [key, value] : hive_folders(input->path())) {
             if (!context.guess_kind && !context.expected.empty() && !context.expected.find(key)) continue;
             const auto known =
                 static_cast<std::size_t>(std::ranges::find(fields_, key, &Field::name) - fields_.begin());

@@ -4,17 +4,15 @@
 
 #include "headrace/source.hpp"
 #include "io/hive_folders.hpp"
-#include "io/input_file.hpp"
+#include "io/inputs.hpp"
 
 namespace headrace {
 
 /// The fields that the files of one load have from their Hive folders. They are text, for the sink to read.
-/// It is exported for headrace::parquet alone.
-class HEADRACE_API FolderFields {
+class FolderFields {
 public:
-    FolderFields() = default;
     /// Leaves out a key for which an existing table has no column, since any folder may have `=` in its name.
-    FolderFields(const std::vector<InputFile>& files, const SourceContext& context);
+    FolderFields(const Inputs& inputs, const SourceContext& context);
 
     /// Adds those that the file does not store itself.
     [[nodiscard]] Schema added_to(const Schema& stored) const;

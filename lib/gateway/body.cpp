@@ -106,6 +106,8 @@ void find_rows(Pending& pending) {
         throw Refused(Status::no_table, in_quotes(request.table) + " cannot be the name of a table");
     if (request.idempotency_key.size() > longest_key || !is_storable(request.idempotency_key))
         throw Refused(Status::malformed, fmt::format("an idempotency key is text of at most {} bytes", longest_key));
+    pending.given_start = pending.rows_start;
+    pending.given_size = pending.rows().size();
     // In UTF-16, a line end is more than one byte.
     const bool utf8 = request.encoding.empty() || is_utf8_encoding(request.encoding);
     if (utf8) pad(pending);

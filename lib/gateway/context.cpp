@@ -7,7 +7,7 @@
 
 #include "base/require.hpp"
 #include "engine/job/job_state.hpp"
-#include "formats/file_source.hpp"
+#include "formats/inputs_source.hpp"
 #include "postgres/load/sink_state.hpp"
 
 namespace headrace {
@@ -18,7 +18,6 @@ constexpr std::size_t largest_body_limit = std::size_t{1} << 30;
 
 void check(GatewayTable table, PostgresOptions postgres) {
     require(!table.target.create, "a gateway does not `create` tables");
-    require(table.file.format != Format::parquet, "a gateway's `format` cannot be parquet");
     require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
     if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
     check_file_options(table.file);

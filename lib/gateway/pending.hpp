@@ -45,6 +45,9 @@ struct Pending {
 
     Request request;
     std::size_t rows_start = 0;
+    /// Where the rows stood in the body before it was prepared as text.
+    std::size_t given_start = 0;
+    std::size_t given_size = 0;
     std::uint64_t lines_before = 0;  ///< Those that its sender wrote before the rows.
     std::uint64_t lines = 0;         ///< Of its rows, which until they are parsed stands in for their number.
     bool transcoded = false;

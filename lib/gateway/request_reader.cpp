@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "formats/csv/scan.hpp"
 #include "gateway/body.hpp"
+#include "io/inputs.hpp"
 
 namespace headrace {
 namespace {
@@ -52,6 +53,23 @@ void number_by_record(std::vector<Reject>& rejects, std::string_view rows, const
     }
 }
 
+/// Null for text.
+std::shared_ptr<const Format> own_format(const Pending& pending, const FileOptions& file) {
+    const Request& request = pending.request;
+    std::shared_ptr<const Format> format = file.formats.of_media_type(request.media_type);
+    const bool follows_table = request.form == Request::Form::table || request.form == Request::Form::named;
+    return format || !follows_table ? format : file.formats.named(file.format);
+}
+
+Batch with_lines_after(const Batch& batch, std::uint64_t lines_before) {
+    ColumnBuilder lines(Kind::int64);
+    for (std::size_t row = 0; row < batch.size(); ++row)
+        lines.append(static_cast<std::int64_t>(batch.line(row) + lines_before));
+    Provenance origin = batch.provenance();
+    origin.lines = lines.finish();
+    return batch.with_provenance(std::move(origin));
+}
+
 }  // namespace
 
 void start_over(std::string_view why) {
@@ -64,7 +82,7 @@ bool is_start_over(const Error& error) {
 
 bool has_names(const Pending& pending, const GatewayTable& options) {
     return pending.request.form != Request::Form::table || options.file.format == Format::jsonl ||
-           (options.file.header == true && !pending.sequence);
+           (options.file.header == true && !pending.sequence) || own_format(pending, options.file);
 }
 
 RequestResult* RequestReader::current() {
@@ -79,6 +97,9 @@ RequestResult* RequestReader::current() {
 void RequestReader::take(RequestResult& request) {
     offset_ = 0;
     try {
+        source_.reset();
+        split_ = {};
+        if (own_format(*request.pending, options_->file)) return;
         transcode(*request.pending, options_->file.encoding);
         if (!has_names(*request.pending, *options_)) request.format = request_schema_->format_for(*request.pending);
     } catch (const Refused& refused) {
@@ -168,8 +189,37 @@ void RequestReader::open_named(RequestResult& request) {
     request_schema_->check(named_.schema);
 }
 
+Chunk RequestReader::read_in_own_format(RequestResult& request) {
+    const Pending& pending = *request.pending;
+    if (!source_) {
+        FileOptions file = options_->file;
+        file.format = own_format(pending, file)->name();
+        const std::string_view body =
+            std::string_view(pending.request.body).substr(pending.given_start, pending.given_size);
+        source_ = read_inputs({borrowed_input(request_name, body)}, std::move(file));
+        (void)source_->open({.expected = request_schema_->expected()});
+    }
+    std::optional<Chunk> chunk;
+    while (!split_ || !(chunk = split_({}))) {
+        if ((split_ = source_->next_split({}))) continue;
+        offset_ = pending.rows().size();
+        return {};
+    }
+    for (const Batch& batch : chunk->batches) request_schema_->check(batch.schema());
+    begin(request);
+    for (Batch& batch : chunk->batches) {
+        batch = with_lines_after(batch, request.first_line - 1);
+        if (batch.size() > 0) next_line_ = std::max(next_line_, batch.line(batch.size() - 1) + 1);
+    }
+    for (Reject& reject : chunk->rejects)
+        next_line_ = std::max(next_line_, (reject.line += request.first_line - 1) + 1);
+    return std::move(*chunk);
+}
+
 Chunk RequestReader::read_by_name(RequestResult& request) {
     try {
+        if (source_ || (request.first_line == 0 && own_format(*request.pending, options_->file)))
+            return read_in_own_format(request);
         if (request.first_line == 0) open_named(request);
         const std::uint64_t lines_before = (request.first_line > 0 ? request.first_line : next_line_) - 1;
         if (!named_range_ || cursor_.at >= named_range_->size) {
@@ -193,6 +243,8 @@ Chunk RequestReader::read_by_name(RequestResult& request) {
         refuse(request, refused.receipt);
     } catch (const Error& error) {
         refuse(request, Refused(Status::malformed, error).receipt);
+    } catch (const std::runtime_error& error) {
+        refuse(request, Refused(Status::malformed, error.what()).receipt);
     }
     named_range_.reset();
     return {};

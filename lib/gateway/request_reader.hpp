@@ -51,6 +51,7 @@ private:
     [[nodiscard]] Chunk read_by_position(const RowFormat& format);
     [[nodiscard]] bool pack(RequestResult& request, Range& range, std::vector<Reject>& rejects);
     [[nodiscard]] Chunk read_by_name(RequestResult& request);
+    [[nodiscard]] Chunk read_in_own_format(RequestResult& request);
     void open_named(RequestResult& request);
     void count(const Chunk& chunk);
     [[nodiscard]] std::size_t owner_of(std::uint64_t line) const;
@@ -67,6 +68,8 @@ private:
     std::vector<RequestResult*> begun_;
     std::uint64_t rejects_ = 0;
 
+    std::shared_ptr<Source> source_;  ///< For a request that is not text, with the split that is being read.
+    Split split_;
     TextInput named_;
     std::optional<Range> named_range_;
     RangeCursor cursor_;

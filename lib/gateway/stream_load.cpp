@@ -9,7 +9,7 @@
 #include "formats/text/record_splitter.hpp"
 #include "formats/text/text_input.hpp"
 #include "gateway/body.hpp"
-#include "io/input_file.hpp"
+#include "io/byte_stream.hpp"
 
 namespace headrace {
 namespace {
@@ -78,9 +78,10 @@ private:
     std::optional<Failure> failure_;
 };
 
-RecordSplitter splitter_for(const InputFile& file, std::uint64_t& bytes_read, const FileOptions& options,
-                            const Log& log, const std::stop_token& stop) {
-    std::unique_ptr<ByteStream> bytes = unpacked(file.open(bytes_read), file.name(), options.max_expansion, stop);
+RecordSplitter splitter_for(const Input& file, std::uint64_t& bytes_read, const FileOptions& options, const Log& log,
+                            const std::stop_token& stop) {
+    std::unique_ptr<ByteStream> bytes =
+        unpacked(std::make_unique<CountingStream>(file.open(0), bytes_read), file.name(), options.max_expansion, stop);
     if (!is_utf8_encoding(options.encoding)) bytes = as_utf8(std::move(bytes), options.encoding);
     return {std::make_unique<Lookahead>(std::move(bytes)),
             {.name = file.name(), .dialect = dialect_of(options), .max_row_bytes = options.max_row_bytes, .log = log}};
@@ -90,7 +91,8 @@ RecordSplitter splitter_for(const InputFile& file, std::uint64_t& bytes_read, co
 
 Report load_stream(GatewayContext& context, TableJob& table, const std::filesystem::path& path,
                    const std::function<void(const Reject&)>& on_reject, const std::stop_token& stop) {
-    const InputFile file(path);
+    const std::shared_ptr<const Input> input = file_input(path);
+    const Input& file = *input;
     const Clock::time_point started = Clock::now();
     const Report before = table.job().report();
     Tally tally(file.name(), on_reject);

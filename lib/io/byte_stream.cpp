@@ -5,7 +5,7 @@
 
 namespace headrace {
 
-std::optional<std::size_t> Lookahead::read(std::span<char> into, const Patience& patience) {
+std::optional<std::size_t> Lookahead::read(std::span<char> into, const ReadWait& wait) {
     if (used_ < ahead_.size()) {
         const std::size_t count = std::min(into.size(), ahead_.size() - used_);
         std::memcpy(into.data(), ahead_.data() + used_, count);
@@ -13,12 +13,12 @@ std::optional<std::size_t> Lookahead::read(std::span<char> into, const Patience&
         return count;
     }
     if (ended_) return 0;
-    const std::optional<std::size_t> count = inner_->read(into, patience);
+    const std::optional<std::size_t> count = inner_->read(into, wait);
     ended_ = count == 0;
     return count;
 }
 
-std::string_view Lookahead::peek(std::size_t count, const Patience& patience) {
+std::string_view Lookahead::peek(std::size_t count, const ReadWait& wait) {
     ahead_.room(0);
     if (ahead_.size() - used_ < count && used_ > 0) {
         std::memmove(ahead_.data(), ahead_.data() + used_, ahead_.size() - used_);
@@ -26,7 +26,7 @@ std::string_view Lookahead::peek(std::size_t count, const Patience& patience) {
     }
     while (ahead_.size() - used_ < count && !ended_) {
         const std::size_t missing = count - ahead_.size();
-        const std::optional<std::size_t> got = inner_->read({ahead_.room(missing), missing}, patience);
+        const std::optional<std::size_t> got = inner_->read({ahead_.room(missing), missing}, wait);
         if (!got) break;
         ended_ = *got == 0;
         ahead_.resize(ahead_.size() + *got);

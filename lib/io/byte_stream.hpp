@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,33 +10,16 @@
 #include <string_view>
 
 #include "base/buffer.hpp"
+#include "headrace/input.hpp"
 
 namespace headrace {
-
-/// How long a read may wait for a pipe.
-struct Patience {
-    std::stop_token stop{};
-    std::optional<std::chrono::milliseconds> limit{};                 ///< For a pipe that has gone quiet.
-    std::optional<std::chrono::steady_clock::time_point> deadline{};  ///< Even for one that keeps trickling.
-};
-
-class ByteStream {
-public:
-    ByteStream() = default;
-    ByteStream(const ByteStream&) = delete;
-    ByteStream& operator=(const ByteStream&) = delete;
-    virtual ~ByteStream() = default;
-
-    /// How many bytes it read: 0 at the end, and nothing if patience ran out first.
-    [[nodiscard]] virtual std::optional<std::size_t> read(std::span<char> into, const Patience& patience) = 0;
-};
 
 /// Bytes that must outlive it.
 class MemoryStream final : public ByteStream {
 public:
     explicit MemoryStream(std::string_view bytes) : bytes_(bytes) {}
 
-    [[nodiscard]] std::optional<std::size_t> read(std::span<char> into, const Patience& /*patience*/) override {
+    [[nodiscard]] std::optional<std::size_t> read(std::span<char> into, const ReadWait& /*wait*/) override {
         const std::size_t count = bytes_.copy(into.data(), into.size());
         bytes_.remove_prefix(count);
         return count;
@@ -47,15 +29,32 @@ private:
     std::string_view bytes_;
 };
 
+/// Adds what it reads to a total, which must outlive it.
+class CountingStream final : public ByteStream {
+public:
+    CountingStream(std::unique_ptr<ByteStream> inner, std::uint64_t& total)
+        : inner_(std::move(inner)), total_(&total) {}
+
+    std::optional<std::size_t> read(std::span<char> into, const ReadWait& wait) override {
+        const std::optional<std::size_t> count = inner_->read(into, wait);
+        *total_ += count.value_or(0);
+        return count;
+    }
+
+private:
+    std::unique_ptr<ByteStream> inner_;
+    std::uint64_t* total_;
+};
+
 /// A stream that can be looked into, and given bytes back.
 class Lookahead final : public ByteStream {
 public:
     explicit Lookahead(std::unique_ptr<ByteStream> inner) : inner_(std::move(inner)) {}
 
-    [[nodiscard]] std::optional<std::size_t> read(std::span<char> into, const Patience& patience) override;
+    [[nodiscard]] std::optional<std::size_t> read(std::span<char> into, const ReadWait& wait) override;
 
-    /// The bytes to come: at least `count`, unless the input or the patience ends. Padded as a Buffer is.
-    std::string_view peek(std::size_t count, const Patience& patience);
+    /// The bytes to come: at least `count`, unless the input or the wait ends. Padded as a Buffer is.
+    std::string_view peek(std::size_t count, const ReadWait& wait);
     /// Whether what has been peeked at is all that is left.
     [[nodiscard]] bool sees_end() const { return ended_; }
     void skip(std::size_t count) { used_ += count; }

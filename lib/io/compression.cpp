@@ -22,7 +22,7 @@ public:
     Unpacker(std::unique_ptr<ByteStream> packed, std::string name, std::uint64_t max_expansion)
         : packed_(std::move(packed)), name_(std::move(name)), max_expansion_(max_expansion) {}
 
-    std::optional<std::size_t> read(std::span<char> into, const Patience& patience) final {
+    std::optional<std::size_t> read(std::span<char> into, const ReadWait& wait) final {
         while (true) {
             if (!waiting_.empty() || in_member_) {
                 const std::size_t before = waiting_.size();
@@ -31,7 +31,7 @@ public:
                 if (made > 0) return made;
                 if (!waiting_.empty()) continue;
             }
-            const std::optional<std::size_t> count = packed_->read({block_.room(packed_block), packed_block}, patience);
+            const std::optional<std::size_t> count = packed_->read({block_.room(packed_block), packed_block}, wait);
             if (count == 0 && in_member_) damaged("it ends too soon");
             if (!count || *count == 0) return count;
             waiting_ = {block_.data(), *count};

@@ -63,10 +63,10 @@ public:
           unit_(iconv_name(encoding).starts_with("UTF-16") ? 2 : (iconv_name(encoding).starts_with("UTF-32") ? 4 : 1)) {
     }
 
-    std::optional<std::size_t> read(std::span<char> into, const Patience& patience) override {
+    std::optional<std::size_t> read(std::span<char> into, const ReadWait& wait) override {
         while (used_ == converted_.size()) {
             if (ended_) return 0;
-            const std::optional<std::size_t> count = inner_->read({raw_.room(block_bytes), block_bytes}, patience);
+            const std::optional<std::size_t> count = inner_->read({raw_.room(block_bytes), block_bytes}, wait);
             if (!count) return count;
             ended_ = *count == 0;
             raw_.resize(raw_.size() + *count);

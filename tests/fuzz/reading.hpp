@@ -20,7 +20,7 @@ class Bytes final : public headrace::ByteStream {
 public:
     Bytes(std::string_view bytes, std::size_t step) : bytes_(bytes), step_(step) {}
 
-    std::optional<std::size_t> read(std::span<char> into, const headrace::Patience& /*patience*/) override {
+    std::optional<std::size_t> read(std::span<char> into, const headrace::ReadWait& /*patience*/) override {
         const std::size_t count = bytes_.copy(into.data(), std::min(into.size(), step_));
         bytes_.remove_prefix(count);
         return count;

@@ -118,8 +118,6 @@ def test_the_installed_mxgate_loads(prefix, db, tmp_path):
 def test_the_shared_libraries_export_just_the_public_api(prefix):
     headers = "".join(path.read_text() for path in (prefix / "include/headrace").iterdir())
     classes = set(re.findall(r"(?:class|struct) HEADRACE_API (\w+)", headers))
-    # headrace::parquet needs these two, and would otherwise have to compile all of the value readers.
-    classes |= {"FolderFields", "SpellingSampler"}
     functions = set(re.findall(r"(?<!define )HEADRACE_API [^(;{]*?(\w+)\(", headers))
     listing = succeeds("nm", "-DCj", "--defined-only", *prefix.glob("lib*/libheadrace*.so"))
     found = set()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from . import _core, _frames, _options
@@ -18,6 +19,8 @@ from ._feed import Feed, RunEnded
 from ._log import logger
 from ._postgres_source import PostgresSource
 from ._source import CollectionAdapter, Source, SourceAdapter
+
+_PARQUET_LIBRARY = bytes(Path(__file__).with_name("bin") / "headrace-parquet.so")
 
 
 @dataclass
@@ -87,7 +90,10 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
     if paths := _paths(data):
         _refuse(row_options, "is for data in memory; see `header` and `rename`")
         return Input(
-            _core.file_source(paths, _options.checked(options, _options.FileOptions)), paths
+            _core.file_source(
+                paths, _options.checked(options, _options.FileOptions), _PARQUET_LIBRARY
+            ),
+            paths,
         )
     _refuse(_options.part(options, _options.FileOptions), "is for files only")
     if isinstance(data, Source):

@@ -229,7 +229,7 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("upsert_key", "deduplicate_key", "hosts"), _keys),
     **dict.fromkeys(("timeout", "commit_interval", "window"), _milliseconds),
     **dict.fromkeys(("target", "label", "table", "query", "advertise_address"), _name),
-    "format": _choice("", "csv", "tsv", "text", "jsonl", "parquet", "rejects"),
+    "format": lambda value: _name(value).lower(),
     "on_conflict": _choice("replace", "merge", "deduplicate"),
     "time_format": _choice("raw", "unix-second", "unix-ms", "unix-us", "unix-nano"),
     "date_order": _choice("", "ymd", "dmy", "mdy"),

@@ -5,7 +5,6 @@
 
 #include "bind.hpp"
 #include "nodes.hpp"
-#include "parquet_reader.hpp"
 #include "records.hpp"
 
 namespace binding {
@@ -19,16 +18,12 @@ Paths paths_of(const std::vector<std::string>& names) {
     return {names.begin(), names.end()};
 }
 
-std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::dict& given) {
-    const Paths paths = paths_of(names);
-    const FileOptions options = file_options(given);
-    const bool parquet = std::ranges::all_of(paths, [&](const std::filesystem::path& path) {
-        return (options.format == Format::automatic ? format_of(path) : options.format) == Format::parquet;
-    });
-    const ParquetReader* reader =
-        parquet ? py::capsule(imported("headrace._parquet", "reader")).get_pointer<ParquetReader>() : nullptr;
+std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::dict& given,
+                                    const std::string& parquet_library) {
+    FileOptions options = file_options(given);
+    options.formats.add(parquet_module(parquet_library));
     const NoGil others_may_run;
-    return reader != nullptr ? reader->read(paths) : read_files(paths, options);
+    return read_files(paths_of(names), std::move(options));
 }
 
 ArrowArrayStream stream_of(const Held& data) {

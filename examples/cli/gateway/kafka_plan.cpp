@@ -14,23 +14,22 @@ kafka::Given settings_for(const headrace::GatewayTable& table, const Values& val
     if (!table.operators.empty()) wrong("--source kafka cannot discard rows, as --writer nil would");
     if (file.encoding != "UTF8" && file.encoding != "utf8") wrong("--source kafka reads only UTF8");
     const auto on = [](bool yes) { return yes ? "on" : "off"; };
-    kafka::Given given{
-        {"target", table.target.table},
-        {"format", file.format == headrace::Format::jsonl ? "json" : word_for(file.format, text_formats())},
-        {"start_from", "group"},
-        {"on_conflict", "error"},
-        {"quoted_nulls", on(file.quoted_nulls)},
-        {"trim", on(file.trim.value_or(false))},
-        {"quote", values.text("quote")},
-        {"escape", values.text("escape")},
-        {"column_format", fmt::format("{}", fmt::join(values.list("column-format"), ","))},
-        {"exclude_columns", fmt::format("{}", fmt::join(table.exclude_columns, ","))},
-        {"exclude_serial", on(table.exclude_serial)},
-        {"decimal_comma", on(values.boolean("decimal-comma"))},
-        {"timezone", values.text("timezone")},
-        {"date_order", values.text("date-order")},
-        {"parallel", std::to_string(values.number("stream-prepared", 0))},
-        {"max_latency", std::to_string(std::max<std::uint64_t>(values.number("interval", 100), 1))}};
+    kafka::Given given{{"target", table.target.table},
+                       {"format", file.format == headrace::Format::jsonl ? "json" : file.format},
+                       {"start_from", "group"},
+                       {"on_conflict", "error"},
+                       {"quoted_nulls", on(file.quoted_nulls)},
+                       {"trim", on(file.trim.value_or(false))},
+                       {"quote", values.text("quote")},
+                       {"escape", values.text("escape")},
+                       {"column_format", fmt::format("{}", fmt::join(values.list("column-format"), ","))},
+                       {"exclude_columns", fmt::format("{}", fmt::join(table.exclude_columns, ","))},
+                       {"exclude_serial", on(table.exclude_serial)},
+                       {"decimal_comma", on(values.boolean("decimal-comma"))},
+                       {"timezone", values.text("timezone")},
+                       {"date_order", values.text("date-order")},
+                       {"parallel", std::to_string(values.number("stream-prepared", 0))},
+                       {"max_latency", std::to_string(std::max<std::uint64_t>(values.number("interval", 100), 1))}};
     if (file.delimiter) given["delimiter"] = file.delimiter->text[0] == '\0' ? "off" : file.delimiter->text;
     if (!file.null_as.words.empty()) given["null_as"] = file.null_as.words.front();
     using enum headrace::TimeFormat;

@@ -24,8 +24,7 @@ namespace headrace {
 
 /// For a source of typed batches, in whose text fields there may still be numbers and dates. It learns their spellings
 /// from the first batch, and gives them to every batch. Once it has learnt, any thread may use it.
-/// It is exported for headrace::parquet alone.
-class HEADRACE_API SpellingSampler {
+class SpellingSampler {
 public:
     SpellingSampler() = default;
     explicit SpellingSampler(const SourceContext& context) : context_{.expected = context.expected} {}

@@ -1,6 +1,5 @@
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
-#include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/key_value_metadata.h>
@@ -15,14 +14,12 @@
 
 #include "base/require.hpp"
 #include "data/arrow/pandas_index.hpp"
-#include "data/batch/sampled_spellings.hpp"
-#include "formats/folder_fields.hpp"
 #include "formats/parquet/arrow_file.hpp"
 #include "formats/parquet/flat_column.hpp"
 #include "formats/parquet/spark_calendar.hpp"
 #include "headrace/arrow.hpp"
+#include "headrace/files.hpp"
 #include "headrace/parquet.hpp"
-#include "io/input_file.hpp"
 
 namespace headrace {
 namespace {
@@ -32,37 +29,22 @@ constexpr std::int64_t batch_bytes = 512 << 10;
 constexpr std::int64_t most_batch_rows = 4096;
 
 struct ParquetFile {
-    std::string name;
-    std::string path;
-    std::shared_ptr<const ParquetInput> input{};  ///< Instead of a path.
-    std::optional<InputFile> local{};
+    std::shared_ptr<const ParquetInput> input;
     std::optional<RangeIndex> index{};
-    bool index_fits = true;  ///< It counts as many rows as the file has.
 
     [[nodiscard]] bool wants(const std::string& field) const {
-        return !input || input->fields.empty() || std::ranges::find(input->fields, field) != input->fields.end();
+        return input->fields.empty() || std::ranges::find(input->fields, field) != input->fields.end();
     }
 };
 
 template <class Call>
 auto reading(const ParquetFile& file, Call call) {
-    const auto check_unchanged = [&] {
-        if (file.local) file.local->check_unchanged();
-    };
     try {
-        if constexpr (std::is_void_v<decltype(call())>) {
-            call();
-            check_unchanged();
-        } else {
-            auto result = call();
-            check_unchanged();
-            return result;
-        }
+        return call();
     } catch (const parquet::ParquetException& error) {
-        check_unchanged();
         const std::string_view why = error.what();
         throw Error(ErrorCode::input,
-                    fmt::format("{} cannot be read as Parquet: {}", file.name, why.substr(0, why.find('\n'))));
+                    fmt::format("{} cannot be read as Parquet: {}", file.input->name, why.substr(0, why.find('\n'))));
     }
 }
 
@@ -84,7 +66,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     parquet::ReaderProperties pages(memory);
     // Page by page, so that memory does not follow the size of a row group.
     pages.enable_buffered_stream();
-    pages.set_buffer_size(static_cast<std::int64_t>(file.input ? file.input->block_bytes : ParquetInput().block_bytes));
+    pages.set_buffer_size(static_cast<std::int64_t>(file.input->block_bytes));
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
@@ -93,9 +75,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     arrays.set_arrow_extensions_enabled(true);
     arrays.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
     parquet::arrow::FileReaderBuilder builder;
-    check(builder.Open(
-        file.input ? arrow_file_of(file.input) : value_of(arrow::io::ReadableFile::Open(file.path, memory)), pages,
-        std::move(metadata)));
+    check(builder.Open(arrow_file_of(file.input), pages, std::move(metadata)));
     return value_of(builder.memory_pool(memory)->properties(arrays)->Build());
 }
 
@@ -171,24 +151,24 @@ void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leav
 }
 
 struct RowGroup {
-    std::size_t file = 0;
     int index = 0;
     std::uint64_t first_line = 0;
     std::uint64_t rows = 0;
     std::uint64_t bytes = 0;
     std::uint64_t batch_rows = 0;
-
-    [[nodiscard]] std::string split_name(std::uint64_t line) const { return fmt::format("{:06}:{:015}", file, line); }
 };
+
+std::string split_name(std::uint64_t line) {
+    return fmt::format("{:015}", line);
+}
 
 class RowGroupReader {
 public:
     RowGroupReader(ParquetFile file, std::shared_ptr<parquet::FileMetaData> metadata, const RowGroup& group,
-                   FolderFields folders, bool checkpoints)
+                   bool checkpoints)
         : file_(std::move(file)),
           metadata_(std::move(metadata)),
           group_(group),
-          folders_(std::move(folders)),
           calendar_(*metadata_),
           checkpoints_(checkpoints) {}
 
@@ -257,26 +237,24 @@ private:
         return {fields == schema_.fields() ? schema_ : Schema(std::move(fields), schema_.match()), std::move(columns)};
     }
 
-    /// Adds the fields that are not stored as columns.
+    /// Adds the field that is not stored as a column.
     [[nodiscard]] Batch completed(const Batch& stored) const {
         const std::uint64_t first_row = group_.first_line - 1 + rows_read_;
-        return folders_.added_to(file_.index ? file_.index->added_to(stored, first_row) : stored, own_folders_);
+        return file_.index ? file_.index->added_to(stored, first_row) : stored;
     }
 
     Chunk chunk_of(const Batch& batch) {
         const std::uint64_t line = group_.first_line + std::exchange(rows_read_, rows_read_ + batch.size());
-        Chunk chunk(batch.with_provenance({.input = file_.name, .first_line = line}));
+        Chunk chunk(batch.with_provenance({.input = file_.input->name, .first_line = line}));
         chunk.bytes = group_.bytes * batch.size() / group_.rows;
         if (checkpoints_)
-            chunk.checkpoint = {.split = group_.split_name(line), .offset = line + batch.size(), .counts_lines = true};
+            chunk.checkpoint = {.split = split_name(line), .offset = line + batch.size(), .counts_lines = true};
         return chunk;
     }
 
     ParquetFile file_;
     std::shared_ptr<parquet::FileMetaData> metadata_;
     RowGroup group_;
-    FolderFields folders_;
-    std::vector<HiveFolder> own_folders_ = hive_folders(file_.path);
     SparkCalendar calendar_;
     bool checkpoints_;
     std::unique_ptr<parquet::arrow::FileReader> reader_;
@@ -289,76 +267,61 @@ private:
     std::uint64_t rows_read_ = 0;
 };
 
+/// Hands out one file's row groups as splits. It reads the footer when it is made.
 class ParquetSource final : public Source {
 public:
-    explicit ParquetSource(std::vector<InputFile> inputs) : inputs_(std::move(inputs)) {
-        for (const InputFile& input : inputs_) {
-            if (!input.size())
-                throw Error(ErrorCode::input, input.name() + " is a pipe, but Parquet is read from its end",
-                            "Save it to a file first.");
-            files_.push_back({.name = input.name(),
-                              .path = input.path() == "-" ? "/dev/stdin" : input.path().string(),
-                              .local = input});
-            reading(files_.back(), [&] { survey(files_.size() - 1); });
-        }
-        folders_ = FolderFields(inputs_, {});
+    /// Without a `context`, the program reads the file by itself.
+    ParquetSource(ParquetInput input, const FormatContext* context)
+        : file_{std::make_shared<const ParquetInput>(std::move(input))},
+          is_alone_(context == nullptr),
+          bytes_after_(is_alone_ ? 0 : context->bytes_after) {
+        reading(file_, [&] {
+            const std::unique_ptr<parquet::arrow::FileReader> reader = open_reader(file_, nullptr, most_batch_rows);
+            metadata_ = reader->parquet_reader()->metadata();
+            schema_ = schema_of(file_, *reader);
+            if (!is_alone_) find_index();
+            list_groups();
+        });
     }
 
-    explicit ParquetSource(const std::shared_ptr<const ParquetInput>& input) : files_{{input->name, "", input}} {
-        reading(files_[0], [&] { survey(0); });
-    }
-
-    [[nodiscard]] std::string name() const override { return inputs_.empty() ? files_[0].name : name_of(inputs_); }
-    [[nodiscard]] Schema schema() const override {
-        return folders_.added_to(files_[0].index ? files_[0].index->added_to(schema_) : schema_);
-    }
+    [[nodiscard]] std::string name() const override { return file_.input->name; }
+    [[nodiscard]] Schema schema() const override { return file_.index ? file_.index->added_to(schema_) : schema_; }
 
     SourceInfo open(const SourceContext& context) override {
-        require(!inputs_.empty() || !context.wants_fingerprint, "a ParquetInput cannot take a `label`");
-        folders_ = FolderFields(inputs_, context);
-        for (ParquetFile& file : files_) {
-            if (!file.index) continue;
-            if (!context.guess_kind && !context.expected.empty() && !context.expected.find(file.index->name)) {
-                file.index.reset();
-            } else if (!file.index_fits && context.wants_rows) {
-                file.index->refuse_other_size(file.name);
-            }
-        }
-        if (context.wants_rows) sample_spellings(context);
+        require(!is_alone_ || !context.wants_fingerprint, "a ParquetInput cannot take a `label`");
+        if (file_.index && !context.guess_kind && !context.expected.empty() &&
+            !context.expected.find(file_.index->name))
+            file_.index.reset();
+        if (file_.index && metadata_->num_rows() > 0 && std::cmp_not_equal(metadata_->num_rows(), file_.index->size))
+            file_.index->refuse_other_size(name());
         next_ = 0;
         shared_.reset();
         checkpoints_ = context.wants_checkpoints;
         committed_.clear();
         for (const Checkpoint& checkpoint : context.resume) committed_[checkpoint.split] = checkpoint.offset;
         if (context.wants_committed_rows) committed_.clear();
-        SourceInfo info{.replayable = true,
-                        .fingerprint = context.wants_fingerprint ? fingerprint_of(inputs_, context.stop) : "",
-                        .repeats_chunks = true,
-                        .rereads = true};
-        rows_left_ = 0;
+        SourceInfo info{.replayable = true, .repeats_chunks = true, .rereads = true};
         for (const RowGroup& group : groups_) {
             info.bytes += group.bytes;
             info.max_splits += (group.rows + group.batch_rows - 1) / group.batch_rows;
-            rows_left_ += group.rows;
         }
+        bytes_left_ = info.bytes + bytes_after_;
         info.max_splits = std::max<std::size_t>(info.max_splits, 1);
         return info;
     }
 
-    /// A row group is a split. But the last ones are shared out batch by batch, so that all lanes end together.
+    /// A row group is a split. But the load's last ones are shared out batch by batch, so that all lanes end together.
     Split next_split(std::stop_token /*stop*/) override {
         while (true) {
-            if (std::optional<Chunk> chunk = shared_ ? spelt(shared_->next()) : std::nullopt)
+            if (std::optional<Chunk> chunk = shared_ ? shared_->next() : std::nullopt)
                 return split_of([rows = std::move(*chunk)] { return rows; });
             shared_.reset();
             if (next_ == groups_.size()) return {};
             const RowGroup& group = groups_[next_++];
-            rows_left_ -= group.rows;
+            bytes_left_ -= group.bytes;
             if (is_committed(group)) continue;
-            const auto reader = std::make_shared<RowGroupReader>(files_[group.file], metadata_of(group.file), group,
-                                                                 folders_, checkpoints_);
-            if (2 * rows_left_ >= largest_group_)
-                return [this, reader](const std::stop_token&) { return spelt(reader->next()); };
+            const auto reader = std::make_shared<RowGroupReader>(file_, metadata_, group, checkpoints_);
+            if (2 * bytes_left_ >= largest_group_) return [reader](const std::stop_token&) { return reader->next(); };
             shared_ = reader;
         }
     }
@@ -366,103 +329,91 @@ public:
     void close() noexcept override { shared_.reset(); }
 
 private:
-    /// Reads the first rows beforehand, but only if some field of text goes to a column of another type.
-    void sample_spellings(const SourceContext& context) {
-        sampler_ = SpellingSampler(context);
-        if (groups_.empty() || !sampler_.wants_sample_of(schema_)) return;
-        const RowGroup& group = groups_.front();
-        const std::optional<Chunk> first =
-            RowGroupReader(files_[group.file], metadata_of(group.file), group, {}, false).next();
-        if (first) sampler_.learn(first->batches.front());
-    }
-
-    [[nodiscard]] std::optional<Chunk> spelt(std::optional<Chunk> chunk) const {
-        if (chunk) sampler_.apply(*chunk);
-        return chunk;
-    }
-
-    /// Only one file's footer is kept, since there may be thousands.
-    std::shared_ptr<parquet::FileMetaData> metadata_of(std::size_t file) {
-        if (!metadata_ || metadata_file_ != file) {
-            metadata_ = reading(files_[file], [&] {
-                return open_reader(files_[file], nullptr, most_batch_rows)->parquet_reader()->metadata();
-            });
-            metadata_file_ = file;
-        }
-        return metadata_;
-    }
-
-    static void find_index(ParquetFile& file, const std::shared_ptr<parquet::FileMetaData>& metadata) {
-        const auto& keys = metadata->key_value_metadata();
+    void find_index() {
+        const auto& keys = metadata_->key_value_metadata();
         if (!keys || !keys->Contains("pandas")) return;
         std::vector<Field> stored;
-        const parquet::schema::GroupNode& root = *metadata->schema()->group_node();
+        const parquet::schema::GroupNode& root = *metadata_->schema()->group_node();
         for (int i = 0; i < root.field_count(); ++i) stored.push_back({.name = root.field(i)->name()});
-        file.index = RangeIndex::from_metadata(value_of(keys->Get("pandas")), Schema(std::move(stored)));
-        file.index_fits =
-            !file.index || metadata->num_rows() == 0 || std::cmp_equal(metadata->num_rows(), file.index->size);
+        file_.index = RangeIndex::from_metadata(value_of(keys->Get("pandas")), Schema(std::move(stored)));
     }
 
-    void survey(std::size_t file) {
-        const std::shared_ptr<parquet::FileMetaData> metadata = metadata_of(file);
-        if (file == 0) {
-            schema_ = schema_of(files_[0], *open_reader(files_[0], metadata, most_batch_rows));
-        }
-        if (!files_[file].input) find_index(files_[file], metadata);
+    void list_groups() {
         std::uint64_t line = 1;
-        for (int index = 0; index < metadata->num_row_groups(); ++index) {
-            const auto group = metadata->RowGroup(index);
+        for (int index = 0; index < metadata_->num_row_groups(); ++index) {
+            const auto group = metadata_->RowGroup(index);
             if (group->num_rows() <= 0) continue;
             const std::int64_t row_bytes = std::max<std::int64_t>(group->total_byte_size() / group->num_rows(),
                                                                   std::int64_t{8} * group->num_columns());
             groups_.push_back(
-                {.file = file,
-                 .index = index,
+                {.index = index,
                  .first_line = line,
                  .rows = static_cast<std::uint64_t>(group->num_rows()),
                  .bytes = static_cast<std::uint64_t>(std::max<std::int64_t>(group->total_compressed_size(), 0)),
                  .batch_rows = static_cast<std::uint64_t>(std::clamp<std::int64_t>(
                      batch_bytes / std::max<std::int64_t>(row_bytes, 1), 1, most_batch_rows))});
             line += groups_.back().rows;
-            largest_group_ = std::max(largest_group_, groups_.back().rows);
+            largest_group_ = std::max(largest_group_, groups_.back().bytes);
         }
     }
 
     [[nodiscard]] bool is_committed(const RowGroup& group) const {
         for (std::uint64_t line = group.first_line; line < group.first_line + group.rows;) {
-            const auto reached = committed_.find(group.split_name(line));
+            const auto reached = committed_.find(split_name(line));
             if (reached == committed_.end() || reached->second <= line) return false;
             line = reached->second;
         }
         return true;
     }
 
-    std::vector<InputFile> inputs_;
-    std::vector<ParquetFile> files_;
-    std::vector<RowGroup> groups_;
-    std::uint64_t largest_group_ = 0;
-    Schema schema_;  ///< The columns that the first file stores.
-    FolderFields folders_;
-    SpellingSampler sampler_;
+    ParquetFile file_;
+    bool is_alone_;
+    std::uint64_t bytes_after_;
     std::shared_ptr<parquet::FileMetaData> metadata_;
-    std::size_t metadata_file_ = 0;
+    Schema schema_;  ///< The columns that the file stores.
+    std::vector<RowGroup> groups_;
+    std::uint64_t largest_group_ = 0;  ///< In bytes.
 
     bool checkpoints_ = false;
     std::map<std::string, std::uint64_t> committed_;
     std::size_t next_ = 0;
-    std::uint64_t rows_left_ = 0;
+    std::uint64_t bytes_left_ = 0;
     std::shared_ptr<RowGroupReader> shared_;
+};
+
+class ParquetFormat final : public Format {
+public:
+    [[nodiscard]] std::string name() const override { return Format::parquet; }
+
+    [[nodiscard]] std::shared_ptr<Source> read(std::shared_ptr<const Input> input,
+                                               const FormatContext& context) const override {
+        const std::optional<std::uint64_t> size = input->size();
+        if (!size)
+            throw Error(ErrorCode::input, input->name() + " is a pipe, but Parquet is read from its end",
+                        "Save it to a file first.");
+        ParquetInput file{.name = input->name(), .size = *size};
+        file.read = [input, ranges = input->open_ranges()](std::uint64_t offset, std::span<char> into) {
+            ranges(offset, into);
+        };
+        return std::make_shared<ParquetSource>(std::move(file), &context);
+    }
 };
 
 }  // namespace
 
+std::shared_ptr<const Format> parquet_format() {
+    return std::make_shared<ParquetFormat>();
+}
+
 std::shared_ptr<Source> read_parquet(const std::vector<std::filesystem::path>& paths) {
-    return std::make_shared<ParquetSource>(input_files(paths));
+    FileOptions options{.format = Format::parquet};
+    options.formats.add(parquet_format());
+    return read_files(paths, std::move(options));
 }
 
 std::shared_ptr<Source> read_parquet_input(ParquetInput input) {
     require(input.read && input.block_bytes > 0, "a ParquetInput needs `read`, and `block_bytes` above 0");
-    return std::make_shared<ParquetSource>(std::make_shared<const ParquetInput>(std::move(input)));
+    return std::make_shared<ParquetSource>(std::move(input), nullptr);
 }
 
 }  // namespace headrace

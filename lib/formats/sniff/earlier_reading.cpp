@@ -50,7 +50,7 @@ std::uint64_t reading_hash(const DelimitedLayout& layout, std::string_view above
 
 std::optional<FileOptions> find_earlier_reading(const Head& head, const std::function<bool(std::uint64_t)>& is_stored) {
     const FileOptions& given = *head.options;
-    for (const Format format : {Format::csv, Format::text}) {
+    for (const std::string_view format : {Format::csv, Format::text}) {
         if (given.format != Format::automatic && (given.format == Format::text) != (format == Format::text)) continue;
         for (const char delimiter : {',', '\t', ';', '|'}) {
             FileOptions options = given;

@@ -23,7 +23,7 @@ struct Head {
     bool whole = false;
     char newline = '\n';
     std::string name;
-    Format hint = Format::automatic;  ///< What its extension suggests.
+    std::string hint = Format::automatic;  ///< What its extension suggests.
     const FileOptions* options = nullptr;
     const SourceContext* context = nullptr;
 
@@ -42,7 +42,7 @@ struct Sniffed {
 
 /// Format::jsonl if the content is that, and otherwise the options' format, which may be `automatic`.
 /// Throws if it is a document that has no rows, such as one JSON array.
-[[nodiscard]] Format sniff_format(const Head& head);
+[[nodiscard]] std::string sniff_format(const Head& head);
 
 [[nodiscard]] Sniffed sniff(const Head& head);
 

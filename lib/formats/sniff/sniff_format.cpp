@@ -99,7 +99,7 @@ void refuse_markup(const Head& head) {
 
 }  // namespace
 
-Format sniff_format(const Head& head) {
+std::string sniff_format(const Head& head) {
     const FileOptions& options = *head.options;
     if (options.encoding.empty()) refuse_wide_characters(head);
     if (options.format == Format::jsonl) refuse_json_document(head);

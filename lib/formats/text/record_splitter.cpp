@@ -32,14 +32,14 @@ void end_last_line(Buffer& text, char newline) {
 
 /// Returns false at the end of the input.
 bool RecordSplitter::fill(Buffer& text, std::size_t size, const std::stop_token& stop) {
-    Patience patience{.stop = stop};
+    ReadWait wait{.stop = stop};
     while (text.size() < size) {
         const std::size_t missing = size - text.size();
-        const std::optional<std::size_t> count = input_->read({text.room(missing), missing}, patience);
+        const std::optional<std::size_t> count = input_->read({text.room(missing), missing}, wait);
         if (count == 0) return false;
         if (count) text.resize(text.size() + *count);
         if (!count && find_record_ends(text.view(), setup_.dialect).last > 0) break;
-        patience.limit = count && setup_.eager ? std::optional(quiet_time) : std::nullopt;
+        wait.limit = count && setup_.eager ? std::optional(quiet_time) : std::nullopt;
     }
     return true;
 }

@@ -16,12 +16,12 @@ public:
     RejectedRows(std::unique_ptr<ByteStream> rejects, std::string name)
         : input_(std::move(rejects)), name_(std::move(name)) {}
 
-    std::optional<std::size_t> read(std::span<char> into, const Patience& patience) override {
+    std::optional<std::size_t> read(std::span<char> into, const ReadWait& wait) override {
         if (given_ == text_.size()) {
             text_.clear();
             given_ = 0;
         }
-        while (text_.size() - given_ < into.size() && add_line(patience.stop)) {
+        while (text_.size() - given_ < into.size() && add_line(wait.stop)) {
         }
         const std::size_t count = text_.copy(into.data(), into.size(), given_);
         given_ += count;

@@ -112,22 +112,22 @@ private:
     /// Reads about `size` bytes, and at least one whole record if there is one within the limit.
     void read_head(std::size_t size) {
         // What a label has committed is known by its cuts, so nothing about those may depend on timing.
-        Patience patience{.stop = context_->stop};
-        if (!context_->wants_fingerprint) patience.limit = sample_patience;
+        ReadWait wait{.stop = context_->stop};
+        if (!context_->wants_fingerprint) wait.limit = sample_patience;
         Dialect dialect = dialect_of(options_);
         if (options_.format == Format::automatic && origin_->hint == Format::jsonl) dialect.syntax = Syntax::lines;
         std::size_t least = context_->guess_kind ? size : least_head_bytes;
         std::string_view seen;
         while (true) {
-            seen = input_->peek(least, patience);
+            seen = input_->peek(least, wait);
             dialect.newline = line_end_of(seen, dialect, input_->sees_end());
             if (input_->sees_end() || least > options_.max_row_bytes + head_bytes) break;
             const RecordEnds ends = find_record_ends(seen, dialect);
             if (seen.find_first_not_of("\r\n") < ends.last && ends.lines > options_.skip_lines.value_or(0)) break;
             if (seen.size() >= least) least = std::min(least * 4, options_.max_row_bytes + head_bytes + 1);
         }
-        if (patience.limit) patience.deadline = std::chrono::steady_clock::now() + sample_patience;
-        if (seen.size() >= least) seen = input_->peek(size, patience);
+        if (wait.limit) wait.deadline = std::chrono::steady_clock::now() + sample_patience;
+        if (seen.size() >= least) seen = input_->peek(size, wait);
         head_.whole = input_->sees_end();
         head_.newline = dialect.newline;
         bytes_.resize(0);
@@ -147,7 +147,7 @@ private:
 
     /// Nothing for JSON Lines.
     std::optional<Sniffed> sniff_head() {
-        const Format format = sniff_format(head_);
+        const std::string format = sniff_format(head_);
         if (format == Format::jsonl) return std::nullopt;
         // That is how whole lines of JSON are read.
         if (format != options_.format) {

@@ -34,7 +34,7 @@ struct CommittedRange {
 /// What is known about an input apart from its bytes.
 struct TextOrigin {
     std::string name{};
-    Format hint = Format::automatic;  ///< What its extension suggests.
+    std::string hint = Format::automatic;  ///< What its extension suggests.
     std::optional<CommittedRange> committed{};
 };
 

@@ -46,6 +46,7 @@ void read_content_type(std::string_view value, Request& request) {
     const std::string text = ascii_lower(value);
     const std::string_view type = trim(std::string_view(text).substr(0, text.find(';')));
     request.form = Request::Form::named;
+    request.media_type = type;
     if (type.ends_with("csv") || type == "text/tab-separated-values") request.form = Request::Form::csv;
     if (type.find("json") != std::string_view::npos) request.form = Request::Form::jsonl;
     if (type.starts_with("multipart/")) throw HttpError(415, "send the file itself as the body, not a form");

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "formats/file_source.hpp"
+#include "formats/inputs_source.hpp"
 #include "support.hpp"
 #include "targets.hpp"
 
@@ -120,7 +120,7 @@ std::string line_end(Random& random, std::size_t record) {
     return random.one_in(3) ? "\r\n" : "\n";
 }
 
-Document delimited(Random& random, Format format) {
+Document delimited(Random& random, const std::string& format) {
     const std::string delimiter = format == Format::csv ? "," : "\t";
     Document document;
     document.add_filler("id" + delimiter + 'a' + delimiter + "b\n");
@@ -203,8 +203,8 @@ void check_every_split(const FileOptions& options) {
             for (const int range :
                  {1, random.between(2, 62), 63, 64, 65, random.between(66, 400), random.between(400, 5000), 1 << 20}) {
                 CAPTURE(hwy::TargetName(target), seed, range);
-                const Records read =
-                    read_records(*read_files_in_ranges({file.path()}, options, static_cast<std::size_t>(range)));
+                const Records read = read_records(
+                    *read_inputs_in_ranges(file_inputs({file.path()}), options, static_cast<std::size_t>(range)));
                 const auto [got, meant] = std::ranges::mismatch(read, document.records());
                 const auto at = [](auto record, const Records& all) {
                     return record == all.end() ? "the end" : fmt::format("line {}: {}", record->first, record->second);
@@ -238,7 +238,8 @@ TEST_CASE("the end of the data is found wherever the input is split", "[formats]
         CAPTURE(extension, range);
         const auto sink = std::make_shared<MemorySink>();
         Graph graph;
-        graph.from(read_files_in_ranges({file.path()}, {.header = true}, range)).to(sink, {.parallel = 3});
+        graph.from(read_inputs_in_ranges(file_inputs({file.path()}), {.header = true}, range))
+            .to(sink, {.parallel = 3});
         graph.run();
         REQUIRE(shown(*sink) == Strings{"1|x\n\\.|y", "2|NULL|z"});
     }
@@ -251,7 +252,7 @@ TEST_CASE("a file that is committed along the way is resumed in the middle of a 
     const auto sink = std::make_shared<MemorySink>();
     const auto failed = std::make_shared<std::atomic<bool>>(false);
     Graph graph;
-    graph.from(read_files_in_ranges({file.path()}, {.header = true}, 1000))
+    graph.from(read_inputs_in_ranges(file_inputs({file.path()}), {.header = true}, 1000))
         .then(partition_by({"id"}))
         .then(filter([failed](const Row& row) {
             if (id_of(row) == 600 && !failed->exchange(true)) throw Error(ErrorCode::transient, "a hiccup");

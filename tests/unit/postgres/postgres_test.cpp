@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "database.hpp"
-#include "formats/file_source.hpp"
+#include "formats/inputs_source.hpp"
 
 namespace headrace::test {
 namespace {
@@ -31,7 +31,7 @@ struct Load {
     Run start(const PostgresOptions& sink, JobOptions options = {.parallel = 4}, bool held = false) {
         if (!held) gate.open();
         Graph graph({.log = messages.log()});
-        graph.from(read_files_in_ranges({file.path()}, {}, 16 << 10))
+        graph.from(read_inputs_in_ranges(file_inputs({file.path()}), {}, 16 << 10))
             .then(transform([this](const Batch& batch) {
                 if (batch.line(0) > row_count / 2) gate.pass();
                 return batch;
@@ -178,7 +178,7 @@ TEST_CASE("an ALTER TABLE that comes while the slots begin does not hang the loa
     Graph graph({.log = [&](LogLevel, std::string_view message) {
         if (contains(message, "stream 1: began")) first_slot_began.pass();
     }});
-    graph.from(read_files_in_ranges({file.path()}, {}, 16 << 10)).to(postgres(options), {.parallel = 4});
+    graph.from(read_inputs_in_ranges(file_inputs({file.path()}), {}, 16 << 10)).to(postgres(options), {.parallel = 4});
     Run run = graph.start();
     CHECK(eventually([&] { return first_slot_began.is_reached(); }));
     other.send("ALTER TABLE t ALTER COLUMN n TYPE float4");
@@ -339,7 +339,7 @@ TEST_CASE("rows for several targets commit together or not at all", "[postgres]"
     sink->add_target({.table = "odd", .rename = {{"id", "key"}}});
     CHECK_THROWS_AS(sink->add_target({.table = "odd"}), Error);
     Graph graph;
-    graph.from(read_files_in_ranges({file.path()}, {}, 16 << 10))
+    graph.from(read_inputs_in_ranges(file_inputs({file.path()}), {}, 16 << 10))
         .then(to_target([](const Row& row) { return id_of(row) % 2 == 0 ? "t" : "odd"; }))
         .to(sink, {.parallel = 4});
     if (bad) {

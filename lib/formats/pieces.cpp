@@ -1,4 +1,4 @@
-// Delimited rows that arrive in pieces, such as messages.
+// Rows that arrive in pieces, such as messages.
 
 #include <algorithm>
 
@@ -8,6 +8,7 @@
 #include "formats/csv/scan.hpp"
 #include "formats/text/text_input.hpp"
 #include "headrace/files.hpp"
+#include "io/inputs.hpp"
 
 namespace headrace {
 namespace {
@@ -42,14 +43,60 @@ std::vector<std::uint32_t> pack(const Column& pieces, const Dialect& dialect, Ra
     return piece_of_line;
 }
 
+/// Adds one piece's rows as text, or throws and adds none.
+void read_piece(std::string_view piece, const Schema& schema, const FileOptions& options, std::vector<Batch>& batches) {
+    const std::shared_ptr<Source> source = read_inputs({borrowed_input("the message", piece)}, options);
+    (void)source->open({});
+    while (const Split split = source->next_split({})) {
+        while (std::optional<Chunk> chunk = split({})) {
+            if (!chunk->rejects.empty()) throw Error(ErrorCode::input, chunk->rejects.front().error);
+            for (Batch& batch : chunk->batches) {
+                for (const Field& field : batch.schema().fields()) (void)schema.index_of(field.name);
+                batches.push_back(std::move(batch));
+            }
+        }
+    }
+}
+
+Chunk read_pieces(const Column& pieces, const Schema& schema, const FileOptions& options) {
+    Chunk chunk;
+    std::vector<ColumnBuilder> builders;
+    while (builders.size() < schema.size()) builders.emplace_back(Kind::text);
+    ColumnBuilder lines(Kind::int64);
+    for (std::uint32_t piece = 0; piece < pieces.size(); ++piece) {
+        std::vector<Batch> batches;
+        try {
+            if (!pieces.is_null(piece) && !pieces.text(piece).empty())
+                read_piece(pieces.text(piece), schema, options, batches);
+        } catch (const std::runtime_error& error) {
+            chunk.rejects.push_back({.line = piece, .error = error.what(), .raw = std::string(pieces.text(piece))});
+            continue;
+        }
+        for (const Batch& batch : batches) {
+            for (std::size_t field = 0; field < schema.size(); ++field) {
+                const std::optional<std::size_t> given = batch.schema().find(schema[field].name);
+                for (std::size_t row = 0; row < batch.size(); ++row)
+                    given ? append_text_cell(builders[field], batch.column(*given), row)
+                          : builders[field].append_absent();
+            }
+            for (std::size_t row = 0; row < batch.size(); ++row) lines.append(std::int64_t{piece});
+        }
+    }
+    std::vector<Column> columns;
+    for (ColumnBuilder& builder : builders) columns.push_back(builder.finish());
+    chunk.batches.push_back(Batch(schema, std::move(columns)).with_provenance({.lines = lines.finish()}));
+    return chunk;
+}
+
 }  // namespace
 
 Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields, const FileOptions& options) {
     require(holds_bytes(pieces.type()), "the pieces must be text or bytes");
-    require(options.format != Format::jsonl && options.format != Format::parquet, "the pieces must be delimited rows");
+    require(options.format != Format::jsonl, "the pieces cannot be JSON Lines");
     require(!fields.empty(), "the rows must have a field");
     std::vector<Field> named;
     for (const std::string& name : fields) named.push_back({.name = name});
+    if (options.formats.named(options.format)) return read_pieces(pieces, Schema(named, Match::by_name), options);
     const Dialect dialect = dialect_of(options);
     DelimitedLayout layout = layout_of(options, dialect);
     layout.schema = Schema(std::move(named), Match::by_name);

@@ -1,0 +1,249 @@
+#include "formats/inputs_source.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <map>
+#include <utility>
+
+#include "base/require.hpp"
+#include "base/strings.hpp"
+#include "data/batch/sampled_spellings.hpp"
+#include "formats/folder_fields.hpp"
+#include "formats/text/record_splitter.hpp"
+#include "formats/text/text_source.hpp"
+
+namespace headrace {
+namespace {
+
+/// One input whose source is open. Its splits share it, and so keep that source alive.
+struct OpenInput {
+    OpenInput() = default;
+    OpenInput(const OpenInput&) = delete;
+    OpenInput& operator=(const OpenInput&) = delete;
+    ~OpenInput() {
+        if (source) source->close();
+    }
+
+    std::shared_ptr<Source> source;
+    SourceInfo info;
+    std::string name;
+    std::string split_prefix;  ///< Labels store it. Names sort in input order.
+    std::vector<HiveFolder> folders;
+    bool is_text = false;
+    std::atomic<std::uint64_t> rows_numbered = 0;
+};
+
+/// Reads inputs one after the other, each by its own format, as one source.
+///
+/// It does what is the same for all formats: the fingerprint, retries, checkpoints for a format that has none, the
+/// fields of folders, and the spellings of text in typed formats. Only one input is open at a time, apart from those
+/// whose last splits are still being read.
+class InputsSource final : public Source {
+public:
+    InputsSource(Inputs inputs, FileOptions options, std::size_t range_bytes)
+        : inputs_(std::move(inputs)), options_(std::move(options)), range_bytes_(range_bytes) {
+        // A typed format knows its schema now, so the graph can be checked while it is composed.
+        if (const std::shared_ptr<const Format> format = format_of(0))
+            schema_ = format->read(inputs_[0], {.options = &options_})->schema();
+        folders_ = std::make_shared<const FolderFields>(inputs_, SourceContext());
+    }
+
+    [[nodiscard]] std::string name() const override {
+        const std::string first = inputs_[0]->name();
+        return inputs_.size() == 1 ? first : fmt::format("{} and {} more", first, inputs_.size() - 1);
+    }
+    [[nodiscard]] Schema schema() const override { return folders_->added_to(schema_); }
+
+    SourceInfo open(const SourceContext& context) override {
+        // A file may still be written after the graph has been put together, but not once it runs.
+        if (!std::exchange(has_opened_, true)) {
+            for (const std::shared_ptr<Input>& input : inputs_) input->refresh();
+        }
+        context_ = context;
+        if (!context_.log) context_.log = [](LogLevel, std::string_view) {};
+        sort_checkpoints(std::exchange(context_.resume, {}));
+
+        const bool has_sizes =
+            std::ranges::all_of(inputs_, [](const auto& input) { return input->size().has_value(); });
+        SourceInfo info{.replayable = has_sizes, .repeats_chunks = has_sizes, .rereads = true};
+        bytes_after_ = 0;
+        for (const std::shared_ptr<Input>& input : inputs_) bytes_after_ += input->size().value_or(0);
+        if (has_sizes) info.bytes = bytes_after_;
+        if (has_sizes && context.wants_fingerprint) info.fingerprint = fingerprint_of(inputs_, context.stop);
+        is_fingerprinted_ = !info.fingerprint.empty();
+        // The table may be gone by now, and without its columns the file could be ambiguous.
+        if (!context.wants_rows) return info;
+        schema_ = {};
+        folders_ = std::make_shared<const FolderFields>(inputs_, context);
+        sampler_ = std::make_shared<const SpellingSampler>(context);
+        open_input(0, context.stop);
+        // An empty first file says nothing about the fields.
+        while (open_->is_text && open_->info.bytes == 0 && index_ + 1 < inputs_.size())
+            open_input(index_ + 1, context.stop);
+        schema_ = open_->source->schema();
+        if (inputs_.size() == 1) info.max_splits = open_->info.max_splits;
+        return info;
+    }
+
+    Split next_split(std::stop_token stop) override {
+        if (!open_) open_input(0, stop);
+        while (true) {
+            if (Split split = open_->source->next_split(stop)) return completed(std::move(split));
+            if (index_ + 1 == inputs_.size() || stop.stop_requested()) return {};
+            open_input(index_ + 1, stop);
+        }
+    }
+
+    void close() noexcept override { open_.reset(); }
+
+private:
+    [[nodiscard]] std::shared_ptr<const Format> format_of(std::size_t index) const {
+        const Formats& formats = options_.formats;
+        return options_.format.empty() ? formats.of_input(*inputs_[index]) : formats.named(options_.format);
+    }
+
+    void sort_checkpoints(std::vector<Checkpoint> checkpoints) {
+        committed_.clear();
+        for (Checkpoint& checkpoint : checkpoints) {
+            std::string& split = checkpoint.split;
+            std::size_t index = inputs_.size();
+            std::from_chars(split.data(), split.data() + split.size(), index);
+            if (index >= inputs_.size()) refuse_changed_input(*inputs_.back());
+            split.erase(0, split.find(':') + 1);
+            committed_[index].push_back(std::move(checkpoint));
+        }
+    }
+
+    void open_input(std::size_t index, const std::stop_token& stop) {
+        const std::shared_ptr<Input>& input = inputs_[index];
+        context_.stop = stop;
+        if (index > 0 && context_.expected.empty() && context_.guess_kind && schema_.match() != Match::by_name) {
+            // The table that the first file makes is what the others are read by.
+            std::vector<Field> made;
+            for (const Field& field : schema_.fields())
+                made.push_back({.name = field.name, .type = field.looks_like.value_or(field.type)});
+            context_.expected = Schema(std::move(made));
+        }
+        bytes_after_ -= std::min(bytes_after_, input->size().value_or(0));
+        const FormatContext how{
+            .options = &options_, .bytes_after = bytes_after_, .is_fingerprinted = is_fingerprinted_};
+        const std::shared_ptr<const Format> format = format_of(index);
+        SourceContext context = context_;
+        context.resume = committed_[index];
+        // Only text can show, range by range, that a pipe gives what it gave before.
+        if (format && !context.resume.empty() && context.wants_fingerprint && !is_fingerprinted_) {
+            throw Error(ErrorCode::input, input->name() + " cannot go on under a `label`, since the load has a pipe",
+                        "Save the pipe to a file, and give another `label` to load every row again.");
+        }
+
+        index_ = index;
+        splits_ = 0;
+        open_ = std::make_shared<OpenInput>();
+        open_->name = input->name();
+        open_->split_prefix = fmt::format("{:06}:", index);
+        open_->folders = hive_folders(input->path());
+        open_->is_text = !format;
+        open_->source = format ? format->read(input, how) : read_text(input, how, range_bytes_);
+        open_->info = open_->source->open(context);
+        if (format) sample_spellings(*format, input, how);
+        if (index > 0) check_order_of_fields();
+    }
+
+    /// The sample is read by itself, so that it is the same when a resumed load leaves the first rows out.
+    void sample_spellings(const Format& format, const std::shared_ptr<Input>& input, const FormatContext& how) {
+        if (!input->size() || !sampler_->wants_sample_of(open_->source->schema())) return;
+        OpenInput sample;
+        sample.source = format.read(input, how);
+        (void)sample.source->open(
+            {.log = [](LogLevel, std::string_view) {}, .stop = context_.stop, .expected = context_.expected});
+        const Split split = sample.source->next_split(context_.stop);
+        const std::optional<Chunk> first = split ? split(context_.stop) : std::nullopt;
+        if (!first || first->batches.empty()) return;
+        SpellingSampler sampler = *sampler_;
+        sampler.learn(first->batches.front());
+        sampler_ = std::make_shared<const SpellingSampler>(std::move(sampler));
+    }
+
+    /// As in the parts of a file that was split, of which only the first has the header.
+    void check_order_of_fields() const {
+        const auto same_name = [](const Field& a, const Field& b) { return name_key(a.name) == name_key(b.name); };
+        const std::vector<Field>& columns = context_.expected.fields();
+        if (open_->source->schema().match() == Match::by_position && schema_.match() == Match::automatic &&
+            !columns.empty() &&
+            std::ranges::mismatch(schema_.fields(), columns, same_name).in1 != schema_.fields().end()) {
+            throw Error(ErrorCode::input,
+                        open_->name + " has no header, and that of the first file is not in the table's order",
+                        "Give it a header too, or join the files with cat.");
+        }
+    }
+
+    Split completed(Split split) {
+        std::optional<Checkpoint> counted;
+        if (context_.wants_checkpoints && !open_->is_text) counted = {.split = fmt::format("#{:015}", splits_++)};
+        return [input = open_, split = std::move(split), folders = folders_, sampler = sampler_,
+                counted](std::stop_token stop) mutable {
+            std::optional<Chunk> chunk = split(std::move(stop));
+            if (!chunk) return chunk;
+            for (Batch& batch : chunk->batches) batch = folders->added_to(with_origin(batch, *input), input->folders);
+            for (Reject& reject : chunk->rejects) {
+                if (reject.input.empty()) reject.input = input->name;
+            }
+            if (!input->is_text) sampler->apply(*chunk);
+            if (counted) ++counted->offset;
+            if (!chunk->checkpoint) chunk->checkpoint = counted;
+            if (chunk->checkpoint) chunk->checkpoint->split.insert(0, input->split_prefix);
+            return chunk;
+        };
+    }
+
+    static Batch with_origin(const Batch& batch, OpenInput& input) {
+        if (!batch.provenance().input.empty()) return batch;
+        Provenance origin = batch.provenance();
+        origin.input = input.name;
+        if (origin.first_line == 0) origin.first_line = input.rows_numbered.fetch_add(batch.size()) + 1;
+        return batch.with_provenance(std::move(origin));
+    }
+
+    Inputs inputs_;
+    FileOptions options_;
+    std::size_t range_bytes_;
+    bool has_opened_ = false;
+
+    // These belong to one attempt at the run.
+    SourceContext context_;
+    Schema schema_;  ///< Of the first input that is not empty.
+    std::shared_ptr<const FolderFields> folders_;
+    std::shared_ptr<const SpellingSampler> sampler_;
+    std::map<std::size_t, std::vector<Checkpoint>> committed_;  ///< By input.
+    bool is_fingerprinted_ = false;
+    std::uint64_t bytes_after_ = 0;
+    std::size_t index_ = 0;
+    std::size_t splits_ = 0;  ///< That the open input has handed out.
+    std::shared_ptr<OpenInput> open_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> read_inputs_in_ranges(Inputs inputs, FileOptions options, std::size_t range_bytes) {
+    check_file_options(options);
+    require(!inputs.empty() && std::ranges::count(inputs, nullptr) == 0, "there is no file to read");
+    return std::make_shared<InputsSource>(std::move(inputs), std::move(options), range_bytes);
+}
+
+std::shared_ptr<Source> read_inputs(std::vector<std::shared_ptr<Input>> inputs, FileOptions options) {
+    return read_inputs_in_ranges(std::move(inputs), std::move(options), default_range_bytes);
+}
+
+std::shared_ptr<Source> read_files(const std::vector<std::filesystem::path>& paths, FileOptions options) {
+    check_file_options(options);
+    return read_inputs(file_inputs(paths), std::move(options));
+}
+
+std::shared_ptr<Source> read_file(const std::filesystem::path& path, FileOptions options) {
+    return read_files({path}, std::move(options));
+}
+
+}  // namespace headrace
