@@ -42,7 +42,7 @@ public:
 
     SinkInfo open(const SinkContext& /*context*/) override { return {.expected = pg::expected_fields(*table_, {})}; }
     SlotRules plan(const PlanContext& context) override {
-        mapping_ = pg::map_fields(context.schema, table_, {}, pg::column_order(*table_));
+        mapping_ = pg::map_fields(context.schema, table_, {}, {.order = pg::column_order(*table_)});
         return {};
     }
     std::unique_ptr<Slot> make_slot(SlotContext /*context*/) override { return std::make_unique<Encoding>(mapping_); }

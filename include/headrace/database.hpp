@@ -87,6 +87,13 @@ public:
     /// those that have not run yet run in one transaction. Throws if the database has a later version.
     void migrate(const std::string& program, const std::vector<std::string>& steps);
 
+    /// Marks the open transaction as the work of whoever holds that lease, a name of up to 63 ASCII characters.
+    /// With an `idle_limit`, the server ends the transaction if it hears nothing of it for that long.
+    void work_under_lease(const std::string& lease, std::chrono::milliseconds idle_limit = {});
+    /// Ends the open transactions of leases that have run out or been taken over, as far as this role may.
+    /// A holder that is frozen would otherwise keep its locks, and might yet commit.
+    void revoke_leases(const std::vector<std::string>& leases);
+
     [[nodiscard]] static std::string quote_name(std::string_view name);
     /// As a parameter of an array type.
     [[nodiscard]] static std::string array(std::span<const std::string> elements);
@@ -94,6 +101,8 @@ public:
 private:
     friend class DatabaseAccess;
     struct HEADRACE_HIDDEN State;
+    explicit Database(std::unique_ptr<State> state);
+
     std::unique_ptr<State> state_;
 };
 

@@ -66,6 +66,9 @@ public:
 
     [[nodiscard]] const Failure& failure() const { return *failure_; }
     [[nodiscard]] ErrorCode code() const { return failure_->code; }
+    /// Whether waiting may mend it, so that no row is to blame. Besides what a job retries, that is trouble of the
+    /// server's own, such as a full disk, which is worth waiting out only for a program that has no end.
+    [[nodiscard]] bool may_pass() const;
 
 private:
     std::shared_ptr<const Failure> failure_;

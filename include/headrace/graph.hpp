@@ -16,6 +16,7 @@
 #include "headrace/report.hpp"
 #include "headrace/sink.hpp"
 #include "headrace/source.hpp"
+#include "headrace/transaction.hpp"
 
 namespace headrace {
 
@@ -86,6 +87,8 @@ public:
     explicit Graph(GraphOptions options = {});
 
     [[nodiscard]] Stream from(std::shared_ptr<Source> source);
+    /// Its stream must lead to one sink, without branches. Such a graph may be started again once its run has ended.
+    [[nodiscard]] Stream from_transactions(std::shared_ptr<TransactionSource> source);
     /// Joins streams of one schema. Rows of different sources have no order among them.
     [[nodiscard]] Stream merge(const std::vector<Stream>& streams);
 
@@ -94,7 +97,6 @@ public:
     [[nodiscard]] Run start();
 
 private:
-    friend class detail::Runner;
     std::shared_ptr<detail::Topology> topology_;
 };
 

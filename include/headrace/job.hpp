@@ -15,9 +15,11 @@
 
 namespace headrace {
 
+inline constexpr std::size_t most_slots = 256;
+
 /// The policy for one sink. With the defaults, a load is all or nothing and the first bad row fails it.
 struct JobOptions {
-    /// Slots, and the lanes that feed them; at most 256. 0 is one a core, from 2 to 8.
+    /// Slots, and the lanes that feed them; at most 256. 0 is one a core, from 2 to 8, or 10 for transactions.
     std::size_t parallel = 0;
     /// How often to start again after a lost connection, a timeout or a deadlock. Progress renews the count.
     unsigned retry_count = 3;
@@ -40,6 +42,18 @@ struct JobOptions {
 
     /// Finds the number of slots from the measured throughput, starting at `parallel`.
     bool auto_tune = false;
+};
+
+/// What a job's controls say just now.
+struct JobSettings {
+    std::size_t slots = 1;
+    bool slots_chosen = false;  ///< The number is not a default.
+    bool paused = false;
+    std::chrono::steady_clock::time_point paused_at{};
+    std::chrono::steady_clock::time_point cancel_at{};  ///< When a pause loses patience with what is under way.
+    std::chrono::milliseconds interval{0};
+    bool auto_tune = false;
+    double high_water_mark = 0;
 };
 
 /// How a job's controls stand, and how it is keeping up.

@@ -14,6 +14,7 @@
 #include "headrace/api.hpp"
 #include "headrace/database.hpp"
 #include "headrace/sink.hpp"
+#include "headrace/transaction.hpp"
 
 namespace headrace {
 
@@ -108,10 +109,10 @@ struct PostgresOptions {
     /// Every table that a batch names is then a target, and `target` may be left out.
     std::optional<ChangeOptions> changes{};
 
-    // These two run in each transaction that takes rows, on its slot's thread. If they throw, it is rolled back.
-
-    std::function<void(Database&)> after_begin{};
+    /// They run in every transaction of every slot.
+    TransactionHooks hooks{};
     /// Runs after the rows, if they came with checkpoints, so that a program can store its own positions with them.
+    /// If it throws, the transaction is rolled back.
     std::function<void(Database&, std::span<const Checkpoint>)> store_positions{};
 };
 

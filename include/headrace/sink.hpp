@@ -20,9 +20,12 @@
 
 namespace headrace {
 
+struct TransactionHooks;
+
 struct BeginContext {
     /// Another slot holds a transaction: do not wait long, but throw ErrorCode::busy.
     bool extra = false;
+    const TransactionHooks* hooks = nullptr;  ///< Those of a Transaction. They live until it has ended.
 };
 
 /// One writer into a sink, usually one connection. Its Job decides when it commits.
@@ -69,6 +72,8 @@ struct SinkContext {
     std::stop_token stop{};  ///< Requested when the run fails or is cancelled: stop waiting, except in commit().
     std::string label{};
     bool rejects_allowed = false;
+    /// The rows come from a TransactionSource. No slot then waits for another, and each is used again after abort().
+    bool independent_transactions = false;
     DecisionLog decided = [](const Decision&) {};
 };
 
@@ -129,6 +134,8 @@ public:
     virtual void before_commit() {}
     /// Follows before_commit(), once the slots have committed or that has been given up.
     virtual void after_commit() noexcept {}
+    /// The next transaction must not rely on what is remembered of the destination. Any thread may call it.
+    virtual void refresh() {}
     /// Called once, after the last slot is gone.
     virtual void close(const CloseContext& /*context*/) {}
 };

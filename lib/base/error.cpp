@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/sqlstate.hpp"
 #include "base/strings.hpp"
 
 namespace headrace {
@@ -43,5 +44,10 @@ Error::Error(ErrorCode code, std::string message, std::string remedy)
     : Error(Failure{.code = code, .message = std::move(message), .remedy = std::move(remedy)}) {}
 
 Error::Error(Reject row) : Error(failure_of(std::move(row))) {}
+
+bool Error::may_pass() const {
+    return code() == ErrorCode::transient || code() == ErrorCode::busy || code() == ErrorCode::in_doubt ||
+           cause_of(failure_->sqlstate) == Cause::server;
+}
 
 }  // namespace headrace

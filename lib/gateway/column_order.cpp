@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/strings.hpp"
+#include "headrace/field_mapper.hpp"
 
 namespace headrace {
 namespace {
@@ -16,6 +16,7 @@ struct Attributes {
 
 Attributes read_attributes(pg::Connection& connection, const std::string& sql_name, const GatewayTable& options) {
     Attributes found;
+    std::vector<FieldMapper::Column> named;
     // pg_get_expr() would wait for the table's lock. Function 1574 is nextval().
     for (const pg::Record& row : connection.query(fmt::format(R"(
         SELECT attrelid, attnum, attname, pg_catalog.quote_ident(attname), {},
@@ -33,16 +34,11 @@ Attributes read_attributes(pg::Connection& connection, const std::string& sql_na
                                  .type = {},
                                  .number = static_cast<int>(row.number(1)),
                                  .serial = options.exclude_serial && row.flag(5),
-                                 .excluded = row.flag(4)});
+                                 .excluded = true});
+        named.push_back({.name = row.text(2), .generated = row.flag(4)});
     }
-    for (const std::string& name : options.exclude_columns) {
-        auto column = std::ranges::find(found.columns, name, &TableInfo::Column::name);
-        if (column == found.columns.end()) {
-            column =
-                std::ranges::find(found.columns, name_key(name), [](const auto& each) { return name_key(each.name); });
-        }
-        if (column != found.columns.end()) column->excluded = true;
-    }
+    for (const std::size_t column : FieldMapper(std::move(named)).by_position(options.exclude_columns))
+        found.columns[column].excluded = false;
     return found;
 }
 

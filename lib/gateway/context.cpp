@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "base/require.hpp"
-#include "engine/job/job_state.hpp"
 #include "formats/inputs_source.hpp"
 #include "postgres/load/sink_state.hpp"
 
@@ -35,8 +34,8 @@ GatewayOptions checked(GatewayOptions options) {
     require(postgres.target.table.empty() && postgres.init_sql.empty() && postgres.finalize_sql.empty() &&
                 !postgres.catalog,
             "a gateway has options of its own for its targets and its catalog, and runs no init or finalize SQL");
-    require(!postgres.changes && !postgres.after_begin && !postgres.store_positions,
-            "a gateway takes no `changes`, `after_begin` or `store_positions`");
+    require(!postgres.changes && !pg::has_hooks(postgres),
+            "a gateway takes no `changes`, `hooks` or `store_positions`");
     require(postgres.hosts.empty(), "a gateway writes to one server, so it takes no `hosts`");
     require(options.slots <= most_slots, fmt::format("a table has at most {} slots", most_slots));
     require(options.max_body_bytes >= 1 && options.max_body_bytes <= largest_body_limit,

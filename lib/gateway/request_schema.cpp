@@ -189,10 +189,7 @@ std::shared_ptr<const RowFormat> RequestSchema::format_for(const std::shared_ptr
             throw Refused(Status::failed, fmt::format("the column {} was dropped while the rows waited",
                                                       in_quotes(layout->fields[i].name)));
         }
-        fields.push_back({.name = names[i]});
-        for (const auto& [from, to] : options_->target.rename) {
-            if (table_->find(to) == columns.back()) fields.back().name = from;
-        }
+        fields.push_back({.name = pg::field_for(*table_, *columns.back(), options_->target)});
     }
     const Schema schema(std::move(fields));
     check(schema);
@@ -206,15 +203,8 @@ void RequestSchema::check(const Schema& schema) const {
     if (schema.empty() || !options_->operators.empty()) return;
     if (const std::scoped_lock lock(mutex_); schema == checked_) return;
     try {
-        const pg::Mapping mapping =
-            pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target, {}, pg::Doubts::accepted);
-        for (const std::size_t field : mapping.ignored) {
-            const pg::TableColumn* column = table_->find(schema[field].name);
-            if (column != nullptr && column->generated) continue;
-            throw Refused(Status::malformed,
-                          fmt::format("the field {} has no column; the table has: {}", in_quotes(schema[field].name),
-                                      fmt::join(pg::column_order(*table_), ", ")));
-        }
+        (void)pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target,
+                             {.doubts = pg::Doubts::accepted, .new_fields = pg::NewFields::refused});
     } catch (const Error& error) {
         throw Refused(error.code() == ErrorCode::input ? Status::malformed : Status::failed, error);
     }

@@ -11,7 +11,8 @@
 #include "gateway/audit_entries.hpp"
 #include "gateway/receipt_json.hpp"
 #include "gateway/request_reader.hpp"
-#include "postgres/sink/rider.hpp"
+#include "headrace/backoff.hpp"
+#include "postgres/sink/lent_connection.hpp"
 #include "postgres/state/request_keys.hpp"
 #include "postgres/state/state_schema.hpp"
 
@@ -26,6 +27,7 @@ constexpr unsigned most_failures = 10;
 /// What goes wrong before the lock may be a race with DDL.
 constexpr unsigned most_failures_to_open = 3;
 constexpr std::uint64_t many_rejects = 2000;
+constexpr Backoff after_failure{.first = std::chrono::milliseconds(20), .longest = std::chrono::milliseconds(160)};
 
 bool is_missing_table(const std::string& sqlstate) {
     return sqlstate == "42P01" || sqlstate == "3F000";
@@ -35,7 +37,9 @@ bool has_key(const Pending& pending) {
     return !pending.request.idempotency_key.empty();
 }
 
-class RequestTransaction final : public pg::Rider {
+/// The requests that share one transaction, from its start to their answers. It takes them from the queue only once
+/// it has the table's lock. One lane makes all the calls, and the queue does its own locking.
+class RequestTransaction {
 public:
     RequestTransaction(TableJob& table, const TableQueue::Opening& opening)
         : table_(&table), context_(&table.context()), queue_(&table.queue()), opening_(opening) {
@@ -43,9 +47,9 @@ public:
     }
     RequestTransaction(const RequestTransaction&) = delete;
     RequestTransaction& operator=(const RequestTransaction&) = delete;
-    ~RequestTransaction() override { --table_->open_transactions(); }
+    ~RequestTransaction() { --table_->open_transactions(); }
 
-    void start(std::size_t slot) override {
+    void start(std::size_t slot) {
         entry_ = {.sequence = table_->next_sequence(slot),
                   .slot = slot,
                   .table = table_->name().sql,
@@ -53,22 +57,21 @@ public:
         lease_ = context_->pool.take();
         opening_.cancel_handle->attach(lease_.get());
         if (opening_.wants_keys && !context_->keys_ready) prepare_keys();
+        lent_.connection = lease_.get();
+        if (!opening_.after_rest) return queue_->about_to_lock();
+        // A lock that is had at once shows that any change to the table came before the requests did.
+        lent_.before_waiting = [this] {
+            table_->look(*lease_);
+            queue_->about_to_lock();
+        };
     }
 
-    /// A lock that is had at once shows that any change to the table came before the requests did.
-    [[nodiscard]] bool is_hasty() const override { return opening_.after_rest; }
+    [[nodiscard]] detail::LentConnection& lent() { return lent_; }
+    [[nodiscard]] std::chrono::nanoseconds waited() const { return opened_ - opening_.oldest; }
 
-    void before_waiting() override {
-        if (opening_.after_rest) table_->look(*lease_);
-        queue_->about_to_lock();
-    }
-
-    [[nodiscard]] pg::Connection& connection() override { return *lease_; }
-    [[nodiscard]] std::chrono::nanoseconds waited() const override { return opened_ - opening_.oldest; }
-
-    void locked(const std::shared_ptr<const pg::Table>& table, std::int64_t backend) override {
-        entry_.backend = backend;
-        request_schema_ = table_->request_schema(*lease_, table);
+    void take_requests() {
+        entry_.backend = lent_.backend;
+        request_schema_ = table_->request_schema(*lease_, lent_.table);
         taken_ = queue_->take(request_schema_->layout());
         requests_.reserve(taken_.size());
         for (const PendingPtr& pending : taken_) requests_.push_back({.pending = pending});
@@ -76,14 +79,14 @@ public:
         replay_known_keys();
     }
 
-    std::optional<Chunk> next() override { return reader_->next(); }
-    void reject(Reject reject) override {
+    std::optional<Chunk> next() { return reader_->next(); }
+    void reject(Reject reject) {
         if (++rejects_ == many_rejects) wait_for_room();
         reader_->reject(std::move(reject));
     }
-    void skip(std::uint64_t rows) override { skipped_ += rows; }
+    void skip(std::uint64_t rows) { skipped_ += rows; }
 
-    void written() override {
+    void record_outcomes() {
         reader_->finish();
         entry_.skipped = skipped_;
         const auto wants_count = [&](const RequestResult& each) { return !each.settled && !each.format; };
@@ -98,7 +101,7 @@ public:
         if (context_->audit_log) entry_ = record_insert(*context_->audit_log, *lease_, entry_, requests_);
     }
 
-    void checked() override {
+    void seal() {
         const bool recorded = entry_.flows > 0 && context_->audit_log->is_on();
         const bool with_commit = recorded && context_->audit_log->may_defer();
         if (recorded && !with_commit) context_->audit_log->write(*lease_, entry_);
@@ -107,7 +110,7 @@ public:
         entry_deferred_ = with_commit;
     }
 
-    void end(const Result& result) override {
+    void end(const Transaction::Result& result) {
         opening_.cancel_handle->attach(nullptr);
         lease_.reset();
         if (!reader_) return fail_to_open(*result.error);
@@ -246,8 +249,9 @@ private:
         if (failure.code == ErrorCode::cancelled) return;
         const bool missing = is_missing_table(failure.sqlstate);
         if (failures == 1) warn(failure.message);
-        // A wait for the lock may have been cancelled.
-        if (failure.code == ErrorCode::transient || failure.sqlstate == "57014") return;
+        // After a failover, these would go on talking to a standby.
+        if (failure.sqlstate == "25006") context_->pool.close_idle();
+        if (error.may_pass()) return;
         if (!missing && failures < most_failures_to_open) return;
         const Refused refused(missing || failure.sqlstate == "42809" ? Status::no_table : Status::failed,
                               missing ? fmt::format("the table {} does not exist", table_->label()) : failure.message);
@@ -260,12 +264,12 @@ private:
     }
 
     /// Settles the requests that a failure is final for, and has the others tried again.
-    void judge(const Result& result, TableQueue::Ending& ending) {
+    void judge(const Transaction::Result& result, TableQueue::Ending& ending) {
         const Failure& failure = result.error->failure();
         const bool may_be_the_entry = entry_deferred_ && result.outcome == Outcome::not_committed;
         if (may_be_the_entry) context_->audit_log->stop_deferring();
         const bool blameless = is_start_over(*result.error) || failure.code == ErrorCode::cancelled || may_be_the_entry;
-        const bool may_pass = failure.code == ErrorCode::transient || result.outcome == Outcome::unknown;
+        const bool may_pass = result.error->may_pass();
         const std::size_t suspects = unsettled();
         if (!blameless && may_pass) warn(failure.message);
         // A partition may have gained a constraint, so a request fails only at its second try.
@@ -290,8 +294,7 @@ private:
             if (!blameless && (!may_pass || pending.failures >= suspicious_failures))
                 pending.batch_limit = std::max<std::size_t>(suspects / 2, 1);
             if (!blameless && may_pass)
-                ending.rest =
-                    std::max<Clock::duration>(ending.rest, std::chrono::milliseconds(20) * (pending.failures - 1));
+                ending.rest = std::max<Clock::duration>(ending.rest, after_failure.delay(pending.failures - 1));
             ending.again.push_back(request.pending);
         }
     }
@@ -305,6 +308,7 @@ private:
     std::uint64_t rejects_ = 0;
     bool entry_deferred_ = false;
     pg::ConnectionPool::Lease lease_;
+    detail::LentConnection lent_;
     pg::AuditLog::Entry entry_;
     std::shared_ptr<const RequestSchema> request_schema_;
     std::vector<PendingPtr> taken_;
@@ -315,8 +319,19 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Transaction> make_request_transaction(TableJob& table, const TableQueue::Opening& opening) {
-    return std::make_unique<RequestTransaction>(table, opening);
+Transaction make_request_transaction(TableJob& table, const TableQueue::Opening& opening) {
+    const auto owner = std::make_shared<RequestTransaction>(table, opening);
+    RequestTransaction* const requests = owner.get();
+    return {.rows = [requests](const std::stop_token&) { return requests->next(); },
+            .hooks = {.after_begin = [requests](Database&) { requests->take_requests(); },
+                      .after_rows = [requests](Database&) { requests->record_outcomes(); },
+                      .before_commit = [requests](Database&) { requests->seal(); },
+                      .lent = &requests->lent()},
+            .waited = requests->waited(),
+            .on_start = [requests](std::size_t slot) { requests->start(slot); },
+            .on_reject = [requests](Reject reject) { requests->reject(std::move(reject)); },
+            .on_skip = [requests](std::uint64_t rows) { requests->skip(rows); },
+            .on_end = [owner](const Transaction::Result& result) { owner->end(result); }};
 }
 
 }  // namespace headrace

@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "engine/job/control.hpp"
+#include "base/current_error.hpp"
 #include "formats/text/record_splitter.hpp"
 #include "formats/text/text_input.hpp"
 #include "gateway/body.hpp"

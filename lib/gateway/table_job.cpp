@@ -9,31 +9,50 @@
 #include "formats/text/text_input.hpp"
 #include "gateway/request_transaction.hpp"
 #include "postgres/load/planning.hpp"
-#include "postgres/sink/rider.hpp"
+#include "postgres/sink/lent_connection.hpp"
 
 namespace headrace {
 namespace {
 
 constexpr std::chrono::seconds describe_limit{10};
 
+}  // namespace
+
+/// Lets the graph draw on a table's queue. The job's handle keeps it alive, perhaps for longer than the queue.
 class RequestSource final : public TransactionSource {
 public:
     explicit RequestSource(TableJob& table) : table_(&table) {}
 
     [[nodiscard]] std::string name() const override { return "requests"; }
-    void apply_settings(const JobSettings& settings) override { table_->queue().apply_settings(settings); }
-    void describe(JobStatus& status) const override { table_->queue().describe(status); }
 
-    std::unique_ptr<Transaction> next_transaction(const std::stop_token& stop) override {
+    std::optional<Transaction> next(const std::stop_token& stop) override {
         const std::optional<TableQueue::Opening> opening = table_->queue().open(stop);
-        return opening ? make_request_transaction(*table_, *opening) : nullptr;
+        return opening ? std::optional(make_request_transaction(*table_, *opening)) : std::nullopt;
+    }
+
+    void apply_settings(const JobSettings& settings) override {
+        const std::scoped_lock lock(mutex_);
+        if (!last_) table_->queue().apply_settings(settings);
+    }
+
+    void describe(JobStatus& status) const override {
+        const std::scoped_lock lock(mutex_);
+        if (!last_) return table_->queue().describe(status);
+        status.rows_received = last_->rows_received;
+        status.bytes_loaded = last_->bytes_loaded;
+    }
+
+    /// Keeps the queue's last figures, and never touches it again. No run may be under way.
+    void detach() {
+        const std::scoped_lock lock(mutex_);
+        table_->queue().describe(last_.emplace());
     }
 
 private:
     TableJob* table_;
+    mutable std::mutex mutex_;
+    std::optional<JobStatus> last_;
 };
-
-}  // namespace
 
 TableJob::TableJob(GatewayContext& context, GatewayTable options, pg::TableName name)
     : context_(&context),
@@ -41,42 +60,26 @@ TableJob::TableJob(GatewayContext& context, GatewayTable options, pg::TableName 
       name_(std::move(name)),
       label_(printable(name_.schema + '.' + name_.name, 300)),
       number_(++context.tables),
-      queue_(context, options_) {
+      queue_(context, options_),
+      source_(std::make_shared<RequestSource>(*this)),
+      graph_({.log = context.options.log}) {
     PostgresOptions postgres = context.options.postgres;
     postgres.target = options_.target;
     postgres.target.table = name_.schema + '.' + name_.name;
-    sink_ = pg::rider_sink(std::move(postgres), name_.sql, context.cluster);
-    Graph graph({.log = context.options.log});
-    Stream rows = graph.from(std::make_shared<RequestSource>(*this));
+    sink_ = pg::sink_for_lent_connections(std::move(postgres), name_.sql, context.cluster);
+    Stream rows = graph_.from_transactions(source_);
     for (const OperatorFactory& factory : options_.operators) rows = rows.then(factory);
-    // A commit in doubt is looked into for as long as the server is away.
+    // A commit in doubt is looked into for as long as the server is away. Bad rows are counted by request.
     job_ = rows.to(sink_, {.parallel = context.options.slots,
                            .retry_count = std::numeric_limits<unsigned>::max(),
+                           .max_errors = std::numeric_limits<std::uint64_t>::max(),
                            .commit_interval = context.options.interval});
-    topology_ = Runner::topology_of(graph);
-    steer_queue_directly();
     if (context.options.on_job) context.options.on_job(*job_);
 }
 
-/// So that the job can be watched and steered while its graph rests.
-void TableJob::steer_queue_directly() {
-    JobState& job = *topology_->nodes().back().job;
-    const auto apply_settings = [this, &job](const JobSettings& settings) {
-        job.update([&](Report& report) { report.slots = settings.slots; });
-        queue_.apply_settings(settings);
-    };
-    job.controls().set_driver(
-        {.apply_settings = apply_settings, .describe = [this](JobStatus& status) { queue_.describe(status); }});
-}
-
 TableJob::~TableJob() {  // NOLINT(bugprone-exception-escape): only out of memory
-    // The job's handle may outlive the queue.
-    runner_.reset();
-    JobControls& controls = topology_->nodes().back().job->controls();
-    controls.set_driver({.describe = [last = controls.status()](JobStatus& status) {
-        status.rows_received = last.rows_received;
-        status.bytes_loaded = last.bytes_loaded;
-    }});
+    run_.reset();
+    source_->detach();
 }
 
 void TableJob::push(PendingPtr pending) {
@@ -84,8 +87,8 @@ void TableJob::push(PendingPtr pending) {
         const std::scoped_lock lock(running_);
         pushed_ = Clock::now();
         ++pushing_;
-        if (!runner_ && !context_->stop.stop_requested()) {
-            runner_ = std::make_unique<Runner>(*topology_);
+        if (!run_ && !context_->stop.stop_requested()) {
+            run_ = graph_.start();
             ++context_->running_tables;
         }
     }
@@ -96,10 +99,9 @@ void TableJob::push(PendingPtr pending) {
 
 void TableJob::rest_if_idle_since(Clock::time_point then) {
     const std::scoped_lock lock(running_);
-    if (!runner_ || pushed_ > then || pushing_ > 0 || open_transactions_ > 0 || !queue_.is_idle()) return;
-    runner_.reset();
+    if (!run_ || pushed_ > then || pushing_ > 0 || open_transactions_ > 0 || !queue_.is_idle()) return;
+    run_.reset();
     --context_->running_tables;
-    steer_queue_directly();
 }
 
 std::uint64_t TableJob::next_sequence(std::size_t slot) {
@@ -179,7 +181,7 @@ TableInfo TableJob::describe() {
 }
 
 void TableJob::end() {
-    if (const std::scoped_lock lock(running_); runner_) runner_->cancel();
+    if (const std::scoped_lock lock(running_); run_) run_->cancel();
     queue_.refuse(closing_receipt());
 }
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 
-#include "engine/graph/runner.hpp"
 #include "gateway/context.hpp"
 #include "gateway/request_schema.hpp"
 #include "gateway/table_queue.hpp"
@@ -13,6 +12,8 @@
 #include "postgres/schema/system_catalog.hpp"
 
 namespace headrace {
+
+class RequestSource;
 
 /// One table of a gateway: its queue, and the graph that the queue feeds, which runs while requests come. Any thread
 /// may use it.
@@ -52,14 +53,12 @@ public:
     /// It waits some seconds for the table's lock, on one connection however many ask.
     [[nodiscard]] TableInfo describe();
     /// The next transaction reads the definition afresh.
-    void doubt_definition() { sink_->forget_definition(); }
+    void doubt_definition() { sink_->refresh(); }
 
-    /// Rolls back what is under way, and refuses what waits. The commons' stop has been requested.
+    /// Rolls back what is under way, and refuses what waits. The context's stop has been requested.
     void end();
 
 private:
-    void steer_queue_directly();
-
     GatewayContext* context_;
     GatewayTable options_;
     pg::TableName name_;
@@ -69,15 +68,16 @@ private:
     std::mutex mutex_;
     std::shared_ptr<const RequestSchema> request_schema_;
     std::timed_mutex describing_;
-    std::shared_ptr<TransactionSink> sink_;
+    std::shared_ptr<RequestSource> source_;
+    std::shared_ptr<Sink> sink_;
     std::optional<Job> job_;
     std::map<std::size_t, std::uint64_t> sequences_;
-    std::optional<Topology> topology_;
+    Graph graph_;
     std::atomic<int> pushing_ = 0;
     std::atomic<int> open_transactions_ = 0;
     std::mutex running_;  ///< Guards what follows.
     Clock::time_point pushed_;
-    std::unique_ptr<Runner> runner_;
+    std::optional<Run> run_;
 };
 
 }  // namespace headrace

@@ -6,8 +6,8 @@
 #include <ranges>
 #include <utility>
 
-#include "engine/job/job_state.hpp"
 #include "gateway/request_reader.hpp"
+#include "headrace/backoff.hpp"
 #include "postgres/load/planning.hpp"
 
 namespace headrace {
@@ -29,7 +29,7 @@ constexpr std::size_t most_changes = 256;
 constexpr milliseconds prompt_look{250};
 constexpr milliseconds stall_time{2000};
 constexpr milliseconds after_deadlock{30'000};
-constexpr milliseconds longest_rest{500};
+constexpr Backoff after_failure_to_open{.first = milliseconds(10), .longest = milliseconds(500)};
 
 bool is_abandoned(const Pending& pending) {
     return pending.request.abandoned.stop_requested();
@@ -267,7 +267,7 @@ unsigned TableQueue::fail_to_open(const Opening& opening) {
     opener_ = Opener::free;
     open_.erase(opening.cancel_handle);
     at_rest_ = open_.empty();
-    not_before_ = Clock::now() + std::min(longest_rest, milliseconds(10) * ((1 << std::min(failures_, 6U)) - 1));
+    not_before_ = Clock::now() + after_failure_to_open.delay(failures_);
     return ++failures_;
 }
 

@@ -11,8 +11,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "engine/job/meters.hpp"
-#include "engine/job/transaction.hpp"
+#include "base/gauge.hpp"
 #include "gateway/cancel_handle.hpp"
 #include "gateway/context.hpp"
 #include "gateway/pending.hpp"
@@ -45,7 +44,8 @@ public:
     [[nodiscard]] std::optional<Opening> open(const std::stop_token& stop);
     void about_to_lock();
     [[nodiscard]] std::vector<PendingPtr> take(const std::shared_ptr<const ColumnOrder>& layout);
-    /// Ends their time to expire, since the commit is next. False if one has.
+    /// Stops the requests' timeouts just before COMMIT. Returns false if one has already timed out; the caller must
+    /// then roll back.
     [[nodiscard]] bool seal(const std::vector<PendingPtr>& taken);
     struct Ending {
         std::vector<PendingPtr> again{};  ///< They go to the front.

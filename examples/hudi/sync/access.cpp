@@ -79,8 +79,7 @@ void check_privileges(Database& database, const std::string& target_oid) {
 
 void enter(Database& transaction, const Access& access, const TargetTable& target) {
     if (!access.role.empty()) transaction.execute("SET LOCAL ROLE " + Database::quote_name(access.role));
-    if (!access.name.empty())
-        transaction.query("SELECT pg_catalog.set_config('application_name', $1, true)", {access.name});
+    if (!access.lease.empty()) transaction.work_under_lease(access.lease);
     check_privileges(transaction, target.oid);
     transaction.execute("LOCK TABLE " + target.name + " IN ROW EXCLUSIVE MODE");
     if (!transaction.query("SELECT $1::regclass = $2::regclass", {target.name, target.oid}).at(0).flag(0))

@@ -13,8 +13,8 @@ struct Access {
     std::string role{};
     /// The session may do more than that role, so it must run none of the role's code, which could reset the role.
     bool is_borrowed = false;
-    /// What the transactions are called in pg_stat_activity. Empty leaves it.
-    std::string name{};
+    /// The lease that its transactions work under, if any.
+    std::string lease{};
     std::stop_token stop{};
 };
 

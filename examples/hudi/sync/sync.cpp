@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <condition_variable>
-#include <mutex>
+#include <headrace/backoff.hpp>
 
 #include "common/text.hpp"
 #include "hudi/faults.hpp"
@@ -17,7 +16,8 @@ using headrace::Database;
 using headrace::ErrorCode;
 using Side = Part::Side;
 
-constexpr int most_attempts = 5;
+constexpr unsigned most_attempts = 5;
+constexpr headrace::Backoff between_attempts{.first = std::chrono::milliseconds(200)};
 /// Above this, a first sync starts without looking for duplicates, and looks only if the table refuses one.
 constexpr std::uint64_t small_table_bytes = std::uint64_t{8} << 20;
 
@@ -235,13 +235,6 @@ private:
     bool target_has_rows_ = false;
 };
 
-void wait_before_attempt(int failures, const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(100) * failures * failures,
-                                           [] { return false; });
-}
-
 }  // namespace
 
 std::string SyncResult::summary() const {
@@ -265,7 +258,7 @@ SyncResult sync(const SyncRequest& request, const Access& access, const headrace
     if (!request.until.empty() && request.after > request.until)
         cli::wrong("the commit to start after, " + request.after + ", is later than the one to end at");
     SyncResult result{.is_dry_run = request.is_dry_run};
-    for (int failures = 0;;) {
+    for (unsigned failures = 0;;) {
         std::string trouble;
         try {
             if (Attempt(request, access, log).run(result)) break;
@@ -281,7 +274,7 @@ SyncResult sync(const SyncRequest& request, const Access& access, const headrace
             trouble = error.failure().message;
         }
         log(headrace::LogLevel::warning, trouble + "; starting again");
-        wait_before_attempt(failures, access.stop);
+        between_attempts.wait(failures, access.stop);
     }
     if (result.dropped > 0) {
         log(headrace::LogLevel::info, fmt::format("{} duplicate {} dropped: another row has the same key, and is newer",

@@ -28,7 +28,7 @@ Json run_sync(const WorkerCall& call, const Json& request, std::optional<headrac
     if (found.empty()) refuse("the target does not exist: it has been dropped, or its creation is not committed");
     Access access = access_for(*database, call.db, call.login, text_of(member(request, "role")), oid);
     database.reset();
-    access.name = transaction_name + call.worker;
+    access.lease = lease_prefix + call.worker;
     access.stop = stop;
     const Json& map = member(request, "map");
     const SyncRequest wanted{.location = source.location,

@@ -22,7 +22,7 @@ struct WorkerCall {
 [[nodiscard]] std::string carry_out(const WorkerCall& call, const std::stop_token& stop, const headrace::Log& log);
 
 /// What a worker's transactions call themselves, before its id.
-inline constexpr const char* transaction_name = "headrace-hudi worker ";
+inline constexpr const char* lease_prefix = "headrace-hudi worker ";
 
 /// The message and the remedy, and where a bad row is.
 [[nodiscard]] std::string describe(const std::exception& error);

@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds beat_period{500};
 constexpr const char* lease = "pg_catalog.clock_timestamp() + interval '6 s'";
 constexpr std::size_t most_requests = 16;
 
-/// An errand on its thread.
+/// A task's run, or a function's request, on its thread.
 struct Job {
     std::string task{};  ///< Its id. Empty for a function's request, which has the next two.
     std::string backend{};
@@ -104,12 +104,13 @@ private:
                             ") ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
                         {id_});
         // A frozen worker's transactions hold locks, and could commit a run that another has taken over.
-        database_.query(R"(
-            WITH dead AS (DELETE FROM headrace.hudi_workers WHERE expires < pg_catalog.clock_timestamp() RETURNING id)
-            SELECT pg_catalog.pg_terminate_backend(pid) FROM dead, pg_catalog.pg_stat_activity
-            WHERE application_name = $1 || id AND datname = pg_catalog.current_database()
-                AND pg_catalog.pg_has_role(usesysid, 'USAGE'))",
-                        {transaction_name});
+        for (const Record& dead :
+             database_.query("SELECT id FROM headrace.hudi_workers WHERE expires < pg_catalog.clock_timestamp()")) {
+            database_.revoke_leases({lease_prefix + dead.text(0)});
+            database_.query(
+                "DELETE FROM headrace.hudi_workers WHERE id = $1 AND expires < pg_catalog.clock_timestamp()",
+                {dead.text(0)});
+        }
         database_.execute(R"(
             DELETE FROM headrace.hudi_requests WHERE touched < pg_catalog.now() - interval '1 min'
                 AND (answer IS NOT NULL OR NOT headrace.hudi_is_alive(worker)))");

@@ -73,19 +73,19 @@ headrace::Schema text_fields(const std::vector<std::string>& names) {
 
 Table::Table(headrace::TableDefinition definition, std::string name, const Settings& settings)
     : definition_(std::move(definition)), name_(std::move(name)) {
-    std::vector<std::string> names;
+    std::vector<headrace::FieldMapper::Column> named;
     for (const Declared& declared : definition_.columns) {
-        const auto is_it = [&](const std::string& excluded) { return lower(excluded) == lower(declared.name); };
-        const bool left_out =
-            settings.format == Format::delimited &&
-            ((declared.serial && settings.exclude_serial) || std::ranges::any_of(settings.exclude_columns, is_it));
-        if (left_out) continue;
-        const std::size_t index = declared.generated ? generated_column : columns_.size();
-        by_name_.emplace(declared.name, index);
-        by_lower_name_.emplace(lower(declared.name), index);
-        if (declared.generated) continue;
-        add(declared, settings);
-        names.push_back(declared.name);
+        named.push_back({declared.name, declared.generated, declared.serial});
+        places_.push_back(declared.generated ? generated_column : no_column);
+    }
+    mapper_ = headrace::FieldMapper(std::move(named));
+    std::vector<std::string> names;
+    for (const std::size_t index : settings.format == Format::delimited
+                                       ? mapper_.by_position(settings.exclude_columns, settings.exclude_serial)
+                                       : mapper_.by_position()) {
+        places_[index] = columns_.size();
+        add(definition_.columns[index], settings);
+        names.push_back(definition_.columns[index].name);
     }
     if (names.empty()) throw BadMessage({error_class::mismatch, "the table has no column that takes a value", name_});
     choose_key(settings);
@@ -99,11 +99,11 @@ bool Table::is_named(std::string_view table) const {
 }
 
 template <class T>
-std::optional<T> Table::set_for(const std::vector<ForColumn<T>>& values, const std::string& column) const {
+std::optional<T> Table::set_for_next(const std::vector<ForColumn<T>>& values) const {
     std::optional<T> found;
     for (const ForColumn<T>& each : values) {
         const bool meant =
-            lower(each.column) == lower(column) || each.column == fmt::format("#{}", columns_.size() + 1);
+            find(each.column) == columns_.size() || each.column == fmt::format("#{}", columns_.size() + 1);
         if (meant && is_named(each.table) && (!found || !each.table.empty())) found = each.value;
     }
     return found;
@@ -117,9 +117,9 @@ void Table::add(const Declared& declared, const Settings& settings) {
                   .precision = declared.precision,
                   .default_sql = declared.default_sql};
     column.encoding = usual_encoding(declared, column.family, settings);
-    column.format = set_for(settings.column_formats, column.name);
-    const std::optional<int> unit = set_for(settings.time_units, column.name);
-    if (const std::optional<int> scale = set_for(settings.scales, column.name)) {
+    column.format = set_for_next(settings.column_formats);
+    const std::optional<int> unit = set_for_next(settings.time_units);
+    if (const std::optional<int> scale = set_for_next(settings.scales)) {
         column.encoding = {decimal, scale};
         column.encoding_is_set = true;
     } else if (unit && (column.is_dated() || column.family == Family::time || column.family == Family::interval)) {
@@ -152,10 +152,10 @@ std::vector<std::string> Table::key_names() const {
     return names;
 }
 
-std::size_t Table::find(std::string_view name) const {
-    if (const auto exact = by_name_.find(name); exact != by_name_.end()) return exact->second;
-    const std::string small = lower(name);
-    return by_lower_name_.count(small) == 1 ? by_lower_name_.find(small)->second : no_column;
+headrace::FieldMapper::Found Table::match(std::string_view name) const {
+    const std::optional<headrace::FieldMapper::Found> found = mapper_.by_name(name);
+    return found ? headrace::FieldMapper::Found{places_[found->column], found->closeness}
+                 : headrace::FieldMapper::Found{no_column};
 }
 
 }  // namespace kafka

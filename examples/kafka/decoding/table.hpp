@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <headrace/database.hpp>
+#include <headrace/field_mapper.hpp>
 #include <headrace/schema.hpp>
 #include <optional>
 #include <string>
@@ -69,12 +70,14 @@ public:
     [[nodiscard]] const headrace::Schema& schema() const { return schema_; }
     [[nodiscard]] const headrace::Schema& key_schema() const { return key_schema_; }
 
-    /// The column of that name or, failing that, the only one that differs in letter case.
-    [[nodiscard]] std::size_t find(std::string_view name) const;
+    /// Where a field goes among columns(), or no_column or generated_column.
+    [[nodiscard]] headrace::FieldMapper::Found match(std::string_view name) const;
+    [[nodiscard]] std::size_t find(std::string_view name) const { return match(name).column; }
 
 private:
+    /// What a setting says about the column that is being added.
     template <class T>
-    [[nodiscard]] std::optional<T> set_for(const std::vector<ForColumn<T>>& values, const std::string& column) const;
+    [[nodiscard]] std::optional<T> set_for_next(const std::vector<ForColumn<T>>& values) const;
     [[nodiscard]] bool is_named(std::string_view table) const;
     void add(const headrace::TableDefinition::Column& declared, const Settings& settings);
     void choose_key(const Settings& settings);
@@ -85,8 +88,8 @@ private:
     std::vector<std::size_t> key_;
     headrace::Schema schema_;
     headrace::Schema key_schema_;
-    std::map<std::string, std::size_t, std::less<>> by_name_;
-    std::multimap<std::string, std::size_t> by_lower_name_;
+    headrace::FieldMapper mapper_;
+    std::vector<std::size_t> places_;  ///< For each of the definition's columns, what find() gives.
 };
 
 }  // namespace kafka

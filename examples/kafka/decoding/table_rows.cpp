@@ -47,23 +47,28 @@ void TableRows::locate(const Image& image, std::vector<Value>& values, std::vect
     if (image.row == nullptr) return;
     std::size_t position = 0;
     for (const Json& json : *image.row) {
-        if (position == members.size()) members.push_back({.name = {}, .column = Table::no_column});
+        if (position == members.size()) members.push_back({.name = {}, .found = {Table::no_column}});
         Member& member = members[position++];
         if (!std::ranges::equal(member.name, json.name))
-            member = {.name = std::string(json.name), .column = table_->find(json.name)};
-        if (member.column < values.size()) {
-            Value& value = values[member.column];
-            if (strict && value.json != nullptr && value.json->name != json.name) {
+            member = {.name = std::string(json.name), .found = table_->match(json.name)};
+        const auto [column, closeness] = member.found;
+        const Json* left_over = column == Table::no_column ? &json : nullptr;
+        if (column < values.size()) {
+            Value& value = values[column];
+            const bool has_rival = value.json != nullptr && value.json->name != json.name;
+            if (strict && has_rival && value.closeness == closeness) {
                 throw BadMessage(
                     {error_class::mismatch,
                      fmt::format("{} and {} both mean this column", shown(value.json->name), shown(json.name)),
-                     table_->name(), table_->columns()[member.column].name});
+                     table_->name(), table_->columns()[column].name});
             }
-            value = {.json = &json, .encodings = image.encodings};
-        } else if (strict && member.column == Table::no_column && !settings_->skip_unknown_columns) {
+            if (has_rival) left_over = value.closeness > closeness ? &json : value.json;
+            if (left_over != &json) value = {.json = &json, .encodings = image.encodings, .closeness = closeness};
+        }
+        if (strict && left_over != nullptr && !settings_->skip_unknown_columns) {
             throw BadMessage({error_class::mismatch,
                               "the table has no such column; add it, or use the setting skip_unknown_columns",
-                              table_->name(), shown(json.name)});
+                              table_->name(), shown(left_over->name)});
         }
     }
 }

@@ -31,10 +31,11 @@ private:
     struct Value {
         const Json* json = nullptr;
         const Encodings* encodings = nullptr;
+        headrace::FieldMapper::Closeness closeness{};
     };
     struct Member {
         std::string name;
-        std::size_t column = 0;
+        headrace::FieldMapper::Found found;
     };
 
     /// Puts each value of the image at its column. Only a `strict` one minds unknown members.

@@ -51,16 +51,6 @@ Fault fault_of(const Error& error, const std::vector<std::shared_ptr<const Table
 
 }  // namespace
 
-bool is_passing(const Error& error) {
-    const ErrorCode code = error.code();
-    const std::string& state = error.failure().sqlstate;
-    // A full disk, a cancelled statement, a failing device, and a server that has become a standby.
-    const bool of_the_server =
-        state.starts_with("53") || state.starts_with("57") || state.starts_with("58") || state == "25006";
-    return of_the_server || code == ErrorCode::transient || code == ErrorCode::busy || code == ErrorCode::in_doubt ||
-           code == ErrorCode::cancelled;
-}
-
 BatchSizer::Failure locate(const Error& error, const std::deque<MessageRun>& pieces, bool are_changes) {
     std::optional<ReadPosition> named;
     if (const std::optional<MessageFailure> decode_error = decode_error_in(error)) {

@@ -14,9 +14,6 @@
 
 namespace kafka {
 
-/// Whether waiting may mend it, so that no message is to blame.
-[[nodiscard]] bool is_passing(const headrace::Error& error);
-
 [[nodiscard]] BatchSizer::Failure locate(const headrace::Error& error, const std::deque<MessageRun>& pieces,
                                          bool are_changes);
 

@@ -57,7 +57,7 @@ Stream::Ending Stream::run(const std::stop_token& cancel) {
         try {
             run_graph(offset_store, positions, cancel);
         } catch (const Error& error) {
-            if (is_passing(error)) throw;
+            if (error.may_pass() || error.code() == ErrorCode::cancelled) throw;
             if (std::optional<MessageFailure> failed_message = judge(error, offset_store))
                 return {.failed_message = std::move(failed_message)};
         }
@@ -75,7 +75,7 @@ void Stream::check_topic(Clock::time_point since) const {
 void Stream::run_graph(OffsetStore& offset_store, std::span<const Position> positions, const std::stop_token& cancel) {
     const Settings& settings = *context_->settings;
     headrace::PostgresOptions options = context_->postgres;
-    options.after_begin = [&](headrace::Database& transaction) { offset_store.begin(transaction); };
+    options.hooks.after_begin = [&](headrace::Database& transaction) { offset_store.begin(transaction); };
     options.store_positions = [&](headrace::Database& transaction, std::span<const headrace::Checkpoint> checkpoints) {
         // In a new topic of the same name, the old offsets may be valid too.
         check_topic(last_read_);

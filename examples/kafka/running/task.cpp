@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <headrace/backoff.hpp>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -311,8 +312,9 @@ void Task::fall_asleep(const MessageFailure& failed_message, std::int64_t epoch)
 void Task::back_off(const std::string& trouble) {
     warn(trouble);
     trouble_ = trouble;
-    const milliseconds pause(failures_ == 0 ? 0 : 50 << std::min(failures_, 6U));
-    next_try_ = Clock::now() + std::min(pause, settings_.takeover_period / 4);
+    const headrace::Backoff backoff{.first = milliseconds(100),
+                                    .longest = std::min(milliseconds(3200), settings_.takeover_period / 4)};
+    next_try_ = Clock::now() + backoff.delay(failures_);
     ++failures_;
 }
 

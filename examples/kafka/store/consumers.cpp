@@ -211,12 +211,11 @@ void Consumers::fence(const Definition& definition) {
                                                                       {id})
                                                               .empty())
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    end_transactions(
-        *database_,
-        database_
-            ->query("SELECT coalesce(array_agg(epoch), '{}') FROM headrace.kafka_offsets WHERE consumer = $1", {id})
-            .at(0)
-            .text(0));
+    std::vector<std::string> leases;
+    for (const Record& row :
+         database_->query("SELECT DISTINCT epoch FROM headrace.kafka_offsets WHERE consumer = $1", {id}))
+        leases.push_back(lease_name(row.number(0)));
+    database_->revoke_leases(leases);
     database_->query("UPDATE headrace.kafka_offsets SET epoch = 0, owner = NULL WHERE consumer = $1", {id});
 }
 

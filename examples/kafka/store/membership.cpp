@@ -91,8 +91,10 @@ Lease Membership::claim(const Assignment& assignment, const std::vector<std::int
     const std::string epochs =
         array_of(partitions, [&](std::int32_t each) { return assignment.partitions.at(each).epoch; });
     {
+        std::vector<std::string> earlier;
+        for (const std::int32_t each : partitions) earlier.push_back(lease_name(assignment.partitions.at(each).epoch));
         const std::scoped_lock lock(mutex_);
-        end_transactions(database_, epochs);
+        database_.revoke_leases(earlier);
     }
     Lease lease{.consumer = consumer_number_};
     // The update waits for a commit that is still under way, so the offsets that are read afterwards are final.

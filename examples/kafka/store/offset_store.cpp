@@ -53,9 +53,7 @@ Counts OffsetStore::take_counts() {
 }
 
 void OffsetStore::begin(Database& transaction) const {
-    transaction.execute(
-        fmt::format("SET LOCAL application_name = '{}{}'; SET LOCAL idle_in_transaction_session_timeout = {}",
-                    transaction_name, heading_.lease.epoch, heading_.settings->takeover_period.count()));
+    transaction.work_under_lease(lease_name(heading_.lease.epoch), heading_.settings->takeover_period);
 }
 
 std::vector<OffsetStore::Entry> OffsetStore::gather(std::span<const Checkpoint> checkpoints) {

@@ -28,16 +28,9 @@ template <class Items, class Text>
     return headrace::Database::array(texts);
 }
 
-/// What a transaction that holds rows calls itself, before its epoch. A new owner ends it by this name.
-inline constexpr const char* transaction_name = "headrace-kafka epoch ";
-
-/// Ends the open transactions of those epochs, as far as this role may. They could not commit, but they hold locks.
-inline void end_transactions(headrace::Database& database, const std::string& epochs) {
-    database.query(R"(
-        SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
-        WHERE datname = pg_catalog.current_database() AND usename = session_user
-            AND application_name IN (SELECT $1 || epoch FROM pg_catalog.unnest($2::text[]) epoch))",
-                   {transaction_name, epochs});
+/// The lease under which the transactions of one epoch work. A new owner of their partitions revokes it.
+[[nodiscard]] inline std::string lease_name(std::int64_t epoch) {
+    return "headrace-kafka epoch " + std::to_string(epoch);
 }
 
 }  // namespace kafka

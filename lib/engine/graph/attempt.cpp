@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/require.hpp"
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
 #include "engine/graph/operator_states.hpp"
@@ -34,7 +35,7 @@ Attempt::Attempt(RunState& run, Control& control) : run_(&run), topology_(&run.t
 
 Attempt::~Attempt() {
     for (const auto& [id, plan] : jobs_) {
-        if (JobState& job = *(*topology_)[id].job; !job.runs_transactions()) job.controls().set_driver({});
+        if (JobState& job = *(*topology_)[id].job; job.transactions() == nullptr) job.controls().set_driver({});
     }
     // Stages share readers, exchanges and pools, so none of those may go before the last thread has.
     for (const auto& stage : stages_) stage->wait();
@@ -46,10 +47,7 @@ void Attempt::run() {
         const std::vector<std::size_t> sources = topology_->sources();
         for (std::size_t number = 0; number < sources.size(); ++number) open_source(sources[number], number);
         if (!is_complete()) run_->topology.derive_schemas();
-        if (auto* transactions = dynamic_cast<TransactionSource*>((*topology_)[sources.front()].source.get())) {
-            JobState& job = *(*topology_)[jobs_.begin()->first].job;
-            return TransactionRunner(*transactions, job, *control_, topology_->log()).run(route_from(sources.front()));
-        }
+        if (topology_->transactions()) return run_transactions(sources.front(), jobs_.begin()->first);
         for (const auto& [id, plan] : jobs_) open_slots(id);
         if (control_->failed() || is_complete()) return;
         add_exchanges();
@@ -57,6 +55,18 @@ void Attempt::run() {
         flow();
         commit();
     });
+}
+
+void Attempt::run_transactions(std::size_t source, std::size_t job) {
+    const Node& node = (*topology_)[job];
+    require(!jobs_.at(job).info.wants_positions,
+            "transactions have no checkpoints for `store_positions`; store a position in their hooks");
+    const JobSettings settings = node.job->controls().settings();
+    const SlotRules rules = in_node(node.name, [&] {
+        return node.job->sink().plan(
+            {.schema = node.schema, .slots = settings.slots, .slots_are_chosen = settings.slots_chosen});
+    });
+    TransactionRunner(*node.job, rules, *control_, topology_->log()).run(route_from(source));
 }
 
 bool Attempt::is_complete() const {
@@ -73,6 +83,7 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
                                 .stop = control_->writing(),
                                 .label = options.label,
                                 .rejects_allowed = options.max_errors > 0,
+                                .independent_transactions = job.transactions() != nullptr,
                                 .decided = topology_->decision_log()});
     });
     job.set_sink_wants_positions(info.wants_positions);

@@ -51,6 +51,7 @@ private:
         std::unique_ptr<SlotPool> pool{};
     };
 
+    void run_transactions(std::size_t source, std::size_t job);
     [[nodiscard]] bool is_complete() const;
     void open_sink(std::size_t id, bool first_attempt);
     void open_source(std::size_t id, std::size_t number);

@@ -8,6 +8,19 @@
 #include "engine/job/job_state.hpp"
 
 namespace headrace {
+namespace {
+
+/// Stands for a TransactionSource where the topology needs a schema.
+class TransactionNode final : public Source {
+public:
+    explicit TransactionNode(std::shared_ptr<TransactionSource> source) : source_(std::move(source)) {}
+    [[nodiscard]] Schema schema() const override { return source_->schema(); }
+
+private:
+    std::shared_ptr<TransactionSource> source_;
+};
+
+}  // namespace
 
 Stream Stream::then(OperatorFactory factory) const {
     const std::unique_ptr<Operator> sample = factory ? factory() : nullptr;
@@ -34,7 +47,7 @@ std::vector<Stream> Stream::route(std::size_t branches, std::function<std::size_
 
 Job Stream::to(std::shared_ptr<Sink> sink, JobOptions options) const {
     require(sink != nullptr, "to() needs a sink");
-    const auto job = std::make_shared<JobState>(std::move(sink), std::move(options));
+    const auto job = std::make_shared<JobState>(std::move(sink), std::move(options), topology_->transactions());
     topology_->add({.name = job->name(), .job = job, .inputs = {{.node = node_, .branch = branch_}}});
     return Job(job);
 }
@@ -49,6 +62,13 @@ Stream Graph::from(std::shared_ptr<Source> source) {
     require(source != nullptr, "from() needs a source");
     std::string name = source->name();
     return {topology_, topology_->add({.name = std::move(name), .source = std::move(source)})};
+}
+
+Stream Graph::from_transactions(std::shared_ptr<TransactionSource> source) {
+    require(source != nullptr, "from_transactions() needs a source");
+    return {topology_,
+            topology_->add(
+                {.name = source->name(), .source = std::make_shared<TransactionNode>(source), .transactions = source})};
 }
 
 Stream Graph::merge(const std::vector<Stream>& streams) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "headrace/backoff.hpp"
+
 namespace headrace {
 
 Runner::Runner(Topology topology) : state_{.topology = std::move(topology)} {
@@ -66,7 +68,9 @@ void Runner::run() {
     }
     for (const std::size_t id : state_.topology.sources()) state_.topology[id].source->close();
     if (error) error = with_effect(*error);
+    if (const auto transactions = state_.topology.transactions()) transactions->close(error);
     const Report report = final_report();
+    state_.topology.nodes().back().job->is_running() = false;
     const std::scoped_lock lock(mutex_);
     report_ = report;
     error_ = std::move(error);
@@ -102,7 +106,7 @@ std::optional<Error> Runner::run_attempts() {
 
         state_.topology.log()(LogLevel::warning, fmt::format("{}: {}; trying again ({} of {})", error->failure().node,
                                                              error->failure().message, retry + 1, allowed));
-        if (!sleep_for(retry_delay(retry), state_.cancel.get_token())) {
+        if (!Backoff().wait(retry + 1, state_.cancel.get_token())) {
             return close(Error(ErrorCode::cancelled, "the run was cancelled"));
         }
         for (const auto& job : jobs_) job->update([](Report& report) { ++report.retries; });

@@ -22,9 +22,6 @@ public:
     Runner& operator=(const Runner&) = delete;
     ~Runner();
 
-    /// For a graph that is run again and again.
-    [[nodiscard]] static const Topology& topology_of(const Graph& graph) { return *graph.topology_; }
-
     Report wait();
     [[nodiscard]] bool wait_for(std::chrono::milliseconds time);
     void cancel() { state_.cancel.request_stop(); }

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "engine/job/control.hpp"
+#include "base/current_error.hpp"
+#include "base/require.hpp"
 #include "engine/job/job_state.hpp"
 
 namespace headrace {
@@ -65,6 +66,11 @@ Schema Topology::schema_of(const Node& node) const {
 
 std::size_t Topology::add(Node node) {
     if (frozen_) throw Error(ErrorCode::usage, "a graph cannot be changed once it has started");
+    if (!nodes_.empty() && (node.transactions || transactions())) {
+        const bool continues_chain =
+            !node.choose && node.inputs.size() == 1 && node.inputs[0].node + 1 == nodes_.size();
+        require(continues_chain, "a graph of transactions has one source and one sink, and no branches");
+    }
     for (const Node& other : nodes_) {
         if ((node.source && other.source == node.source) ||
             (node.job && other.job && &other.job->sink() == &node.job->sink())) {
@@ -84,7 +90,7 @@ void Topology::derive_schemas() {
 }
 
 void Topology::freeze() {
-    if (frozen_) throw Error(ErrorCode::usage, "a graph runs only once");
+    require(!frozen_ || transactions(), "a graph runs only once");
     if (nodes_.empty()) throw Error(ErrorCode::usage, "the graph has no source");
     for (const Node& node : nodes_) {
         for (std::size_t branch = 0; branch < node.branches && !node.job; ++branch) {
@@ -93,6 +99,7 @@ void Topology::freeze() {
                         "End every stream in a sink; discard() will do.");
         }
     }
+    require(!nodes_.back().job->is_running().exchange(true), "the graph is running already");
     frozen_ = true;
 }
 

@@ -21,6 +21,7 @@ struct Edge {
 struct Node {
     std::string name{};
     std::shared_ptr<Source> source{};
+    std::shared_ptr<TransactionSource> transactions{};  ///< What `source` stands for, if anything.
     OperatorFactory make_operator{};
     std::vector<std::string> partition_key{};
     bool has_state = false;
@@ -48,11 +49,15 @@ public:
     std::size_t add(Node node);
     /// Works out every schema again, once the sources are open.
     void derive_schemas();
-    /// Throws unless every stream ends in a sink and the graph has not run yet.
+    /// Throws unless every stream ends in a sink and the graph may run now.
     void freeze();
 
     [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
     [[nodiscard]] const Node& operator[](std::size_t id) const { return nodes_[id]; }
+    /// Null unless that is what feeds the graph.
+    [[nodiscard]] std::shared_ptr<TransactionSource> transactions() const {
+        return nodes_.empty() ? nullptr : nodes_.front().transactions;
+    }
     [[nodiscard]] bool reaches(std::size_t from, std::size_t to) const;
     [[nodiscard]] std::vector<std::size_t> sources() const;
     [[nodiscard]] std::vector<std::size_t> jobs() const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/require.hpp"
+#include "base/waiting.hpp"
 #include "engine/job/job_state.hpp"
 
 namespace headrace {
@@ -24,7 +25,7 @@ Report Job::report() const {
 
 JobStatus Job::status() const {
     JobStatus status = state_->controls().status();
-    if (state_->runs_transactions()) return status;
+    if (state_->transactions() != nullptr) return status;
     const Report counts = report();
     status.rows_waiting = counts.rows_uncommitted;
     status.rows_received =
@@ -59,7 +60,7 @@ bool Job::wait_until_paused(milliseconds time) const {
 
 bool Job::resume() {
     if (!state_->controls().settings().paused) return false;
-    if (auto* sink = dynamic_cast<TransactionSink*>(&state_->sink())) sink->forget_definition();
+    state_->sink().refresh();
     state_->controls().change([](JobSettings& settings) { settings.paused = false; });
     return true;
 }
@@ -72,7 +73,7 @@ void Job::resize(std::size_t slots) {
 }
 
 void Job::set_interval(milliseconds interval) {
-    const bool any = state_->runs_transactions() || state_->options().commit_every > 0;
+    const bool any = state_->transactions() != nullptr || state_->options().commit_every > 0;
     require(any || state_->commits_early(),
             "this job commits only at the end; give it a `commit_interval` when it is made");
     require(interval.count() >= (any ? 0 : 1), "the interval must be above 0");

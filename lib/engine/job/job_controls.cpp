@@ -6,11 +6,6 @@
 #include <utility>
 
 namespace headrace {
-namespace {
-
-constexpr std::chrono::minutes explaining_period{1};
-
-}  // namespace
 
 void JobControls::set_driver(Driver driver) {
     const std::scoped_lock turn(turn_);
@@ -22,7 +17,6 @@ void JobControls::change(const std::function<void(JobSettings&)>& edit) {
     const std::scoped_lock turn(turn_);
     apply(edit);
     tuner_ = {};
-    explained_.reset();
 }
 
 void JobControls::apply(const std::function<void(JobSettings&)>& edit) {
@@ -120,15 +114,6 @@ void JobControls::tune(const ThroughputMeter::Sample& sample) {
                                      .most_slots = status.max_slots,
                                      .may_add = status.high_water_mark == 0 || status.pressure > status.high_water_mark,
                                      .now = Clock::now()};
-    if (!situation.may_add &&
-        (!explained_ || (Tuner::is_saturated(situation) && situation.now - *explained_ >= explaining_period))) {
-        explained_ = situation.now;
-        // In mxgate's words, which scripts look for.
-        driver_.log(LogLevel::warning,
-                    fmt::format("[SlotsLauncher] Sources pressure = {:.2f} of job({}) is lower than the high water "
-                                "mark({}), the slot increase is not allowed",
-                                status.pressure, name_, status.high_water_mark));
-    }
     const std::size_t slots = tuner_.advise(situation);
     if (slots == status.slots) return;
     driver_.log(LogLevel::info, fmt::format("{}: auto-tune measured {:.0f} rows/s with {} slots, and goes to {}", name_,

@@ -7,8 +7,8 @@
 #include <stop_token>
 #include <string>
 
+#include "base/gauge.hpp"
 #include "engine/job/meters.hpp"
-#include "engine/job/transaction.hpp"
 #include "engine/job/tuner.hpp"
 #include "headrace/log.hpp"
 
@@ -72,7 +72,6 @@ private:
     mutable std::mutex turn_;  ///< Taken first. It guards what follows.
     Driver driver_;
     Tuner tuner_;
-    std::optional<Clock::time_point> explained_;  ///< When the log last said that the mark is in the way.
 };
 
 }  // namespace headrace

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/waiting.hpp"
+#include "base/require.hpp"
 
 namespace headrace {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 /// These mostly wait for the server, and are opened only when they are needed.
 constexpr std::size_t transaction_slots = 10;
 
-std::size_t default_slots(const Sink& sink) {
-    if (dynamic_cast<const TransactionSink*>(&sink) != nullptr) return transaction_slots;
+std::size_t default_slots(bool for_transactions) {
+    if (for_transactions) return transaction_slots;
     return std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 8);
 }
 
@@ -27,19 +27,23 @@ std::size_t checked_slots(std::size_t slots) {
     return slots;
 }
 
-std::chrono::milliseconds retry_delay(unsigned retry) {
-    return std::chrono::milliseconds(500) * (1U << std::min(retry, 4U));
-}
-
-JobState::JobState(std::shared_ptr<Sink> sink, JobOptions options)
+JobState::JobState(std::shared_ptr<Sink> sink, JobOptions options, std::shared_ptr<TransactionSource> transactions)
     : sink_(std::move(sink)),
+      transactions_(std::move(transactions)),
       name_(sink_->name()),
       options_(std::move(options)),
       rejects_(options_),
-      controls_(name_, {.slots = options_.parallel == 0 ? default_slots(*sink_) : checked_slots(options_.parallel),
+      controls_(name_, {.slots = options_.parallel == 0 ? default_slots(transactions_ != nullptr)
+                                                        : checked_slots(options_.parallel),
                         .slots_chosen = options_.parallel != 0 || options_.auto_tune,
                         .interval = options_.commit_interval,
-                        .auto_tune = options_.auto_tune}) {}
+                        .auto_tune = options_.auto_tune}) {
+    if (!transactions_) return;
+    require(!labelled() && options_.commit_every == 0 && !options_.on_reject && !options_.reject_sink,
+            "each transaction commits by itself and hears of its own bad rows, so the job takes no `label`, "
+            "`commit_every`, `on_reject` or `reject_sink`");
+    drive_transactions();
+}
 
 Report JobState::report() const {
     const std::scoped_lock lock(mutex_);
@@ -73,8 +77,17 @@ bool JobState::can_resume() const {
     return can_resume_;
 }
 
-bool JobState::runs_transactions() const {
-    return dynamic_cast<const TransactionSink*>(sink_.get()) != nullptr;
+void JobState::drive_transactions(JobControls::Driver also) {
+    const auto apply_settings = [this, apply = std::move(also.apply_settings)](const JobSettings& settings) {
+        update([&](Report& report) { report.slots = settings.slots; });
+        if (apply) apply(settings);
+        transactions_->apply_settings(settings);
+    };
+    const auto describe = [this, fill_in = std::move(also.describe)](JobStatus& status) {
+        if (fill_in) fill_in(status);
+        transactions_->describe(status);
+    };
+    controls_.set_driver({.apply_settings = apply_settings, .describe = describe, .log = std::move(also.log)});
 }
 
 }  // namespace headrace

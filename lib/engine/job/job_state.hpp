@@ -17,16 +17,12 @@
 #include "engine/job/job_controls.hpp"
 #include "engine/job/reject_ledger.hpp"
 #include "headrace/job.hpp"
+#include "headrace/transaction.hpp"
 
 namespace headrace {
 
-inline constexpr std::size_t most_slots = 256;
-
 /// Throws unless a job can have that many.
 [[nodiscard]] std::size_t checked_slots(std::size_t slots);
-
-/// How long to wait before the retry with this number, from 0.
-[[nodiscard]] std::chrono::milliseconds retry_delay(unsigned retry);
 
 /// Checkpoints by source number and split.
 using Positions = std::map<std::string, Checkpoint>;
@@ -36,7 +32,8 @@ namespace detail {
 /// What a job keeps from one attempt at the run to the next. Any thread may use it.
 class JobState {
 public:
-    JobState(std::shared_ptr<Sink> sink, JobOptions options);
+    /// `transactions` is null unless that is what feeds the job.
+    JobState(std::shared_ptr<Sink> sink, JobOptions options, std::shared_ptr<TransactionSource> transactions);
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Sink& sink() const { return *sink_; }
@@ -74,17 +71,24 @@ public:
 
     [[nodiscard]] JobControls& controls() { return controls_; }
     [[nodiscard]] std::size_t parallel() const { return controls_.settings().slots; }
-    [[nodiscard]] bool runs_transactions() const;
+    [[nodiscard]] TransactionSource* transactions() const { return transactions_.get(); }
+    /// Passes the controls on to that source, and to `also` while there is a run. Between runs, the job can so
+    /// still be watched and steered.
+    void drive_transactions(JobControls::Driver also = {});
+    /// Whether a run of its graph is under way.
+    [[nodiscard]] std::atomic<bool>& is_running() { return is_running_; }
     /// How many of its slots are in a transaction.
     [[nodiscard]] std::atomic<int>& open_slots() { return open_slots_; }
 
 private:
     std::shared_ptr<Sink> sink_;
+    std::shared_ptr<TransactionSource> transactions_;
     std::string name_;
     JobOptions options_;
     RejectLedger rejects_;
     JobControls controls_;
     std::atomic<int> open_slots_ = 0;
+    std::atomic<bool> is_running_ = false;
     bool sink_wants_positions_ = false;
 
     mutable std::mutex mutex_;

@@ -1,7 +1,7 @@
 #include "engine/job/meters.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <array>
 #include <vector>
 
 namespace headrace {
@@ -16,27 +16,6 @@ constexpr Seconds sample_time{1.7};
 constexpr std::array stages{&Timing::queue, &Timing::begin, &Timing::encode, &Timing::copy, &Timing::commit};
 
 }  // namespace
-
-void Gauge::set(double level, Clock::time_point now) {
-    until_ = std::max(until_, now - Step(steps + 1));
-    while (until_ < now) {
-        const Step step = std::chrono::floor<Step>(until_.time_since_epoch());
-        const Clock::time_point step_end(step + Step(1));
-        const Clock::time_point end = std::min(now, step_end);
-        filled_.at(static_cast<std::size_t>(step.count()) % steps) += level_ * Seconds(end - until_).count();
-        if (end == step_end) filled_.at(static_cast<std::size_t>(step.count() + 1) % steps) = 0;
-        until_ = end;
-    }
-    level_ = level;
-}
-
-double Gauge::percent(Clock::time_point now) const {
-    Gauge current = *this;
-    current.set(level_, now);
-    const Seconds covered = Step(steps - 1) + (now.time_since_epoch() % Step(1));
-    const double share = std::accumulate(current.filled_.begin(), current.filled_.end(), 0.0) / covered.count();
-    return std::min(100.0, 100 * share);
-}
 
 void RecentTimings::add(const Timing& timing, Clock::time_point now) {
     for (const auto stage : stages) total_.*stage += timing.*stage;

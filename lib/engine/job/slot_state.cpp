@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "headrace/backoff.hpp"
+
 namespace headrace {
 namespace {
 
@@ -42,36 +44,39 @@ SlotState::~SlotState() {
 
 void SlotState::begin(bool extra) {
     const Stopwatch stopwatch(account_.timing.begin);
-    slot_->begin({.extra = extra});
+    open({.extra = extra});
+}
+
+void SlotState::begin(const Transaction& transaction) {
+    const Stopwatch stopwatch(account_.timing.begin);
+    account_.transaction = &transaction;
+    account_.timing.queue = transaction.waited;
+    if (transaction.on_start) transaction.on_start(index_);
+    open({.hooks = &transaction.hooks});
+}
+
+void SlotState::open(const BeginContext& context) {
+    slot_->begin(context);
     began_ = Clock::now();
     open_ = true;
     ++job_->open_slots();
 }
 
-void SlotState::begin(Transaction& transaction) {
-    account_.transaction = &transaction;
-    {
-        const Stopwatch stopwatch(account_.timing.begin);
-        transaction.start(index_);
-    }
-    dynamic_cast<TransactionSlot&>(*slot_).take_on(transaction);
-    begin(false);
-    account_.timing.queue = transaction.waited();
-}
-
-std::optional<Chunk> SlotState::read(Transaction& transaction) {
+std::optional<Chunk> SlotState::read(const Transaction& transaction, const std::stop_token& stop) {
     const Stopwatch stopwatch(account_.timing.encode);
-    return transaction.next();
+    return transaction.rows ? transaction.rows(stop) : std::nullopt;
 }
 
 void SlotState::skip(std::uint64_t rows) {
     account_.skipped += rows;
-    if (account_.transaction != nullptr && rows > 0) account_.transaction->skip(rows);
+    if (rows > 0 && account_.transaction != nullptr && account_.transaction->on_skip)
+        account_.transaction->on_skip(rows);
 }
 
 void SlotState::set_aside(Reject reject) {
     if (account_.transaction == nullptr) return account_.reject_marks.push_back(job_->rejects().add(std::move(reject)));
-    account_.transaction->reject(std::move(reject));
+    if (account_.source_rejects >= job_->options().max_errors) throw Error(std::move(reject));
+    if (account_.transaction->on_reject) account_.transaction->on_reject(std::move(reject));
     ++account_.source_rejects;
 }
 
@@ -110,7 +115,7 @@ void SlotState::write(ChunkInFlight& chunk) {
 void SlotState::take_rejects(ChunkInFlight& chunk) {
     std::ranges::stable_sort(chunk.rejects, {}, &Reject::line);
     for (Reject& reject : chunk.rejects) {
-        if (account_.transaction == nullptr) slot_->left_out(reject);
+        slot_->left_out(reject);
         set_aside(std::move(reject));
         ++account_.taken;
     }
@@ -140,7 +145,7 @@ Outcome SlotState::resolve(const std::stop_token& give_up, std::string& why) {
         } catch (const Error& error) {
             why = "; " + error.failure().message;
             const bool again = error.code() == ErrorCode::transient && retry < job_->options().retry_count;
-            if (!again || !sleep_for(retry_delay(retry), give_up)) return Outcome::unknown;
+            if (!again || !Backoff().wait(retry + 1, give_up)) return Outcome::unknown;
         } catch (...) {
             return Outcome::unknown;
         }
@@ -154,7 +159,7 @@ void SlotState::commit(const std::stop_token& give_up) {
     } catch (const Error& error) {
         if (error.code() != ErrorCode::in_doubt) throw;
         // The first slot's transaction may hold the sink's own work.
-        const bool empty = account_.uncommitted == 0 && account_.positions.empty();
+        const bool empty = account_.uncommitted == 0 && account_.positions.empty() && account_.transaction == nullptr;
         std::string why;
         Outcome outcome = empty && index_ > 0 ? Outcome::committed : resolve(give_up, why);
         if (empty && outcome == Outcome::unknown) outcome = Outcome::committed;
@@ -174,15 +179,17 @@ void SlotState::commit(const std::stop_token& give_up) {
 void SlotState::close_account(Outcome outcome) {
     Account account = std::exchange(account_, {});
     if (open_.exchange(false)) --job_->open_slots();
-    last_timing_ = account.timing;
-    last_rows_ = account.taken;
+    last_result_ = {.outcome = outcome, .timing = account.timing};
     if (outcome == Outcome::not_committed) {
         job_->rejects().found_again(account.reject_marks);
-        // The run goes on, and the errand's rows are either tried again or refused.
+        // The run goes on, and the source either hands these rows out again or gives them up.
         if (account.transaction != nullptr)
             job_->update([&](Report& report) { report.rows_uncommitted -= account.uncommitted; });
         return;
     }
+    last_result_.rows_loaded = account.uncommitted - account.skipped;
+    last_result_.rows_rejected = account.source_rejects;
+    last_result_.rows_skipped = account.skipped;
     job_->update([&](Report& report) {
         report.rows_uncommitted -= account.uncommitted;
         report.rows_skipped += account.skipped;

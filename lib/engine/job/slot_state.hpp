@@ -11,7 +11,6 @@
 #include "base/waiting.hpp"
 #include "engine/job/chunk_in_flight.hpp"
 #include "engine/job/job_state.hpp"
-#include "engine/job/transaction.hpp"
 #include "headrace/log.hpp"
 
 namespace headrace {
@@ -25,12 +24,12 @@ public:
     ~SlotState();
 
     void begin(bool extra);
-    /// The errand hears of the transaction's rejects, and the job counts them only if it commits.
-    void begin(Transaction& transaction);
-    [[nodiscard]] std::optional<Chunk> read(Transaction& transaction);
+    /// The transaction hears of its own rejects, and the job counts them only if it commits.
+    void begin(const Transaction& transaction);
+    [[nodiscard]] std::optional<Chunk> read(const Transaction& transaction, const std::stop_token& stop);
     void write(ChunkInFlight& chunk);
     void add_share(const Share& share) { account_.shares.push_back(share); }
-    /// Counts the rejects that came with a parcel. If this throws, the transaction is still sound.
+    /// Counts the rejects that came with a chunk. If this throws, the transaction is still sound.
     void take_rejects(ChunkInFlight& chunk);
     void prepare();
     /// `give_up` ends the search for a commit in doubt.
@@ -38,12 +37,11 @@ public:
     void abort() noexcept;
     void idle() { slot_->idle(); }
 
-    /// Whether the job's options, or a source's request for everything up to a ticket, call for a commit.
+    /// Whether the job's options, or a source's request for everything up to some chunk, call for a commit.
     [[nodiscard]] bool is_due(const std::map<std::size_t, ChunkOrder>& requested) const;
 
-    // Of the transaction that ended last.
-    [[nodiscard]] const Timing& last_timing() const { return last_timing_; }
-    [[nodiscard]] std::uint64_t last_rows() const { return last_rows_; }
+    /// What became of the transaction that ended last, without its error.
+    [[nodiscard]] const Transaction::Result& last_result() const { return last_result_; }
 
     // Any thread may read these two.
     [[nodiscard]] bool is_open() const { return open_; }
@@ -61,11 +59,12 @@ private:
         std::map<std::size_t, ChunkOrder> earliest;
         std::vector<Share> shares;
         std::vector<Ack> acks;
-        Transaction* transaction = nullptr;
+        const Transaction* transaction = nullptr;
         std::uint64_t source_rejects = 0;
         Timing timing;
     };
 
+    void open(const BeginContext& context);
     void count(std::uint64_t rows);
     void skip(std::uint64_t rows);
     void set_aside(Reject reject);
@@ -79,8 +78,7 @@ private:
     Log log_;
     std::unique_ptr<Slot> slot_;
     Account account_;
-    Timing last_timing_;
-    std::uint64_t last_rows_ = 0;
+    Transaction::Result last_result_;
     Clock::time_point began_;
     std::uint64_t total_ = 0;
     std::atomic<bool> open_ = false;

@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "postgres/state/state_schema.hpp"
+#include <array>
+
+#include "postgres/state/migration.hpp"
 
 namespace headrace::pg {
 namespace {
 
-constexpr std::int64_t format_version = 1;
 constexpr std::int64_t removed_at_once = 5000;
 constexpr int most_removals = 10;
 
@@ -82,9 +83,14 @@ void clean_up_after_processes(Connection& connection) {
 }  // namespace
 
 std::string ensure_audit_schema(Connection& connection) {
-    const std::int64_t version = ensure_schema(connection, "matrixgate_internal", format_version, create_tables);
-    if (version == format_version) return {};
-    return fmt::format("it has format {}, and this release knows format {}", version, format_version);
+    try {
+        migrate_schema(connection, "matrixgate_internal", std::array{std::string(create_tables)});
+        return {};
+    } catch (const Error& error) {
+        // The server's own refusals are no Error, so this one is about the format.
+        if (error.code() != ErrorCode::destination || !connection.roll_back()) throw;
+        return error.failure().message;
+    }
 }
 
 void tidy_audit_log(Connection& connection, std::chrono::milliseconds retention) {

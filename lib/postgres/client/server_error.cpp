@@ -7,18 +7,6 @@
 #include "base/strings.hpp"
 
 namespace headrace::pg {
-namespace {
-
-template <std::size_t size>
-bool starts_with_any(std::string_view text, const std::array<std::string_view, size>& prefixes) {
-    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
-}
-
-}  // namespace
-
-bool is_transient(std::string_view sqlstate) {
-    return starts_with_any<7>(sqlstate, {"08", "57P", "40001", "40P01", "53300", "55P03", "25P03"});
-}
 
 void ServerError::unwrap() {
     // An MPP database adds which of its segments spoke, as in "  (seg0 10.0.0.1:6000 pid=7)".
@@ -46,12 +34,9 @@ std::string ServerError::reason() const {
 }
 
 bool ServerError::blames_row() const {
-    if (fatal || starts_with_any<13>(
-                     sqlstate, {"08", "2200H", "25", "28", "3B", "3D", "3F", "40", "53", "55", "57", "58", "72"})) {
-        return false;
-    }
+    if (fatal || cause_of(sqlstate) != Cause::request) return false;
     // These are mostly faults of the statement, but some input functions raise them, and so does row-level security.
-    if (starts_with_any<3>(sqlstate, {"42", "XX", "0A"})) {
+    if (sqlstate.starts_with("42") || sqlstate.starts_with("XX") || sqlstate.starts_with("0A")) {
         const bool in_value =
             context.find("COPY ") != std::string::npos && context.find(": \"") != std::string::npos &&
             std::ranges::count(context.substr(context.find("COPY "), context.find(": \"") - context.find("COPY ")),

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/sqlstate.hpp"
 #include "headrace/error.hpp"
 
 namespace headrace::pg {
@@ -39,7 +40,9 @@ struct ServerError : std::exception {
     [[nodiscard]] Error to_error() const;
 };
 
-[[nodiscard]] bool is_transient(std::string_view sqlstate);
+[[nodiscard]] inline bool is_transient(std::string_view sqlstate) {
+    return cause_of(sqlstate) == Cause::transient;
+}
 
 struct CopyPlace {
     std::uint64_t line = 0;  ///< From 1.

@@ -59,7 +59,7 @@ std::shared_ptr<const Mapping> KeyRouter::mapping_for(const Schema& schema) {
     const std::scoped_lock lock(mutex_);
     if (!last_ || last_->schema != schema)
         last_ = std::make_shared<const Mapping>(
-            map_fields(schema, table_, target_.target, target_.column_order, target_.doubts));
+            map_fields(schema, table_, target_.target, {.order = target_.column_order, .doubts = target_.doubts}));
     return last_;
 }
 

@@ -257,15 +257,11 @@ void SinkState::forget_table() {
 }
 
 Mapping SinkState::map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state) {
-    Mapping mapping = map_fields(schema, std::move(table), state.target, state.column_order,
-                                 options_.changes ? Doubts::accepted : state.doubts);
-    if (state.guessed_types && !mapping.ignored.empty()) {
-        throw Error(ErrorCode::input,
-                    fmt::format("the field {} was not among the first rows, from which the table was made",
-                                in_quotes(schema[mapping.ignored[0]].name)),
-                    fmt::format("Make the table yourself, with every column, or leave the field out with `skip` {}.",
-                                in_quotes(schema[mapping.ignored[0]].name)));
-    }
+    Mapping mapping =
+        map_fields(schema, std::move(table), state.target,
+                   {.order = state.column_order,
+                    .doubts = options_.changes ? Doubts::accepted : state.doubts,
+                    .new_fields = state.guessed_types ? NewFields::refused_after_create : NewFields::ignored});
     note_mapping(mapping, state);
     return mapping;
 }

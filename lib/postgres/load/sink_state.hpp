@@ -64,6 +64,7 @@ public:
     struct Attempt {
         Endpoint endpoint{};
         bool rejects_allowed = false;
+        bool independent = false;  ///< As SinkContext::independent_transactions.
         DecisionLog decided = [](const Decision&) {};
         std::optional<Label> label{};
         bool spread = false;    ///< There may be several slots.
@@ -164,6 +165,12 @@ private:
 };
 
 [[nodiscard]] Endpoint endpoint_of(const PostgresOptions& options, Log log, std::stop_token stop);
+
+/// Whether a program runs statements of its own in the transactions.
+[[nodiscard]] inline bool has_hooks(const PostgresOptions& options) {
+    const TransactionHooks& hooks = options.hooks;
+    return hooks.after_begin || hooks.after_rows || hooks.before_commit || options.store_positions;
+}
 
 [[noreturn]] void refuse_missing_table(const std::string& sql_name);
 

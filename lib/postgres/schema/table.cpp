@@ -1,8 +1,5 @@
 #include "postgres/schema/table.hpp"
 
-#include "base/names.hpp"
-#include "base/strings.hpp"
-
 namespace headrace::pg {
 namespace {
 
@@ -40,24 +37,14 @@ Type ColumnType::as_type() const {
 }
 
 void Table::index_columns() {
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-        by_name.emplace(columns[i].name, i);
-        by_key.emplace(name_key(columns[i].name), i);
-        by_loose_key.emplace(loose_name_key(columns[i].name), i);
-    }
+    std::vector<FieldMapper::Column> named;
+    for (const TableColumn& column : columns) named.push_back({column.name, column.generated, column.from_sequence()});
+    mapper = FieldMapper(std::move(named));
 }
 
 const TableColumn* Table::find(std::string_view name) const {
-    if (const auto exact = by_name.find(name); exact != by_name.end()) return &columns[exact->second];
-    if (const std::string key = name_key(name); by_key.contains(key))
-        return by_key.count(key) == 1 ? &columns[by_key.find(key)->second] : nullptr;
-    const TableColumn* clipped = nullptr;
-    for (const TableColumn& column : columns) {
-        if (is_clipped_from(column.name, name) && (clipped == nullptr || column.name.size() > clipped->name.size()))
-            clipped = &column;
-    }
-    const std::string key = loose_name_key(name);
-    return clipped == nullptr && by_loose_key.count(key) == 1 ? &columns[by_loose_key.find(key)->second] : clipped;
+    const std::optional<FieldMapper::Found> found = mapper.by_name(name);
+    return found ? &columns[found->column] : nullptr;
 }
 
 }  // namespace headrace::pg

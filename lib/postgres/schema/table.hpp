@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "headrace/field_mapper.hpp"
 #include "headrace/schema.hpp"
 
 namespace headrace::pg {
@@ -149,9 +150,7 @@ struct Table {
     /// Call once the columns are there.
     void index_columns();
 
-    std::map<std::string, std::size_t, std::less<>> by_name{};
-    std::multimap<std::string, std::size_t> by_key{};
-    std::multimap<std::string, std::size_t> by_loose_key{};
+    FieldMapper mapper{};
 };
 
 }  // namespace headrace::pg

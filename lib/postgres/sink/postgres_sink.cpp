@@ -10,6 +10,7 @@
 #include "postgres/load/planning.hpp"
 #include "postgres/schema/sequences.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/sink/lent_connection.hpp"
 #include "postgres/sink/postgres_slot.hpp"
 #include "postgres/target/new_table.hpp"
 
@@ -24,26 +25,34 @@ bool is_empty(Connection& connection, const std::string& sql_name) {
 }
 
 bool keeps_state(const PostgresOptions& options) {
-    return options.catalog || options.changes || options.after_begin || options.store_positions;
+    return options.catalog || options.changes || has_hooks(options);
 }
 
 class TableSink final : public PostgresSink {
 public:
     explicit TableSink(PostgresOptions options) : sink_(std::move(options)) {}
+    TableSink(PostgresOptions options, const std::string& sql_name, std::shared_ptr<Cluster> cluster)
+        : sink_(std::move(options), std::move(cluster)), borrows_connections_(true) {
+        sink_.update({.target = sink_.options().target, .sql_name = sql_name});
+    }
 
     [[nodiscard]] std::string name() const override {
         const std::string& table = sink_.options().target.table;
+        if (borrows_connections_) return printable(table, 200);
         return table.empty() ? "the tables" : "table " + printable(table, 200);
     }
     void add_target(Target target) override { sink_.add_target(std::move(target)); }
+    void refresh() override { sink_.forget_table(); }
 
     SinkInfo open(const SinkContext& context) override {
         const PostgresOptions& options = sink_.options();
         sink_.drop_spare();
         sink_.attempt() = {.endpoint = endpoint_of(options, context.log, context.stop),
                            .rejects_allowed = context.rejects_allowed,
+                           .independent = context.independent_transactions,
                            .decided = context.decided,
                            .hosts = options.hosts};
+        if (borrows_connections_) return {};
         require(options.hosts.empty() || (context.label.empty() && !keeps_state(options)),
                 "a `label`, a `catalog` and changes are kept on one server, so they cannot go with `hosts`");
         return with_errors([&] {
@@ -76,6 +85,7 @@ public:
     }
 
     SlotRules plan(const PlanContext& context) override {
+        if (borrows_connections_) return {};
         return with_errors([&] {
             std::unique_ptr<Connection> connection = sink_.take_connection();
             SinkState::Attempt& attempt = sink_.attempt();
@@ -83,7 +93,8 @@ public:
             if (attempt.label)
                 attempt.label->bind(*connection, sink_.target({}).sql_name, context.fingerprint,
                                     reading_of(sink_.options(), doubts_));
-            rules.max_slots = rules.ordered && !rules.hash ? 1 : sink_.options().max_connections;
+            rules.max_slots =
+                rules.ordered && (!rules.hash || attempt.independent) ? 1 : sink_.options().max_connections;
             limit_slots(context, rules);
             plan_widening(context, rules);
             attempt.spread = rules.max_slots != 1;
@@ -92,7 +103,7 @@ public:
             sink_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
             if (!attempt.hosts.empty()) sink_.share_settings(*connection);
             sink_.give_back(std::move(connection));
-            attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1;
+            attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1 && !attempt.independent;
             if (attempt.regroups) sink_.connect_early(attempt.slots);
             return rules;
         });
@@ -109,6 +120,7 @@ public:
     void after_commit() noexcept override { sink_.joint_commit().end(); }
 
     void close(const CloseContext& context) override {
+        if (borrows_connections_) return;
         sink_.joint_commit().end();
         const Report& report = context.report;
         const std::shared_ptr<void> disconnect(nullptr, [&](void*) {
@@ -183,6 +195,11 @@ private:
             return options.target.table.empty() ? "none" : resolve_target(*connection, options.target.table).sql;
         };
         sink_.init() = run_init_sql(*connection, options.init_sql, target(), label);
+        // It cannot wait for the rows, since the first transaction may fail and the next succeed.
+        if (is_init_pending() && sink_.attempt().independent) {
+            connection->execute("COMMIT");
+            sink_.init() = InitState::committed;
+        }
         if (!is_init_pending()) {
             // Whatever it set in its session would hold for one slot alone.
             connection.reset();
@@ -297,7 +314,7 @@ private:
             rules = slot_rules(sink_, connection, mapping, state);
             SinkState::Attempt& attempt = sink_.attempt();
             attempt.may_conflict = can_conflict(mapping);
-            if (attempt.hosts.empty() && !attempt.label && !keeps_state(sink_.options()) &&
+            if (attempt.hosts.empty() && !attempt.label && !attempt.independent && !keeps_state(sink_.options()) &&
                 sink_.options().route == Route::automatic) {
                 attempt.hosts = citus_hosts(connection, mapping);
             }
@@ -399,6 +416,7 @@ private:
     }
 
     SinkState sink_;
+    bool borrows_connections_ = false;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     Doubts doubts_ = Doubts::refused;
     std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
@@ -406,6 +424,12 @@ private:
 };
 
 }  // namespace
+
+std::shared_ptr<Sink> sink_for_lent_connections(PostgresOptions options, const std::string& sql_name,
+                                                std::shared_ptr<Cluster> cluster) {
+    return std::make_shared<TableSink>(std::move(options), sql_name, std::move(cluster));
+}
+
 }  // namespace pg
 
 std::shared_ptr<PostgresSink> postgres(PostgresOptions options) {

@@ -11,7 +11,7 @@
 #include "postgres/load/slot_record.hpp"
 #include "postgres/load/table_writer.hpp"
 #include "postgres/schema/system_catalog.hpp"
-#include "postgres/sink/rider.hpp"
+#include "postgres/sink/lent_connection.hpp"
 #include "postgres/state/database_access.hpp"
 
 namespace headrace::pg {
@@ -54,7 +54,8 @@ void wait_for_standbys(Connection& connection) {
     }
 }
 
-class PostgresSlot final : public TransactionSlot {
+/// One connection and its open transaction. The job calls it from one thread at a time, so it locks nothing itself.
+class PostgresSlot final : public Slot {
 public:
     PostgresSlot(SinkState& sink, SlotContext context) : sink_(&sink), context_(std::move(context)) {
         if (sink.attempt().audit_log == nullptr) return;
@@ -65,18 +66,20 @@ public:
         if (own_) sink_->give_back(std::move(own_));
     }
 
-    void take_on(Transaction& transaction) override { rider_ = &dynamic_cast<Rider&>(transaction); }
-
     void begin(const BeginContext& context) override {
         const bool extra = context.extra;
-        if (rider_ != nullptr) return guarded([&] { start_ride(); });
+        hooks_ = context.hooks;
+        if (is_lent()) return guarded([&] { start_on_lent_connection(*hooks_->lent); });
         const bool reused = own_ != nullptr;
         try {
             start(extra);
         } catch (const Error& error) {
             // The server, or a firewall, may have dropped the connection while it was idle.
             if (!reused || error.code() != ErrorCode::transient || error.failure().sqlstate == "55P03") throw;
+            // A hook may have done something that a rollback does not undo.
+            if (has_run_hook_ && sink_->attempt().independent) throw;
             abort();
+            hooks_ = context.hooks;
             start(extra);
         }
     }
@@ -121,10 +124,17 @@ public:
             if (sink_->widening().is_due())
                 throw Error(ErrorCode::restart, "a column of the new table must be widened");
             finish_writers();
-            if (rider_ != nullptr) return end_ride();
+            const bool is_first = !std::exchange(is_prepared_, true);
+            if (is_first) run_hook(&TransactionHooks::after_rows);
+            if (is_lent()) {
+                // COMMIT would check them too, but it cannot be cancelled.
+                if (may_defer_checks_) connection_->execute("SET CONSTRAINTS ALL IMMEDIATE");
+                return run_hook(&TransactionHooks::before_commit);
+            }
             if (record_) record_->write(*connection_, self_.pid);
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
             note_transaction(connection_->query(fmt::format("SELECT {}", transaction_sql())).at(0), 0);
+            if (is_first) run_hook(&TransactionHooks::before_commit);
             if (has_written_)
                 sink_->joint_commit().join(*connection_,
                                            {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
@@ -164,11 +174,12 @@ public:
     }
 
     void abort() noexcept override {  // NOLINT(bugprone-exception-escape): only out of memory
-        if (connection_ == nullptr) return;
-        if (open_ && !(rider_ != nullptr && connection_->roll_back())) sink_->add_orphan(self_);
+        if (connection_ == nullptr) return void(hooks_ = nullptr);
+        const bool is_rolled_back = open_ && sink_->attempt().independent && connection_->roll_back();
+        if (open_ && !is_rolled_back) sink_->add_orphan(self_);
         close_transaction();
         connection_ = nullptr;
-        own_.reset();
+        if (!is_rolled_back) own_.reset();
     }
 
     void idle() override {
@@ -200,41 +211,48 @@ private:
         incarnation_ = row.text(first + 1);
     }
 
-    /// An errand's transaction is short and waits for no other slot, so it begins in one round trip, and has no peers.
-    void start_ride() {
-        connection_ = &rider_->connection();
-        sink_->end_orphans(*connection_);
-        TargetState target = sink_->target({});
-        const Record row = lock_for_ride(target.sql_name, rider_->is_hasty());
-        note_session(row);
-        note_transaction(row, 4);
-        const std::shared_ptr<const Table> table = sink_->recent_table(*connection_, row.text(6));
-        may_defer_checks_ = table->traits.has_late_checks || table->traits.has_triggers || table->traits.needs_insert;
-        rider_->locked(table, row.number(2));
-        add_writer(target, table);
+    [[nodiscard]] bool is_lent() const { return hooks_ != nullptr && hooks_->lent != nullptr; }
+
+    void run_hook(std::function<void(Database&)> TransactionHooks::* hook) {
+        for (const TransactionHooks* hooks : {&sink_->options().hooks, hooks_}) {
+            if (hooks == nullptr || !(hooks->*hook)) continue;
+            has_run_hook_ = true;
+            Database transaction = DatabaseAccess::lend(*connection_);
+            (hooks->*hook)(transaction);
+        }
     }
 
-    Record lock_for_ride(const std::string& sql_name, bool hasty) {
+    /// Such transactions are many and short, so each begins in one round trip.
+    void start_on_lent_connection(detail::LentConnection& lent) {
+        connection_ = lent.connection;
+        sink_->end_orphans(*connection_);
+        const TargetState target = sink_->target({});
+        const Record row = begin_and_lock(target.sql_name, lent.before_waiting);
+        note_session(row);
+        note_transaction(row, 4);
+        lent.table = sink_->recent_table(*connection_, row.text(6));
+        lent.backend = row.number(2);
+        const TableTraits& traits = lent.table->traits;
+        may_defer_checks_ = traits.has_late_checks || traits.has_triggers || traits.needs_insert;
+        run_hook(&TransactionHooks::after_begin);
+        add_writer(target, lent.table);
+    }
+
+    Record begin_and_lock(const std::string& sql_name, const std::function<void()>& before_waiting) {
         static const std::string sql = fmt::format("{}, {}, {}", session_sql(), transaction_sql(), table_stamp_sql);
-        if (!hasty) rider_->before_waiting();
         sink_->begin(*connection_);
-        if (hasty) connection_->defer("SET LOCAL lock_timeout = 1");
+        if (before_waiting) connection_->defer("SET LOCAL lock_timeout = 1");
         lock_table(*connection_, sql_name, !sink_->options().target.upsert_key.empty());
-        if (hasty) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
+        if (before_waiting) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
         try {
             return connection_->query_often(sql, sql_name).at(0);
         } catch (const ServerError& error) {
             // A timeout that rings just as the lock is granted comes out as a cancellation.
-            if (!hasty || (error.sqlstate != "55P03" && error.sqlstate != "57014") || !connection_->roll_back()) throw;
-            return lock_for_ride(sql_name, false);
+            const bool is_timeout = error.sqlstate == "55P03" || error.sqlstate == "57014";
+            if (!before_waiting || !is_timeout || !connection_->roll_back()) throw;
         }
-    }
-
-    void end_ride() {
-        rider_->written();
-        // COMMIT would check them too, but it cannot be cancelled.
-        if (may_defer_checks_) connection_->execute("SET CONSTRAINTS ALL IMMEDIATE");
-        rider_->checked();
+        before_waiting();
+        return begin_and_lock(sql_name, {});
     }
 
     void start(bool extra) {
@@ -245,6 +263,7 @@ private:
                 if (!own_) own_ = sink_->connect_slot(context_.index, limit);
                 connection_ = own_.get();
                 connection_->set_limit(limit);
+                if (sink_->attempt().independent) sink_->end_orphans(*connection_);
                 sink_->begin(*connection_);
                 // Behind DDL that waits for another slot, this one would wait for ever.
                 if (extra) connection_->defer("SET LOCAL lock_timeout = '500ms'");
@@ -253,13 +272,10 @@ private:
                 answered = true;
                 connection_->clear_limit();
                 // One server cannot tell who waits for whom on another.
-                if (!connection_->is_mpp() && self_.host.empty())
+                if (!connection_->is_mpp() && self_.host.empty() && !sink_->attempt().independent)
                     sink_->deadlock_detector().join(*connection_, row.number(2));
                 if (const std::optional<Label>& label = sink_->attempt().label) label->hold(*connection_);
-                if (const auto& after_begin = sink_->options().after_begin) {
-                    Database transaction = DatabaseAccess::lend(*connection_);
-                    after_begin(transaction);
-                }
+                run_hook(&TransactionHooks::after_begin);
                 // Changes use one slot, which has no reason to hold a table before it needs to.
                 if (!sink_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
                 if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
@@ -348,14 +364,15 @@ private:
     void close_transaction() {
         sink_->deadlock_detector().leave(*connection_);
         sink_->joint_commit().leave(*connection_);
-        has_written_ = false;
+        has_written_ = is_prepared_ = has_run_hook_ = false;
         lockable_.clear();
         current_ = nullptr;
         writers_.clear();
         changes_.reset();
         if (record_) record_->clear();
         open_ = false;
-        if (std::exchange(rider_, nullptr) != nullptr) connection_ = nullptr;
+        if (is_lent()) connection_ = nullptr;
+        hooks_ = nullptr;
     }
 
     /// Nothing while the transaction has not ended.
@@ -421,8 +438,9 @@ private:
             }
             const std::size_t slots = sink_->attempt().slots;
             if (error.sqlstate == "53200" && slots > 1) go_on_with((slots + 3) / 4, error.message);
-            if (verdict == DeadlockDetector::Verdict::none && error.sqlstate == "40P01" && rider_ == nullptr &&
-                sink_->attempt().may_conflict && ++sink_->learned().deadlocks <= most_free_deadlocks)
+            if (verdict == DeadlockDetector::Verdict::none && error.sqlstate == "40P01" &&
+                !sink_->attempt().independent && sink_->attempt().may_conflict &&
+                ++sink_->learned().deadlocks <= most_free_deadlocks)
                 go_on_with(1, "it was in a deadlock with another session");
             if (verdict == DeadlockDetector::Verdict::none) throw error.to_error();
             const std::string reason =
@@ -443,12 +461,14 @@ private:
     SinkState* sink_;
     SlotContext context_;
     std::unique_ptr<Connection> own_;
-    Rider* rider_ = nullptr;
-    Connection* connection_ = nullptr;  ///< One of those two's.
+    const TransactionHooks* hooks_ = nullptr;  ///< Of the open Transaction, if there is one.
+    Connection* connection_ = nullptr;         ///< Its own, or the one that those lend it.
     std::optional<SlotRecord> record_;
     bool may_defer_checks_ = false;
     bool open_ = false;
     bool has_written_ = false;
+    bool is_prepared_ = false;
+    bool has_run_hook_ = false;
     std::set<std::string> lockable_;  ///< The SQL names of its tables, where this role may lock them.
     Session session_;
     OrphanTransaction self_;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/require.hpp"
@@ -7,6 +8,7 @@
 #include "postgres/client/connect.hpp"
 #include "postgres/schema/system_catalog.hpp"
 #include "postgres/state/database_access.hpp"
+#include "postgres/state/migration.hpp"
 #include "postgres/state/state_schema.hpp"
 
 namespace headrace {
@@ -77,7 +79,7 @@ struct Database::State {
 };
 
 Database DatabaseAccess::lend(pg::Connection& connection) {
-    Database database({});
+    Database database(std::make_unique<Database::State>());
     database.state_->connection = &connection;
     database.state_->lent = true;
     return database;
@@ -88,6 +90,7 @@ Database::Database(DatabaseOptions options) : state_(std::make_unique<State>()) 
     state_->endpoint = {.db = std::move(options.db), .timeout = options.timeout, .stop = std::move(options.stop)};
 }
 
+Database::Database(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Database::Database(Database&&) noexcept = default;
 Database& Database::operator=(Database&&) noexcept = default;
 Database::~Database() = default;
@@ -149,23 +152,27 @@ void Database::migrate(const std::string& program, const std::vector<std::string
             throw Error(ErrorCode::destination,
                         program + " cannot keep its tables in Greenplum, Cloudberry or YMatrix");
         pg::ensure_state_schema(connection);
+        pg::migrate_program(connection, program, steps);
     });
-    const auto version = [&] {
-        const Record row = query("SELECT max(version) FROM headrace.programs WHERE name = $1", {program}).at(0);
-        const auto found = static_cast<std::size_t>(row.number(0));
-        if (found <= steps.size()) return found;
-        throw Error(ErrorCode::destination,
-                    fmt::format("the tables of {} have format {}, and this release knows format {}", program, found,
-                                steps.size()),
-                    "Use a later release of headrace.");
-    };
-    if (version() == steps.size()) return;
-    transaction([&] {
-        execute("LOCK TABLE headrace.programs IN EXCLUSIVE MODE");
-        for (std::size_t step = version(); step < steps.size(); ++step) execute(steps[step]);
-        query("INSERT INTO headrace.programs VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET version = $2",
-              {program, std::to_string(steps.size())});
-    });
+}
+
+void Database::work_under_lease(const std::string& lease, std::chrono::milliseconds idle_limit) {
+    require(
+        !lease.empty() && lease.size() < 64 && std::ranges::all_of(lease, [](char c) { return c >= ' ' && c <= '~'; }),
+        "a lease has a name of 1 to 63 ASCII characters");
+    std::string sql = "SET LOCAL application_name = " + pg::quote_literal(lease);
+    if (idle_limit.count() > 0)
+        sql += fmt::format("; SET LOCAL idle_in_transaction_session_timeout = {}", idle_limit.count());
+    execute(sql);
+}
+
+void Database::revoke_leases(const std::vector<std::string>& leases) {
+    if (leases.empty()) return;
+    query(R"(
+        SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
+        WHERE datname = pg_catalog.current_database() AND application_name = ANY ($1::text[])
+            AND pg_catalog.pg_has_role(usesysid, 'USAGE'))",
+          {array(leases)});
 }
 
 std::string Database::quote_name(std::string_view name) {

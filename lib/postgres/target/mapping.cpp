@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "base/names.hpp"
@@ -31,13 +32,6 @@ const TableColumn& column_named(const Table& table, const std::string& name, std
                                                     in_quotes(name), listed(column_order(table))));
 }
 
-/// A rename outranks an equal name, and that one which differs in letter case, and that a similar one.
-int rank_of_claim(const FieldName& field, const TableColumn& column) {
-    if (field.is_renamed) return 3;
-    if (column.name == field.name || column.name == field.distinct) return 2;
-    return name_key(column.name) == name_key(field.name) ? 1 : 0;
-}
-
 /// For each field, its column or null.
 std::vector<const TableColumn*> match_names(const Schema& schema, const std::vector<FieldName>& names,
                                             const Table& table) {
@@ -46,11 +40,13 @@ std::vector<const TableColumn*> match_names(const Schema& schema, const std::vec
     for (std::size_t i = 0; i < names.size(); ++i) {
         const FieldName& field = names[i];
         if (field.is_skipped) continue;
+        std::optional<FieldMapper::Found> found = table.mapper.by_name(field.distinct);
+        if (!found || found->closeness != FieldMapper::Closeness::exact) found = table.mapper.by_name(field.name);
+        if (!found && !field.is_renamed) continue;
         const TableColumn* column =
-            field.is_renamed ? &column_named(table, field.name, "rename")
-                             : table.find(table.by_name.contains(field.distinct) ? field.distinct : field.name);
-        if (column == nullptr) continue;
-        const int rank = rank_of_claim(field, *column);
+            field.is_renamed ? &column_named(table, field.name, "rename") : &table.columns[found->column];
+        // A rename outranks any likeness of names.
+        const int rank = field.is_renamed ? std::numeric_limits<int>::max() : static_cast<int>(found->closeness);
         const auto [claim, is_first] = claims.try_emplace(column, rank, i);
         if (!is_first && claim->second.first == rank) {
             throw Error(ErrorCode::input,
@@ -132,6 +128,19 @@ void check_left_over(const Mapping& mapping, const std::vector<std::size_t>& lef
                 fmt::format("If they are the same, use{}. To leave the data out, use{}.", renames, skips));
 }
 
+void check_new_field(const std::string& name, const Table& table, NewFields rule) {
+    if (rule == NewFields::ignored) return;
+    if (rule == NewFields::refused) {
+        throw Error(ErrorCode::input, fmt::format("the field {} has no column; the table has: {}", in_quotes(name),
+                                                  fmt::join(column_order(table), ", ")));
+    }
+    throw Error(
+        ErrorCode::input,
+        fmt::format("the field {} was not among the first rows, from which the table was made", in_quotes(name)),
+        fmt::format("Make the table yourself, with every column, or leave the field out with `skip` {}.",
+                    in_quotes(name)));
+}
+
 /// An option for a column that there is not is a typing error, which must not pass unseen.
 void check_column_options(const Mapping& mapping, const std::map<std::string, std::string>& by_column,
                           std::string_view option) {
@@ -183,9 +192,7 @@ std::optional<std::size_t> Mapping::binding_of(std::string_view column) const {
 
 std::vector<std::string> column_order(const Table& table) {
     std::vector<std::string> names;
-    for (const TableColumn& column : table.columns) {
-        if (!column.generated) names.push_back(column.name);
-    }
+    for (const std::size_t column : table.mapper.by_position()) names.push_back(table.columns[column].name);
     return names;
 }
 
@@ -217,14 +224,14 @@ std::vector<FieldName> names_for_columns(const Schema& schema, const Target& tar
 }
 
 Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, const Target& target,
-                   const std::vector<std::string>& order, Doubts doubts) {
+                   const MappingRules& rules) {
     Mapping mapping{.table = std::move(table), .schema = schema};
     const std::vector<FieldName> names = names_for_columns(schema, target);
     std::vector<const TableColumn*> columns = match_names(schema, names, *mapping.table);
     const bool none_match = std::ranges::all_of(columns, [](const TableColumn* column) { return column == nullptr; });
     mapping.by_position = target.rename.empty() &&
                           (schema.match() == Match::by_position || (schema.match() == Match::automatic && none_match));
-    if (mapping.by_position) columns = match_positions(mapping, names, order, doubts);
+    if (mapping.by_position) columns = match_positions(mapping, names, rules.order, rules.doubts);
 
     std::vector<std::size_t> left_over;
     for (std::size_t field = 0; field < columns.size(); ++field) {
@@ -247,21 +254,27 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
             mapping.warnings.push_back(
                 fmt::format("`rename` names the field {}, which the first rows do not have", in_quotes(from)));
     }
-    if (doubts == Doubts::refused && target.rename.empty()) check_left_over(mapping, left_over);
+    if (rules.doubts == Doubts::refused && target.rename.empty()) check_left_over(mapping, left_over);
     check_column_options(mapping, target.column_format, "column_format");
     check_column_options(mapping, target.column_type, "column_type");
     check_columns(mapping, target);
+    if (!left_over.empty()) check_new_field(schema[left_over.front()].name, *mapping.table, rules.new_fields);
     return mapping;
+}
+
+std::string field_for(const Table& table, const TableColumn& column, const Target& target) {
+    std::string name = column.name;
+    for (const auto& [from, to] : target.rename) {
+        if (table.find(to) == &column) name = from;
+    }
+    return name;
 }
 
 Schema expected_fields(const Table& table, const Target& target) {
     std::vector<Field> fields;
-    for (const TableColumn& column : table.columns) {
-        if (column.generated) continue;
-        Field& field = fields.emplace_back(Field{.name = column.name, .type = column.type.as_type()});
-        for (const auto& [from, to] : target.rename) {
-            if (table.find(to) == &column) field.name = from;
-        }
+    for (const std::size_t index : table.mapper.by_position()) {
+        const TableColumn& column = table.columns[index];
+        fields.push_back({.name = field_for(table, column, target), .type = column.type.as_type()});
     }
     return Schema(std::move(fields));
 }

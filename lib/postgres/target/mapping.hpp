@@ -33,10 +33,23 @@ struct Mapping {
 /// column gets nothing, or too few that have no names.
 enum class Doubts { refused, accepted };
 
-/// `order` names the columns that positions refer to, which DDL during the run must not shift.
+/// What becomes of a field that has no column.
+enum class NewFields {
+    ignored,  ///< With a warning.
+    refused,
+    refused_after_create,  ///< The same, for a table that was made from the input's first rows.
+};
+
+struct MappingRules {
+    /// The columns that positions refer to, which DDL during the run must not shift.
+    std::vector<std::string> order{};
+    Doubts doubts = Doubts::refused;
+    NewFields new_fields = NewFields::ignored;
+};
+
 /// Throws if the rows could not load, or not without a loss that nobody asked for.
 [[nodiscard]] Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, const Target& target,
-                                 const std::vector<std::string>& order, Doubts doubts = Doubts::refused);
+                                 const MappingRules& rules);
 
 /// What a field's column is called.
 struct FieldName {
@@ -49,6 +62,9 @@ struct FieldName {
 
 /// The names of the columns that take values, in the table's order.
 [[nodiscard]] std::vector<std::string> column_order(const Table& table);
+
+/// The name that the input has for a column.
+[[nodiscard]] std::string field_for(const Table& table, const TableColumn& column, const Target& target);
 
 /// The table's columns under the names that the input has for them.
 [[nodiscard]] Schema expected_fields(const Table& table, const Target& target);

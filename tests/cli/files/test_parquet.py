@@ -272,13 +272,19 @@ def test_a_damaged_file_loads_nothing(db, load_text, parquet, harm):
     assert db.table() == []
 
 
+def test_csv_and_parquet_share_a_load(db, load, parquet, write):
+    db.execute(NUMBERED_TABLE)
+    result = load(write(numbered(3)), parquet(numbered_columns(5)), "--target", "t")
+    assert result.returncode == 0, result.stderr
+    assert len(db.table()) == 8
+
+
 def test_parquet_is_never_read_as_text(db, load, parquet, write):
     db.execute(NUMBERED_TABLE)
     path = parquet(numbered_columns(5))
     for result in (
         load("-", "--target", "t", stdin=path.read_bytes()),
         load("-", "--target", "t", "--format", "parquet", stdin=path.read_bytes()),
-        load(write(numbered(1)), path, "--target", "t"),
     ):
         assert result.returncode in (1, 2)
         assert "parquet" in result.stderr.lower()
