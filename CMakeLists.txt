@@ -3,8 +3,9 @@ project(headrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(HEADRACE_BUILD_PROGRAMS "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_GATEWAY "Build headrace::gateway and, with the command, headrace serve and mxgate" ON)
-option(HEADRACE_KAFKA "With the command, build headrace-kafka, which needs librdkafka" ON)
-option(HEADRACE_HUDI "With the command and HEADRACE_PARQUET, build headrace-hudi" ON)
+option(HEADRACE_KAFKA "Build headrace::kafka, which needs librdkafka, and with the command headrace-kafka"
+    ${HEADRACE_BUILD_PROGRAMS})
+option(HEADRACE_HUDI "With HEADRACE_PARQUET, build headrace::hudi and, with the command, headrace-hudi" ON)
 option(HEADRACE_BUILD_TESTS "Build the tests, which need Catch2" OFF)
 option(HEADRACE_BUILD_FUZZERS "Build the libFuzzer targets, which need Clang" OFF)
 option(HEADRACE_PARQUET "Build headrace::parquet, which needs Arrow C++" OFF)

@@ -28,10 +28,11 @@ function(headrace_library target alias)
     headrace_warnings(${target})
 endfunction()
 
-file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp)
+file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp
+    options/*.cpp conformance/*.cpp)
 file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
 file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
-list(FILTER core EXCLUDE REGEX "/formats/parquet/")
+list(FILTER core EXCLUDE REGEX "/formats/(parquet|avro)/")
 # The gateway uses parts of the core that a shared library does not export.
 if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
     list(APPEND core ${gateway})
@@ -78,6 +79,31 @@ if(HEADRACE_PARQUET)
         target_include_directories(headrace_parquet SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
     endif()
     target_link_libraries(headrace_parquet PUBLIC headrace_core PRIVATE Parquet::parquet_shared fmt::fmt simdjson::simdjson)
+endif()
+
+# The headers of their parts mark nothing for export, so a shared build exports all that is in the namespace.
+function(headrace_connector name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+    if(BUILD_SHARED_LIBS)
+        list(APPEND sources base/hash.cpp base/strings.cpp)
+    endif()
+    headrace_library(headrace_${name} ${name} ${sources})
+    set_target_properties(headrace_${name} PROPERTIES CXX_VISIBILITY_PRESET default)
+    target_include_directories(headrace_${name} SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+    target_link_libraries(headrace_${name} PUBLIC headrace_core PRIVATE fmt::fmt ${json})
+endfunction()
+
+# mxgate has a Kafka source too.
+if(HEADRACE_KAFKA OR (HEADRACE_GATEWAY AND HEADRACE_BUILD_PROGRAMS))
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.4)
+    headrace_connector(kafka kafka/*.cpp)
+    target_link_libraries(headrace_kafka PRIVATE OpenSSL::Crypto PkgConfig::rdkafka simdjson::simdjson)
+endif()
+
+if(HEADRACE_HUDI AND HEADRACE_PARQUET)
+    headrace_connector(hudi hudi/*.cpp formats/avro/*.cpp)
+    target_link_libraries(headrace_hudi PUBLIC headrace_parquet PRIVATE Parquet::parquet_shared Iconv::Iconv)
 endif()
 
 # The command and the Python package load this when they meet Parquet.

@@ -16,8 +16,12 @@ LAYERS = [
     "io",
     "formats",
     *(f"postgres/{name}" for name in POSTGRES.split()),
+    "options",
+    "conformance",
     "gateway",
     "gateway/http",
+    "kafka",
+    "hudi",
 ]
 SOURCE_FOLDERS = "include", "lib", "examples", "bindings", "tests"
 
@@ -58,6 +62,17 @@ def test_a_folder_uses_only_those_above_it():
 @pytest.mark.parametrize("folder", ["examples", "bindings", "include"])
 def test_programs_use_the_public_headers_alone(folder):
     assert [(path.name, name) for path in sources(folder) for name in private_includes(path)] == []
+
+
+@pytest.mark.parametrize("folder", ["postgres", "gateway", "kafka", "hudi"])
+def test_the_engine_is_used_through_public_headers_alone(folder):
+    names = {name for path in sources(f"lib/{folder}") for name in private_includes(path)}
+    assert [name for name in names if name.startswith("engine/")] == []
+
+
+def test_the_engine_knows_no_kind_of_node_and_no_vendor():
+    words = re.compile("dynamic_cast|mxgate|matrixgate|postgres", re.I)
+    assert [path.name for path in sources("lib/engine") if words.search(path.read_text())] == []
 
 
 def test_public_headers_need_no_other_library():

@@ -24,8 +24,8 @@ function(headrace_extension name library)
     endif()
 endfunction()
 
-headrace_extension(_core "headrace::core;pybind11::headers"
-    bind_batches.cpp bind_graph.cpp module.cpp nodes.cpp records.cpp
+headrace_extension(_core "headrace::core;pybind11::headers;${CMAKE_DL_LIBS}"
+    bind_batches.cpp bind_conformance.cpp bind_connectors.cpp bind_graph.cpp module.cpp nodes.cpp records.cpp
     interpreter.cpp loose_rows.cpp row_reader.cpp values.cpp)
 target_compile_definitions(headrace_core_module PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 headrace_unity(headrace_core_module)
@@ -35,8 +35,29 @@ if(HEADRACE_PARQUET)
     file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin/headrace-parquet.so" "${package}/bin/headrace-parquet.so" SYMBOLIC)
 endif()
 
+foreach(name kafka hudi)
+    if(NOT TARGET headrace::${name})
+        continue()
+    endif()
+    set(target headrace_${name}_module)
+    add_library(${target} MODULE modules/${name}.cpp)
+    set_target_properties(${target} PROPERTIES
+        PREFIX ""
+        OUTPUT_NAME headrace-${name}
+        LIBRARY_OUTPUT_DIRECTORY "${package}/bin"
+        CXX_VISIBILITY_PRESET hidden)
+    target_link_libraries(${target} PRIVATE headrace::${name})
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
+    headrace_warnings(${target})
+    if(SKBUILD)
+        install(TARGETS ${target} DESTINATION headrace/bin)
+    endif()
+endforeach()
+
 # Links, so that a change to the Python source needs no build.
 file(GLOB sources CONFIGURE_DEPENDS headrace/*.py headrace/*.pyi headrace/py.typed)
+file(GLOB earlier_links "${package}/*.py")
+file(REMOVE "${package}/py.typed" ${earlier_links})
 file(MAKE_DIRECTORY "${package}")
 foreach(source IN LISTS sources)
     get_filename_component(name "${source}" NAME)

@@ -1,5 +1,5 @@
 # What the three programs share.
-add_library(headrace_common STATIC option_values.cpp printer.cpp process.cpp secrets.cpp wording.cpp)
+add_library(headrace_common STATIC printer.cpp process.cpp secrets.cpp wording.cpp)
 target_include_directories(headrace_common PUBLIC ..)
 target_link_libraries(headrace_common PUBLIC headrace::core fmt::fmt Threads::Threads)
 headrace_unity(headrace_common)

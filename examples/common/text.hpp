@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <headrace/error.hpp>
+#include <headrace/option_values.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cli {
+
+using namespace headrace::option_values;
 
 [[noreturn]] inline void wrong(const std::string& message) {
     throw headrace::Error(headrace::ErrorCode::usage, message);
@@ -23,18 +26,6 @@ namespace cli {
     while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
     while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
     return text;
-}
-
-/// The items between commas, without their outer spaces, and without empty ones.
-[[nodiscard]] inline std::vector<std::string> items_of(std::string_view list) {
-    std::vector<std::string> items;
-    for (std::size_t start = 0; start < list.size();) {
-        const std::size_t end = std::min(list.find(',', start), list.size());
-        if (const std::string_view item = trimmed(list.substr(start, end - start)); !item.empty())
-            items.emplace_back(item);
-        start = end + 1;
-    }
-    return items;
 }
 
 [[nodiscard]] inline std::string from_hex(std::string_view digits) {

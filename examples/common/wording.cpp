@@ -66,16 +66,6 @@ headrace::Reject with_flags(headrace::Reject reject) {
     return reject;
 }
 
-std::string plain_text(std::string_view bytes) {
-    const std::string escaped = fmt::format("{:?}", bytes);
-    std::string text;
-    for (std::size_t at = 1; at + 1 < escaped.size(); ++at) {
-        if (escaped[at] == '\\' && (escaped[at + 1] == '"' || escaped[at + 1] == '\\')) ++at;
-        text += escaped[at];
-    }
-    return text;
-}
-
 std::string plain_message(std::string_view message) {
     std::string text;
     for (const auto line : std::views::split(message, '\n'))

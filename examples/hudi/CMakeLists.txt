@@ -1,5 +1,4 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(Parquet CONFIG REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
@@ -17,13 +16,12 @@ inline constexpr const char* format_2 = R"script(@format_2@)script";
 ]])
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(headrace_hudi ${sources})
-set_target_properties(headrace_hudi PROPERTIES OUTPUT_NAME headrace-hudi)
-target_compile_definitions(headrace_hudi PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-target_include_directories(headrace_hudi SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}" "${XXHASH_INCLUDE_DIR}")
-target_link_libraries(headrace_hudi PRIVATE
-    headrace::parquet headrace_common CLI11::CLI11 Parquet::parquet_shared PostgreSQL::PostgreSQL
-    nlohmann_json::nlohmann_json)
-headrace_unity(headrace_hudi)
-headrace_warnings(headrace_hudi)
-headrace_install_program(headrace_hudi)
+add_executable(headrace_hudi_program ${sources})
+set_target_properties(headrace_hudi_program PROPERTIES OUTPUT_NAME headrace-hudi)
+target_compile_definitions(headrace_hudi_program PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_include_directories(headrace_hudi_program SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(headrace_hudi_program PRIVATE
+    headrace::hudi headrace_common CLI11::CLI11 PostgreSQL::PostgreSQL nlohmann_json::nlohmann_json)
+headrace_unity(headrace_hudi_program)
+headrace_warnings(headrace_hudi_program)
+headrace_install_program(headrace_hudi_program)

@@ -3,16 +3,16 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <tuple>
 
 #include "common/printer.hpp"
 #include "common/process.hpp"
 #include "common/text.hpp"
 #include "common/wording.hpp"
-#include "hudi/faults.hpp"
-#include "hudi/format/json.hpp"
+#include "hudi/json.hpp"
+#include "hudi/library.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/store/sources.hpp"
-#include "hudi/sync/new_key.hpp"
 #include "hudi/sync/sync.hpp"
 #include "hudi/sync/target.hpp"
 #include "hudi/worker/calls.hpp"
@@ -81,20 +81,21 @@ TargetTable prepare_target(const Arguments& arguments, Database& database) {
 SyncRequest sync_request(const Arguments& arguments, const std::stop_token& stop) {
     Database database({.db = arguments.db});
     const Source source = source_of(arguments, database);
-    (void)Config(properties_of(Storage(source.location)));
+    TableReader table(source.location, {}, stop);
     try {
-        if (!arguments.map.empty()) (void)parse_json(arguments.map);
-    } catch (const Damaged& damage) {
-        cli::wrong(std::string("--map cannot be read: ") + damage.what());
+        if (!arguments.map.empty()) std::ignore = Json::parse(arguments.map);
+    } catch (const Json::exception& error) {
+        cli::wrong(std::string("--map cannot be read: it is not JSON: ") + error.what());
     }
     if (arguments.create && !database.describe(arguments.target)) {
         if (arguments.dry_run) {
             refuse("the table " + arguments.target + " does not exist, so a dry run has nothing to compare with",
                    "Without --dry-run it is made, and no row is deleted.");
         }
-        const std::string facts = facts_for_new_target(source.location, stop);
+        TableFacts facts = table.facts();
+        facts.key = table.key_for_new_table();
         migrate(database);
-        create_target(database, arguments.target, facts, arguments.map);
+        create_target(database, arguments.target, facts_of(facts), arguments.map);
     }
     SyncRequest request{.location = source.location,
                         .source_name = source.name,
@@ -131,7 +132,7 @@ void sync(const Arguments& arguments) {
 }
 
 void get_options(const Arguments& arguments) {
-    const Properties properties = properties_of(Storage(location_of(arguments)));
+    const std::map<std::string, std::string> properties = read_properties(location_of(arguments));
     Json objects = Json::array();
     std::vector<std::vector<std::string>> rows;
     for (const auto& [key, value] : properties) {
@@ -142,14 +143,14 @@ void get_options(const Arguments& arguments) {
 }
 
 void get_max_commit(const Arguments& arguments) {
-    print_commit(arguments, "max_commit", Table(location_of(arguments)).newest_commit());
+    print_commit(arguments, "max_commit", TableReader(location_of(arguments)).newest_commit());
 }
 
 void get_commit(const Arguments& arguments) {
     check_count(arguments.commit, arguments.count);
-    print_commit(
-        arguments, "end_commit",
-        Table(location_of(arguments)).commit_after(arguments.commit, static_cast<std::uint64_t>(arguments.count)));
+    print_commit(arguments, "end_commit",
+                 TableReader(location_of(arguments))
+                     .commit_after(arguments.commit, static_cast<std::uint64_t>(arguments.count)));
 }
 
 void show_custom_settings(const Arguments& arguments) {

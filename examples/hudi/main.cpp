@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <headrace/error.hpp>
+#include <headrace/hudi.hpp>
 #include <iostream>
 
 #include "common/exit_status.hpp"
@@ -12,6 +13,7 @@
 namespace hudi {
 namespace {
 
+/// Declares the commands and their flags, and runs the one that was chosen.
 class CommandLine {
 public:
     CommandLine() {
@@ -142,6 +144,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only ou
         std::cerr << "headrace-hudi: " << cli::without_secrets(hudi::describe(error)) << '\n';
         status = cli::status_after(error);
     }
-    hudi::Storage::shut_down();
+    headrace::shut_down_s3();
     return status;
 }

@@ -7,8 +7,8 @@
 #include "common/process.hpp"
 #include "common/secrets.hpp"
 #include "common/wording.hpp"
-#include "kafka/fault.hpp"
 #include "kafka/running/consumer.hpp"
+#include "kafka/setting_names.hpp"
 #include "kafka/sql/statements.hpp"
 
 namespace kafka {
@@ -70,7 +70,7 @@ void run_sql(const Arguments& arguments) {
 }
 
 void add_settings(CLI::App& command, Given& given) {
-    for (const Setting& setting : all_settings()) {
+    for (const KnownSetting& setting : known_settings()) {
         std::string flag = "--" + std::string(setting.name);
         std::ranges::replace(flag, '_', '-');
         if (!setting.gbase_name.empty() && !setting.gbase_name.starts_with('_'))
@@ -92,7 +92,7 @@ void add_settings(CLI::App& command, Given& given) {
             [&given](const std::vector<std::string>& assignments) {
                 for (const std::string& text : assignments) {
                     const std::size_t equals = text.find('=');
-                    given[std::string(setting_named(text.substr(0, equals)).name)] =
+                    given[std::string(known_setting(text.substr(0, equals)).name)] =
                         equals == std::string::npos ? "on" : text.substr(equals + 1);
                 }
             },

@@ -21,20 +21,26 @@
 
 namespace headrace {
 
+/// What only mxgate's clients expect of a table.
+struct MxgateOptions {
+    /// The unit of a row's first field alone, if that goes by position to a timestamp or date column.
+    TimeFormat first_field_time = TimeFormat::raw;
+};
+
 /// How one table of a Gateway takes rows.
 struct GatewayTable {
     Target target{};  ///< Without `create`.
     /// Format::automatic is CSV. A delimiter of NUL means none, for a table of one column. The limits are not used.
     FileOptions file{};
 
-    // These three apply where fields follow the table's columns.
+    // These two apply where fields follow the table's columns.
     std::vector<std::string> exclude_columns{};
     bool exclude_serial = false;  ///< Leaves serial and identity columns out too.
-    /// The unit of the first field alone, if that goes to a timestamp or date column.
-    TimeFormat first_field_time = TimeFormat::raw;
 
     /// Rows pass these, in order, inside their transaction. Fields are named like their columns.
     std::vector<OperatorFactory> operators{};
+
+    MxgateOptions mxgate{};
 };
 
 /// One transaction of a Gateway that has committed.
@@ -52,13 +58,14 @@ struct GatewayOptions {
     /// Without a target, a catalog, or init or finalize SQL. `max_connections` covers all tables; 0 is 32.
     /// A statement that outlasts `timeout` is cancelled, and its rows are sent again.
     PostgresOptions postgres{};
+    /// Without any, or `other_tables`, it takes no rows, and only keeps its entry in the catalog alive.
     std::vector<GatewayTable> tables{};
     /// With this, any other table takes rows too, up to 1000 of them, except in the system's schemas and our own.
     std::optional<GatewayTable> other_tables{};
 
     /// The most transactions at once for each table. 0 is 10, or one for a table with triggers.
     std::size_t slots = 0;
-    /// The longest that a request waits for company. With no transaction under way, it does not wait at all.
+    /// How long a request may wait to be batched with others. With no transaction under way, it does not wait at all.
     std::chrono::milliseconds interval{100};
     std::size_t batch_bytes = std::size_t{4} << 20;  ///< No further request joins a transaction of this size.
 

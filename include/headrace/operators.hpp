@@ -36,6 +36,10 @@ namespace headrace {
 /// Sends each row to the target, within the job's sink, that `target` names.
 [[nodiscard]] HEADRACE_API OperatorFactory to_target(std::function<std::string(const Row&)> target);
 
+/// Makes changes of the rows. The field is dropped, and says what each does: insert, update or delete, in any letter
+/// case, or i, u or d. Debezium's c and r are inserts. A row with anything else is rejected.
+[[nodiscard]] HEADRACE_API OperatorFactory as_changes(std::string field);
+
 /// Promises that an operator, such as one of those that take a function, has no state. See Operator::has_state().
 [[nodiscard]] HEADRACE_API OperatorFactory stateless(OperatorFactory factory);
 

@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::size_t start_bytes = 512;
 
-/// Knows a Parquet file without Arrow, and loads the library that reads it when the first one comes.
+/// Knows a Parquet file without Arrow, and loads the library that reads it when the first one comes. Its mutex has only
+/// one thread do that.
 class ParquetModule final : public Format {
 public:
     explicit ParquetModule(std::filesystem::path library) : library_(std::move(library)) {}

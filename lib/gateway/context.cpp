@@ -30,7 +30,6 @@ void check(GatewayTable table, PostgresOptions postgres) {
 
 GatewayOptions checked(GatewayOptions options) {
     PostgresOptions& postgres = options.postgres;
-    require(!options.tables.empty() || options.other_tables, "a gateway needs a `target`");
     require(postgres.target.table.empty() && postgres.init_sql.empty() && postgres.finalize_sql.empty() &&
                 !postgres.catalog,
             "a gateway has options of its own for its targets and its catalog, and runs no init or finalize SQL");

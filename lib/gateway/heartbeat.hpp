@@ -11,7 +11,7 @@
 
 namespace headrace {
 
-/// A gateway's regular word with the database: it keeps the catalog's heartbeat and history, and learns whether
+/// Contacts the database regularly: it keeps the catalog's heartbeat and history, and learns whether
 /// the server is there. Any thread may use it.
 class Heartbeat {
 public:
@@ -22,7 +22,7 @@ public:
     void beat(bool sample);
     [[nodiscard]] bool hears_server() const;
     [[nodiscard]] bool is_read_only() const { return is_read_only_; }
-    /// Records the last rates, and the exit. The commons' stop has been requested.
+    /// Records the last rates, and the exit. The context's stop has been requested.
     void end();
 
 private:

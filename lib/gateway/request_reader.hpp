@@ -62,7 +62,7 @@ private:
     std::uint64_t max_errors_;
 
     std::size_t at_ = 0;
-    bool has_begun_ = false;  ///< The passenger at `at_` has been looked at.
+    bool has_begun_ = false;  ///< The request at `at_` has been looked at.
     std::size_t offset_ = 0;  ///< Into its rows.
     std::uint64_t next_line_ = 1;
     std::vector<RequestResult*> begun_;

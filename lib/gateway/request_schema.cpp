@@ -89,8 +89,8 @@ RowFormat::RowFormat(const std::vector<const pg::TableColumn*>& columns, const S
         if (text != constant_of(columns[field]->default_sql) && !text.empty()) default_expressions_[field] = text;
     }
     const pg::ColumnType& first = columns.front()->type;
-    if (options.first_field_time != TimeFormat::raw && (first.is_timestamp() || first.is(pg::Codec::date))) {
-        first_field_ = pg::from_epoch(pg::epoch_digits_of(options.first_field_time));
+    if (options.mxgate.first_field_time != TimeFormat::raw && (first.is_timestamp() || first.is(pg::Codec::date))) {
+        first_field_ = pg::from_epoch(pg::epoch_digits_of(options.mxgate.first_field_time));
         std::vector<Field> fields = schema.fields();
         fields.front().type = first_field_.output;
         restated_ = Schema(std::move(fields));

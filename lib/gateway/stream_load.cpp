@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t most_unanswered_bytes = std::size_t{32} << 20;
 
-/// Counts the answers as they come, in any order.
+/// Counts the answers as they come, in any order. They come from the gateway's threads, so a mutex guards it.
 class Tally {
 public:
     Tally(const std::string& input, const std::function<void(const Reject&)>& on_reject)
@@ -95,7 +95,8 @@ Report load_stream(GatewayContext& context, TableJob& table, const std::filesyst
     const Input& file = *input;
     const Clock::time_point started = Clock::now();
     const Report before = table.job().report();
-    Tally tally(file.name(), on_reject);
+    const std::string name = file.name();
+    Tally tally(name, on_reject);
     std::stop_source reading;
     const auto stop_reading = [&] { reading.request_stop(); };
     const std::stop_callback on_stop(stop, stop_reading);
@@ -124,7 +125,7 @@ Report load_stream(GatewayContext& context, TableJob& table, const std::filesyst
             tally.wait_for(most_unanswered_bytes, reading.get_token());
         }
     } catch (...) {
-        failure = current_error(file.name()).failure();
+        failure = current_error(name).failure();
     }
     tally.wait_for(0, {});
 

@@ -18,7 +18,8 @@ constexpr std::chrono::seconds describe_limit{10};
 
 }  // namespace
 
-/// Lets the graph draw on a table's queue. The job's handle keeps it alive, perhaps for longer than the queue.
+/// Lets the graph draw on a table's queue. The job's handle keeps it alive, perhaps for longer than the queue. The
+/// mutex keeps the handle's calls apart from detach().
 class RequestSource final : public TransactionSource {
 public:
     explicit RequestSource(TableJob& table) : table_(&table) {}

@@ -55,6 +55,7 @@ Converter open_converter(const std::string& encoding) {
     return {converter, iconv_close};
 }
 
+/// Converts a stream to UTF-8 block by block. A character that a block cuts in two waits for the next.
 class Transcoder final : public ByteStream {
 public:
     Transcoder(std::unique_ptr<ByteStream> inner, const std::string& encoding)

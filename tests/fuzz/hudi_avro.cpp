@@ -3,8 +3,9 @@
 
 #include <headrace/error.hpp>
 
-#include "hudi/format/avro_columns.hpp"
-#include "hudi/format/json.hpp"
+#include "formats/avro/avro_columns.hpp"
+#include "formats/avro/json.hpp"
+#include "hudi/faults.hpp"
 #include "hudi/format/properties.hpp"
 
 namespace {
@@ -13,32 +14,33 @@ template <class Read>
 void read_or_refuse(Read read) {
     try {
         (void)read();
-    } catch (const hudi::Damaged&) {
+    } catch (const headrace::hudi::Damaged&) {
         return;
     } catch (const headrace::Error&) {
         return;
     }
 }
 
-void read_columns(const hudi::AvroType& record, std::string_view datum) {
+void read_columns(const headrace::hudi::AvroType& record, std::string_view datum) {
     std::vector<std::string> names;
-    for (const hudi::AvroType::Member& field : record.members) names.push_back(field.name);
-    hudi::AvroColumns columns(record, names);
+    for (const headrace::hudi::AvroType::Member& field : record.members) names.push_back(field.name);
+    headrace::hudi::AvroColumns columns(record, names);
     columns.append(datum);
     (void)columns.finish();
-    for (const hudi::AvroType::Member& field : record.members) (void)hudi::defaults_of(field, 2);
+    for (const headrace::hudi::AvroType::Member& field : record.members) (void)headrace::hudi::defaults_of(field, 2);
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-identifier-naming)
     const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-    read_or_refuse([&] { return hudi::read_metadata(bytes); });
-    read_or_refuse([&] { return hudi::read_properties(bytes); });
+    read_or_refuse([&] { return headrace::hudi::read_metadata(bytes); });
+    read_or_refuse([&] { return headrace::hudi::parse_properties(bytes); });
     read_or_refuse([&] {
-        const hudi::AvroType::Pointer type = hudi::parse_avro_schema(bytes.substr(0, bytes.find('\n')));
+        const headrace::hudi::AvroType::Pointer type =
+            headrace::hudi::parse_avro_schema(bytes.substr(0, bytes.find('\n')));
         const std::string_view datum = bytes.substr(bytes.find('\n') + 1);
-        read_or_refuse([&] { return hudi::read_avro_datum(*type, datum); });
+        read_or_refuse([&] { return headrace::hudi::read_avro_datum(*type, datum); });
         read_columns(*type, datum);
     });
     return 0;

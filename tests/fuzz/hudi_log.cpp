@@ -2,18 +2,19 @@
 
 #include <headrace/error.hpp>
 
-#include "hudi/format/avro_columns.hpp"
+#include "formats/avro/avro_columns.hpp"
+#include "hudi/faults.hpp"
 #include "hudi/format/deletes.hpp"
 #include "hudi/format/log_blocks.hpp"
 
 namespace {
 
-void read_block(const hudi::LogBlock& block) {
-    if (block.type == hudi::LogBlock::deletes) (void)hudi::read_deletes(block.content);
-    if (block.type != hudi::LogBlock::avro) return;
-    const hudi::AvroType::Pointer record = hudi::parse_avro_schema(block.schema);
-    hudi::AvroColumns columns(*record, {"id", "body"});
-    hudi::each_avro_record(block, [&](std::string_view datum) { columns.append(datum); });
+void read_block(const headrace::hudi::LogBlock& block) {
+    if (block.type == headrace::hudi::LogBlock::deletes) (void)headrace::hudi::read_deletes(block.content);
+    if (block.type != headrace::hudi::LogBlock::avro) return;
+    const headrace::hudi::AvroType::Pointer record = headrace::hudi::parse_avro_schema(block.schema);
+    headrace::hudi::AvroColumns columns(*record, {"id", "body"});
+    headrace::hudi::each_avro_record(block, [&](std::string_view datum) { columns.append(datum); });
     (void)columns.finish();
 }
 
@@ -22,9 +23,9 @@ void read_block(const hudi::LogBlock& block) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-identifier-naming)
     const std::string_view bytes(reinterpret_cast<const char*>(data), size);
     try {
-        for (const hudi::LogBlock& block : hudi::read_log_blocks(bytes)) read_block(block);
-        (void)hudi::read_deletes(bytes);
-    } catch (const hudi::Damaged&) {
+        for (const headrace::hudi::LogBlock& block : headrace::hudi::read_log_blocks(bytes)) read_block(block);
+        (void)headrace::hudi::read_deletes(bytes);
+    } catch (const headrace::hudi::Damaged&) {
         return 0;
     } catch (const headrace::Error&) {
         return 0;

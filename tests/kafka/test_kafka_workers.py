@@ -334,6 +334,7 @@ def test_mxgate_reads_kafka_from_its_configuration_file(db, topic, spawn, write,
         )
         == 2
     )
+    assert mxgate("set", "--stream-prepared-cli", "2").wait(20) == 1
     assert mxgate("pause", "-X", "-S").wait(20) == 0
     topic.send("1|c")
     assert (status(db), len(ids(db))) == (["waiting start"], 2)

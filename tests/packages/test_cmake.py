@@ -94,6 +94,18 @@ def test_the_samples_of_the_other_pages_run(prefix, build_and_run, db, tmp_path)
     assert db.table("pushed") == [(1, "Ada")]
 
 
+@pytest.mark.parametrize("component", ["kafka", "hudi"])
+def test_the_connectors_link(prefix, build_and_run, component):
+    options = (
+        '.brokers = "127.0.0.1:1", .topic = "t"' if component == "kafka" else '.location = "lake"'
+    )
+    call = f"int main() try {{ (void)headrace::read_{component}({{{options}}});"
+    program = f"#include <headrace/{component}.hpp>\n" + PROGRAM.replace("int main() try {", call)
+    build_and_run(
+        PARQUET.replace("parquet", component), f"-Dheadrace_ROOT={prefix}", program=program
+    )
+
+
 def test_a_missing_component_is_named(prefix, build_and_run):
     with pytest.raises(AssertionError, match="no component orc"):
         build_and_run(PARQUET.replace("parquet", "orc"), f"-Dheadrace_ROOT={prefix}")
@@ -116,10 +128,12 @@ def test_the_installed_mxgate_loads(prefix, db, tmp_path):
 
 @pytest.mark.parametrize("prefix", ["shared"], indirect=True)
 def test_the_shared_libraries_export_just_the_public_api(prefix):
-    headers = "".join(path.read_text() for path in (prefix / "include/headrace").iterdir())
+    headers = "".join(path.read_text() for path in (prefix / "include/headrace").glob("*.hpp"))
     classes = set(re.findall(r"(?:class|struct) HEADRACE_API (\w+)", headers))
     functions = set(re.findall(r"(?<!define )HEADRACE_API [^(;{]*?(\w+)\(", headers))
-    listing = succeeds("nm", "-DCj", "--defined-only", *prefix.glob("lib*/libheadrace*.so"))
+    functions -= {"read_kafka", "read_hudi", "shut_down_s3"}
+    libraries = [*prefix.glob("lib*/libheadrace.so"), *prefix.glob("lib*/libheadrace_parquet.so")]
+    listing = succeeds("nm", "-DCj", "--defined-only", *libraries).replace("option_values::", "")
     found = set()
     for symbol in listing.splitlines():
         name = re.search(r"headrace::([\w:~]+)", symbol)

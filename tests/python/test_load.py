@@ -67,10 +67,10 @@ def test_every_flag_of_the_command_is_an_option(command):
 @pytest.mark.parametrize(
     ("options", "mention"),
     [
-        ({"parallel": 0}, "`parallel` takes a whole number from 1 to 256, not 0"),
+        ({"parallel": 0}, "`parallel` takes a whole number from 1 to 256"),
         ({"max_errors": -1}, "`max_errors` takes a whole number"),
         ({"create": "no"}, "`create` takes True or False"),
-        ({"date_order": "day first"}, "'ymd' or 'dmy' or 'mdy'"),
+        ({"date_order": "day first"}, "`date_order` takes ymd|dmy|mdy"),
         ({"on_conflict": "merge"}, "needs `upsert_key`"),
         ({"upsert_key": "id", "deduplicate_key": "id"}, "exclude each other"),
         ({"delimiter": ";"}, "for files only"),

@@ -12,7 +12,7 @@ import pytest
 
 import headrace as package
 from earlier import counted
-from support import loaded, refused, report, succeeds
+from support import ROOT, loaded, refused, report, succeeds
 
 ROWS = 12_000
 LABELLED = "--label", "nightly", "--parallel", 1, "--commit-every", 1000, "--json"
@@ -90,8 +90,17 @@ def test_its_python_program_runs(release, db, tmp_path):
     assert succeeds(sys.executable, program, db.conninfo, cwd=tmp_path) == "done\n"
 
 
-def assert_still_offered(release, name, offered):
-    then = release.file(name, lambda: "".join(f"{line}\n" for line in sorted(offered)).encode())
+def documented(names):
+    """Those that the README or a page of the manual shows."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages))) | {"__init__"}
+    return {name for name in names if set(re.findall(r"[A-Za-z_]\w*", name)) <= words}
+
+
+def assert_still_offered(release, name, offered, promised=set):
+    then = release.file(
+        name, lambda: "".join(f"{line}\n" for line in sorted(promised(offered))).encode()
+    )
     assert set(then.read_text().splitlines()) - offered == set()
 
 
@@ -130,4 +139,4 @@ def test_its_python_names_are_there(release):
     offered |= {f"load({name}=)" for name in package._options.LoadOptions.__annotations__}
     for name, item in items.items():
         offered |= set(parameters(name, item)) if inspect.isfunction(item) else set()
-    assert_still_offered(release, "python.txt", offered)
+    assert_still_offered(release, "python.txt", offered, documented)

@@ -6,7 +6,7 @@
 sinks of your own around a load.
 """
 
-from . import _core, spark
+from . import _core, spark, testing
 from ._batch import Batch
 from ._errors import (
     BadRowError,
@@ -22,9 +22,9 @@ from ._errors import (
 from ._graph import Graph, Stream
 from ._job import Job
 from ._load import load
+from ._native_sources import read_hudi, read_kafka, read_postgres
 from ._operator import Operator, Output
 from ._postgres import Postgres
-from ._postgres_source import read_postgres
 from ._records import Checkpoint, Decision, JobStatus, Latency, Preview, Reject, Report, Timing
 from ._run import Run
 from ._sink import Discard, MemorySink, Sink, Slot
@@ -69,7 +69,10 @@ __all__ = [
     "UsageError",
     "Writer",
     "load",
+    "read_hudi",
+    "read_kafka",
     "read_postgres",
     "spark",
+    "testing",
     "to_sql_method",
 ]

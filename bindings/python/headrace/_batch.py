@@ -35,6 +35,30 @@ class Batch:
         """Each field's type. Those of a CSV file are all "text"."""
         return dict(self._native.schema().fields())
 
+    @property
+    def target(self) -> str | None:
+        """The table that the rows are for, unless that is the sink's first."""
+        return self._native.target() or None
+
+    @property
+    def operations(self) -> list[str] | None:
+        """What each row does, if the rows are changes.
+
+        That is "insert", "update" or "delete". Kafka also gives "patch" and "move", which are
+        updates of some fields, and "truncate".
+        """
+        return self._native.operations()
+
+    @property
+    def old_key(self) -> Batch | None:
+        """Each row's key as it was, if some change alters one. Unchanged parts are absent."""
+        key = self._native.old_key()
+        return None if key is None else Batch(key)
+
+    def is_absent(self, row: int, field: str) -> bool:
+        """Whether the input did not mention that value at all. It reads as None, but is no NULL."""
+        return self._native.is_absent(self._native.schema().index_of(field), self._checked(row))
+
     def __getitem__(self, field: str) -> list[Any]:
         """One field's values. What Python's types cannot hold comes as text."""
         if not isinstance(field, str):

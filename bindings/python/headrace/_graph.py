@@ -69,7 +69,7 @@ class Stream:
 
     def rename(self, names: Mapping[str, str]) -> Stream:
         """Renames fields, from old name to new."""
-        return self._next(self._native.rename(_options.checked_value("rename", names)))
+        return self._next(self._native.rename(_options.pairs("rename", names)))
 
     def cast(self, types: SchemaLike) -> Stream:
         """Converts fields, as in {"id": "int64"}, and rejects the rows that do not convert."""
@@ -89,6 +89,13 @@ class Stream:
         return self._with_step(
             Step(partial(Derive, field, type, checked_function(compute, "derive")))
         )
+
+    def as_changes(self, field: str) -> Stream:
+        """Makes changes of the rows, for a sink such as `Postgres(table, changes=True)`.
+
+        The field is dropped, and says what each row does: "insert", "update" or "delete".
+        """
+        return self._next(self._native.as_changes(_options.text("field", field)))
 
     def to_target(self, choose: RowFunction) -> Stream:
         """Sends each row to the table that `choose` names; see `Postgres.add_target`."""

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from . import _core, _frames, _options
@@ -17,10 +16,8 @@ from ._data import check_data, is_table, schema_of
 from ._errors import CancelledError, UsageError
 from ._feed import Feed, RunEnded
 from ._log import logger
-from ._postgres_source import PostgresSource
+from ._native_sources import PARQUET_LIBRARY, NativeSource
 from ._source import CollectionAdapter, Source, SourceAdapter
-
-_PARQUET_LIBRARY = bytes(Path(__file__).with_name("bin") / "headrace-parquet.so")
 
 
 @dataclass
@@ -91,14 +88,16 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
         _refuse(row_options, "is for data in memory; see `header` and `rename`")
         return Input(
             _core.file_source(
-                paths, _options.checked(options, _options.FileOptions), _PARQUET_LIBRARY
+                paths,
+                _options.for_library(_options.part(options, _options.FileOptions)),
+                PARQUET_LIBRARY,
             ),
             paths,
         )
     _refuse(_options.part(options, _options.FileOptions), "is for files only")
     if isinstance(data, Source):
         _refuse(row_options, "is not for a Source, which has a `schema` of its own")
-        if isinstance(data, PostgresSource):
+        if isinstance(data, NativeSource):
             return Input(data.as_native())
         return Input(_core.python_source(SourceAdapter(data)))
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,9 +21,14 @@ class Rejects:
     """Hears of one job's rejects, and passes them on."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._path = settings.get("reject_file")
+        path = settings.get("reject_file")
+        if not isinstance(path, str | os.PathLike | None):
+            raise UsageError(f"`reject_file` takes a path, not {path!r}")
+        self._path = os.fsencode(path or "")
         self._label = settings.get("label", "")
         self._callback = settings.get("on_reject")
+        if self._callback is not None and not callable(self._callback):
+            raise UsageError(f"`on_reject` takes a function, not {self._callback!r}")
         self._keeps_all = not (self._path or self._callback or "reject_sink" in settings)
         self._file: _core.RejectFile | None = None
         self._kept: list[Reject] = []
@@ -55,17 +61,22 @@ class Job:
     """The loading of one sink. Any thread may use it, before, during and after the run."""
 
     def __init__(self, _stream: _core.Stream, _sink: Sink, _given: Mapping[str, object]) -> None:
-        settings = _options.checked(_given, _options.JobOptions)
-        self._rejects = settings["on_reject"] = Rejects(settings)
+        settings = _options.part(_given, _options.JobOptions)
+        given = _options.for_library(settings)
+        self._rejects = Rejects(settings)
         self._labelled = "label" in settings
         commits_early = "commit_every" in settings or "commit_interval" in settings
         self._shows_rows_early = commits_early or not isinstance(_sink, Postgres)
         self._sink = _sink
-        if "reject_sink" in settings:
-            if not isinstance(settings["reject_sink"], Sink):
-                raise UsageError("`reject_sink` takes a Sink")
-            settings["reject_sink"] = settings["reject_sink"]._as_native()
-        self._native = _stream.to(_sink._as_native(), settings)
+        reject_sink = settings.get("reject_sink")
+        if not isinstance(reject_sink, Sink | None):
+            raise UsageError("`reject_sink` takes a Sink")
+        self._native = _stream.to(
+            _sink._as_native(),
+            given,
+            self._rejects,
+            None if reject_sink is None else reject_sink._as_native(),
+        )
 
     def report(self) -> Report:
         """The job's counters, and its rejects so far."""
@@ -77,7 +88,7 @@ class Job:
 
     def latency(self, window: float | timedelta = 60) -> Latency:
         """Over the commits of the last `window` seconds, up to a minute and 4,096 of them."""
-        return self._native.latency(_options.checked_value("window", window))
+        return self._native.latency(_options.milliseconds("window", window))
 
     def pause(self) -> None:
         """Stops taking rows, which holds the sources back.
@@ -102,15 +113,16 @@ class Job:
 
     def resize(self, slots: int) -> None:
         """Spreads further rows over this many slots. A job that keeps order ignores it."""
-        self._native.resize(_options.checked_value("parallel", slots))
+        _options.for_library({"parallel": slots})
+        self._native.resize(slots)
 
     def set_interval(self, interval: float | timedelta) -> None:
         """Changes `commit_interval`. A job that commits only at the end refuses."""
-        self._native.set_interval(_options.checked_value("commit_interval", interval))
+        self._native.set_interval(_options.milliseconds("commit_interval", interval))
 
     def set_auto_tune(self, on: bool) -> None:
         """Has the job find its number of slots from the measured throughput."""
-        self._native.set_auto_tune(_options.checked_value("auto_tune", on))
+        self._native.set_auto_tune(_options.flag("auto_tune", on))
 
     def set_high_water_mark(self, percent: float) -> None:
         """Auto-tuning adds slots only while the pressure is above this. 0 is no mark."""

@@ -31,7 +31,8 @@ def load(
 
     `data` is a path or a list of paths; a table or stream of Arrow, Polars, pandas or DuckDB; an
     iterable of such tables; an iterable of tuples or dicts; a dict of columns; or a Source, as
-    from `read_postgres`. Named fields go to the columns of those names, and tuples by position,
+    from `read_postgres`, `read_kafka` or `read_hudi`.
+    Named fields go to the columns of those names, and tuples by position,
     unless `columns` names their values.
 
     `target` is the table, as SQL would name it. `db` is a libpq URI or conninfo string, and the PG*
@@ -41,7 +42,7 @@ def load(
     The options are the command's, in snake case:
 
     - Where to: `create`, `column_type`, `rename`, `skip`, `upsert_key`, `on_conflict`,
-      `deduplicate_key`, `init_sql`, `finalize_sql`.
+      `deduplicate_key`, `init_sql`, `finalize_sql`, `changes`, `skip_missing_rows`.
     - Files: `format`, `delimiter`, `quote`, `escape`, `header`, `no_header`, `skip_lines`,
       `comment`, `keep_lines`, `null_as`, `quoted_nulls`, `trim`, `encoding`, `max_row_bytes`,
       `max_json_depth`, `max_expansion`.
@@ -57,7 +58,7 @@ def load(
     """
     _options.refuse_unknown(options, _options.LoadOptions, "load")
     sink = Postgres(target, db, **_options.part(options, _options.PostgresOptions))
-    _options.checked(options, _options.JobOptions)
+    _options.for_library(options)
     if dry_run:
         source = input_of(data, options, first_rows=_PREVIEW_ROWS).source
         preview = _core.preview(source, sink._settings, _PREVIEW_ROWS, log)

@@ -10,14 +10,14 @@ from . import _core
 from ._batch import Batch
 from ._errors import UsageError
 from ._operator import checked_function, name_of
-from ._records import Reject, Report
+from ._records import Checkpoint, Reject, Report
 
 
 class Slot:
     """One writer into a sink. Its calls come from various threads, but never two at once.
 
-    A transaction is `begin`, any number of `write`, `prepare` and `commit`. After an exception,
-    the next call is `abort`.
+    A transaction is `begin`, any number of `write`, `store` under a label, `prepare` and
+    `commit`. After an exception, the next call is `abort`.
     """
 
     def begin(self) -> None:
@@ -26,6 +26,10 @@ class Slot:
     def write(self, batch: Batch) -> Iterable[Reject] | None:
         """Every row counts as loaded, except those that it returns, from `Batch.reject`."""
         raise UsageError(f"{type(self).__name__} must override write()")
+
+    def store(self, checkpoints: list[Checkpoint]) -> None:
+        """Writes these into the open transaction, each in place of the last for its split."""
+        raise UsageError(f"{type(self).__name__} must override store() to take a label")
 
     def prepare(self) -> None:
         """Does everything that can fail, short of committing. May be called more than once."""
@@ -49,6 +53,13 @@ class Sink:
     def name(self) -> str:
         """What errors and logs call it."""
         return type(self).__name__
+
+    def stored(self, label: str) -> Iterable[Checkpoint] | None:
+        """Override it and `Slot.store` to take a `label`. Called first, and before each retry.
+
+        Returns the last committed checkpoint of each split under that label, unchanged.
+        """
+        return None
 
     def plan(self, schema: dict[str, str]) -> None:
         """Hears what is coming, again before each retry. The schema is empty if it is not known."""
@@ -125,6 +136,12 @@ class _SinkAdapter:
         self.close = sink.close
         self._sink = sink
 
+    def stored(self, label: str) -> list[Checkpoint] | None:
+        checkpoints = self._sink.stored(label)
+        if checkpoints is None and type(self._sink).stored is not Sink.stored:
+            raise UsageError("stored() must return checkpoints; for a new label, an empty list")
+        return None if checkpoints is None else list(checkpoints)
+
     def plan(self, schema: _core.Schema) -> tuple[int, bool]:
         self._sink.plan(dict(schema.fields()))
         return self._sink.max_slots or 0, bool(self._sink.ordered)
@@ -140,6 +157,9 @@ class _SlotAdapter:
             checked_function(step, "make_slot") for step in steps
         )
         self._slot = slot
+
+    def store(self, checkpoints: list[Checkpoint]) -> None:
+        checked_function(self._slot.store, "make_slot")(checkpoints)
 
     def write(self, batch: _core.Batch) -> list[Reject]:
         rejects = list(self._slot.write(Batch(batch)) or ())

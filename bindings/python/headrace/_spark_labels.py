@@ -8,7 +8,7 @@ from typing import Any
 
 from ._errors import Error
 from ._graph import Graph
-from ._postgres_source import read_postgres
+from ._native_sources import read_postgres
 from ._sink import MemorySink
 from ._spark_frame import SECOND_FORM
 

@@ -8,6 +8,8 @@ namespace binding {
 
 void bind_batches(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_connectors(py::module_& module);
+void bind_conformance(py::module_& module);
 
 /// What one of Arrow's capsules holds. Throws unless it has that name and is still unused.
 template <class Struct>

@@ -143,6 +143,16 @@ Batch joined(const Batch& batch, const Batch& extra) {
     return batch.with_columns(Schema(std::move(fields), batch.schema().match()), std::move(columns));
 }
 
+std::optional<std::vector<const char*>> operations_of(const Batch& batch) {
+    using enum Operation;
+    static const std::map<Operation, const char*> words{{insert, "insert"}, {update, "update"}, {patch, "patch"},
+                                                        {move, "move"},     {remove, "delete"}, {truncate, "truncate"}};
+    if (batch.changes() == nullptr) return std::nullopt;
+    std::vector<const char*> names;
+    for (const Operation operation : batch.changes()->operations) names.push_back(words.at(operation));
+    return names;
+}
+
 void bind_schema(py::module_& module) {
     py::class_<Schema>(module, "Schema")
         .def(py::init(&schema_of))
@@ -166,6 +176,11 @@ void bind_batch(py::module_& module) {
         .def("__len__", &Batch::size)
         .def("schema", [](const Batch& batch) { return batch.schema(); })
         .def("target", &Batch::target)
+        .def("operations", &operations_of)
+        .def("old_key",
+             [](const Batch& batch) { return batch.changes() != nullptr ? batch.changes()->old_key : std::nullopt; })
+        .def("is_absent", [](const Batch& batch, std::size_t field,
+                             std::size_t row) { return batch.columns().at(field).is_absent(row); })
         .def("line", &Batch::line)
         .def("values",
              [](const Batch& batch, std::size_t field) {

@@ -18,9 +18,9 @@ Paths paths_of(const std::vector<std::string>& names) {
     return {names.begin(), names.end()};
 }
 
-std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::dict& given,
+std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::list& given,
                                     const std::string& parquet_library) {
-    FileOptions options = file_options(given);
+    FileOptions options = load_options(given).file;
     options.formats.add(parquet_module(parquet_library));
     const NoGil others_may_run;
     return read_files(paths_of(names), std::move(options));
@@ -99,8 +99,9 @@ void bind_sources(py::module_& module) {
 void bind_sinks(py::module_& module) {
     const py::class_<Sink, std::shared_ptr<Sink>> sink(module, "Sink");
     py::class_<PostgresSink, Sink, std::shared_ptr<PostgresSink>>(module, "PostgresSink")
-        .def("add_target",
-             [](PostgresSink& tables, const py::dict& given) { tables.add_target(target_options(given)); });
+        .def("add_target", [](PostgresSink& tables, const py::list& given) {
+            tables.add_target(load_options(given).postgres.target);
+        });
     py::class_<MemorySink, Sink, std::shared_ptr<MemorySink>>(module, "MemorySink")
         .def(py::init())
         .def("batches", &MemorySink::batches);
@@ -110,11 +111,11 @@ void bind_sinks(py::module_& module) {
         }))
         .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
         .def("finish", [](RejectFile& file, std::uint64_t rejected) { file.finish({.rows_rejected = rejected}); });
-    module.def("postgres", [](const py::dict& given) { return postgres(postgres_options(given)); });
+    module.def("postgres", [](const py::list& given) { return postgres(load_options(given).postgres); });
     module.def("discard", &discard);
     module.def("python_sink", &python_sink);
-    module.def("preview", [](Source& source, const py::dict& given, std::size_t rows, const py::object& log) {
-        const PostgresOptions options = postgres_options(given);
+    module.def("preview", [](Source& source, const py::list& given, std::size_t rows, const py::object& log) {
+        const PostgresOptions options = load_options(given).postgres;
         const Log hear = log_of(log);
         return to_python([&] {
             const NoGil others_may_run;
@@ -140,8 +141,16 @@ void bind_stream(py::module_& module) {
         .def("partition_by",
              [](const Stream& stream, const Names& fields) { return stream.then(partition_by(fields)); })
         .def("route_by", &route_by)
-        .def("to", [](const Stream& stream, const std::shared_ptr<Sink>& sink, const py::dict& given) {
-            return stream.to(sink, job_options(given));
+        .def("as_changes",
+             [](const Stream& stream, const std::string& field) { return stream.then(as_changes(field)); })
+        .def("to", [](const Stream& stream, const std::shared_ptr<Sink>& sink, const py::list& given,
+                      const py::object& on_reject, const std::shared_ptr<Sink>& reject_sink) {
+            JobOptions options = load_options(given).job;
+            options.reject_sink = reject_sink;
+            options.on_reject = [hear = hold(on_reject)](const Reject& reject) {
+                in_python([&] { call(hear.get(), to_python(reject)); });
+            };
+            return stream.to(sink, std::move(options));
         });
 }
 
@@ -203,10 +212,14 @@ void bind_run(py::module_& module) {
 }  // namespace
 
 void bind_graph(py::module_& module) {
+    module.def("option_kinds", &option_kinds);
+    module.def("check_options", [](const py::list& given) { (void)load_options(given); });
     bind_sources(module);
     bind_sinks(module);
     bind_stream(module);
     bind_run(module);
+    bind_connectors(module);
+    bind_conformance(module);
 }
 
 }  // namespace binding

@@ -57,6 +57,7 @@ private:
     std::string name_;
 };
 
+/// An operator written in Python. Each call takes the GIL, and lets go of it before rows move on.
 class PythonOperator final : public Operator {
 public:
     explicit PythonOperator(const py::object& adapter)
@@ -104,10 +105,37 @@ private:
     bool has_state_;
 };
 
+/// A Python sink keeps three values for each split, so all else that a label needs goes into the state.
+/// Users store this form, so it must stay readable.
+std::string pack_state(const Checkpoint& checkpoint, const std::string& fingerprint) {
+    return (checkpoint.counts_lines ? "L" : "C") + std::to_string(fingerprint.size()) + ':' + fingerprint +
+           checkpoint.state;
+}
+
+/// Returns the fingerprint.
+std::string unpack_state(Checkpoint& checkpoint) {
+    std::string& state = checkpoint.state;
+    const std::size_t colon = state.find_first_not_of("0123456789", 1);
+    if (colon < 2 || colon > 10 || state[colon] != ':')
+        throw Error(ErrorCode::usage, "stored() must return the checkpoints as store() was given them");
+    const std::size_t size = std::stoul(state.substr(1, colon - 1));
+    std::string fingerprint = state.substr(colon + 1, size);
+    checkpoint.counts_lines = state[0] == 'L';
+    state.erase(0, colon + 1 + size);
+    return fingerprint;
+}
+
+/// A slot written in Python. Each call takes the GIL.
 class PythonSlot final : public Slot {
 public:
-    PythonSlot(const py::object& adapter, SlotContext context)
-        : adapter_(hold(adapter)), context_(std::move(context)) {}
+    PythonSlot(const py::object& adapter, SlotContext context, std::string fingerprint)
+        : adapter_(hold(adapter)), context_(std::move(context)), fingerprint_(std::move(fingerprint)) {}
+
+    void store(std::span<const Checkpoint> checkpoints) override {
+        std::vector<Checkpoint> packed(checkpoints.begin(), checkpoints.end());
+        for (Checkpoint& each : packed) each.state = pack_state(each, fingerprint_);
+        in_python([&] { call_method(adapter_, "store", to_python(packed)); });
+    }
 
     void begin(const BeginContext& /*context*/) override { step("begin"); }
     void prepare() override { step("prepare"); }
@@ -131,15 +159,30 @@ private:
 
     Held adapter_;
     SlotContext context_;
+    std::string fingerprint_;
 };
 
+/// A sink written in Python. It hands the input's fingerprint from plan() to the slots that are made after it.
 class PythonSink final : public Sink {
 public:
     explicit PythonSink(const py::object& adapter) : adapter_(hold(adapter)), name_(name_of(adapter)) {}
 
     [[nodiscard]] std::string name() const override { return name_; }
 
+    SinkInfo open(const SinkContext& context) override {
+        if (context.label.empty()) return {};
+        return in_python([&] {
+            const py::object stored = call_method(adapter_, "stored", context.label);
+            SinkInfo info{.keeps_positions = !stored.is_none()};
+            if (stored.is_none()) return info;
+            for (const py::handle each : stored)
+                info.fingerprint = unpack_state(info.stored.emplace_back(checkpoint_of(each)));
+            return info;
+        });
+    }
+
     SlotRules plan(const PlanContext& context) override {
+        fingerprint_ = context.fingerprint;
         return in_python([&] {
             const py::tuple rules = call_method(adapter_, "plan", context.schema);
             return SlotRules{.max_slots = rules[0].cast<std::size_t>(), .ordered = rules[1].cast<bool>()};
@@ -147,8 +190,9 @@ public:
     }
 
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
-        return in_python(
-            [&] { return std::make_unique<PythonSlot>(call_method(adapter_, "make_slot"), std::move(context)); });
+        return in_python([&] {
+            return std::make_unique<PythonSlot>(call_method(adapter_, "make_slot"), std::move(context), fingerprint_);
+        });
     }
 
     void close(const CloseContext& context) override {
@@ -158,6 +202,7 @@ public:
 private:
     Held adapter_;
     std::string name_;
+    std::string fingerprint_;
 };
 
 }  // namespace

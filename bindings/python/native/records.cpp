@@ -2,6 +2,9 @@
 
 #include <pybind11/stl.h>
 
+#include <array>
+#include <map>
+
 namespace binding {
 namespace {
 
@@ -58,18 +61,6 @@ py::object cause_of(const Failure& failure) {
     } catch (...) {  // NOLINT(bugprone-empty-catch): the message says all that Python could use
     }
     return py::none();
-}
-
-template <class T>
-void read(const py::dict& given, const char* key, T& into) {
-    if (!given.contains(key)) return;
-    if constexpr (std::is_enum_v<T>) {
-        into = static_cast<T>(given[key].cast<int>());
-    } else if constexpr (std::is_same_v<T, std::chrono::milliseconds>) {
-        into = T(given[key].cast<std::int64_t>());
-    } else {
-        into = given[key].cast<T>();
-    }
 }
 
 }  // namespace
@@ -136,15 +127,17 @@ Reject reject_of(py::handle reject) {
             .header = text_of(reject, "header")};
 }
 
+Checkpoint checkpoint_of(py::handle checkpoint) {
+    return {.split = checkpoint.attr("split").cast<std::string>(),
+            .offset = checkpoint.attr("offset").cast<std::uint64_t>(),
+            .state = checkpoint.attr("state").cast<std::string>()};
+}
+
 Chunk chunk_of(py::handle piece) {
     Chunk chunk;
     chunk.batches = piece.attr("batches").cast<std::vector<Batch>>();
     for (const py::handle reject : piece.attr("rejects")) chunk.rejects.push_back(reject_of(reject));
-    if (const py::object at = piece.attr("checkpoint"); !at.is_none()) {
-        chunk.checkpoint = {.split = at.attr("split").cast<std::string>(),
-                            .offset = at.attr("offset").cast<std::uint64_t>(),
-                            .state = at.attr("state").cast<std::string>()};
-    }
+    if (const py::object at = piece.attr("checkpoint"); !at.is_none()) chunk.checkpoint = checkpoint_of(at);
     chunk.commit = piece.attr("commit").cast<bool>();
     if (const py::object hear = piece.attr("on_outcome"); !hear.is_none()) {
         chunk.on_outcome = [hear = hold(hear)](Outcome outcome) {
@@ -161,76 +154,22 @@ Log log_of(py::handle function) {
     };
 }
 
-FileOptions file_options(const py::dict& given) {
-    FileOptions options;
-    read(given, "format", options.format);
-    if (given.contains("delimiter")) options.delimiter = given["delimiter"].cast<std::string>();
-    read(given, "quote", options.quote);
-    read(given, "escape", options.escape);
-    read(given, "skip_lines", options.skip_lines);
-    read(given, "comment", options.comment);
-    read(given, "keep_lines", options.keep_lines);
-    read(given, "header", options.header);
-    read(given, "null_as", options.null_as.words);
-    read(given, "quoted_nulls", options.quoted_nulls);
-    read(given, "trim", options.trim);
-    read(given, "encoding", options.encoding);
-    read(given, "max_row_bytes", options.max_row_bytes);
-    read(given, "max_json_depth", options.max_json_depth);
-    read(given, "max_expansion", options.max_expansion);
-    return options;
+LoadOptions load_options(py::handle typed) {
+    std::vector<GivenOption> given;
+    for (auto& [name, text, parts] :
+         typed.cast<std::vector<std::tuple<std::string, std::string, std::vector<std::string>>>>())
+        given.push_back({std::move(name), std::move(text), std::move(parts)});
+    return read_options(given);
 }
 
-Target target_options(const py::dict& given) {
-    Target target;
-    read(given, "target", target.table);
-    read(given, "rename", target.rename);
-    read(given, "upsert_key", target.upsert_key);
-    read(given, "on_conflict", target.on_conflict);
-    read(given, "create", target.create);
-    read(given, "skip", target.skip);
-    read(given, "column_format", target.column_format);
-    read(given, "column_type", target.column_type);
-    return target;
-}
-
-PostgresOptions postgres_options(const py::dict& given) {
-    PostgresOptions options{.target = target_options(given)};
-    read(given, "db", options.db);
-    read(given, "init_sql", options.init_sql);
-    read(given, "finalize_sql", options.finalize_sql);
-    read(given, "time_format", options.time_format);
-    read(given, "timezone", options.timezone);
-    read(given, "date_order", options.date_order);
-    read(given, "decimal_comma", options.decimal_comma);
-    read(given, "max_connections", options.max_connections);
-    read(given, "timeout", options.timeout);
-    read(given, "trace_level", options.trace_level);
-    read(given, "catalog", options.catalog);
-    read(given, "route", options.route);
-    read(given, "advertise_address", options.advertise_address);
-    read(given, "hosts", options.hosts);
-    std::pair ports(options.port_range.start, options.port_range.end);
-    read(given, "port_range", ports);
-    options.port_range = {.start = ports.first, .end = ports.second};
-    return options;
-}
-
-JobOptions job_options(const py::dict& given) {
-    JobOptions options;
-    read(given, "parallel", options.parallel);
-    read(given, "retry_count", options.retry_count);
-    read(given, "log_frequency", options.log_frequency);
-    read(given, "max_errors", options.max_errors);
-    read(given, "reject_sink", options.reject_sink);
-    read(given, "label", options.label);
-    read(given, "commit_every", options.commit_every);
-    read(given, "commit_interval", options.commit_interval);
-    read(given, "auto_tune", options.auto_tune);
-    options.on_reject = [hear = hold(given["on_reject"])](const Reject& reject) {
-        in_python([&] { call(hear.get(), to_python(reject)); });
-    };
-    return options;
+py::dict option_kinds() {
+    using enum Option::Kind;
+    static const std::map<Option::Kind, const char*> words{{flag, "flag"},       {text, "text"},   {number, "number"},
+                                                           {seconds, "seconds"}, {texts, "texts"}, {names, "names"},
+                                                           {pairs, "pairs"}};
+    py::dict kinds;
+    for (const Option& option : all_options()) kinds[py::str(option.name)] = words.at(option.kind);
+    return kinds;
 }
 
 }  // namespace binding

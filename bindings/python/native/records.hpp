@@ -25,13 +25,13 @@ template <class Item>
 }
 
 [[nodiscard]] headrace::Reject reject_of(py::handle reject);
+[[nodiscard]] headrace::Checkpoint checkpoint_of(py::handle checkpoint);
 [[nodiscard]] headrace::Chunk chunk_of(py::handle piece);
 [[nodiscard]] headrace::Log log_of(py::handle function);
 
-// Python has checked these already. Keys that are missing keep their defaults.
-[[nodiscard]] headrace::FileOptions file_options(const py::dict& given);
-[[nodiscard]] headrace::Target target_options(const py::dict& given);
-[[nodiscard]] headrace::PostgresOptions postgres_options(const py::dict& given);
-[[nodiscard]] headrace::JobOptions job_options(const py::dict& given);
+/// From a list with the three members of each GivenOption.
+[[nodiscard]] headrace::LoadOptions load_options(py::handle typed);
+/// For each option of the library's table, its kind as a word.
+[[nodiscard]] py::dict option_kinds();
 
 }  // namespace binding

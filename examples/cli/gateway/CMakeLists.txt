@@ -1,3 +1,4 @@
+find_package(CLI11 CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
@@ -13,8 +14,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(headrace_gateway_program ${sources})
 set_target_properties(headrace_gateway_program PROPERTIES OUTPUT_NAME headrace-gateway)
 target_include_directories(headrace_gateway_program PRIVATE ..)
+target_include_directories(headrace_gateway_program SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
+# It must configure Asio before any other file has included that.
+set_property(SOURCE admin/control_socket.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(headrace_gateway_program PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(headrace_gateway_program PRIVATE headrace::gateway headrace_consumer headrace_common headrace_messages gRPC::grpc++ OpenSSL::Crypto
+target_link_libraries(headrace_gateway_program PRIVATE headrace::gateway headrace_consumer headrace_common headrace_messages
+    CLI11::CLI11 gRPC::grpc++ OpenSSL::Crypto
     nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
 headrace_unity(headrace_gateway_program)
 headrace_warnings(headrace_gateway_program)

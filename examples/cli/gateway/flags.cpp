@@ -1,8 +1,8 @@
 #include "gateway/flags.hpp"
 
 #include <fmt/format.h>
-#include <getopt.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -10,10 +10,45 @@
 namespace cli {
 namespace {
 
-constexpr int first_flag_code = 1000;
+bool is_secret(const Flag& flag) {
+    return flag.name.ends_with("-password") || flag.name == "token" || flag.name == "db";
+}
 
-std::string name_in(std::string_view argument) {
-    return std::string(argument.substr(0, argument.find('=')));
+void add_flag(CLI::App& app, const Flag& flag, Values& values) {
+    const std::string names =
+        fmt::format("{}--{}", flag.letter != '\0' ? fmt::format("-{},", flag.letter) : "", flag.name);
+    const auto take = [&flag, &values](const CLI::results_t& texts) {
+        for (const std::string& text : texts) values.add(flag, text);
+        return true;
+    };
+    CLI::Option* option =
+        flag.kind == Flag::Kind::boolean
+            ? app.add_flag(names, std::string(flag.help))->each([take](const std::string& text) { take({text}); })
+            : app.add_option(names, take, std::string(flag.help))
+                  ->type_name(flag.kind == Flag::Kind::number ? "N" : "S");
+    // An empty group keeps it out of the help.
+    option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->group(flag.help.empty() ? "" : "Flags");
+}
+
+/// The arguments as CLI11 takes them, last first. Their secrets are wiped where they stood.
+std::vector<std::string> take_arguments(std::span<char*> arguments, std::span<const Flag> flags) {
+    std::vector<std::string> taken;
+    for (std::size_t at = 1; at < arguments.size(); ++at) {
+        const std::string argument = arguments[at];
+        const std::size_t equals = argument.find('=');
+        const auto flag = std::ranges::find(flags, argument.substr(0, equals),
+                                            [](const Flag& each) { return "--" + std::string(each.name); });
+        const bool has_value = flag != flags.end() && flag->kind != Flag::Kind::boolean;
+        if (has_value && equals == std::string::npos && at + 1 == arguments.size()) wrong(argument + " needs a value");
+        // The value goes by itself, since CLI11 would take what follows --null-as= for it.
+        taken.push_back(has_value ? argument.substr(0, equals) : argument);
+        if (!has_value) continue;
+        char* value = equals != std::string::npos ? arguments[at] + equals + 1 : arguments[++at];
+        taken.emplace_back(value);
+        if (is_secret(*flag)) std::memset(value, '*', std::strlen(value));
+    }
+    std::ranges::reverse(taken);
+    return taken;
 }
 
 }  // namespace
@@ -67,48 +102,25 @@ std::size_t Values::which(std::string_view name, const std::vector<std::string_v
 }
 
 CommandLine parse_flags(std::span<char*> arguments, std::span<const Flag> flags) {
-    std::vector<option> options;
-    std::string letters = "-:h";
-    for (const Flag& flag : flags) {
-        const bool boolean = flag.kind == Flag::Kind::boolean;
-        options.push_back({flag.name.data(), boolean ? optional_argument : required_argument, nullptr,
-                           first_flag_code + static_cast<int>(options.size())});
-        if (flag.letter != '\0') letters += std::string{flag.letter} + (boolean ? "" : ":");
-    }
-    options.push_back({"help", no_argument, nullptr, 'h'});
-    options.push_back({});
-
     CommandLine line;
-    while (true) {
-        const std::size_t at = static_cast<std::size_t>(optind);
-        const std::string name = at < arguments.size() ? name_in(arguments[at]) : "";
-        const int code =
-            getopt_long(static_cast<int>(arguments.size()), arguments.data(), letters.c_str(), options.data(), nullptr);
-        if (code == -1) return line;
-        if (code == ':') wrong(name + " needs a value");
-        if (code == 1) line.words.emplace_back(optarg);
-        line.wants_help = line.wants_help || code == 'h';
-        if (code == 1 || code == 'h') continue;
-        const auto flag = code >= first_flag_code ? flags.begin() + (code - first_flag_code)
-                                                  : std::ranges::find(flags, code, &Flag::letter);
-        // A name that is cut short could come to mean another flag.
-        if (flag == flags.end() || (code >= first_flag_code && name.substr(2) != flag->name))
-            wrong("there is no flag " + name);
-        line.values.add(*flag, optarg != nullptr ? optarg : "true");
-        if (flag->name.ends_with("-password") || flag->name == "token" || flag->name == "db")
-            std::memset(optarg, '*', std::strlen(optarg));
+    CLI::App app;
+    app.allow_extras()->set_help_flag();
+    app.add_flag("-h,--help", line.wants_help)->group("");
+    for (const Flag& flag : flags) add_flag(app, flag, line.values);
+    try {
+        app.parse(take_arguments(arguments, flags));
+    } catch (const CLI::ParseError& error) {
+        wrong(error.what());
     }
-}
-
-std::string help_on(std::span<const Flag> flags) {
-    std::string text;
-    for (const Flag& flag : flags) {
-        if (flag.help.empty()) continue;
-        const std::string letter = flag.letter != '\0' ? fmt::format("-{}, ", flag.letter) : "";
-        const char* value = flag.kind == Flag::Kind::boolean ? "" : (flag.kind == Flag::Kind::number ? " N" : " S");
-        text += fmt::format("  {:30} {}\n", fmt::format("{}--{}{}", letter, flag.name, value), flag.help);
+    // CLI11 would quote these whole, and one may hold a password.
+    for (const std::string& word : app.remaining()) {
+        if (word.size() > 1 && word.starts_with('-')) wrong("there is no flag " + word.substr(0, word.find('=')));
+        line.words.push_back(word);
     }
-    return text;
+    CLI::Formatter formatter;
+    formatter.column_width(32);
+    line.help = formatter.make_groups(&app, CLI::AppFormatMode::Normal);
+    return line;
 }
 
 }  // namespace cli

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "common/option_values.hpp"
 #include "common/text.hpp"
 
 namespace cli {
@@ -24,6 +23,7 @@ struct Flag {
     std::string_view usual{};  ///< Its default under mxgate's names.
     std::string_view help{};   ///< Empty for one that has no meaning here.
     char letter = '\0';
+    bool is_shared = false;  ///< The library's table of options reads its value.
 };
 
 /// What was given for some flags, by name. The getters throw if a value does not suit.
@@ -59,12 +59,11 @@ struct CommandLine {
     Values values;
     std::vector<std::string> words;  ///< What is no flag.
     bool wants_help = false;
+    std::string help;
 };
 
 /// Takes --flag value and --flag=value, and a boolean bare or as --flag=false. Secrets are wiped from `arguments`,
 /// where other users could see them. The first argument is passed over.
 [[nodiscard]] CommandLine parse_flags(std::span<char*> arguments, std::span<const Flag> flags);
-
-[[nodiscard]] std::string help_on(std::span<const Flag> flags);
 
 }  // namespace cli

@@ -52,6 +52,8 @@ public:
             read();
         } else if (site.plan->source == Plan::Source::standard_input) {
             reply(invalid_request("this process loads its standard input, and takes no other rows"));
+        } else if (site.plan->source == Plan::Source::kafka || site.plan->source == Plan::Source::transfer) {
+            reply(invalid_request("this process has a source of its own, and takes no other rows"));
         } else {
             site.gateway->reserve(assumed_bytes, [this](std::shared_ptr<headrace::Reservation> reservation) {
                 room_ = std::move(reservation);
@@ -165,6 +167,7 @@ std::shared_ptr<grpc::ServerCredentials> credentials(const headrace::HttpOptions
 
 }  // namespace
 
+/// Makes one object for each call, on gRPC's threads. What the calls share does not change while it runs.
 class GrpcServer::Service final : public grpc::CallbackGenericService {
 public:
     Service(headrace::Gateway& gateway, const Plan& plan, Logger& log) : site_{&gateway, &plan, &log} {}

@@ -33,10 +33,10 @@ kafka::Given settings_for(const headrace::GatewayTable& table, const Values& val
     if (file.delimiter) given["delimiter"] = file.delimiter->text[0] == '\0' ? "off" : file.delimiter->text;
     if (!file.null_as.words.empty()) given["null_as"] = file.null_as.words.front();
     using enum headrace::TimeFormat;
-    if (table.first_field_time != raw)
+    if (table.mxgate.first_field_time != raw)
         given["time_units"] =
-            "#1=" +
-            word_for(table.first_field_time, {{"s", unix_second}, {"ms", unix_ms}, {"us", unix_us}, {"ns", unix_nano}});
+            "#1=" + word_for(table.mxgate.first_field_time,
+                             {{"s", unix_second}, {"ms", unix_ms}, {"us", unix_us}, {"ns", unix_nano}});
     if (!table.target.upsert_key.empty()) {
         given["key"] = fmt::format("{}", fmt::join(table.target.upsert_key, ","));
         given["on_conflict"] = word_for(table.target.on_conflict, conflict_policies());

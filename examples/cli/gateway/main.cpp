@@ -60,13 +60,13 @@ Command command_named(std::string_view name, bool mxgate) {
     return found->second;
 }
 
-void print_help(const std::string& program, std::string_view name, bool named, const Command& command) {
+void print_help(const std::string& program, std::string_view name, bool named, const CommandLine& line) {
     fmt::print("Usage: {} {} [FLAGS]\n\n", program, named ? name : "[COMMAND]");
     for (const CommandName& each : gateway_commands) {
         if (!named) fmt::print("  {:10} {}\n", each.name, each.help);
         if (named && each.name == name) fmt::print("{}.\n", each.help);
     }
-    fmt::print("\n{}", help_on(command.flags));
+    fmt::print("{}", line.help);
 }
 
 ExitStatus run(std::span<char*> arguments) {
@@ -79,7 +79,7 @@ ExitStatus run(std::span<char*> arguments) {
         const Command command = command_named(name, !named || is_named_mxgate(arguments));
         const CommandLine line = parse_flags(arguments.subspan(named ? 1 : 0), command.flags);
         if (line.wants_help || first == "--help" || first == "help") {
-            print_help(program, name, named, command);
+            print_help(program, name, named, line);
             return arguments.size() > 1 ? all_loaded : wrong_usage;
         }
         // It may be the rest of a password, so it is not quoted.

@@ -6,21 +6,19 @@
 #include <cstdlib>
 #include <fstream>
 #include <headrace/operators.hpp>
+#include <headrace/options.hpp>
 
-#include "common/option_values.hpp"
 #include "gateway/kafka_plan.hpp"
 
 namespace cli {
 namespace {
 
-using headrace::DateOrder;
 using headrace::Format;
-using headrace::OnConflict;
 using headrace::TimeFormat;
 using std::chrono::milliseconds;
 
 constexpr std::uint64_t most_bytes = std::uint64_t{1} << 40;
-constexpr std::uint64_t most_slots = 256;
+constexpr std::uint64_t most_slots = headrace::most_slots;
 
 std::string environment(const char* name) {
     const char* value = std::getenv(name);
@@ -67,17 +65,29 @@ TimeFormat time_format(const Values& values) {
     return values.choice("time-format", time_formats());
 }
 
-headrace::FileOptions file_options(const Values& values) {
-    headrace::FileOptions file{.format = values.choice("format", text_formats()),
-                               .header = values.boolean("header"),
-                               .quoted_nulls = values.boolean("quoted-nulls"),
-                               .encoding = values.text("encoding")};
+/// What the library's table makes of the flags that it shares with the gateway.
+headrace::LoadOptions shared_options(const Values& values) {
+    std::vector<headrace::GivenOption> given;
+    (void)values.choice("on-conflict", conflict_policies());
+    for (const Flag& flag : gateway_flags()) {
+        // A configuration file names a policy whether or not there is a key, and leaves what is not set empty.
+        if (!flag.is_shared || (flag.name == "on-conflict" && columns_in(values, "upsert-key").empty())) continue;
+        for (const std::string& text : values.list(flag.name)) {
+            if (!text.empty() || flag.name == "null-as")
+                given.push_back({.name = std::string(flag.name), .text = text});
+        }
+    }
+    return headrace::read_options(given);
+}
+
+/// Nothing is worked out from a request's first rows, so what a load would leave open gets a value here.
+headrace::FileOptions file_options(const Values& values, headrace::FileOptions file) {
+    const std::vector<std::string_view> formats{Format::csv, Format::tsv, Format::text, Format::jsonl};
+    file.format = formats[values.which("format", formats)];
     if (values.which("transform", {"plain", "nil", "json"}) == 2) file.format = Format::jsonl;
-    if (values.boolean("trim")) file.trim = true;
-    if (values.has("null-as")) file.null_as = values.text("null-as");
+    file.header = file.header.value_or(false);
+    if (file.trim == false) file.trim.reset();
     if (values.has("delimiter")) file.delimiter = delimiter_in("--delimiter", values.text("delimiter"), true);
-    if (!values.text("quote").empty()) file.quote = quote_in("--quote", values.text("quote"));
-    if (!values.text("escape").empty()) file.escape = escape_in("--escape", values.text("escape"));
     return file;
 }
 
@@ -91,41 +101,29 @@ headrace::GatewayTable table_options(const std::string& name, Values values, boo
         }
         values = usual.with(values);
     }
-    headrace::GatewayTable table{
-        .target = {.table = mxgate && name.find('.') == std::string::npos ? "public." + name : name,
-                   .upsert_key = columns_in(values, "upsert-key")},
-        .file = file_options(values),
-        .exclude_columns = columns_in(values, "exclude-columns"),
-        .exclude_serial = values.boolean("use-auto-increment"),
-        .first_field_time = mxgate ? time_format(values) : TimeFormat::raw};
-    for (const std::string& format : values.list("column-format"))
-        add_pair("--column-format", "COL=FORMAT", format, table.target.column_format);
-    const auto policy = values.choice("on-conflict", conflict_policies());
-    if (!table.target.upsert_key.empty()) table.target.on_conflict = policy;
-    if (const std::vector<std::string> key = columns_in(values, "deduplicate-key"); !key.empty()) {
-        if (!table.target.upsert_key.empty()) wrong("--upsert-key and --deduplicate-key exclude each other");
-        table.target.upsert_key = key;
-        table.target.on_conflict = OnConflict::deduplicate;
-    }
+    const headrace::LoadOptions shared = shared_options(values);
+    headrace::GatewayTable table{.target = shared.postgres.target,
+                                 .file = file_options(values, shared.file),
+                                 .exclude_columns = columns_in(values, "exclude-columns"),
+                                 .exclude_serial = values.boolean("use-auto-increment")};
+    table.target.table = mxgate && name.find('.') == std::string::npos ? "public." + name : name;
+    if (mxgate) table.mxgate.first_field_time = time_format(values);
     if (values.which("writer", {"stream", "nil"}) == 1)
         table.operators = {headrace::filter([](const headrace::Row&) { return false; })};
     return table;
 }
 
 headrace::PostgresOptions postgres_options(const Values& values, bool mxgate) {
-    return {.db = conninfo(values, mxgate),
-            .time_format = mxgate ? TimeFormat::raw : time_format(values),
-            .timezone = values.text("timezone"),
-            .date_order =
-                values.text("date-order").empty() ? DateOrder::unknown : values.choice("date-order", date_orders()),
-            .decimal_comma = values.boolean("decimal-comma"),
-            .max_connections = values.number("db-max-conn", 0),
-            .timeout = milliseconds(values.number("insert-timeout", 0)),
-            // The logger decides what is shown, and its level can be raised later.
-            .trace_level = std::max(3, static_cast<int>(values.number("trace-level", 0, 0, 9))),
-            .route = values.choice("route", routes()),
-            .port_range = port_range_in("--port-range", values.text("port-range", "40000-41000")),
-            .advertise_address = values.text("stream-host")};
+    headrace::PostgresOptions postgres = shared_options(values).postgres;
+    postgres.target = {};
+    postgres.db = conninfo(values, mxgate);
+    if (!mxgate) postgres.time_format = time_format(values);
+    postgres.max_connections = values.number("db-max-conn", 0);
+    postgres.timeout = milliseconds(values.number("insert-timeout", 0));
+    // The logger decides what is shown, and its level can be raised later.
+    postgres.trace_level = std::max(3, static_cast<int>(values.number("trace-level", 0, 0, 9)));
+    postgres.advertise_address = values.text("stream-host");
+    return postgres;
 }
 
 headrace::PostgresSourceOptions transfer_options(const Values& values,

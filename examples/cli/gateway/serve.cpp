@@ -77,8 +77,8 @@ headrace::Report load_standard_input(headrace::Gateway& gateway, Logger& log, co
 }
 
 /// Loads the transfer or, without one, standard input.
-ExitStatus load_to_end(headrace::Gateway& gateway, TransferSource* transfer, Logger& log, const std::stop_token& stop) {
-    const std::string table = gateway.tables().front();
+ExitStatus load_to_end(headrace::Gateway& gateway, TransferSource* transfer, const std::string& table, Logger& log,
+                       const std::stop_token& stop) {
     log.info(fmt::format("prepared insert into {}, from {}", table,
                          transfer != nullptr ? "another server" : "standard input"));
     try {
@@ -126,8 +126,12 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
     Controller controller(plan, log);
     plan.gateway.on_job = [&](const headrace::Job& job) { controller.prepare(job); };
     headrace::GatewayOptions options = plan.gateway;
-    // A transfer's rows go past the gateway, which should leave the ports to them.
-    if (plan.source == Plan::Source::transfer) options.postgres.route = headrace::Route::coordinator;
+    // Their rows go past the gateway, which then only answers for the process, and must leave the ports to them.
+    if (plan.source == Plan::Source::transfer || plan.source == Plan::Source::kafka) {
+        options.tables.clear();
+        options.other_tables.reset();
+        options.postgres.route = headrace::Route::coordinator;
+    }
     headrace::Gateway gateway(std::move(options));
     std::optional<headrace::HttpServer> http;
     if (plan.opens_http) http.emplace(gateway, plan.http);
@@ -138,14 +142,12 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
 
     on_stop_signals([](int number) { urgency += number == SIGUSR1 ? 2 : 1; });
     std::optional<KafkaSource> topics;
-    if (plan.source == Plan::Source::kafka) {
-        topics.emplace(plan, gateway, log);
-        controller.set_follower([&](const headrace::Job& job, JobView& view) { topics->follow(job, view); });
-    }
+    if (plan.source == Plan::Source::kafka) topics.emplace(plan, controller, log);
     std::optional<TransferSource> transfer;
+    std::string only_table = plan.source == Plan::Source::standard_input ? gateway.tables().front() : "";
     if (plan.source == Plan::Source::transfer) {
-        transfer.emplace(plan);
-        controller.set_follower([&](const headrace::Job&, JobView& view) { transfer->follow(view); });
+        only_table = checked_table(plan.gateway.postgres.db, plan.gateway.tables.front());
+        controller.add(std::make_shared<JobLoad>(only_table, transfer.emplace(plan).job(), plan.pause_patience));
     }
     const ControlSocket control([&](const std::string& message) { return controller.answer(gateway, port, message); });
     const Process process{.pid = getpid(),
@@ -164,9 +166,10 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
     std::future<ExitStatus> input;
     if (has_end)
         input = std::async(std::launch::async, load_to_end, std::ref(gateway), transfer ? &*transfer : nullptr,
-                           std::ref(log), reading.get_token());
+                           only_table, std::ref(log), reading.get_token());
     for (std::uint64_t turn = 0; urgency == 0; ++turn) {
         if (turn % (std::chrono::hours(1) / signal_period) == 0) log.remove_old_files();
+        if (turn % (milliseconds(500) / signal_period) == 0) controller.explain_marks(gateway);
         if (has_end && input.wait_for(signal_period) == std::future_status::ready) break;
         if (topics && topics->has_ended()) break;
         if (!has_end) std::this_thread::sleep_for(signal_period);

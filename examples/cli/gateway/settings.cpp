@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <headrace/options.hpp>
 
 #include "gateway/config_file.hpp"
 
@@ -12,8 +13,21 @@ namespace {
 
 using enum Flag::Kind;
 
+/// One of the library's options. It needs a help of its own only where a gateway's default differs from a load's.
+Flag shared(std::string_view section, std::string_view name, std::string_view usual, std::string_view help = {}) {
+    using Kind = headrace::Option::Kind;
+    const headrace::Option& option = *headrace::find_option(name);
+    const bool is_list = option.kind == Kind::names || option.kind == Kind::pairs;
+    return {.section = section,
+            .name = name,
+            .kind = option.kind == Kind::flag ? boolean : (is_list ? list : text),
+            .usual = usual,
+            .help = help.empty() ? option.help : help,
+            .is_shared = true};
+}
+
 // clang-format off
-constexpr auto flags = std::to_array<Flag>({
+const auto flags = std::to_array<Flag>({
     {"", "config", text, "", "A TOML file with these flags as keys; it brings mxgate's defaults", 'c'},
     {"", "target", list, "", "A table that takes rows; repeatable"},
 
@@ -29,26 +43,26 @@ constexpr auto flags = std::to_array<Flag>({
     {"job", "allow-dynamic", boolean, "false", "Take rows for other tables too"},
     {"job", "format", text, "text", "csv, tsv, text or jsonl (default: csv; mxgate: text)"},
     {"job", "delimiter", text, "|", "One character, tab or off (default: the format's; mxgate: |)"},
-    {"job", "quote", text, "", "What encloses CSV's fields: a character, double, single or none (default: double)"},
-    {"job", "escape", text, "", "What stands before a quote inside a field: backslash or quote (default: quote)"},
-    {"job", "null-as", text, "", "The unquoted field that means NULL (default: empty; \\N in text, but not for mxgate)"},
+    shared("job", "quote", "", "What encloses CSV's fields: a character, double, single or none (default: double)"),
+    shared("job", "escape", ""),
+    shared("job", "null-as", "", "The unquoted field that means NULL (default: empty; \\N in text, but not for mxgate)"),
     {"job", "time-format", text, "unix-second", "raw, unix-second, unix-ms, unix-us or unix-nano (default: raw; mxgate: unix-second, for the first field alone)"},
-    {"job", "column-format", list, "", "COL=FORMAT, such as day=dmy, price=decimal-comma or seen=unix-ms; repeatable"},
+    shared("job", "column-format", ""),
     {"job", "exclude-columns", list, "", "Columns that rows leave out; repeatable"},
     {"job", "use-auto-increment", boolean, "true", "Rows leave serial and identity columns out (default: no; mxgate: yes)"},
-    {"job", "upsert-key", list, "", "Update the rows whose key is there already; repeat for a longer key"},
-    {"job", "deduplicate-key", list, "", "Like --upsert-key, but only fill in columns that are NULL"},
-    {"job", "on-conflict", text, "merge", "replace, merge or deduplicate (default: replace; mxgate: merge)"},
+    shared("job", "upsert-key", ""),
+    shared("job", "deduplicate-key", ""),
+    shared("job", "on-conflict", "merge", "replace, merge or deduplicate (default: replace; mxgate: merge)"),
     {"job", "error-handling", text, "accurate", "accurate sets bad rows aside; legacy refuses their request"},
     {"job", "max-errors", number, "50000", "A request with more bad rows loads nothing (default: 50000)"},
-    {"job", "header", boolean, "false", "A header follows the table line"},
+    shared("job", "header", "false", "A header follows the table line"),
     {"", "no-header", boolean, "", "None does (default)"},
-    {"job", "quoted-nulls", boolean, "false", "The field that means NULL does so also in quotes"},
-    {"job", "trim", boolean, "false", "Drop the spaces around each field"},
-    {"job", "encoding", text, "UTF8", "Such as LATIN1 or WIN1252 (default: UTF8)"},
-    {"job", "timezone", text, "", "The zone of times that name none (default: the session's)"},
-    {"job", "date-order", text, "", "ymd, dmy or mdy: how to read 03/04/2024 (default: refuse it)"},
-    {"job", "decimal-comma", boolean, "false", "Numbers are written as 1.234,5"},
+    shared("job", "quoted-nulls", "false"),
+    shared("job", "trim", "false", "Drop the spaces around each field"),
+    shared("job", "encoding", "UTF8", "Such as LATIN1 or WIN1252 (default: UTF8)"),
+    shared("job", "timezone", ""),
+    shared("job", "date-order", "", "ymd, dmy or mdy: how to read 03/04/2024 (default: refuse it)"),
+    shared("job", "decimal-comma", "false"),
 
     {"misc", "verbose", boolean, "false", "Log each transaction", 'v'},
     {"misc", "debug", boolean, "false", "Log connections too"},
@@ -101,7 +115,7 @@ constexpr auto flags = std::to_array<Flag>({
     {"transform", "transform", text, "plain", "plain; json is --format jsonl"},
 
     {"writer", "writer", text, "stream", "stream; nil discards the rows"},
-    {"writer", "interval", number, "100", "The most milliseconds that a request waits for company (default: 100)"},
+    {"writer", "interval", number, "100", "The most milliseconds that a request waits to be batched with others (default: 100)"},
     {"writer", "bytes-limit", number, "4194304", "No further request joins a transaction of this size (default: 4 MiB)"},
     {"writer.stream", "stream-prepared", number, "0", "Slots for each table; 0 is 10, or one if it has triggers"},
     {"writer.stream", "auto-tune", boolean, "false", "Find the number of slots from the measured throughput"},
@@ -114,8 +128,8 @@ constexpr auto flags = std::to_array<Flag>({
     {"writer.stream", "compress-pool-size", number},
     {"writer.stream", "write-buffer-size", number},
     {"writer.stream", "enable-event-trigger", boolean},
-    {"writer.stream", "route", text, "auto", "auto, segments or coordinator: how rows reach an MPP database's segments"},
-    {"writer.stream", "port-range", text, "40000-41000", "Ports at which they may call; the end is excluded (default: 40000-41000)"},
+    shared("writer.stream", "route", "auto"),
+    shared("writer.stream", "port-range", "40000-41000"),
     {"writer.stream", "stream-host", text, "", "Where they reach this machine (default: as the coordinator sees it)"},
     {"", "advertise-address", text, "", "The same"},
     {"writer.stream", "abort-by-pause-timeout", number, "50000", "Milliseconds after which a pause cancels an insert (default: 50000)"},

@@ -30,14 +30,4 @@ headrace::Report TransferSource::run(const std::stop_token& stop) {
     return run.wait();
 }
 
-void TransferSource::follow(JobView& view) {
-    if (view.status.paused) {
-        job_.pause();
-    } else {
-        job_.resume();
-    }
-    view.status = job_.status();
-    view.rows_loaded = job_.report().rows_loaded;
-}
-
 }  // namespace cli

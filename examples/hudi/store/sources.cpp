@@ -1,6 +1,6 @@
 #include "hudi/store/sources.hpp"
 
-#include "hudi/faults.hpp"
+#include "hudi/library.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/sync/target.hpp"
 
@@ -22,8 +22,7 @@ void require_owner(Database& database, const std::string& what) {
 }  // namespace
 
 std::string read_facts(const std::string& location) {
-    Table table(location);
-    return facts_of(table.config(), table.schema(table.timeline().snapshot()));
+    return facts_of(TableReader(location).facts());
 }
 
 void install(Database& database, const std::string& schema) {
@@ -71,7 +70,7 @@ std::string attach(Database& database, const std::string& name, const std::strin
             INSERT INTO headrace.hudi_sources (relation, path, facts) VALUES ($1::regclass, $2, $3)
             ON CONFLICT (relation) DO UPDATE SET path = $2, facts = $3 RETURNING )";
         const std::string relation = database.describe(name).value().name;
-        view = database.query(sql + qualified_name, {relation, Storage(location).location(), facts}).at(0).text(0);
+        view = database.query(sql + qualified_name, {relation, normal_location(location), facts}).at(0).text(0);
     });
     return view;
 }
@@ -89,7 +88,7 @@ std::optional<Source> find_attached(Database& database, const std::string& name)
 }
 
 std::string as_row(Database& database, const Source& source, bool keep) {
-    const std::string location = Storage(source.location).location();
+    const std::string location = normal_location(source.location);
     if (keep && source.name.empty()) {
         require_owner(database, "submit a task for a path; others name an attached source");
         database.query(R"(

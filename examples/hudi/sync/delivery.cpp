@@ -6,8 +6,7 @@
 #include <headrace/graph.hpp>
 #include <headrace/postgres.hpp>
 
-#include "hudi/faults.hpp"
-#include "hudi/sync/plan_source.hpp"
+#include "hudi/library.hpp"
 
 namespace hudi {
 namespace {
@@ -30,7 +29,7 @@ std::string all_columns(const Mapping& mapping) {
     return for_columns(mapping, [](const Feed&) { return true; }, "{}");
 }
 
-Counts reconcile(Database& transaction, const Mapping& mapping, const std::string& target) {
+RowCounts reconcile(Database& transaction, const Mapping& mapping, const std::string& target) {
     const auto count = [&](const std::string& statement) {
         const std::string sql = "WITH done AS (" + statement + " RETURNING 1) SELECT pg_catalog.count(*) FROM done";
         return static_cast<std::uint64_t>(transaction.query(sql).at(0).number(0));
@@ -45,7 +44,7 @@ Counts reconcile(Database& transaction, const Mapping& mapping, const std::strin
         fmt::format("SELECT ROW({0}) FROM {1} GROUP BY {0} HAVING pg_catalog.count(*) > 1 LIMIT 1", key, staging));
     if (!twins.empty()) refuse("several keys of the source are the one key " + twins[0].text(0) + " in the target");
 
-    Counts counts;
+    RowCounts counts;
     counts.deleted = count(fmt::format("DELETE FROM {} stored WHERE NOT EXISTS (SELECT FROM {} fresh WHERE {})", target,
                                        staging, same_key));
     counts.written = count(
@@ -58,51 +57,57 @@ Counts reconcile(Database& transaction, const Mapping& mapping, const std::strin
     return counts;
 }
 
-void run(headrace::Graph& graph, const std::stop_token& stop) {
-    headrace::Run running = graph.start();
-    const std::stop_callback on_stop(stop, [&] { running.cancel(); });
-    try {
-        running.wait();
-    } catch (const headrace::Error& error) {
-        if (error.code() == headrace::ErrorCode::node && error.failure().cause)
-            std::rethrow_exception(error.failure().cause);
-        throw;
-    }
+headrace::Run start_run(const std::shared_ptr<headrace::TransactionQueue>& queue, const std::string& db,
+                        headrace::Log log) {
+    headrace::Graph graph({.log = std::move(log)});
+    graph.from_transactions(queue).to(headrace::postgres({.db = db, .changes = headrace::ChangeOptions{}}),
+                                      {.parallel = 1});
+    return graph.start();
 }
 
 }  // namespace
 
-void deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery) {
-    const std::string& target = delivery.target.name;
-    std::string restore_key;
-    const auto source =
-        std::make_shared<PlanSource>(plan, reading, way == Way::reconcile ? staging : target, way != Way::changes);
+Delivery::Delivery(Access access, TargetTable target, headrace::Log log)
+    : access_(std::move(access)),
+      target_(std::move(target)),
+      queue_(headrace::transaction_queue()),
+      run_(start_run(queue_, access_.db, std::move(log))) {}
 
-    headrace::PostgresOptions options;
-    options.db = delivery.access.db;
-    options.changes.emplace();
-    options.after_begin = [&](Database& transaction) {
-        enter(transaction, delivery.access, delivery.target);
-        delivery.first(transaction);
+void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkeeping& bookkeeping) {
+    const Mapping& mapping = plan.reached.mapping;
+    const std::string& target = target_.name;
+    std::string restore_key;
+    RowCounts sent;
+    const auto before_rows = [&](Database& transaction) {
+        enter(transaction, access_, target_);
+        bookkeeping.first(transaction);
         if (way == Way::key_last)
             restore_key = transaction.query("SELECT headrace.hudi_lift_key($1::regclass)", {target}).at(0).text(0);
         if (way == Way::reconcile) {
             transaction.execute(fmt::format("CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA",
-                                            staging, all_columns(*reading.mapping), target));
+                                            staging, all_columns(mapping), target));
         }
     };
-    options.store_positions = [&](Database& transaction, std::span<const headrace::Checkpoint>) {
-        const Counts counts = way == Way::reconcile
-                                  ? reconcile(transaction, *reading.mapping, target)
-                                  : Counts{.written = source->sent(Step::update) + source->sent(Step::insert),
-                                           .deleted = source->sent(Step::remove)};
+    const auto after_rows = [&](Database& transaction) {
+        const RowCounts counts = way == Way::reconcile ? reconcile(transaction, mapping, target) : sent;
         if (!restore_key.empty()) transaction.execute(restore_key);
-        delivery.last(transaction, counts);
+        bookkeeping.last(transaction, counts);
     };
-
-    headrace::Graph graph({.log = delivery.log});
-    graph.from(source).to(headrace::postgres(std::move(options)), {.retry_count = 0});
-    run(graph, delivery.access.stop);
+    const std::stop_callback on_stop(access_.stop, [&] { run_.cancel(); });
+    const std::optional<headrace::Error> error =
+        queue_
+            ->submit({.rows = table.rows(plan, way == Way::reconcile ? staging : target, way != Way::changes, sent),
+                      .hooks = {.after_begin = before_rows, .after_rows = after_rows}})
+            .error;
+    if (!error) {
+        // The end of the run advances the sequences of the columns that were loaded.
+        queue_->finish();
+        run_.wait();
+        return;
+    }
+    if (error->code() == headrace::ErrorCode::node && error->failure().cause)
+        std::rethrow_exception(error->failure().cause);
+    throw headrace::Error(*error);
 }
 
 }  // namespace hudi

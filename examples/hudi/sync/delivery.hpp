@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <headrace/log.hpp>
+#include <headrace/graph.hpp>
+#include <memory>
 
+#include "hudi/library.hpp"
 #include "hudi/sync/access.hpp"
-#include "hudi/sync/plan.hpp"
 
 namespace hudi {
 
@@ -20,20 +20,25 @@ enum class Way {
     reconcile,
 };
 
-struct Counts {
-    std::uint64_t written = 0;
-    std::uint64_t deleted = 0;
-};
-
-struct Delivery {
-    Access access;
-    TargetTable target;
-    headrace::Log log;
-    // These two run in the one transaction, before and after the rows.
+/// What runs in a plan's transaction, before and after its rows.
+struct Bookkeeping {
     std::function<void(headrace::Database&)> first;
-    std::function<void(headrace::Database&, const Counts&)> last;
+    std::function<void(headrace::Database&, const RowCounts&)> last;
 };
 
-void deliver(const Plan& plan, const Reading& reading, Way way, const Delivery& delivery);
+/// Sends plans to one target, each in a transaction of its own, until one has committed. Use it from one thread.
+class Delivery {
+public:
+    Delivery(Access access, TargetTable target, headrace::Log log);
+
+    /// Throws whatever made the transaction fail.
+    void send(TableReader& table, const Plan& plan, Way way, const Bookkeeping& bookkeeping);
+
+private:
+    Access access_;
+    TargetTable target_;
+    std::shared_ptr<headrace::TransactionQueue> queue_;
+    headrace::Run run_;
+};
 
 }  // namespace hudi

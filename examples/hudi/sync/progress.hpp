@@ -6,27 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "hudi/sync/plan.hpp"
+#include "hudi/library.hpp"
 
 namespace hudi {
-
-/// Which snapshot a target holds.
-struct Progress {
-    std::string path{};
-    int table_version = 0;
-    std::vector<std::string> applied{};  ///< Those that were in the active timeline, in order.
-    std::string archived_before{};
-    std::string oldest_pending{};
-    Mapping mapping{};
-    Contested contested{};
-    bool had_rows = false;
-};
 
 /// A target's row of headrace.hudi_syncs.
 struct SyncState {
     std::int64_t version = 0;  ///< Rises with every change of the row.
     std::string start_from{};  ///< A commit that has been set by hand.
     std::optional<Progress> progress{};
+    bool had_rows = false;  ///< When that progress was stored.
 };
 
 [[nodiscard]] SyncState load_state(headrace::Database& database, const std::string& target_oid);
@@ -34,9 +23,6 @@ struct SyncState {
 void hold_state(headrace::Database& transaction, const std::string& target_oid, std::int64_t version);
 /// `source` is what listings call it.
 void store_state(headrace::Database& transaction, const std::string& target_oid, const SyncState& state,
-                 const std::string& source, const Config& config);
-
-/// Why the snapshot that the progress describes cannot be compared with. Empty if it can.
-[[nodiscard]] std::string why_not_incremental(const Progress& progress, const Table& table, const Mapping& mapping);
+                 const std::string& source, const TableFacts& table);
 
 }  // namespace hudi

@@ -21,7 +21,7 @@ struct SyncRequest {
 };
 
 struct SyncResult {
-    Counts counts{};
+    RowCounts counts{};
     std::uint64_t dropped = 0;
     std::string commit{};
     std::string why_full{};  ///< Empty if it was incremental.
@@ -32,8 +32,5 @@ struct SyncResult {
 
 /// Makes the target equal to the source. Notices go to the log, as LogLevel::info.
 [[nodiscard]] SyncResult sync(const SyncRequest& request, const Access& access, const headrace::Log& log);
-
-/// Refuses what is not spelt as an instant.
-void check_instant(const std::string& text);
 
 }  // namespace hudi

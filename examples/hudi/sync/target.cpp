@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "hudi/faults.hpp"
-#include "hudi/format/json.hpp"
+#include "hudi/json.hpp"
+#include "hudi/library.hpp"
 
 namespace hudi {
 namespace {
@@ -15,25 +15,15 @@ constexpr std::string_view own_key_comment = "headrace-hudi has made this table,
 
 }  // namespace
 
-std::string facts_of(const Config& config, const std::optional<TableSchema>& schema) {
-    Json facts = {{"key", config.key_fields},
-                  {"partition", config.partition_fields},
-                  {"ordering", Json::array()},
-                  {"payload_class", config.payload_class},
-                  {"has_meta_fields", config.has_meta_fields},
+std::string facts_of(const TableFacts& table) {
+    Json facts = {{"key", table.key},
+                  {"partition", table.partition_fields},
+                  {"ordering", table.ordering_columns},
+                  {"payload_class", table.payload_class},
+                  {"has_meta_fields", table.has_meta_fields},
                   {"columns", Json::array()}};
-    if (!schema) return json_text(facts);
-    for (const headrace::Field& field : schema->columns().fields()) {
-        facts["columns"].push_back(
-            {{"name", field.name}, {"type", schema->sql_type(field.name)}, {"is_meta", is_meta_field(field.name)}});
-    }
-    for (const std::string& path : config.ordering_fields) {
-        if (schema->field_at(path) != nullptr) facts["ordering"].push_back(schema->column_of(path));
-    }
-    // A generated key, or one inside a record, is no column.
-    if (config.key_fields.empty() ||
-        !std::ranges::all_of(config.key_fields, [&](const std::string& name) { return schema->has(name); }))
-        facts["key"] = {meta::record_key};
+    for (const TableFacts::Column& column : table.columns)
+        facts["columns"].push_back({{"name", column.name}, {"type", column.sql_type}, {"is_meta", column.is_meta}});
     return json_text(facts);
 }
 
@@ -59,16 +49,16 @@ void create_target(headrace::Database& database, const std::string& name, const 
     });
 }
 
-bool add_partition_to_key(headrace::Database& database, const TargetTable& target, const Config& config,
+bool add_partition_to_key(headrace::Database& database, const TargetTable& target, const TableFacts& table,
                           const Mapping& mapping) {
     const std::vector<headrace::Record> own_key = database.query(
         "SELECT pg_catalog.quote_ident(conname) FROM pg_catalog.pg_constraint "
         "WHERE conrelid = $1 AND contype = 'p' AND pg_catalog.obj_description(conrelid, 'pg_class') = $2",
         {target.oid, std::string(own_key_comment)});
-    std::vector<std::string> missing = config.partition_fields;
+    std::vector<std::string> missing = table.partition_fields;
     std::vector<std::string> key;
     for (const auto& [column, source, is_key] : mapping) {
-        if (is_key && source == meta::partition_path) return false;
+        if (is_key && source == "_hoodie_partition_path") return false;
         if (!is_key) continue;
         std::erase(missing, source);
         key.push_back(column);

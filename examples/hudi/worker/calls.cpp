@@ -5,8 +5,8 @@
 
 #include "common/text.hpp"
 #include "common/wording.hpp"
-#include "hudi/faults.hpp"
-#include "hudi/format/json.hpp"
+#include "hudi/json.hpp"
+#include "hudi/library.hpp"
 #include "hudi/store/sources.hpp"
 #include "hudi/sync/sync.hpp"
 
@@ -20,23 +20,23 @@ Json commit_and_time(const std::optional<Commit>& commit) {
 
 Json run_sync(const WorkerCall& call, const Json& request, std::optional<headrace::Database>& database,
               const Source& source, const std::stop_token& stop, const headrace::Log& log) {
-    const std::string oid = text_of(member(request, "target"));
+    const std::string oid = member<std::string>(request, "target");
     const std::vector<headrace::Record> found = database->query(
         "SELECT pg_catalog.format('%s.%I', relnamespace::regnamespace, relname) FROM pg_catalog.pg_class WHERE oid = "
         "$1",
         {oid});
     if (found.empty()) refuse("the target does not exist: it has been dropped, or its creation is not committed");
-    Access access = access_for(*database, call.db, call.login, text_of(member(request, "role")), oid);
+    Access access = access_for(*database, call.db, call.login, member<std::string>(request, "role"), oid);
     database.reset();
     access.lease = lease_prefix + call.worker;
     access.stop = stop;
-    const Json& map = member(request, "map");
+    const auto map = request.value("map", Json());
     const SyncRequest wanted{.location = source.location,
                              .source_name = source.name,
                              .target = {oid, found[0].text(0)},
                              .map = map.is_null() ? "" : json_text(map),
-                             .after = text_of(member(request, "after")),
-                             .until = text_of(member(request, "until"))};
+                             .after = member<std::string>(request, "after"),
+                             .until = member<std::string>(request, "until")};
     const SyncResult result = sync(wanted, access, log);
     if (result.counts.written + result.counts.deleted > 0)
         log(headrace::LogLevel::trace, wanted.target.name + ": " + result.summary());
@@ -44,23 +44,23 @@ Json run_sync(const WorkerCall& call, const Json& request, std::optional<headrac
 }
 
 Json result_of(const WorkerCall& call, const std::stop_token& stop, const headrace::Log& log) {
-    const Json request = parse_json(call.request);
-    const std::string function = text_of(member(request, "call"));
-    const std::string role = text_of(member(request, "role"));
+    const Json request = Json::parse(call.request);
+    const std::string function = member<std::string>(request, "call");
+    const std::string role = member<std::string>(request, "role");
     std::optional<headrace::Database> database(std::in_place,
                                                headrace::DatabaseOptions{.db = with_safe_path(call.db), .stop = stop});
     check_membership(*database, call.login, role);
-    const Source source = source_for(*database, std::to_string(number_of(member(request, "source"))), role);
+    const Source source = source_for(*database, std::to_string(member<std::int64_t>(request, "source")), role);
     if (function == "sync") return run_sync(call, request, database, source, stop, log);
-    if (function == "options") return properties_of(Storage(source.location));
-    if (function == "facts") return parse_json(read_facts(source.location));
-    if (function == "max_commit") return commit_and_time(Table(source.location).newest_commit());
+    if (function == "options") return read_properties(source.location);
+    if (function == "facts") return Json::parse(read_facts(source.location));
+    if (function == "max_commit") return commit_and_time(TableReader(source.location).newest_commit());
     if (function != "commit")
         refuse("this worker does not know the request " + function, "Use a later release of headrace.");
-    const std::string start = text_of(member(request, "start"));
-    const std::int64_t n = number_of(member(request, "n"));
+    const std::string start = member<std::string>(request, "start");
+    const std::int64_t n = member<std::int64_t>(request, "n");
     check_count(start, n);
-    return commit_and_time(Table(source.location).commit_after(start, static_cast<std::uint64_t>(n)));
+    return commit_and_time(TableReader(source.location).commit_after(start, static_cast<std::uint64_t>(n)));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-#include "hudi/table/timeline.hpp"
+#include "hudi/library.hpp"
 
 namespace hudi {
 

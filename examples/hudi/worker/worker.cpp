@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "common/text.hpp"
-#include "hudi/faults.hpp"
+#include "hudi/library.hpp"
 #include "hudi/store/schema.hpp"
 #include "hudi/sync/access.hpp"
 #include "hudi/worker/calls.hpp"
@@ -36,6 +36,8 @@ struct Job {
     std::jthread thread{};
 };
 
+/// Holds a lease in the database, and runs tasks and requests on threads of their own. One thread polls it; a job hands
+/// its answer over by setting `done`.
 class Worker {
 public:
     Worker(const WorkerOptions& options, const std::stop_token& stop)

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t each_length_up_to = 16;
 constexpr std::size_t doubled_up_to = 1024;
-/// Bad messages come in company, and each costs the work since the last commit.
+/// Bad messages tend to come together, and each costs the work since the last commit.
 constexpr std::size_t growth = 4;
 
 }  // namespace

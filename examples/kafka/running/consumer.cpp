@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <map>
 
-#include "kafka/running/failure_location.hpp"
 #include "kafka/running/task.hpp"
 #include "kafka/store/schema.hpp"
 
@@ -75,7 +74,7 @@ Consumer::Ending Consumer::run(const std::stop_token& stop) {
             if (Task(*host_, *definition, stats_).run(stop) == Task::End::idle) return {Kind::idle};
         } catch (const Error& error) {
             if (stop.stop_requested()) break;
-            if (is_passing(error) || !definition) {
+            if (error.may_pass() || error.code() == headrace::ErrorCode::cancelled || !definition) {
                 complaint.make(fmt::format("{}: {}", name_, error.failure().message));
                 never.wait(look_period, stop);
             } else if (foreground_) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <thread>
 
+#include "kafka/library.hpp"
 #include "kafka/running/host.hpp"
-#include "kafka/settings.hpp"
 
 namespace kafka {
 

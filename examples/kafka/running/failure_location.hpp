@@ -7,9 +7,9 @@
 #include <memory>
 #include <vector>
 
-#include "kafka/client/piece.hpp"
-#include "kafka/decoding/table.hpp"
-#include "kafka/fault.hpp"
+#include <headrace/kafka/message_run.hpp>
+#include <headrace/kafka/table_cache.hpp>
+#include "kafka/library.hpp"
 #include "kafka/running/batch_sizer.hpp"
 
 namespace kafka {
@@ -19,6 +19,6 @@ namespace kafka {
 
 /// The verdict, should the first message be to blame. It was meant for those tables.
 [[nodiscard]] MessageFailure locate_failure(const headrace::Error& error, const std::deque<MessageRun>& pieces,
-                                            const std::vector<std::shared_ptr<const Table>>& tables);
+                                            const std::vector<std::shared_ptr<const TargetTable>>& tables);
 
 }  // namespace kafka

@@ -9,7 +9,7 @@
 #include <stop_token>
 #include <string>
 
-#include "kafka/client/properties.hpp"
+#include "kafka/properties.hpp"
 
 namespace kafka {
 

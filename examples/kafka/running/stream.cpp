@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kafka/decoding/decoder.hpp"
+#include <headrace/kafka/decoding.hpp>
 #include "kafka/running/failure_location.hpp"
 #include "kafka/running/topic_source.hpp"
 
@@ -84,6 +84,7 @@ void Stream::run_graph(OffsetStore& offset_store, std::span<const Position> posi
     Decoding decoding{.settings = &settings,
                       .catalog = context_->catalog,
                       .one_partition = topic_.partitions == 1,
+                      .sets_aside = !settings.dead_letter_table.empty(),
                       .dead_letter = dead_letter_,
                       .sink = headrace::postgres(std::move(options)),
                       .on_note = [&](Note note) { offset_store.add(std::move(note)); }};
@@ -99,9 +100,7 @@ void Stream::run_graph(OffsetStore& offset_store, std::span<const Position> posi
         .from(std::make_shared<TopicSource>(
             TopicSource::Parts{&*reader_, &uncommitted_, &sizer_, &settings, drain_.get_token(), &last_read_,
                                [&] { context_->on_commit(offset_store.take_counts()); }}))
-        .then([&]() -> std::unique_ptr<headrace::Operator> {
-            return settings.format == Format::delimited ? delimited_decoder(decoding) : event_decoder(decoding);
-        })
+        .then([&] { return decoder(decoding); })
         .to(decoding.sink, job);
     headrace::Run run = graph.start();
     const std::stop_callback on_cancel(cancel, [&] { run.cancel(); });

@@ -7,10 +7,10 @@
 #include <string>
 #include <thread>
 
-#include "kafka/client/reader.hpp"
-#include "kafka/client/topic_watch.hpp"
-#include "kafka/decoding/table_cache.hpp"
+#include <headrace/kafka/reader.hpp>
+#include <headrace/kafka/table_cache.hpp>
 #include "kafka/running/batch_sizer.hpp"
+#include "kafka/running/topic_watch.hpp"
 #include "kafka/running/uncommitted_messages.hpp"
 #include "kafka/store/offset_store.hpp"
 

@@ -21,7 +21,6 @@ using std::chrono::seconds;
 constexpr milliseconds longest_tick{500};
 /// It is short, since the lease must be renewed in between.
 constexpr milliseconds search_time{100};
-constexpr int most_barriers = 16;
 constexpr seconds first_contact_limit{10};
 constexpr seconds warning_period{60};
 /// Longer than that, and the trouble was not of the same making.
@@ -204,9 +203,7 @@ std::optional<std::int32_t> Task::plan_limits(const Membership::Assignment& assi
         return std::nullopt;
     }
     const Offsets& barrier = search_->barrier();
-    // Keys that leave the last partition, or keep moving, are not placed by their hash, and have no order to keep.
-    const bool has_barrier =
-        !barrier.empty() && barrier.rbegin()->first < partitions.back() && barriers_passed_ < most_barriers;
+    const bool has_barrier = search_->has_barrier(barriers_passed_);
     limits_ = has_barrier ? barrier : Offsets();
     // Without one, the old partitions go first, for the sake of messages that have no key.
     for (const auto& [partition, state] : assignment.partitions) {

@@ -4,14 +4,15 @@
 #include <optional>
 #include <string>
 
+#include <headrace/kafka/moved_keys.hpp>
 #include "kafka/running/host.hpp"
-#include "kafka/running/moved_keys.hpp"
 #include "kafka/running/sharing.hpp"
 #include "kafka/running/stream.hpp"
 
 namespace kafka {
 
-/// This process's part in one consumer, as it is defined now: keeps its lease alive, and its streams running.
+/// This process's part in one consumer, as it is defined now: keeps its lease alive, and its streams running. One
+/// thread runs it. Its streams reach it only through atomics and the notifier.
 class Task {
 public:
     enum class End { asked, changed, idle };

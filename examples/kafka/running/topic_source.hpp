@@ -5,14 +5,14 @@
 #include <functional>
 #include <headrace/source.hpp>
 
-#include "kafka/client/reader.hpp"
+#include <headrace/kafka/reader.hpp>
 #include "kafka/running/batch_sizer.hpp"
 #include "kafka/running/uncommitted_messages.hpp"
 
 namespace kafka {
 
 /// Hands a graph the messages of some partitions, and says when to commit. It ends when it is to drain, when the
-/// reader has halted, and when a search is over.
+/// reader has halted, and when a search is over. One lane calls it, and the parts do their own locking.
 class TopicSource final : public headrace::Source {
 public:
     /// They outlive it.

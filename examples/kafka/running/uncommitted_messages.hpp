@@ -9,7 +9,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "kafka/client/piece.hpp"
+#include <headrace/kafka/message_run.hpp>
 #include "kafka/store/membership.hpp"
 
 namespace kafka {

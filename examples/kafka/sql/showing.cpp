@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <headrace/kafka/reader.hpp>
 #include "common/text.hpp"
-#include "kafka/client/reader.hpp"
-#include "kafka/fault.hpp"
+#include "kafka/setting_names.hpp"
 #include "kafka/store/sql.hpp"
 
 namespace kafka {
@@ -53,15 +53,15 @@ void show_consumers(const Session& session, const std::string& name) {
 
 void show_variables(const Session& session, const std::string& pattern, const std::string& name) {
     const Given given = name.empty() ? session.consumers->globals() : session.consumers->named(name).given;
-    const auto value = [&](const Setting& setting) {
+    const auto value = [&](const KnownSetting& setting) {
         const auto found = given.find(std::string(setting.name));
         return found != given.end() ? found->second : std::string(setting.usual);
     };
     print_query(*session.database, R"(
         SELECT * FROM unnest($2::text[], $3::text[], $4::text[]) setting (variable_name, value, also_named)
         WHERE variable_name ILIKE $1 OR also_named ILIKE $1)",
-                {pattern, array_of(all_settings(), &Setting::name), array_of(all_settings(), value),
-                 array_of(all_settings(), &Setting::gbase_name)},
+                {pattern, array_of(known_settings(), &KnownSetting::name), array_of(known_settings(), value),
+                 array_of(known_settings(), &KnownSetting::gbase_name)},
                 session.layout);
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "common/printer.hpp"
-#include "kafka/client/client.hpp"
+#include "kafka/properties.hpp"
 #include "kafka/store/consumers.hpp"
 
 namespace kafka {

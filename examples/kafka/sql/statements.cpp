@@ -5,7 +5,7 @@
 #include <charconv>
 #include <functional>
 
-#include "kafka/fault.hpp"
+#include "kafka/setting_names.hpp"
 #include "kafka/sql/showing.hpp"
 #include "kafka/sql/tokens.hpp"
 #include "kafka/store/consumers.hpp"
@@ -28,7 +28,7 @@ Assignments read_assignments(Tokens& tokens) {
     do {
         std::string name = lower(tokens.take("the name of a setting"));
         if (name.starts_with("@@global.")) name.erase(0, name.find('.') + 1);
-        name = setting_named(name).name;
+        name = known_setting(name).name;
         tokens.expect("=");
         if (tokens.skip("DEFAULT")) {
             found.reset.push_back(name);
@@ -106,7 +106,7 @@ Statement read_settings(Tokens& tokens, const std::string& name) {
     return [name, change = read_assignments(tokens)](const Session& session) {
         session.consumers->set(name, change.given, change.reset);
         for (const auto& [setting, value] : change.given) {
-            if (setting_named(setting).help.empty()) say(session, setting + " has no meaning here, and is ignored.");
+            if (known_setting(setting).help.empty()) say(session, setting + " has no meaning here, and is ignored.");
         }
         say(session, name.empty() ? "Set for all consumers." : fmt::format("Set for {}.", name));
         if (!name.empty() && session.consumers->named(name).foreground)

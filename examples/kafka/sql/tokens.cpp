@@ -5,7 +5,7 @@
 #include <cctype>
 #include <ranges>
 
-#include "kafka/fault.hpp"
+#include "kafka/library.hpp"
 #include "kafka/text.hpp"
 
 namespace kafka {

@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "kafka/fault.hpp"
+#include "kafka/library.hpp"
 #include "kafka/store/sql.hpp"
 #include "kafka/text.hpp"
 

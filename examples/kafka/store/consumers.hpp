@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kafka/client/client.hpp"
-#include "kafka/settings.hpp"
+#include "kafka/properties.hpp"
 
 namespace kafka {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "kafka/client/client.hpp"
-#include "kafka/decoding/note.hpp"
+#include <headrace/kafka/note.hpp>
+#include "kafka/library.hpp"
 #include "kafka/store/consumers.hpp"
 
 namespace kafka {

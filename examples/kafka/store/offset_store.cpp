@@ -17,8 +17,8 @@ using headrace::ErrorCode;
 constexpr std::size_t letters_bytes = std::size_t{1} << 20;
 
 /// The sink has the tables locked by now. The values were spelt for what they were before that.
-void check_tables(Database& transaction, const std::set<std::shared_ptr<const Table>>& tables) {
-    for (const std::shared_ptr<const Table>& table : tables) {
+void check_tables(Database& transaction, const std::set<std::shared_ptr<const TargetTable>>& tables) {
+    for (const std::shared_ptr<const TargetTable>& table : tables) {
         if (transaction.describe(table->definition().name) != table->definition())
             throw Error(ErrorCode::transient, fmt::format("the definition of {} has changed", table->name()));
     }
@@ -42,7 +42,7 @@ void OffsetStore::add(Note note) {
     notes_[note.partition].push_back(std::move(note));
 }
 
-std::vector<std::shared_ptr<const Table>> OffsetStore::last_tables() const {
+std::vector<std::shared_ptr<const TargetTable>> OffsetStore::last_tables() const {
     const std::scoped_lock lock(mutex_);
     return last_tables_;
 }
@@ -79,7 +79,7 @@ std::vector<OffsetStore::Entry> OffsetStore::gather(std::span<const Checkpoint> 
 
 void OffsetStore::write(Database& transaction, std::span<const Checkpoint> checkpoints) {
     const std::vector<Entry> entries = gather(checkpoints);
-    std::set<std::shared_ptr<const Table>> tables;
+    std::set<std::shared_ptr<const TargetTable>> tables;
     for (const Entry& entry : entries) {
         tables.insert(entry.sum.tables.begin(), entry.sum.tables.end());
         write_dead_letters(transaction, entry.sum.dead_letters);

@@ -12,7 +12,8 @@
 
 namespace kafka {
 
-/// Everything that commits with the rows of one run of a graph: offsets, counts and dead letters.
+/// Everything that commits with the rows of one run of a graph: offsets, counts and dead letters. The decoder's lane
+/// adds notes while the slot's thread writes earlier ones, so a mutex guards them.
 class OffsetStore {
 public:
     struct Heading {
@@ -34,7 +35,7 @@ public:
     /// What has been written since the last call.
     [[nodiscard]] Counts take_counts();
     /// The tables of the last messages that were decoded.
-    [[nodiscard]] std::vector<std::shared_ptr<const Table>> last_tables() const;
+    [[nodiscard]] std::vector<std::shared_ptr<const TargetTable>> last_tables() const;
 
 private:
     struct Entry {
@@ -51,7 +52,7 @@ private:
     Offsets stored_;
     mutable std::mutex mutex_;
     std::map<std::int32_t, std::deque<Note>> notes_;
-    std::vector<std::shared_ptr<const Table>> last_tables_;
+    std::vector<std::shared_ptr<const TargetTable>> last_tables_;
     Counts written_;
 };
 

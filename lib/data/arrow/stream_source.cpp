@@ -19,6 +19,7 @@ constexpr std::size_t batch_bytes = std::size_t{512} << 10;
 constexpr std::size_t most_batch_rows = 8192;
 constexpr std::size_t sample_rows = 64;
 
+/// Reads an Arrow stream, which only one thread may touch, and leaves the conversion of its arrays to the lanes.
 class StreamSource final : public Source {
 public:
     using Open = std::function<void(ArrowArrayStream&)>;

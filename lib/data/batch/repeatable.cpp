@@ -38,6 +38,8 @@ struct Range {
     }
 };
 
+/// Under a label, reads its source whole, so as to identify the rows and give each chunk a checkpoint. Otherwise it
+/// only passes calls on.
 class Repeatable final : public Source {
 public:
     explicit Repeatable(std::shared_ptr<Source> source) : source_(std::move(source)) {}

@@ -15,6 +15,8 @@ constexpr std::chrono::milliseconds linger{50};
 
 }  // namespace
 
+/// Stands between the threads that write and the lane that reads. One mutex guards it, and a full queue blocks the
+/// writers.
 class Writer::Queue final : public Source {
 public:
     Queue(Schema schema, WriterOptions options) : schema_(std::move(schema)), options_(options), rows_(schema_) {

@@ -31,7 +31,8 @@ struct RunState {
     std::atomic<std::uint64_t> lines_skipped = 0;
 };
 
-/// One try at a whole run: opens everything, moves the rows, and commits. Destroying it rolls back what is left.
+/// One try at a whole run: opens everything, moves the rows, and commits. Destroying it rolls back what is left. The
+/// run's thread owns it. Lanes touch only the pools, exchanges and readers, which lock themselves.
 class Attempt {
 public:
     Attempt(RunState& run, Control& control);

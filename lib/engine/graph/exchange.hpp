@@ -30,7 +30,7 @@ public:
     void end_split(const Sender& from) override;
     void end_stage() override;
 
-    /// Waits for the partition's next parcel. Returns nothing at the end, or when the run stops.
+    /// Waits for the partition's next chunk. Returns nothing at the end, or when the run stops.
     [[nodiscard]] std::optional<ChunkInFlight> take(std::size_t partition);
 
 private:

@@ -35,7 +35,7 @@ public:
 
     void begin_split(std::uint64_t split);
     void end_split();
-    /// Takes a parcel through the operators, and hands each inlet what comes out for it.
+    /// Takes a chunk through the operators, and hands each inlet what comes out for it.
     void carry(ChunkInFlight chunk);
     /// The input has ended.
     void finish();

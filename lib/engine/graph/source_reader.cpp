@@ -9,7 +9,7 @@
 namespace headrace {
 namespace {
 
-/// Takes a parcel's first `rows` rows, and the rejects before `line`, into a parcel with a checkpoint of its own.
+/// Takes a chunk's first `rows` rows, and the rejects before `line`, into a chunk with a checkpoint of its own.
 ChunkInFlight cut_front(ChunkInFlight& whole, std::size_t rows, std::uint64_t line) {
     ChunkInFlight front = whole.envelope();
     if (front.checkpoint) front.checkpoint->offset = line;

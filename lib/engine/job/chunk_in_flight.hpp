@@ -17,7 +17,7 @@
 namespace headrace {
 
 /// A share in a chunk's outcome. The source hears the worst of them once the last is gone, and a share that is
-/// dropped unsettled counts as not committed.
+/// dropped unsettled counts as not committed. Each share belongs to one thread at a time.
 class Ack {
 public:
     Ack() = default;

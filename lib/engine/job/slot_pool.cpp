@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds idle_period{100};
 constexpr std::chrono::seconds retry_period{10};
 constexpr int joint_retries = 3;
 
-/// Tells the controls for how long a slot works on a parcel.
+/// Tells the controls for how long a slot works on a chunk.
 class Work {
 public:
     Work(JobControls& controls, const ChunkInFlight& chunk) : controls_(&controls), began_(controls.begin_work()) {
@@ -203,7 +203,7 @@ void SlotPool::deliver(Sender& from, ChunkInFlight chunk) {
         try {
             chosen.state.take_rejects(chunk);
         } catch (...) {
-            // While the lock is held, so that no keeper commits the parcel without its rejects.
+            // While the lock is held, so that no commit timer commits the chunk without its rejects.
             control_->fail(current_error(job_->name()));
             throw;
         }
@@ -271,7 +271,7 @@ void SlotPool::add_prepare_steps(Steps& steps) {
 void SlotPool::before_commit() {
     std::vector<std::unique_lock<std::mutex>> locks;
     for (GuardedSlot* each : all_slots()) locks.emplace_back(each->mutex);
-    // A keeper may just have found its slot broken.
+    // A commit timer may just have found its slot broken.
     if (!complete_ && !control_->failed()) control_->guard(job_->name(), [&] { job_->sink().before_commit(); });
 }
 

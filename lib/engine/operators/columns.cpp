@@ -56,7 +56,23 @@ public:
                    Schema(std::move(fields), input.match() == Match::by_position ? Match::automatic : input.match());
     }
 
-    void process(const Batch& batch, Output& out) override { out.emit(batch.with_columns(output_, batch.columns())); }
+    void process(const Batch& batch, Output& out) override {
+        const Batch renamed = batch.with_columns(output_, batch.columns());
+        Changes changes = batch.changes() != nullptr && batch.changes()->old_key ? *batch.changes() : Changes();
+        if (!changes.old_key) return out.emit(renamed);
+        // Under its old name, the sink would not find the key that a row had, and would leave that row behind.
+        std::vector<Field> key = changes.old_key->schema().fields();
+        for (Field& field : key) {
+            for (const auto& [from, to] : names_) {
+                if (batch.schema().find(field.name) != batch.schema().find(from)) continue;
+                field.name = to;
+                break;
+            }
+        }
+        changes.old_key =
+            changes.old_key->with_columns(Schema(std::move(key), Match::by_name), changes.old_key->columns());
+        out.emit(renamed.with_changes(std::move(changes)));
+    }
 
 private:
     std::map<std::string, std::string> names_;

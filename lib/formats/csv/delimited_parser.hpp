@@ -42,7 +42,8 @@ struct DelimitedLayout {
     [[nodiscard]] Schema output_schema() const;
 };
 
-/// CSV and PostgreSQL's text format. Its columns are views into the range, and nothing is converted.
+/// CSV and PostgreSQL's text format. Its columns are views into the range, and nothing is converted. Several lanes use
+/// it at once.
 class DelimitedParser final : public Parser {
 public:
     DelimitedParser(std::string input, DelimitedLayout layout, Log log)

@@ -93,6 +93,7 @@ private:
     std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
 };
 
+/// Decodes one flat column of a row group, past Arrow's arrays. One lane uses it.
 template <class Physical>
 class Reader {
 public:

@@ -162,6 +162,7 @@ std::string split_name(std::uint64_t line) {
     return fmt::format("{:015}", line);
 }
 
+/// Gives the rows of one split of a file as chunks, in order. One lane uses it.
 class RowGroupReader {
 public:
     RowGroupReader(ParquetFile file, std::shared_ptr<parquet::FileMetaData> metadata, const RowGroup& group,

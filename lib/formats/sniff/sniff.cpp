@@ -27,6 +27,7 @@ std::string_view take_line(std::string_view& text, char newline) {
     return line;
 }
 
+/// Works out, from the start of one input, whatever the options leave open, and notes each decision.
 class Sniffer {
 public:
     explicit Sniffer(const Head& head) : options_(*head.options), head_(head), text_(head.text) {

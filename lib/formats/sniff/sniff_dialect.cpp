@@ -69,6 +69,7 @@ struct Reading {
     }
 };
 
+/// Tries the usual delimiters on a sample, and picks the one that fits it best.
 class DelimiterSniffer {
 public:
     DelimiterSniffer(const Head& head, std::string_view text) : head_(&head), text_(text), names_(head) {}

@@ -19,6 +19,7 @@ constexpr std::size_t longest_field_name = 1000;
 
 using Verdict = FirstRowEvidence::Verdict;
 
+/// Decides where a sample's rows begin, and whether a header stands above them.
 class HeaderSniffer {
 public:
     HeaderSniffer(const Head& head, const Sample& sample)

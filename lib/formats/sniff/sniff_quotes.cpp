@@ -100,6 +100,7 @@ bool has_only_leading_quotations(std::string_view text, const Dialect& unquoted)
     return only;
 }
 
+/// Decides which character encloses a sample's fields, and how it is escaped.
 class QuoteSniffer {
 public:
     QuoteSniffer(const Head& head, std::string_view text, const Dialect& dialect)

@@ -11,6 +11,7 @@
 namespace headrace {
 namespace {
 
+/// Reads a reject file as the text that its rows were cut from.
 class RejectedRows final : public ByteStream {
 public:
     RejectedRows(std::unique_ptr<ByteStream> rejects, std::string name)

@@ -52,7 +52,7 @@ Schema with_doubted_marks(const Schema& schema) {
     return Schema(std::move(fields), schema.match());
 }
 
-/// Opens one input: unpacks and transcodes it, sniffs its start, and sets up its parser and its cutter.
+/// Opens one input: unpacks and transcodes it, sniffs its start, and sets up its parser and its record splitter.
 class TextOpener {
 public:
     TextOpener(std::unique_ptr<ByteStream> bytes, const TextOrigin& origin, FileOptions options,

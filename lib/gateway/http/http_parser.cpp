@@ -12,6 +12,7 @@ namespace http = boost::beast::http;
 using Fault = boost::beast::error_code;
 using Text = boost::beast::string_view;
 
+/// Fills in an HttpHeader as Beast parses one request, and gathers a chunked body.
 class BeastParser final : public http::basic_parser<true> {
 public:
     explicit BeastParser(HttpHeader& header) : header_(&header) {

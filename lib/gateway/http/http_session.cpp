@@ -29,6 +29,8 @@ constexpr seconds linger_time{5};
 /// So many connections past the limit are told why. The rest are just closed.
 constexpr std::size_t most_turned_away = 128;
 
+/// One connection, from a request's header through its body to the reply, and round again. Only its socket's loop
+/// touches it; other threads post to that loop.
 class HttpSession final : public Peer, public std::enable_shared_from_this<HttpSession> {
 public:
     HttpSession(std::shared_ptr<HttpSite> site, std::unique_ptr<Socket> socket)

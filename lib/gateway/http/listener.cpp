@@ -99,6 +99,7 @@ private:
     bool over_ = false;
 };
 
+/// A connection, plain or with TLS. Its handlers all run on the one thread of its loop.
 class AsioSocket final : public Socket {
 public:
     AsioSocket(std::shared_ptr<Loop> loop, TcpSocket socket, asio::ssl::context* tls)
@@ -179,6 +180,7 @@ bool is_loopback(const std::string& address) {
     return address_of(address).is_loopback();
 }
 
+/// Accepts connections, and deals them out to loops that have a thread each.
 class Listener::Acceptor {
 public:
     Acceptor(const ListenOptions& options, std::function<std::shared_ptr<Peer>(std::unique_ptr<Socket>)> make_peer)

@@ -35,15 +35,15 @@ std::string message_of(const AuditLog::Entry& entry) {
 
 template <class Work>
 void AuditLog::attempt(Connection& connection, bool in_transaction, Work work) {
-    if (in_transaction) connection.defer("SAVEPOINT journal");
+    if (in_transaction) connection.defer("SAVEPOINT audit_log");
     try {
         work();
-        if (in_transaction) connection.defer("RELEASE journal");
+        if (in_transaction) connection.defer("RELEASE audit_log");
     } catch (const ServerError& error) {
         if (error.fatal || is_transient(error.sqlstate) || error.sqlstate == "57014")
             throw Error(ErrorCode::transient, printable(error.message, 1000));
         if (in_transaction) {
-            connection.defer("ROLLBACK TO journal; RELEASE journal");
+            connection.defer("ROLLBACK TO audit_log; RELEASE audit_log");
         } else {
             (void)connection.roll_back();
         }

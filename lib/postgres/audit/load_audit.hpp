@@ -8,7 +8,7 @@
 
 namespace headrace::pg {
 
-/// A load's journal, with a heartbeat on a connection of its own.
+/// A load's audit log, with a heartbeat on a connection of its own.
 class LoadAudit {
 public:
     LoadAudit(Endpoint endpoint, std::string source);

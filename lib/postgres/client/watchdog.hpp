@@ -31,7 +31,7 @@ public:
     void end();
     [[nodiscard]] Interruption interruption() const;
 
-    /// Whether it has bitten, or will at the next request.
+    /// Whether it has cancelled a request, or will cancel the next.
     [[nodiscard]] bool is_spent() const;
 
     // Any thread may call these three.

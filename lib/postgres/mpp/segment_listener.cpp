@@ -51,6 +51,8 @@ std::map<std::string, std::string> headers_of(std::string_view request) {
 
 }  // namespace
 
+/// One thread accepts the segments' calls, and hands each to the feed that its token names. The mutex guards the list
+/// of feeds, to which slots add.
 class SegmentListener::Server {
 public:
     Server(const std::string& host, const std::string& own_address, PortRange ports) {

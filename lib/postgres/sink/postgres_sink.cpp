@@ -28,6 +28,8 @@ bool keeps_state(const PostgresOptions& options) {
     return options.catalog || options.changes || has_hooks(options);
 }
 
+/// Does what belongs to a whole load: the label, init and finalize SQL, the tables and the rules for the slots. Its job
+/// calls it from one thread; what the slots share is in the SinkState.
 class TableSink final : public PostgresSink {
 public:
     explicit TableSink(PostgresOptions options) : sink_(std::move(options)) {}

@@ -82,6 +82,7 @@ private:
     std::uint64_t line_ = 1;
 };
 
+/// Reads a table or a query as of one snapshot. Each split has a connection of its own, which imports that snapshot.
 class PostgresSource final : public Source {
 public:
     explicit PostgresSource(PostgresSourceOptions options) : options_(std::move(options)) {

@@ -11,6 +11,7 @@
 namespace headrace::pg {
 namespace {
 
+/// Writes the INSERT or upsert that takes a chunk's columns as arrays.
 class Builder {
 public:
     Builder(const Mapping& mapping, const ColumnList& columns, const Target& target)

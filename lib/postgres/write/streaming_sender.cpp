@@ -13,6 +13,8 @@ constexpr std::size_t most_stretches = 100'000;
 /// libpq may hide a refusal until the statement ends.
 constexpr std::size_t statement_bytes = std::size_t{512} << 20;
 
+/// Sends chunks into an open statement without waiting for the server's verdict, for a load in which any bad row is the
+/// end. One slot uses it.
 class StreamingSender final : public RowSender {
 public:
     StreamingSender(Statement& statement, const SlotContext& context, bool unbroken)

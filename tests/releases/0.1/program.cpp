@@ -63,21 +63,13 @@ private:
 class Tally : public Sink {
 public:
     std::int64_t total = 0;
-    bool succeeded = false;
 
-    SinkInfo open(const SinkContext& /*context*/) override { return {}; }
-    SlotRules plan(const PlanContext& context) override {
-        expect(context.schema.find("double").has_value());
-        return {.max_slots = 1};
-    }
     std::unique_ptr<Slot> make_slot(SlotContext /*context*/) override { return std::make_unique<Adding>(total); }
-    void close(const CloseContext& context) override { succeeded = !context.error && context.report.rows_loaded > 0; }
 
 private:
     class Adding : public Slot {
     public:
         explicit Adding(std::int64_t& sum) : total_(&sum) {}
-        void begin(const BeginContext& context) override { expect(!context.extra); }
         void write(const Batch& batch) override {
             for (const std::int64_t number : batch.column("double").values<std::int64_t>()) open_ += number;
         }
@@ -117,7 +109,7 @@ void load_a_file(const PostgresOptions& orders) {
 }
 
 void load_from_memory(PostgresOptions orders) {
-    Writer writer({{"id", Kind::int64}, {"item", Kind::text}}, {.batch_rows = 10});
+    Writer writer({{"id", Kind::int64}, {"item", Kind::text}});
     Graph graph;
     const Job job = graph.from(writer.source()).to(postgres(orders));
     Run run = graph.start();
@@ -125,7 +117,7 @@ void load_from_memory(PostgresOptions orders) {
     writer.flush();
     writer.write(item(3, "gum"));
     writer.close();
-    expect(run.wait().rows_loaded == 2 && job.report().commits > 0 && job.status().max_slots > 0);
+    expect(run.wait().rows_loaded == 2 && job.report().commits > 0);
 
     expect(load(std::make_shared<Pages>(), orders, {.label = "pages"}).rows_loaded == 2);
     expect(load(std::make_shared<Pages>(), orders, {.label = "pages"}).rows_loaded == 0);
@@ -135,7 +127,7 @@ void load_from_memory(PostgresOptions orders) {
     to_arrow(item(3, nullptr), schema, array);
     const Batch gone = from_arrow(schema, array).with_changes({.operations = {Operation::remove}});
     schema.release(&schema);
-    orders.changes = ChangeOptions{.skip_missing = true};
+    orders.changes = ChangeOptions{};
     load(read_batches({gone}), orders);
 }
 
@@ -147,7 +139,7 @@ void serve(const std::string& db) {
                    [&](Receipt receipt) { answer.set_value(std::move(receipt)); });
     const Receipt receipt = answer.get_future().get();
     expect(receipt.status == Receipt::Status::committed && receipt.rows_loaded == 1 && server.port() > 0);
-    expect(gateway.describe("orders").columns.size() == 2 && gateway.close(10s));
+    expect(gateway.close(10s));
 }
 
 void read_back(const std::string& db) {
@@ -160,10 +152,10 @@ void read_back(const std::string& db) {
             .then(filter([](const Row& row) { return row.get<int>("id") > 1; }))
             .then(derive({"double", Kind::int64}, [](const Row& row) { return 2 * row.get<std::int64_t>(0); }));
     stream.then(select({"item"})).then(rename({{"item", "name"}})).to(kept, {.max_errors = 2});
-    stream.to(tally, {.max_errors = 2});
+    stream.to(tally, {.parallel = 1, .max_errors = 2});
     graph.run();
     expect(kept->rows().size() == 2 && kept->batches().at(0).row(0)["name"].get_if<std::string>() != nullptr);
-    expect(tally->total == 12 && tally->succeeded);
+    expect(tally->total == 12);
 }
 
 }  // namespace

@@ -62,8 +62,6 @@ class Without(headrace.Operator):
 
 
 class Tally(headrace.Sink, headrace.Slot):
-    max_slots = 1
-
     def plan(self, schema):
         self.total = 0
 

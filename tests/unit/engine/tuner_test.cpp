@@ -1,4 +1,5 @@
 #include "engine/job/tuner.hpp"
+#include "base/gauge.hpp"
 
 #include <catch2/generators/catch_generators.hpp>
 

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <headrace/database.hpp>
+#include <headrace/field_mapper.hpp>
 #include <nlohmann/json.hpp>
 
+#include "common/wording.hpp"
 #include "gateway/admin/control_socket.hpp"
 
 using Json = nlohmann::json;
@@ -53,8 +56,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GatewayView, jobs, detail)
 
 namespace {
 
-constexpr std::chrono::seconds latency_window{3};
-
 std::string text_of(const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -95,20 +96,45 @@ Controller::Controller(const Plan& plan, Logger& log)
 
 void Controller::prepare(headrace::Job job) {
     const std::scoped_lock lock(mutex_);
-    apply(standing_, job);
+    JobLoad({}, std::move(job), plan_->pause_patience).apply(standing_);
 }
 
-void Controller::apply(const Changes& changes, headrace::Job& job) const {
-    if (changes.slots) job.resize(*changes.slots);
-    if (changes.interval) job.set_interval(std::chrono::milliseconds(*changes.interval));
-    if (changes.auto_tune) job.set_auto_tune(*changes.auto_tune);
-    if (changes.high_water_mark) job.set_high_water_mark(*changes.high_water_mark);
-    if (changes.paused == true) job.pause(plan_->pause_patience);
-    if (changes.paused == false) job.resume();
+std::vector<std::shared_ptr<TableLoad>> Controller::loads(const headrace::Gateway& gateway,
+                                                          const std::string& job) const {
+    std::vector<std::shared_ptr<TableLoad>> found = other_loads_;
+    if (!found.empty()) {
+        std::erase_if(found, [&](const auto& load) {
+            return !job.empty() && load->table() != job && !load->table().ends_with('.' + job);
+        });
+        if (found.empty())
+            throw headrace::Error(headrace::ErrorCode::input, fmt::format("there is no job for {:?}", job));
+        return found;
+    }
+    const std::optional<headrace::Job> chosen = job.empty() ? std::nullopt : std::optional(gateway.job(job));
+    for (const std::string& table : gateway.tables()) {
+        const headrace::Job each = gateway.job(table);
+        if (!chosen || *chosen == each) found.push_back(std::make_shared<JobLoad>(table, each, plan_->pause_patience));
+    }
+    return found;
+}
+
+void Controller::explain_marks(const headrace::Gateway& gateway) {
+    const auto now = std::chrono::steady_clock::now();
+    for (const std::string& table : gateway.tables()) {
+        const headrace::JobStatus status = gateway.job(table).status();
+        const bool is_held = status.auto_tune && status.high_water_mark > 0 &&
+                             status.pressure <= status.high_water_mark && status.busy_slots >= status.slots;
+        if (!is_held || (explained_.contains(table) && now - explained_[table] < std::chrono::minutes(1))) continue;
+        explained_[table] = now;
+        // In mxgate's words, which scripts look for.
+        log_->warn(
+            fmt::format("[SlotsLauncher] Sources pressure = {:.2f} of job({}) is lower than the high water "
+                        "mark({}), the slot increase is not allowed",
+                        status.pressure, table, status.high_water_mark));
+    }
 }
 
 GatewayView Controller::change(headrace::Gateway& gateway, const std::string& job, const Changes& changes) {
-    const std::optional<headrace::Job> chosen = job.empty() ? std::nullopt : std::optional(gateway.job(job));
     bool was_paused = false;
     if (job.empty()) {
         // First, so that a job that begins meanwhile is either given it, or listed below.
@@ -120,21 +146,15 @@ GatewayView Controller::change(headrace::Gateway& gateway, const std::string& jo
     }
     if (changes.detail) log_->set_detail(*changes.detail);
     GatewayView view{.jobs = {}, .detail = log_->detail()};
-    for (const std::string& table : gateway.tables()) {
-        headrace::Job each = gateway.job(table);
-        if (chosen && *chosen != each) continue;
-        was_paused = was_paused || each.status().paused;
-        apply(changes, each);
-        view.jobs.push_back({.table = table,
-                             .rows_loaded = each.report().rows_loaded,
-                             .status = each.status(),
-                             .latency = each.latency(latency_window)});
-        if (follower_) follower_(each, view.jobs.back());
+    for (const std::shared_ptr<TableLoad>& load : loads(gateway, job)) {
+        was_paused = was_paused || load->view().status.paused;
+        load->apply(changes);
+        view.jobs.push_back(load->view());
     }
     if (changes.paused == false && !was_paused)
         throw headrace::Error(headrace::ErrorCode::input, "jobs are not paused, please pause them first");
     if (const Json set = given(changes); !set.empty())
-        log_->info(fmt::format("set for {}: {}", chosen ? view.jobs.at(0).table : "all jobs", text_of(set)));
+        log_->info(fmt::format("set for {}: {}", job.empty() ? "all jobs" : view.jobs.at(0).table, text_of(set)));
     return view;
 }
 
@@ -158,6 +178,22 @@ std::string Controller::answer(headrace::Gateway& gateway, std::uint16_t port, c
     } catch (const std::exception& error) {
         return text_of({{"error", error.what()}, {"code", headrace::ErrorCode::input}});
     }
+}
+
+std::string checked_table(const std::string& db, const headrace::GatewayTable& table) {
+    const auto refuse = [](const std::string& why) { throw headrace::Error(headrace::ErrorCode::input, why); };
+    const std::optional<headrace::TableDefinition> found = headrace::Database({.db = db}).describe(table.target.table);
+    if (!found) refuse(fmt::format("the table {} does not exist", plain_text(table.target.table)));
+    std::string name = plain_text(found.value().name);
+    std::erase(name, '"');
+    std::vector<headrace::FieldMapper::Column> columns;
+    for (const headrace::TableDefinition::Column& column : found.value().columns) columns.push_back({column.name});
+    const headrace::FieldMapper mapper(std::move(columns));
+    for (const std::string& column : table.exclude_columns) {
+        if (!mapper.by_name(column))
+            refuse(fmt::format("{}: `exclude_columns` names {:?}, which is no column", name, column));
+    }
+    return name;
 }
 
 }  // namespace cli

@@ -4,33 +4,19 @@
 
 #include <chrono>
 #include <headrace/gateway.hpp>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "gateway/admin/lock_file.hpp"
+#include "gateway/admin/table_load.hpp"
 #include "gateway/logger.hpp"
 #include "gateway/plan.hpp"
 
 namespace cli {
-
-/// What is not set stays as it is.
-struct Changes {
-    std::optional<std::size_t> slots{};
-    std::optional<std::int64_t> interval{};  ///< In milliseconds.
-    std::optional<bool> auto_tune{};
-    std::optional<double> high_water_mark{};
-    std::optional<bool> paused{};
-    std::optional<Detail> detail{};
-};
-
-struct JobView {
-    std::string table;
-    std::uint64_t rows_loaded = 0;
-    headrace::JobStatus status{};
-    headrace::Latency latency{};  ///< Of the last 3 seconds.
-};
 
 struct GatewayView {
     std::vector<JobView> jobs;
@@ -52,19 +38,28 @@ public:
 
     /// Gives a job that begins what has been set for all.
     void prepare(headrace::Job job);
-    /// `follower` hears of each job that is looked at or changed, and may add to its view. Set it before answering.
-    void set_follower(std::function<void(const headrace::Job&, JobView&)> follower) { follower_ = std::move(follower); }
+    /// For a load that does not go through the gateway. Add them all before answering.
+    void add(std::shared_ptr<TableLoad> load) { other_loads_.push_back(std::move(load)); }
     [[nodiscard]] std::string answer(headrace::Gateway& gateway, std::uint16_t port, const std::string& message);
+    /// Logs, at most once a minute for each, the busy jobs that their high-water mark keeps from adding slots.
+    /// Call it from one thread.
+    void explain_marks(const headrace::Gateway& gateway);
 
 private:
-    void apply(const Changes& changes, headrace::Job& job) const;
+    /// An empty `job` is all of them.
+    [[nodiscard]] std::vector<std::shared_ptr<TableLoad>> loads(const headrace::Gateway& gateway,
+                                                                const std::string& job) const;
     [[nodiscard]] GatewayView change(headrace::Gateway& gateway, const std::string& job, const Changes& changes);
 
     const Plan* plan_;
     Logger* log_;
-    std::mutex mutex_;
+    std::vector<std::shared_ptr<TableLoad>> other_loads_;
+    std::map<std::string, std::chrono::steady_clock::time_point> explained_;
+    std::mutex mutex_;  ///< Guards what follows.
     Changes standing_;
-    std::function<void(const headrace::Job&, JobView&)> follower_;
 };
+
+/// A target's name as TableLoad::table() gives it. Throws if there is no such table, or it lacks an excluded column.
+[[nodiscard]] std::string checked_table(const std::string& db, const headrace::GatewayTable& table);
 
 }  // namespace cli

@@ -1,12 +1,18 @@
 #include "gateway/admin/control_socket.hpp"
 
+// ThreadSanitizer knows no fences, and no handler runs here.
+#ifdef __SANITIZE_THREAD__
+#define BOOST_ASIO_DISABLE_FENCED_BLOCK
+#endif
+
 #include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/local/datagram_protocol.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
 #include <cstdlib>
 #include <future>
 #include <headrace/error.hpp>
@@ -16,91 +22,81 @@
 namespace cli {
 namespace {
 
+namespace asio = boost::asio;
+using Local = asio::local::stream_protocol;
+using Fault = boost::system::error_code;
+
 constexpr std::size_t longest_request = std::size_t{64} << 10;
 constexpr std::size_t longest_answer = std::size_t{256} << 20;
 constexpr std::size_t most_callers = 64;
-constexpr timeval server_patience{.tv_sec = 2, .tv_usec = 0};
-constexpr timeval caller_patience{.tv_sec = 60, .tv_usec = 0};
+constexpr std::chrono::seconds server_patience{2};
+constexpr std::chrono::seconds caller_patience{60};
 
-[[noreturn]] void fail_socket(const std::string& what) {
-    throw headrace::Error(headrace::ErrorCode::input, what + ": " + std::generic_category().message(errno));
+[[noreturn]] void fail_socket(const std::string& why) {
+    throw headrace::Error(headrace::ErrorCode::input, why);
 }
 
-sockaddr_un address_of(const std::filesystem::path& path) {
-    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-    if (path.native().size() >= sizeof address.sun_path)
-        throw headrace::Error(headrace::ErrorCode::input,
-                              "HEADRACE_RUN_DIR is too long to hold a socket; choose a shorter one");
-    path.native().copy(address.sun_path, sizeof address.sun_path);
-    return address;
+ucred peer_of(Local::iostream& stream) {
+    ucred who{.pid = 0, .uid = ~uid_t{0}, .gid = 0};
+    socklen_t size = sizeof who;
+    getsockopt(stream.socket().native_handle(), SOL_SOCKET, SO_PEERCRED, &who, &size);
+    return who;
 }
 
-class Channel {
-public:
-    Channel(int descriptor, timeval patience) : descriptor_(descriptor) {
-        for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
-            setsockopt(descriptor, SOL_SOCKET, option, &patience, sizeof patience);
+void send_message(Local::iostream& stream, std::string_view message, std::chrono::seconds patience) {
+    stream.clear();
+    stream.expires_after(patience);
+    stream << message << std::flush;
+    Fault fault;
+    fault = stream.socket().shutdown(Local::socket::shutdown_send, fault);
+}
+
+/// A message ends where its sender stops sending.
+std::optional<std::string> receive_message(Local::iostream& stream, std::size_t longest,
+                                           std::chrono::seconds patience) {
+    stream.expires_after(patience);
+    std::string message;
+    for (std::array<char, 16384> block{}; stream && message.size() <= longest;) {
+        stream.read(block.data(), block.size());
+        message.append(block.data(), static_cast<std::size_t>(stream.gcount()));
     }
-    Channel(const Channel&) = delete;
-    Channel& operator=(const Channel&) = delete;
-    ~Channel() { close(descriptor_); }
-
-    [[nodiscard]] int descriptor() const { return descriptor_; }
-
-    [[nodiscard]] ucred peer() const {
-        ucred who{.pid = 0, .uid = ~uid_t{0}, .gid = 0};
-        socklen_t size = sizeof who;
-        getsockopt(descriptor_, SOL_SOCKET, SO_PEERCRED, &who, &size);
-        return who;
-    }
-
-    void say(std::string_view message) const {
-        for (ssize_t sent = 0;
-             !message.empty() && (sent = send(descriptor_, message.data(), message.size(), MSG_NOSIGNAL)) > 0;)
-            message.remove_prefix(static_cast<std::size_t>(sent));
-        shutdown(descriptor_, SHUT_WR);
-    }
-
-    [[nodiscard]] std::optional<std::string> hear(std::size_t longest) const {
-        std::string message;
-        std::array<char, 16384> block{};
-        while (message.size() <= longest) {
-            const ssize_t count = read(descriptor_, block.data(), block.size());
-            if (count == 0) return message;
-            if (count < 0 && errno != EINTR) break;
-            message.append(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-        }
-        return std::nullopt;
-    }
-
-private:
-    int descriptor_;
-};
+    return stream.error() == asio::error::eof ? std::optional(std::move(message)) : std::nullopt;
+}
 
 }  // namespace
 
+struct ControlSocket::Listener {
+    explicit Listener(const std::filesystem::path& path) : acceptor(context, Local::endpoint(path.native()), false) {}
+
+    asio::io_context context;
+    Local::acceptor acceptor;
+};
+
 ControlSocket::ControlSocket(std::function<std::string(const std::string&)> answer) : answer_(std::move(answer)) {
     std::string folder = std::filesystem::absolute(run_folder()) / (std::string(socket_folder_prefix) + "XXXXXX");
-    (void)address_of(std::filesystem::path(folder) / socket_name);
-    if (mkdtemp(folder.data()) == nullptr)
-        fail_socket(
-            fmt::format("nothing can be made in {} (HEADRACE_RUN_DIR names another folder)", run_folder().string()));
-    path_ = std::filesystem::path(folder) / socket_name;
-    const sockaddr_un address = address_of(path_);
-    descriptor_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bind(descriptor_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-        chmod(path_.c_str(), 0600) != 0 || listen(descriptor_, SOMAXCONN) != 0) {
-        fail_socket("the control socket cannot be made");
+    if (mkdtemp(folder.data()) == nullptr) {
+        fail_socket(fmt::format("nothing can be made in {} (HEADRACE_RUN_DIR names another folder): {}",
+                                run_folder().string(), std::generic_category().message(errno)));
     }
+    path_ = std::filesystem::path(folder) / socket_name;
+    try {
+        listener_ = std::make_unique<Listener>(path_);
+    } catch (const boost::system::system_error& error) {
+        remove();
+        fail_socket(error.code() == asio::error::name_too_long
+                        ? "HEADRACE_RUN_DIR is too long to hold a socket; choose a shorter one"
+                        : "the control socket cannot be made: " + error.code().message());
+    }
+    std::filesystem::permissions(path_, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
     thread_ = std::jthread([this](const std::stop_token& stop) { accept_callers(stop); });
 }
 
 ControlSocket::~ControlSocket() {
     remove();
     thread_.request_stop();
-    shutdown(descriptor_, SHUT_RDWR);
+    // That is what wakes a thread which is blocked in accept().
+    shutdown(listener_->acceptor.native_handle(), SHUT_RDWR);
     thread_ = {};
-    close(descriptor_);
 }
 
 void ControlSocket::remove() const {
@@ -111,43 +107,46 @@ void ControlSocket::remove() const {
 void ControlSocket::accept_callers(const std::stop_token& stop) {
     std::list<std::future<void>> calls;
     while (!stop.stop_requested()) {
-        const int descriptor = accept4(descriptor_, nullptr, nullptr, SOCK_CLOEXEC);
-        if (descriptor < 0) {
+        Fault fault;
+        Local::socket socket = listener_->acceptor.accept(fault);
+        if (fault) {
             if (!stop.stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
             continue;
         }
         calls.remove_if(
             [](const auto& each) { return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
         if (calls.size() >= most_callers) calls.pop_front();
-        calls.push_back(std::async(std::launch::async, [this, descriptor] {
-            const Channel caller(descriptor, server_patience);
-            if (caller.peer().uid != geteuid() && caller.peer().uid != 0) return;
-            if (const std::optional<std::string> request = caller.hear(longest_request)) caller.say(answer_(*request));
+        calls.push_back(std::async(std::launch::async, [this, socket = std::move(socket)]() mutable {
+            Local::iostream caller(std::move(socket));
+            if (const uid_t user = peer_of(caller).uid; user != geteuid() && user != 0) return;
+            if (const std::optional<std::string> request = receive_message(caller, longest_request, server_patience))
+                send_message(caller, answer_(*request), server_patience);
         }));
     }
 }
 
 void tell_systemd(std::string_view state) {
-    const char* path = std::getenv("NOTIFY_SOCKET");
-    if (path == nullptr) return;
-    sockaddr_un address = address_of(path);
-    if (path[0] == '@') address.sun_path[0] = '\0';
-    const Channel manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), server_patience);
-    sendto(manager.descriptor(), state.data(), state.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
-           static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + std::string_view(path).size()));
+    const char* given = std::getenv("NOTIFY_SOCKET");
+    if (given == nullptr) return;
+    std::string path = given;
+    if (path.starts_with('@')) path[0] = '\0';
+    using Datagrams = asio::local::datagram_protocol;
+    asio::io_context context;
+    Fault fault;
+    Datagrams::socket(context, Datagrams()).send_to(asio::buffer(state), Datagrams::endpoint(path), 0, fault);
 }
 
 std::string call(const Process& process, const std::string& message) {
-    const Channel gateway(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), caller_patience);
-    const sockaddr_un address = address_of(process.socket);
+    Local::iostream gateway;
     const std::string who = fmt::format("process {}", process.pid);
-    if (connect(gateway.descriptor(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
-        fail_socket(who + " cannot be reached");
-    if (gateway.peer().pid == process.pid) gateway.say(message);
-    const std::optional<std::string> answer =
-        gateway.peer().pid == process.pid ? gateway.hear(longest_answer) : std::nullopt;
-    if (!answer || answer->empty()) throw headrace::Error(headrace::ErrorCode::input, who + " does not answer");
-    return *answer;
+    gateway.expires_after(caller_patience);
+    gateway.connect(Local::endpoint(std::filesystem::path(process.socket).native()));
+    if (!gateway) fail_socket(who + " cannot be reached: " + gateway.error().message());
+    if (peer_of(gateway).pid != process.pid) fail_socket(who + " does not answer");
+    send_message(gateway, message, caller_patience);
+    const std::string answer = receive_message(gateway, longest_answer, caller_patience).value_or("");
+    if (answer.empty()) fail_socket(who + " does not answer");
+    return answer;
 }
 
 }  // namespace cli

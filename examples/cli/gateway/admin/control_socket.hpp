@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <thread>
 
@@ -11,6 +12,7 @@
 
 namespace cli {
 
+/// Listens on a thread of its own, and answers each caller on another. Nothing changes once it has been made.
 class ControlSocket {
 public:
     /// `answer` is called on threads of its own, several at once, and must not throw.
@@ -28,7 +30,8 @@ private:
 
     std::function<std::string(const std::string&)> answer_;
     std::filesystem::path path_;
-    int descriptor_ = -1;
+    struct Listener;
+    std::unique_ptr<Listener> listener_;
     std::jthread thread_;
 };
 

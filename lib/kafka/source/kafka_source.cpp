@@ -1,0 +1,233 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "base/require.hpp"
+#include "base/strings.hpp"
+#include "headrace/kafka.hpp"
+#include "headrace/kafka/decoding.hpp"
+#include "kafka/source/ordered_reader.hpp"
+#include "kafka/source/partition_state.hpp"
+
+namespace headrace::kafka {
+namespace {
+
+constexpr std::chrono::milliseconds idle_wait{50};
+
+/// Refuses the settings that only the program headrace-kafka could honour.
+Settings settings_of(const KafkaOptions& options) {
+    require(!options.brokers.empty() && !options.topic.empty(), "a Kafka source needs `brokers` and a `topic`");
+    for (const auto& [name, value] : options.properties) {
+        const std::string objection = objection_to(name, value);
+        require(objection.empty(), objection);
+    }
+    constexpr auto of_the_sink = std::to_array<std::string_view>(
+        {"key", "column_format", "skip_missing_rows", "time_format", "timezone", "date_order", "decimal_comma"});
+    constexpr auto of_the_program = std::to_array<std::string_view>(
+        {"format", "parallel", "takeover_period", "dead_letter_table", "latency_statistics"});
+    for (const auto& [name, value] : options.settings) {
+        require(std::ranges::count(of_the_sink, setting_named(name).name) == 0,
+                fmt::format("the setting {} concerns the sink, so a Kafka source does not take it", name));
+        require(std::ranges::count(of_the_program, name) == 0,
+                fmt::format("the setting {} is only for headrace-kafka", name));
+    }
+    Given given = options.settings;
+    if (!options.format.empty()) given["format"] = options.format;
+    Settings settings = settings_from(given);
+    require(settings.on_conflict.value_or(OnConflict::replace) == OnConflict::replace,
+            "a Kafka source takes replace or error for on_conflict; with error, the sink can merge the rows");
+    require(settings.start != Start::group || !settings.group.empty(), "start_from group needs the setting group");
+    return settings;
+}
+
+Batch raw_rows(const MessageRun& run) {
+    static const Schema schema(
+        {{"key", Kind::bytes}, {"value", Kind::bytes}, {"partition", Kind::int32}, {"offset", Kind::int64}},
+        Match::by_name);
+    const Batch messages = run.batch();
+    BatchBuilder rows(schema);
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+        const std::string_view key = messages.column(MessageRun::key).text(i);
+        const bool is_tombstone = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0;
+        rows.append({key.empty() ? Value() : Value(key),
+                     is_tombstone ? Value() : Value(messages.column(MessageRun::value).text(i)), run.end().partition,
+                     run.offset(i)});
+    }
+    return rows.finish().with_provenance(messages.provenance());
+}
+
+class ChunkOutput final : public Output {
+public:
+    explicit ChunkOutput(Chunk& chunk) : chunk_(&chunk) {}
+    void emit(Batch batch) override { chunk_->batches.push_back(std::move(batch)); }
+    void reject(Reject reject) override { chunk_->rejects.push_back(std::move(reject)); }
+    void skip(std::size_t rows) override { chunk_->lines_skipped += rows; }
+
+private:
+    Chunk* chunk_;
+};
+
+/// Each chunk has messages of one partition, and that partition's whole state as its checkpoint. The graph calls it
+/// from one thread at a time, so it locks nothing.
+class KafkaSource final : public Source {
+public:
+    explicit KafkaSource(KafkaOptions options)
+        : options_(std::move(options)),
+          settings_(settings_of(options_)),
+          address_{.brokers = options_.brokers,
+                   .topic = options_.topic,
+                   .group = settings_.group.empty() ? "headrace" : settings_.group,
+                   .properties = options_.properties} {}
+
+    [[nodiscard]] std::string name() const override { return "topic " + printable(options_.topic, 300); }
+    [[nodiscard]] Schema schema() const override {
+        return options_.format.empty() ? raw_rows(MessageRun::Builder().finish()).schema() : Schema();
+    }
+
+    SourceInfo open(const SourceContext& context) override {
+        close();
+        const TopicFacts facts = client_.emplace(address_).describe();
+        states_.clear();
+        for (const Checkpoint& checkpoint : context.resume) {
+            PartitionState state = PartitionState::from(checkpoint);
+            if (state.topic != options_.topic)
+                throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.topic),
+                            "Use another `label`.");
+            states_[state.next.partition] = std::move(state);
+        }
+        if (states_.empty() && settings_.start != Start::oldest) begin_later(*client_, facts);
+        OrderedReader::Start start{.topic_id = topic_id_ = facts.id};
+        for (const auto& [partition, state] : states_) {
+            start.places[partition] = state.next;
+            start.ordered_partitions = std::max(start.ordered_partitions, state.ordered_partitions);
+            if (!state.topic_id.empty()) start.topic_id = state.topic_id;
+        }
+        reader_.emplace(address_, *client_, settings_, std::move(start), options_.until_idle);
+        last_commit_ = Clock::now();
+        return {.replayable = true, .max_splits = 1};
+    }
+
+    std::optional<Chunk> next(std::stop_token stop) override {
+        while (ready_.empty() && reader_ && !reader_->has_ended() && !stop.stop_requested()) {
+            for (const MessageRun& run : reader_->read(idle_wait, stop))
+                ready_.push_back(chunk_of(run, reader_.value()));
+            if (options_.until_idle || !is_time_to_commit(reader_.value())) continue;
+            (ready_.empty() ? ready_.emplace_back() : ready_.back()).commit = true;
+            uncommitted_ = 0;
+            last_commit_ = Clock::now();
+        }
+        if (ready_.empty() || stop.stop_requested()) return std::nullopt;
+        Chunk chunk = std::move(ready_.front());
+        ready_.pop_front();
+        return chunk;
+    }
+
+    void close() noexcept override {
+        ready_.clear();
+        uncommitted_ = 0;
+        decoder_.reset();
+        tables_.reset();
+        reader_.reset();
+        client_.reset();
+    }
+
+private:
+    /// Every partition's start is stored at once. A later run would otherwise pass over what came in between.
+    void begin_later(const Client& client, const TopicFacts& facts) {
+        const std::vector<std::int32_t> partitions = chosen_partitions(settings_, facts);
+        if (starts_.empty()) {
+            starts_ = settings_.start == Start::group ? client.group_offsets(partitions) : client.ends(partitions);
+            starts_.merge(client.oldest(partitions));
+        }
+        for (const auto& [partition, offset] : starts_) {
+            // A group may have stopped before the topic grew, so the order of its backlog is not known.
+            states_[partition] = {.next = {partition, offset},
+                                  .topic = options_.topic,
+                                  .topic_id = facts.id,
+                                  .ordered_partitions = settings_.start == Start::newest
+                                                            ? static_cast<std::int32_t>(facts.partitions)
+                                                            : 0};
+            ready_.emplace_back().checkpoint = states_[partition].checkpoint();
+        }
+        ready_.back().commit = !options_.until_idle;
+    }
+
+    [[nodiscard]] bool is_time_to_commit(const OrderedReader& reader) const {
+        return uncommitted_ > 0 && (reader.is_caught_up() || uncommitted_ >= settings_.batch_size ||
+                                    Clock::now() - last_commit_ >= settings_.max_latency);
+    }
+
+    [[nodiscard]] Chunk chunk_of(const MessageRun& run, const OrderedReader& reader) {
+        PartitionState& state = states_[run.end().partition];
+        const std::string input = fmt::format("{}/{}", options_.topic, run.end().partition);
+        Chunk chunk;
+        if (run.size() > 0 && options_.format.empty()) chunk.batches.push_back(raw_rows(run));
+        if (run.size() > 0 && !options_.format.empty()) {
+            ChunkOutput out(chunk);
+            decoder_for(reader).process(run.batch(), out);
+            out.skip(note_.counts.passed_over + note_.counts.duplicates);
+            for (auto& [name, value] : note_.learnt) state.memory[name] = std::move(value);
+            for (MessageFailure& bad : note_.dead_letters) {
+                const Fault& fault = bad.fault;
+                out.reject({.input = input,
+                            .line = static_cast<std::uint64_t>(bad.offset),
+                            .column = fault.column,
+                            .error = fmt::format("{}: {}{}", fault.error_class,
+                                                 fault.table.empty() ? "" : fault.table + ": ", fault.reason),
+                            .raw = std::move(bad.value)});
+            }
+        }
+        for (Batch& batch : chunk.batches)
+            batch = batch.with_provenance({.input = input, .lines = batch.provenance().lines});
+        state.next = run.end();
+        state.topic = options_.topic;
+        state.topic_id = topic_id_;
+        state.ordered_partitions = reader.ordered_partitions();
+        chunk.checkpoint = state.checkpoint();
+        chunk.bytes = run.bytes();
+        uncommitted_ += std::max<std::size_t>(run.size(), 1);
+        return chunk;
+    }
+
+    [[nodiscard]] Operator& decoder_for(const OrderedReader& reader) {
+        const bool one_partition = reader.partitions() == 1;
+        if (decoder_ && one_partition == one_partition_) return *decoder_;
+        // Its changes are numbered anew, so they cannot share a run with those of the last.
+        if (decoder_) throw Error(ErrorCode::transient, "the topic has gained partitions");
+        Decoding decoding{.settings = &settings_,
+                          .catalog = &tables_.emplace(DatabaseOptions{.db = options_.db}, settings_),
+                          .one_partition = one_partition_ = one_partition,
+                          .sets_aside = true,
+                          .rereads_tables = true,
+                          .on_note = [this](Note note) { note_ = std::move(note); }};
+        for (const auto& [partition, state] : states_) decoding.memories[partition] = state.memory;
+        decoder_ = decoder(std::move(decoding));
+        return *decoder_;
+    }
+
+    KafkaOptions options_;
+    Settings settings_;
+    Address address_;
+    Offsets starts_;  ///< Of a run that does not begin at the oldest messages. A retry must begin there too.
+    std::string topic_id_;
+    std::map<std::int32_t, PartitionState> states_;
+    std::optional<Client> client_;
+    std::optional<OrderedReader> reader_;
+    std::optional<TableCache> tables_;
+    std::unique_ptr<Operator> decoder_;
+    bool one_partition_ = false;
+    Note note_;
+    std::deque<Chunk> ready_;
+    std::uint64_t uncommitted_ = 0;
+    Clock::time_point last_commit_;
+};
+
+}  // namespace
+}  // namespace headrace::kafka
+
+std::shared_ptr<headrace::Source> headrace::read_kafka(KafkaOptions options) {
+    return std::make_shared<kafka::KafkaSource>(std::move(options));
+}

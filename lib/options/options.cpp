@@ -1,0 +1,277 @@
+#include "headrace/options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "base/require.hpp"
+#include "base/strings.hpp"
+#include "headrace/option_values.hpp"
+
+namespace headrace {
+namespace {
+
+using namespace option_values;
+
+/// What was given for one option. Each method reads it in one way, or throws.
+class OptionValue {
+public:
+    OptionValue(const Option& option, const GivenOption& given)
+        : option_(&option), given_(&given), name_(fmt::format("`{}`", option.name)) {}
+
+    [[nodiscard]] const std::string& text() const { return given_->text; }
+    [[nodiscard]] bool flag() const { return boolean_in(name_, text()); }
+
+    [[nodiscard]] const std::string& name() const {
+        if (text().empty()) refuse("a name");
+        return text();
+    }
+
+    template <class T>
+    [[nodiscard]] T number(std::int64_t least = 0, std::int64_t most = sizeof(T) < sizeof(no_most)
+                                                                           ? std::numeric_limits<std::int32_t>::max()
+                                                                           : no_most) const {
+        return static_cast<T>(number_in(name_, text(), least, most));
+    }
+
+    [[nodiscard]] std::chrono::milliseconds seconds() const {
+        double seconds = -1;
+        const char* last = text().data() + text().size();
+        if (std::from_chars(text().data(), last, seconds).ptr != last || std::isnan(seconds) || seconds < 0 ||
+            seconds > 1e9)
+            refuse("a number of seconds");
+        return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+    }
+
+    template <class T>
+    [[nodiscard]] T choice(const Choices<T>& choices) const {
+        return choice_in(name_, text(), choices);
+    }
+
+    /// One character, or a word for one.
+    [[nodiscard]] char character(const Choices<char>& words) const {
+        return text().size() == 1 ? text()[0] : choice(words);
+    }
+
+    void add_names(std::vector<std::string>& into) const {
+        const std::vector<std::string> names = given_->parts.empty() ? items_of(text()) : given_->parts;
+        if (names.empty() || std::ranges::any_of(names, &std::string::empty)) refuse("names with commas between");
+        into.insert(into.end(), names.begin(), names.end());
+    }
+
+    void add_pair(std::map<std::string, std::string>& into) const {
+        std::vector<std::string> pair = given_->parts;
+        if (const std::size_t equals = text().rfind('='); pair.empty() && equals != std::string::npos && equals > 0)
+            pair = {text().substr(0, equals), text().substr(equals + 1)};
+        if (pair.size() != 2 || pair[1].empty()) refuse(option_->value);
+        if (!into.emplace(pair[0], pair[1]).second) refuse("each name once");
+    }
+
+    /// The sink checks the numbers.
+    [[nodiscard]] PortRange ports() const {
+        PortRange ports;
+        const char* last = text().data() + text().size();
+        const auto [dash, error] = std::from_chars(text().data(), last, ports.start);
+        if (error != std::errc() || dash == last || *dash != '-' ||
+            std::from_chars(dash + 1, last, ports.end) != std::from_chars_result{last, std::errc()})
+            refuse("two ports, as in 40000-41000");
+        return ports;
+    }
+
+private:
+    [[noreturn]] void refuse(std::string_view wanted) const { refuse_value(name_, wanted, text()); }
+
+    const Option* option_;
+    const GivenOption* given_;
+    std::string name_;
+};
+
+struct Entry {
+    Option option;
+    void (*read)(const OptionValue& in, LoadOptions& out);
+};
+
+using In = const OptionValue&;
+using Out = LoadOptions&;
+using enum Option::Group;
+using enum Option::Kind;
+
+// A new option is one entry here. The command then has its flag, and Python its keyword.
+// clang-format off
+constexpr auto entries = std::to_array<Entry>({
+    {{"target", target, text, "TABLE", "The table, as SQL would name it"},
+     [](In in, Out out) { out.postgres.target.table = in.name(); }},
+    {{"db", target, text, "DSN", "A libpq URI or conninfo string; PG* variables and .pgpass work"},
+     [](In in, Out out) { out.postgres.db = in.text(); }},
+    {{"create", target, flag, "", "Make the table from the input's names and types if it is missing"},
+     [](In in, Out out) { out.postgres.target.create = in.flag(); }},
+    {{"rename", target, pairs, "SRC=DST", "Load field SRC into column DST; repeatable"},
+     [](In in, Out out) { in.add_pair(out.postgres.target.rename); }},
+    {{"skip", target, texts, "FIELD", "Leave this field out; repeatable"},
+     [](In in, Out out) { out.postgres.target.skip.push_back(in.text()); }},
+    {{"column_type", target, pairs, "COL=TYPE", "The type that --create gives a column; repeatable"},
+     [](In in, Out out) { in.add_pair(out.postgres.target.column_type); }},
+    {{"upsert_key", target, names, "COL", "Update the rows whose key is there already; repeat for a longer key"},
+     [](In in, Out out) { in.add_names(out.postgres.target.upsert_key); }},
+    {{"on_conflict", target, text, "replace|merge|deduplicate", "With merge, a new NULL keeps the old value (default: replace)"},
+     [](In in, Out out) { out.postgres.target.on_conflict = in.choice(conflict_policies()); }},
+    {{"deduplicate_key", target, names, "COL", "Like --upsert-key, but only fill in columns that are NULL"},
+     [](In in, Out out) {
+         in.add_names(out.postgres.target.upsert_key);
+         out.postgres.target.on_conflict = OnConflict::deduplicate;
+     }},
+    {{"init_sql", target, text, "SQL", "Run once before the load; it may create the table"},
+     [](In in, Out out) { out.postgres.init_sql = in.text(); }},
+    {{"finalize_sql", target, text, "SQL", "Run once after a successful load"},
+     [](In in, Out out) { out.postgres.finalize_sql = in.text(); }},
+
+    {{"format", input, text, "csv|tsv|text|jsonl|parquet|rejects", "Default: by the content"},
+     [](In in, Out out) { out.file.format = ascii_lower(in.name()); }},
+    {{"delimiter", input, text, "S", "One or more characters, or tab (default: by the content)"},
+     [](In in, Out out) { out.file.delimiter = in.text() == "\\t" || ascii_lower(in.text()) == "tab" ? "\t" : in.text(); }},
+    {{"quote", input, text, "C", "What encloses fields: a character, double, single or none"},
+     [](In in, Out out) { out.file.quote = in.character({{"double", '"'}, {"single", '\''}, {"none", '\0'}}); }},
+    {{"escape", input, text, "C", "What stands before a quote inside a field: backslash or quote"},
+     [](In in, Out out) { out.file.escape = in.character({{"backslash", '\\'}, {"quote", '"'}}); }},
+    {{"header", input, flag, "", "There is a header (default: by the content)"},
+     [](In in, Out out) { out.file.header = in.flag(); }},
+    {{"no_header", input, flag, "", "There is none"},
+     [](In in, Out out) { if (in.flag()) out.file.header = false; }},
+    {{"skip_lines", input, number, "N", "So many lines stand above the header, or the first row"},
+     [](In in, Out out) { out.file.skip_lines = in.number<std::size_t>(0, 1'000'000); }},
+    {{"comment", input, text, "S", "Lines that start with S are comments"},
+     [](In in, Out out) { out.file.comment = in.text(); }},
+    {{"keep_lines", input, flag, "", "Load empty rows, totals and the like as rows"},
+     [](In in, Out out) { out.file.keep_lines = in.flag(); }},
+    {{"null_as", input, texts, "S", "An unquoted field that means NULL; repeatable (default: empty; \\N in text)"},
+     [](In in, Out out) { out.file.null_as.words.push_back(in.text()); }},
+    {{"quoted_nulls", input, flag, "", "Fields that mean NULL do so also in quotes"},
+     [](In in, Out out) { out.file.quoted_nulls = in.flag(); }},
+    {{"trim", input, flag, "", "Drop the spaces around each field (default: if all fields have them)"},
+     [](In in, Out out) { out.file.trim = in.flag(); }},
+    {{"no_trim", input, flag, "", "Keep them"},
+     [](In in, Out out) { if (in.flag()) out.file.trim = false; }},
+    {{"encoding", input, text, "NAME", "Such as LATIN1 or WIN1252 (default: by the byte order mark, or UTF8)"},
+     [](In in, Out out) { out.file.encoding = in.text(); }},
+    {{"max_row_bytes", input, number, "N", "The longest row (default: 64 MiB)"},
+     [](In in, Out out) { out.file.max_row_bytes = in.number<std::size_t>(); }},
+    {{"max_json_depth", input, number, "N", "The deepest nesting in JSON Lines (default: 1000)"},
+     [](In in, Out out) { out.file.max_json_depth = in.number<std::size_t>(); }},
+    {{"max_expansion", input, number, "N", "How many times its size a file may unpack to (default: 1000; 0: any)"},
+     [](In in, Out out) { out.file.max_expansion = in.number<std::uint64_t>(); }},
+
+    {{"time_format", values, text, "raw|unix-second|unix-ms|unix-us|unix-nano", "What numbers in timestamp columns count (default: raw)"},
+     [](In in, Out out) { out.postgres.time_format = in.choice(time_formats()); }},
+    {{"timezone", values, text, "ZONE", "The zone of times that name none (default: the session's)"},
+     [](In in, Out out) { out.postgres.timezone = in.text(); }},
+    {{"date_order", values, text, "ymd|dmy|mdy", "How to read 03/04/2024 (default: as the column shows)"},
+     [](In in, Out out) {
+         out.postgres.date_order = in.choice<DateOrder>({{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}});
+     }},
+    {{"decimal_comma", values, flag, "", "Numbers are written as 1.234,5"},
+     [](In in, Out out) { out.postgres.decimal_comma = in.flag(); }},
+    {{"column_format", values, pairs, "COL=FORMAT", "For one column: decimal-comma, dmy, unix-ms, %d.%m.%Y, raw and so on"},
+     [](In in, Out out) { in.add_pair(out.postgres.target.column_format); }},
+
+    {{"max_errors", safety, number, "N|unlimited", "Set up to N bad rows aside, and load the rest (default: 0)"},
+     [](In in, Out out) {
+         out.job.max_errors = in.text() == "unlimited" ? std::numeric_limits<std::uint64_t>::max() : in.number<std::uint64_t>();
+     }},
+    {{"label", safety, text, "NAME", "Make the load repeatable: a second run loads only what is missing"},
+     [](In in, Out out) { out.job.label = in.name(); }},
+    {{"commit_every", safety, number, "N", "Commit each connection after N rows (default: all at the end)"},
+     [](In in, Out out) { out.job.commit_every = in.number<std::uint64_t>(1); }},
+    {{"retry_count", safety, number, "N", "Retries after a lost connection or a timeout (default: 3)"},
+     [](In in, Out out) { out.job.retry_count = in.number<unsigned>(); }},
+    {{"timeout", safety, seconds, "SECONDS", "The longest wait for one answer from the server (default: none)"},
+     [](In in, Out out) { out.postgres.timeout = in.seconds(); }},
+
+    {{"parallel", running, number, "N", "Streams, each with a connection (default: one a core, from 2 to 8)"},
+     [](In in, Out out) { out.job.parallel = in.number<std::size_t>(1, most_slots); }},
+    {{"max_connections", running, number, "N", "The most connections that carry rows"},
+     [](In in, Out out) { out.postgres.max_connections = in.number<std::size_t>(1); }},
+    {{"log_frequency", running, number, "N", "Log each stream's total every N rows"},
+     [](In in, Out out) { out.job.log_frequency = in.number<std::uint64_t>(); }},
+    {{"trace_level", running, number, "N", "From 0 (off) to 9: 1 the plan, 3 transactions, 5 statements"},
+     [](In in, Out out) { out.postgres.trace_level = in.number<int>(0, 9); }},
+    {{"catalog", running, flag, "", "Record the load and its bad rows in the schema matrixgate_internal"},
+     [](In in, Out out) { out.postgres.catalog = in.flag(); }},
+
+    {{"route", cluster, text, "auto|segments|coordinator", "Whether segments pull the rows, or COPY takes them (default: auto)"},
+     [](In in, Out out) {
+         out.postgres.route = in.choice<Route>({{"auto", Route::automatic}, {"segments", Route::segments}, {"coordinator", Route::coordinator}});
+     }},
+    {{"port_range", cluster, text, "A-B", "Ports for an MPP database's segments; B is excluded (default: 40000-41000)"},
+     [](In in, Out out) { out.postgres.port_range = in.ports(); }},
+    {{"advertise_address", cluster, text, "HOST", "Where segments reach this machine (default: as the coordinator sees it)"},
+     [](In in, Out out) { out.postgres.advertise_address = in.text(); }},
+    {{"hosts", cluster, names, "HOST[:PORT],...", "Spread the connections over these (default: Citus's nodes)"},
+     [](In in, Out out) { in.add_names(out.postgres.hosts); }},
+
+    {{"commit_interval", stream, seconds, "SECONDS", "Commit each connection once its oldest row has waited this long"},
+     [](In in, Out out) { out.job.commit_interval = in.seconds(); }},
+    {{"auto_tune", stream, flag, "", "Find the number of slots from the measured throughput"},
+     [](In in, Out out) { out.job.auto_tune = in.flag(); }},
+    {{"changes", stream, flag, "", "Apply inserts, updates and deletes by each table's key"},
+     [](In in, Out out) { if (in.flag() && !out.postgres.changes) out.postgres.changes.emplace(); }},
+    {{"skip_missing_rows", stream, flag, "", "Drop a partial update that finds no row"},
+     [](In in, Out out) { if (in.flag()) out.postgres.changes.emplace().skip_missing = true; }},
+});
+// clang-format on
+
+constexpr auto listed_options = [] {
+    std::array<Option, entries.size()> options{};
+    std::ranges::transform(entries, options.begin(), &Entry::option);
+    return options;
+}();
+
+void check_combination(std::span<const GivenOption> given) {
+    const auto has = [&](std::string_view name) {
+        const Option* option = find_option(name);
+        return std::ranges::any_of(given, [&](const GivenOption& each) {
+            return find_option(each.name) == option && (option->kind != flag || OptionValue(*option, each).flag());
+        });
+    };
+    for (const auto& [one, other] :
+         {std::pair("header", "no_header"), std::pair("trim", "no_trim"), std::pair("upsert_key", "deduplicate_key")})
+        require(!has(one) || !has(other), fmt::format("`{}` and `{}` exclude each other", one, other));
+    require(!has("on_conflict") || has("upsert_key"), "`on_conflict` needs `upsert_key`");
+}
+
+}  // namespace
+
+std::span<const Option> all_options() {
+    return listed_options;
+}
+
+const Option* find_option(std::string_view name) {
+    std::string wanted(name);
+    std::ranges::replace(wanted, '-', '_');
+    const auto* found = std::ranges::find(listed_options, wanted, &Option::name);
+    return found != listed_options.end() ? found : nullptr;
+}
+
+std::vector<const Option*> options_in(std::string_view remedy) {
+    std::vector<const Option*> named;
+    for (const Option& option : listed_options) {
+        if (remedy.find(fmt::format("`{}`", option.name)) != std::string_view::npos) named.push_back(&option);
+    }
+    return named;
+}
+
+LoadOptions read_options(std::span<const GivenOption> given) {
+    LoadOptions options;
+    for (const GivenOption& each : given) {
+        const Option* option = find_option(each.name);
+        require(option != nullptr, "there is no option " + in_quotes(each.name));
+        entries.at(static_cast<std::size_t>(option - listed_options.data())).read(OptionValue(*option, each), options);
+    }
+    check_combination(given);
+    return options;
+}
+
+}  // namespace headrace
