@@ -99,18 +99,18 @@ def parse_arguments() -> argparse.Namespace:
 def build_headrace(suites: list[str]) -> None:
     targets = [
         "headrace_cli",
-        *(["headrace_cli_parquet"] if {"formats", "serving"} & set(suites) else []),
+        *(["headrace_parquet_module"] if {"formats", "serving"} & set(suites) else []),
     ]
     if (PYTHON_SUITES | {"spark"}).intersection(suites):
         targets.append("headrace_core_module")
     if converting.SUITES.keys() & suites:
         targets.append("headrace_convert")
     if gateway.SUITES.keys() & suites:
-        targets.append("headrace_gateway")
+        targets.append("headrace_gateway_program")
     if kafka.SUITES.keys() & suites:
-        targets.append("headrace_kafka")
+        targets.append("headrace_kafka_program")
     if hudi_sync.SUITES.keys() & suites:
-        targets += ["headrace_hudi", "headrace_cli_parquet"]
+        targets += ["headrace_hudi_program", "headrace_parquet_module"]
     subprocess.run([ROOT / "scripts/build", "release", *targets], check=True, stdout=sys.stderr)
 
 

@@ -68,6 +68,8 @@ public:
     [[nodiscard]] Column slice(std::size_t first, std::size_t count) const;
     /// The given rows, in the given order. Text is not copied.
     [[nodiscard]] Column take(std::span<const std::uint32_t> rows) const;
+    /// For values that were computed from those of `earlier`: a NULL is absent wherever that column's value was.
+    [[nodiscard]] Column absent_as_in(const Column& earlier) const;
 
 private:
     [[nodiscard]] bool bit(const std::uint8_t* bits, std::size_t row) const {

@@ -24,7 +24,7 @@ namespace headrace {
 /// Keeps the rows for which `keep` is true. The others count as skipped.
 [[nodiscard]] HEADRACE_API OperatorFactory filter(std::function<bool(const Row&)> keep);
 
-/// Adds a field, or replaces the one of that name.
+/// Adds a field, or replaces the one of that name. Where that one was absent and the result is NULL, it stays absent.
 [[nodiscard]] HEADRACE_API OperatorFactory derive(Field field, std::function<Value(const Row&)> compute);
 
 /// Converts a field as ColumnBuilder::append() does, and rejects the rows that do not convert.

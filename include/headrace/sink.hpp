@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -97,6 +98,8 @@ struct PlanContext {
     bool slots_are_chosen = false;  ///< That number was asked for, and is not a default.
     bool commits_once = false;      ///< The slots commit only at the end.
     bool can_restart = false;       ///< Every source can be read again, so a slot may throw ErrorCode::restart.
+    /// Where the sinks of one run may leave something for each other, by a name of their choice. Use it only in plan().
+    std::map<std::string, std::shared_ptr<void>>* shared = nullptr;
 };
 
 struct CloseContext {

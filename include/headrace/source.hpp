@@ -69,6 +69,9 @@ struct SourceContext {
     bool wants_rows = true;          ///< If not, every job's label is complete, and only the fingerprint is looked at.
     /// For each split, the last checkpoint that every job has committed. Go on from there.
     std::vector<Checkpoint> resume{};
+    /// What only some of the jobs have committed. They drop whole chunks, so a chunk must end at each of these again,
+    /// unless its checkpoint `counts_lines`. Otherwise the run fails.
+    std::vector<Checkpoint> ahead{};
     /// An operator must see the committed rows again. If the source can give them, it says SourceInfo::rereads.
     bool wants_committed_rows = false;
     /// Whether these fields may all come as Field::binary. Set only if rows go straight to a sink that knows that form.

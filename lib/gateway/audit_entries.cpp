@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include <utility>
-
 namespace headrace {
 
 pg::AuditLog::Entry record_insert(pg::AuditLog& audit_log, pg::Connection& connection, pg::AuditLog::Entry entry,

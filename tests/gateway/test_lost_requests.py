@@ -82,11 +82,24 @@ def test_a_body_without_a_length_is_refused(db, serve):
         assert reply_on(connection).status == 411
 
 
-def test_a_read_only_database_is_not_ready(db, serve):
+def test_a_disk_that_is_full_for_a_moment_fails_no_request(db, serve):
+    db.execute(
+        f"""{PAIRS}; CREATE SEQUENCE tries;
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN IF nextval(''tries'') < 5 THEN RAISE disk_full; END IF; RETURN NEW; END';
+        CREATE TRIGGER fail BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fail()"""
+    )
+    assert (serve().post("t\n1,a").status, db.table()) == (204, [(1, "a")])
+
+
+def test_a_read_only_database_is_not_ready_and_holds_requests(db, serve):
     db.execute(f"{PAIRS}; ALTER DATABASE {db.name} SET default_transaction_read_only = on")
     gateway = serve()
     assert "read-only" in gateway.request("GET", "/readyz").text
+    waiting = gateway.send("t\n1,a")
+    gateway.wait_for("public.t: cannot execute")
     db.execute(f"BEGIN READ WRITE; ALTER DATABASE {db.name} RESET ALL; COMMIT")
+    assert (reply_on(waiting).status, db.table()) == (204, [(1, "a")])
     wait_until(lambda: gateway.request("GET", "/readyz").status == 200, "it to be ready")
 
 

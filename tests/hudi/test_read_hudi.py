@@ -3,7 +3,7 @@
 import pytest
 
 import headrace
-from tables import rows
+from tables import FIELDS, rows
 
 
 def read(table, **options):
@@ -43,6 +43,28 @@ def test_the_changes_since_a_commit_bring_a_copy_up_to_date(db, table):
     db.execute("ALTER TABLE t ADD PRIMARY KEY (id)")
     headrace.load(headrace.read_hudi(table.path, after=first), "t", db.conninfo, changes=True)
     assert db.table() == sorted(read(table).rows())
+
+
+@pytest.mark.parametrize("key", ["id", "id, p"])
+def test_a_row_that_changes_partition_over_two_commits_is_kept(db, new_table, key):
+    table = new_table(
+        properties={"hoodie.table.partition.fields": "p"}, fields={**FIELDS, "p": "string"}
+    )
+    db.execute(f"CREATE TABLE t (id bigint, ts bigint, body text, p text, PRIMARY KEY ({key}))")
+    with table.commit() as first:
+        first.base("a/g", [rows((1, 1, "x"))[0] | {"p": "a"}])
+    headrace.load(headrace.read_hudi(table.path), "t", db.conninfo)
+    with table.commit() as second:
+        second.base("b/h", [rows((1, 2, "y"))[0] | {"p": "b"}])
+    headrace.load(
+        headrace.read_hudi(table.path, after=first.instant), "t", db.conninfo, changes=True
+    )
+    with table.commit() as third:
+        third.delete("a/g", 1, ordering=3)
+    headrace.load(
+        headrace.read_hudi(table.path, after=second.instant), "t", db.conninfo, changes=True
+    )
+    assert db.table() == [(1, 2, "y", "b")]
 
 
 def test_changes_that_cannot_be_told_are_refused(table):

@@ -142,6 +142,37 @@ def test_lost_messages_and_a_new_topic_are_noticed(db, topic, apply):
     assert ids(db) == [1]
 
 
+def test_messages_lost_from_a_partition_that_was_empty_are_noticed(db, new_topic, apply):
+    db.execute(KEYED)
+    topic = new_topic(2).send(change("c", 1, 1), partition=1)
+    apply(topic, label="feed")
+    topic.send(change("c", 2, 1), change("c", 3, 1)).forget_before(1)
+    with pytest.raises(headrace.InputError, match="no longer has the offset 0"):
+        apply(topic, label="feed")
+
+
+@pytest.mark.parametrize(
+    ("start", "in_first", "in_second"),
+    [("oldest", [0, 1, 2, 3], [0, 1, 2, 3]), ("newest", [2, 3], [2, 3])],
+)
+def test_a_sink_that_is_ahead_gets_each_message_once(db, topic, start, in_first, in_second):
+    db.execute('CREATE TABLE a ("offset" int); CREATE TABLE b (LIKE a)')
+
+    def run(*tables):
+        graph = headrace.Graph()
+        source = headrace.read_kafka(topic.brokers, topic.name, until_idle=True, start_from=start)
+        offsets = graph.read(source).select("offset")
+        for table in tables:
+            offsets.to(headrace.Postgres(table, db.conninfo), label="feed")
+        graph.run()
+
+    topic.send("0", "1")
+    run("a")
+    topic.send("2", "3")
+    run("a", "b")
+    assert [[row[0] for row in db.table(table)] for table in "ab"] == [in_first, in_second]
+
+
 def test_maxwell_times_are_utc_whatever_the_sink_says(db, topic, apply):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamptz)")
     row = {"id": 1, "at": "2024-03-04 05:06:07"}

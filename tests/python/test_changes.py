@@ -48,6 +48,82 @@ def test_a_delete_cannot_become_a_row_by_accident(db):
     assert db.table() == [(1, "a", 1), (2, "b", 2)]
 
 
+@pytest.mark.parametrize("is_derived", [False, True])
+def test_a_computed_field_stays_absent_where_it_was(db, is_derived):
+    db.execute(KEYED)
+
+    def doubled(stream):
+        if is_derived:
+            return stream.derive("n", "int64", lambda row: row["n"] and 2 * row["n"])
+        return stream.then(
+            lambda batch: batch.with_columns({"n": [n and 2 * n for n in batch["n"]]})
+        )
+
+    apply(db, CHANGES, doubled)
+    assert db.table() == [(1, "new", 1), (3, "c", 6)]
+
+
+def test_a_delete_with_a_null_key_is_a_bad_row(db):
+    db.execute(KEYED)
+    with pytest.raises(headrace.BadRowError, match="whole key"):
+        apply(db, [{"op": "d", "id": 1}, {"op": "d", "id": None}])
+
+
+def test_changes_refuse_what_would_alter_their_effect(db):
+    db.execute(KEYED)
+    graph = headrace.Graph()
+    branches = graph.read(CHANGES).as_changes("op").route(2, lambda row: row["id"] % 2)
+    graph.merge(*branches).to(headrace.Postgres("t", db.conninfo, changes=True))
+    with pytest.raises(headrace.UsageError, match="lost their order"):
+        graph.run()
+    graph = headrace.Graph()
+    merging = headrace.Postgres(
+        "t", db.conninfo, changes=True, upsert_key="id", on_conflict="merge"
+    )
+    graph.read(CHANGES).as_changes("op").to(merging)
+    with pytest.raises(headrace.UsageError, match="cannot be merge"):
+        graph.run()
+
+
+def test_two_sinks_that_write_the_same_rows_fail_and_do_not_hang(db):
+    db.execute(KEYED)
+    graph = headrace.Graph()
+    stream = graph.read(CHANGES).as_changes("op")
+    for _ in range(2):
+        stream.to(headrace.Postgres("t", db.conninfo, changes=True))
+    with pytest.raises(headrace.DestinationError, match="another sink of this run"):
+        graph.start().wait(60)
+    assert db.table() == [(1, "a", 1), (2, "b", 2)]
+
+
+def test_a_sink_that_is_ahead_is_not_given_a_chunk_that_it_has_in_part(db):
+    db.execute("CREATE TABLE a (id int); CREATE TABLE b (id int)")
+
+    class Growing(headrace.Source):
+        def __init__(self, count):
+            self.count = count
+
+        def read(self, context):
+            first = context.resume["all"].offset if context.resume else 0
+            rows = [(number,) for number in range(first, self.count)]
+            yield headrace.Chunk(rows, headrace.Checkpoint("all", self.count))
+
+    def run(count, *tables):
+        graph = headrace.Graph()
+        stream = graph.read(Growing(count))
+        for table in tables:
+            stream.to(headrace.Postgres(table, db.conninfo), label="feed")
+        graph.run()
+
+    run(2, "a")
+    with pytest.raises(headrace.InputError, match="rows twice"):
+        run(3, "a", "b")
+    run(3, "a")
+    run(3, "b")
+    run(4, "a", "b")
+    assert db.table("a") == db.table("b") == [(0,), (1,), (2,), (3,)]
+
+
 class Sqlite(headrace.Sink, headrace.Slot):
     max_slots = 1
 

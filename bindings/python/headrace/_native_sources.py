@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from . import _core
+from ._errors import UsageError
 from ._options import flag, milliseconds, pairs, text, texts
 from ._source import Source
 
@@ -102,6 +103,8 @@ def read_hudi(
     `location` is a folder or an s3:// address. `until` leaves out the commits after that one. With
     `after`, it gives the deletes, updates and inserts since that commit, in place of every row.
     """
+    if "" in (after, until):
+        raise UsageError("`after` and `until` take a commit's instant, or None")
     source = NativeSource(
         partial(
             _core.hudi_source,

@@ -68,7 +68,7 @@ def _replacement(table: Any, connection: Any, target: str) -> str:
         *map(sqlalchemy.schema.CreateIndex, table.table.indexes),
     ]
     # The driver's own dialect would double each percent sign.
-    dialect = postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call]
+    dialect = postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call, unused-ignore]
     creation = [str(each.compile(dialect=dialect)) for each in definitions]
     return ";".join([session, f"DROP TABLE IF EXISTS {target}", *creation, ""])
 

@@ -138,7 +138,7 @@ Batch joined(const Batch& batch, const Batch& extra) {
         fields.resize(std::max(fields.size(), at + 1));
         columns.resize(fields.size());
         fields[at] = extra.schema()[i];
-        columns[at] = extra.column(i);
+        columns[at] = at < batch.columns().size() ? extra.column(i).absent_as_in(batch.column(at)) : extra.column(i);
     }
     return batch.with_columns(Schema(std::move(fields), batch.schema().match()), std::move(columns));
 }

@@ -75,6 +75,20 @@ Column Column::slice(std::size_t first, std::size_t count) const {
     return {type_, count, std::move(layout)};
 }
 
+Column Column::absent_as_in(const Column& earlier) const {
+    if (earlier.size() != size_) throw Error(ErrorCode::usage, "the columns differ in length");
+    if (earlier.layout_.absent == nullptr || layout_.validity == nullptr) return *this;
+    const auto kept = std::make_shared<std::pair<std::shared_ptr<const void>, std::vector<std::uint8_t>>>(
+        layout_.owner, std::vector<std::uint8_t>(((layout_.bit_offset + size_) / 8) + 1));
+    for (std::size_t row = 0; row < size_; ++row)
+        set_bit(kept->second.data(), layout_.bit_offset + row,
+                is_absent(row) || (is_null(row) && earlier.is_absent(row)));
+    ColumnLayout layout = layout_;
+    layout.absent = kept->second.data();
+    layout.owner = kept;
+    return {type_, size_, std::move(layout)};
+}
+
 Column Column::take(std::span<const std::uint32_t> rows) const {
     std::uint32_t highest = 0;
     for (const std::uint32_t row : rows) highest = std::max(highest, row);

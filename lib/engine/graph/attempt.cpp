@@ -123,6 +123,24 @@ std::vector<Checkpoint> Attempt::resume_point(std::size_t id, std::size_t number
     return resume;
 }
 
+std::vector<Checkpoint> Attempt::points_ahead(std::size_t id, std::size_t number,
+                                              const std::vector<Checkpoint>& resume) const {
+    std::map<std::string_view, std::uint64_t> least;
+    for (const Checkpoint& checkpoint : resume) least[checkpoint.split] = checkpoint.offset;
+    const std::string prefix = split_prefix(number);
+    std::vector<Checkpoint> ahead;
+    for (const std::size_t job : topology_->jobs_after(id)) {
+        for (const auto& [split, checkpoint] : jobs_.at(job).pool->done()) {
+            if (jobs_.at(job).info.complete || !split.starts_with(prefix)) continue;
+            const auto shared = least.find(std::string_view(split).substr(prefix.size()));
+            if (shared != least.end() && shared->second == checkpoint.offset) continue;
+            ahead.push_back(checkpoint);
+            ahead.back().split.erase(0, prefix.size());
+        }
+    }
+    return ahead;
+}
+
 /// Returns an operator that cannot be restored, and so must see the source's rows from the start.
 const Node* Attempt::restore_operators(std::size_t source) {
     std::vector<const Positions*> done;
@@ -144,6 +162,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
                           .wants_rows = !is_complete(),
                           .resume = resume_point(id, number),
                           .decided = topology_->decision_log()};
+    ahead_[id] = context.ahead = points_ahead(id, number, context.resume);
     std::vector<Field> expected;
     for (const std::size_t job : topology_->jobs_after(id)) {
         const JobState& state = *(*topology_)[job].job;
@@ -167,7 +186,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
         throw Error(Failure{.code = ErrorCode::usage,
                             .message = "some rows are committed, but the run cannot go on from there, since this "
                                        "operator may have had state that it does not save",
-                            .remedy = "Have it save and restore its state, or declare that it has none.",
+                            .remedy = "Have it save and restore its state, or have its has_state say false.",
                             .node = unrestorable->name});
     }
 
@@ -218,6 +237,7 @@ void Attempt::open_slots(std::size_t id) {
     }
     if (plan.info.complete) return;
 
+    node.job->set_has_rejoined_branches(topology_->rejoins_before(id));
     plan.asked = node.job->parallel();
     const bool slots_are_chosen = node.job->controls().settings().slots_chosen;
     const bool is_small = run_->bytes_total > 0 && run_->bytes_total <= small_input_bytes;
@@ -231,7 +251,8 @@ void Attempt::open_slots(std::size_t id) {
                                       .slots = wanted,
                                       .slots_are_chosen = slots_are_chosen,
                                       .commits_once = !node.job->commits_early(),
-                                      .can_restart = can_restart});
+                                      .can_restart = can_restart,
+                                      .shared = &shared_by_sinks_});
     });
     // One saved state describes the rows up to one point, so they must commit in their order.
     if (keeps_positions(id) && std::ranges::any_of(topology_->nodes(), &Node::saves_state))
@@ -332,6 +353,7 @@ void Attempt::add_stages() {
                 .node = &(*topology_)[head],
                 .number = static_cast<std::size_t>(std::ranges::find(sources, head) - sources.begin()),
                 .rereads = reread_.contains(head),
+                .ahead = ahead_[head],
                 .bytes_read = &run_->bytes_read,
                 .lines_skipped = &run_->lines_skipped};
             for (const std::size_t job : topology_->jobs_after(head)) {

@@ -57,6 +57,8 @@ private:
     void open_sink(std::size_t id, bool first_attempt);
     void open_source(std::size_t id, std::size_t number);
     [[nodiscard]] std::vector<Checkpoint> resume_point(std::size_t id, std::size_t number) const;
+    [[nodiscard]] std::vector<Checkpoint> points_ahead(std::size_t id, std::size_t number,
+                                                       const std::vector<Checkpoint>& resume) const;
     [[nodiscard]] const Node* restore_operators(std::size_t source);
     void open_slots(std::size_t id);
     void plan_shares(std::size_t id);
@@ -74,8 +76,10 @@ private:
     RunState* run_;
     const Topology* topology_;
     Control* control_;
-    Positions states_;              ///< What operators start from.
-    std::set<std::size_t> reread_;  ///< The sources that give their committed rows again.
+    Positions states_;                                      ///< What operators start from.
+    std::set<std::size_t> reread_;                          ///< The sources that give their committed rows again.
+    std::map<std::size_t, std::vector<Checkpoint>> ahead_;  ///< By source, as in SourceContext.
+    std::map<std::string, std::shared_ptr<void>> shared_by_sinks_;
     bool saves_states_ = false;
     std::mutex factory_mutex_;
     std::map<std::size_t, JobPlan> jobs_;

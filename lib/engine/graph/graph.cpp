@@ -66,9 +66,9 @@ Stream Graph::from(std::shared_ptr<Source> source) {
 
 Stream Graph::from_transactions(std::shared_ptr<TransactionSource> source) {
     require(source != nullptr, "from_transactions() needs a source");
-    return {topology_,
-            topology_->add(
-                {.name = source->name(), .source = std::make_shared<TransactionNode>(source), .transactions = source})};
+    Node node{.name = source->name(), .source = std::make_shared<TransactionNode>(source)};
+    node.transactions = std::move(source);
+    return {topology_, topology_->add(std::move(node))};
 }
 
 Stream Graph::merge(const std::vector<Stream>& streams) {

@@ -39,6 +39,9 @@ std::string split_prefix(std::size_t source_number) {
 
 SourceReader::SourceReader(Setup setup) : setup_(std::move(setup)) {
     SourceAccess::rewind(*setup_.node->source);
+    for (const Checkpoint& checkpoint : setup_.ahead) {
+        if (!checkpoint.counts_lines) boundaries_.emplace(checkpoint.split, checkpoint.offset);
+    }
 }
 
 void SourceReader::feed(Lane& lane, const std::stop_token& stop) {
@@ -76,6 +79,22 @@ std::vector<std::uint64_t> SourceReader::committed_lines(const Checkpoint& check
     return lines;
 }
 
+/// A job that is ahead can only take a chunk whole, so it would get some of its rows a second time.
+void SourceReader::check_boundaries(const Chunk& chunk, const Checkpoint& end) {
+    const std::scoped_lock lock(boundaries_mutex_);
+    for (auto [each, last] = boundaries_.equal_range(end.split); each != last;) {
+        if (each->second < end.offset && !end.counts_lines && !chunk.batches.empty()) {
+            throw Error(Failure{
+                .code = ErrorCode::input,
+                .message =
+                    "one sink is ahead of another, and no chunk ends where it has got to, so it would get rows twice",
+                .remedy = "Bring the sinks level, each in a run of its own.",
+                .node = setup_.node->name});
+        }
+        each = each->second <= end.offset ? boundaries_.erase(each) : std::next(each);
+    }
+}
+
 /// A source may go back to the start of a range. An operator that has been restored has seen those rows.
 void SourceReader::hand_over(Lane& lane, ChunkInFlight in_flight) const {
     const auto has_it = [&](const SlotPool* pool) { return pool->has(in_flight.checkpoint); };
@@ -91,6 +110,7 @@ void SourceReader::carry(Lane& lane, Chunk chunk, ChunkOrder order, std::uint64_
         if (origin.first_line == 0) origin.first_line = rows_numbered_.fetch_add(batch.size()) + 1;
         batch = batch.with_provenance(std::move(origin));
     }
+    if (chunk.checkpoint && !setup_.ahead.empty()) check_boundaries(chunk, *chunk.checkpoint);
     if (chunk.checkpoint) chunk.checkpoint->split.insert(0, split_prefix(setup_.number));
     const bool flush = chunk.checkpoint.has_value();
     ChunkInFlight in_flight{.batches = std::move(chunk.batches),

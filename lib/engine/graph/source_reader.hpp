@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <stop_token>
 #include <string>
@@ -25,7 +26,8 @@ public:
         std::size_t number = 0;
         std::vector<SlotPool*> pools{};
         std::uint64_t commit_every = 0;
-        bool rereads = false;  ///< Operators are to see even the rows that every job has committed.
+        bool rereads = false;             ///< Operators are to see even the rows that every job has committed.
+        std::vector<Checkpoint> ahead{};  ///< As in SourceContext.
         std::atomic<std::uint64_t>* bytes_read = nullptr;
         std::atomic<std::uint64_t>* lines_skipped = nullptr;
     };
@@ -37,6 +39,7 @@ public:
 
 private:
     void carry(Lane& lane, Chunk chunk, ChunkOrder order, std::uint64_t& rows_carried);
+    void check_boundaries(const Chunk& chunk, const Checkpoint& end);
     void hand_over(Lane& lane, ChunkInFlight in_flight) const;
     [[nodiscard]] std::vector<std::uint64_t> committed_lines(const Checkpoint& checkpoint) const;
 
@@ -45,6 +48,8 @@ private:
     std::uint64_t next_split_ = 0;
     bool ended_ = false;
     std::atomic<std::uint64_t> rows_numbered_ = 0;
+    std::mutex boundaries_mutex_;
+    std::multimap<std::string, std::uint64_t> boundaries_;  ///< Those of `ahead` that no chunk has reached yet.
 };
 
 }  // namespace headrace

@@ -113,6 +113,17 @@ bool Topology::reaches(std::size_t from, std::size_t to) const {
     return reached[to];
 }
 
+bool Topology::rejoins_before(std::size_t id) const {
+    for (std::size_t merge = 0; merge < id; ++merge) {
+        if (nodes_[merge].inputs.size() < 2 || !reaches(merge, id)) continue;
+        for (const std::size_t source : sources_before(merge)) {
+            const auto comes_from_there = [&](const Edge& edge) { return reaches(source, edge.node); };
+            if (std::ranges::count_if(nodes_[merge].inputs, comes_from_there) > 1) return true;
+        }
+    }
+    return false;
+}
+
 std::vector<std::size_t> Topology::sources() const {
     return ids_where(nodes_.size(), [&](std::size_t id) { return nodes_[id].source != nullptr; });
 }

@@ -59,6 +59,8 @@ public:
         return nodes_.empty() ? nullptr : nodes_.front().transactions;
     }
     [[nodiscard]] bool reaches(std::size_t from, std::size_t to) const;
+    /// Whether one source's rows come to that node by several ways, and so in no certain order.
+    [[nodiscard]] bool rejoins_before(std::size_t id) const;
     [[nodiscard]] std::vector<std::size_t> sources() const;
     [[nodiscard]] std::vector<std::size_t> jobs() const;
     [[nodiscard]] std::vector<std::size_t> jobs_after(std::size_t id) const;

@@ -41,6 +41,8 @@ public:
     [[nodiscard]] bool labelled() const { return !options_.label.empty(); }
     [[nodiscard]] bool stores_positions() const { return labelled() || sink_wants_positions_; }
     void set_sink_wants_positions(bool wants) { sink_wants_positions_ = wants; }
+    [[nodiscard]] bool has_rejoined_branches() const { return has_rejoined_branches_; }
+    void set_has_rejoined_branches(bool has) { has_rejoined_branches_ = has; }
     [[nodiscard]] bool commits_early() const {
         return options_.commit_every > 0 || options_.commit_interval.count() > 0;
     }
@@ -90,6 +92,7 @@ private:
     std::atomic<int> open_slots_ = 0;
     std::atomic<bool> is_running_ = false;
     bool sink_wants_positions_ = false;
+    bool has_rejoined_branches_ = false;
 
     mutable std::mutex mutex_;
     Report report_;

@@ -107,6 +107,11 @@ void SlotState::write(ChunkInFlight& chunk) {
     count(chunk.skipped);
     const Stopwatch stopwatch(account_.timing.copy);
     for (const Batch& batch : chunk.batches) {
+        if (batch.changes() != nullptr && job_->has_rejoined_branches()) {
+            throw Error(ErrorCode::usage,
+                        "changes have come through branches that were merged again, and have lost their order",
+                        "Treat the rows in one operator, without a branch.");
+        }
         count(batch.size());
         slot_->write(batch);
     }

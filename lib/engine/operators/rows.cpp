@@ -74,7 +74,8 @@ public:
         const Batch good = keep_rows(batch, kept);
         std::vector<Column> columns = good.columns();
         columns.resize(output_.size());
-        columns[index_] = values.finish();
+        columns[index_] =
+            index_ < good.columns().size() ? values.finish().absent_as_in(good.column(index_)) : values.finish();
         out.emit(good.with_columns(output_, std::move(columns)));
     }
 

@@ -61,7 +61,7 @@ public:
     }
 
     void add(const std::shared_ptr<Peer>& peer) {
-        deadlock_detector_.emplace_back(peer);
+        peers_.emplace_back(peer);
         peer->start();
     }
 
@@ -78,11 +78,11 @@ private:
         using Listening = Peer::Listening;
         const Listening listening =
             !deadline_ ? Listening::on : (now < *deadline_ ? Listening::ending : Listening::over);
-        std::erase_if(deadlock_detector_, [&](const std::weak_ptr<Peer>& known) {
+        std::erase_if(peers_, [&](const std::weak_ptr<Peer>& known) {
             const std::shared_ptr<Peer> peer = known.lock();
             return !peer || !peer->tick(now, listening);
         });
-        if (deadline_ && deadlock_detector_.empty()) {
+        if (deadline_ && peers_.empty()) {
             const std::scoped_lock lock(mutex_);
             over_ = true;
             return;
@@ -93,7 +93,7 @@ private:
 
     asio::io_context context_{1};
     asio::steady_timer timer_{context_};
-    std::vector<std::weak_ptr<Peer>> deadlock_detector_;
+    std::vector<std::weak_ptr<Peer>> peers_;
     std::optional<Clock::time_point> deadline_;
     std::mutex mutex_;
     bool over_ = false;

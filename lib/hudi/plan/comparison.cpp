@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "hudi/faults.hpp"
 #include "hudi/plan/key_index.hpp"
 #include "hudi/table/slice_reader.hpp"
@@ -153,6 +155,33 @@ std::optional<Differences> compare(std::vector<Part> parts, const Reading& readi
         judge(rows, plan);
     });
     return reaches_outside ? std::nullopt : std::optional(std::move(plan));
+}
+
+void resend_survivors(Differences& differences, const Reading& reading) {
+    std::vector<Part>& parts = differences.parts;
+    const auto marks_of = [](Part& part, Step step) -> std::vector<bool>& {
+        return part.marks.at(static_cast<std::size_t>(step));
+    };
+    if (std::ranges::all_of(parts, [&](Part& part) { return marks_of(part, Step::remove).empty(); })) return;
+    KeyIndex index;
+    Counter counter(reading, {});
+    for (std::uint32_t i = 0; i < parts.size(); ++i) counter.count(parts[i], i, false, index);
+    index.each_key([&](std::span<const RowDigest> rows) {
+        const auto is_marked = [&](const RowDigest& row, Step step) {
+            const std::vector<bool>& marks = marks_of(parts[row.part], step);
+            return !marks.empty() && marks[row.row];
+        };
+        const RowDigest* survivor = nullptr;
+        bool is_removed = false;
+        for (const RowDigest& row : rows) {
+            is_removed |= is_marked(row, Step::remove);
+            if (parts[row.part].side != Side::before) survivor = &row;
+        }
+        if (!is_removed || survivor == nullptr || is_marked(*survivor, Step::insert)) return;
+        Part& part = parts[survivor->part];
+        marks_of(part, Step::update).resize(part.rows.value_or(0));
+        marks_of(part, Step::update)[survivor->row] = true;
+    });
 }
 
 }  // namespace headrace::hudi

@@ -64,4 +64,8 @@ struct Comparison {
 [[nodiscard]] std::optional<Differences> compare(std::vector<Part> parts, const Reading& reading,
                                                  const Comparison& how);
 
+/// For a target that may be keyed more narrowly than the comparison was, as the reading's mapping is. A delete would
+/// there take away a row that lives on in another partition, so that row is marked to be sent again.
+void resend_survivors(Differences& differences, const Reading& reading);
+
 }  // namespace headrace::hudi

@@ -69,7 +69,6 @@ Plan TableReader::State::whole(const PlanRequest& request, std::string why) {
 }
 
 Plan TableReader::State::changes(const PlanRequest& request, const Snapshot& before, const Contested& contested) {
-    using Side = Part::Side;
     for (const auto& [instant, commit] : table.timeline().commits) {
         if (before.has(instant) != snapshot.has(instant) && table.facts(commit).is_blank)
             return whole(request, "the commit " + instant + " does not say what it wrote");
@@ -84,8 +83,9 @@ Plan TableReader::State::changes(const PlanRequest& request, const Snapshot& bef
     const auto parts_of = [&](const std::set<GroupId>& ids) {
         std::vector<Part> parts;
         for (const GroupId& id : ids) {
-            if (changed.contains(id)) parts.push_back({old[id], &before, Side::before});
-            parts.push_back({groups().slice(id, snapshot), &snapshot, changed.contains(id) ? Side::after : Side::both});
+            if (changed.contains(id)) parts.push_back({old[id], &before, Part::Side::before});
+            parts.push_back(
+                {groups().slice(id, snapshot), &snapshot, changed.contains(id) ? Part::Side::after : Part::Side::both});
         }
         std::erase_if(parts, [](const Part& part) { return part.slice.empty(); });
         return parts;

@@ -109,6 +109,12 @@ private:
         if (plan_ && !plan_->why_whole.empty())
             refuse(fmt::format("the changes since {} cannot be told: {}", options_.after, plan_->why_whole),
                    "Read the whole table, without `after`.");
+        if (!plan_ || key == facts.key) return;
+        Mapping narrow;
+        for (const std::string& column : facts.key) narrow.emplace_back(column, column, true);
+        Differences differences = *plan_->differences;
+        resend_survivors(differences, table_->state_->reading(narrow));
+        plan_->differences = std::make_shared<const Differences>(std::move(differences));
     }
 
     [[nodiscard]] Split rows_of(const Part& part) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "formats/avro/avro_columns.hpp"
 #include "hudi/faults.hpp"
 #include "hudi/format/deletes.hpp"

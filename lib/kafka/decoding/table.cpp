@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "headrace/kafka/fault.hpp"
 #include "kafka/spelling.hpp"
 

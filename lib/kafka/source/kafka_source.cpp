@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "base/require.hpp"
@@ -91,20 +92,25 @@ public:
         close();
         const TopicFacts facts = client_.emplace(address_).describe();
         states_.clear();
+        boundaries_.clear();
         for (const Checkpoint& checkpoint : context.resume) {
-            PartitionState state = PartitionState::from(checkpoint);
-            if (state.topic != options_.topic)
-                throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.topic),
-                            "Use another `label`.");
+            PartitionState state = state_in(checkpoint);
             states_[state.next.partition] = std::move(state);
         }
-        if (states_.empty() && settings_.start != Start::oldest) begin_later(*client_, facts);
+        std::string known_id;
+        for (const Checkpoint& checkpoint : context.ahead) {
+            const PartitionState state = state_in(checkpoint);
+            boundaries_[state.next.partition].insert(state.next.offset);
+            known_id = state.topic_id;
+        }
+        add_starts(*client_, facts);
         OrderedReader::Start start{.topic_id = topic_id_ = facts.id};
         for (const auto& [partition, state] : states_) {
             start.places[partition] = state.next;
             start.ordered_partitions = std::max(start.ordered_partitions, state.ordered_partitions);
-            if (!state.topic_id.empty()) start.topic_id = state.topic_id;
+            if (!state.topic_id.empty() && state.topic_id != facts.id) known_id = state.topic_id;
         }
+        if (!known_id.empty()) start.topic_id = known_id;
         reader_.emplace(address_, *client_, settings_, std::move(start), options_.until_idle);
         last_commit_ = Clock::now();
         return {.replayable = true, .max_splits = 1};
@@ -112,8 +118,7 @@ public:
 
     std::optional<Chunk> next(std::stop_token stop) override {
         while (ready_.empty() && reader_ && !reader_->has_ended() && !stop.stop_requested()) {
-            for (const MessageRun& run : reader_->read(idle_wait, stop))
-                ready_.push_back(chunk_of(run, reader_.value()));
+            for (MessageRun& run : reader_->read(idle_wait, stop)) add_chunks(std::move(run), reader_.value());
             if (options_.until_idle || !is_time_to_commit(reader_.value())) continue;
             (ready_.empty() ? ready_.emplace_back() : ready_.back()).commit = true;
             uncommitted_ = 0;
@@ -135,24 +140,57 @@ public:
     }
 
 private:
-    /// Every partition's start is stored at once. A later run would otherwise pass over what came in between.
-    void begin_later(const Client& client, const TopicFacts& facts) {
+    [[nodiscard]] PartitionState state_in(const Checkpoint& checkpoint) const {
+        PartitionState state = PartitionState::from(checkpoint);
+        if (state.topic == options_.topic) return state;
+        throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.topic), "Use another `label`.");
+    }
+
+    /// Every partition's start is stored at once, even if it has no message yet. A later run would otherwise not know
+    /// what it has missed there.
+    void add_starts(const Client& client, const TopicFacts& facts) {
         const std::vector<std::int32_t> partitions = chosen_partitions(settings_, facts);
-        if (starts_.empty()) {
-            starts_ = settings_.start == Start::group ? client.group_offsets(partitions) : client.ends(partitions);
-            starts_.merge(client.oldest(partitions));
-        }
-        for (const auto& [partition, offset] : starts_) {
-            // A group may have stopped before the topic grew, so the order of its backlog is not known.
+        const Start start = states_.empty() ? settings_.start : Start::oldest;
+        std::int32_t earlier_count = 0;
+        for (const auto& [partition, state] : states_)
+            earlier_count = std::max(earlier_count, state.ordered_partitions);
+        if (starts_.empty() && start != Start::oldest)
+            starts_ = start == Start::group ? client.group_offsets(partitions) : client.ends(partitions);
+        Offsets oldest;
+        for (const std::int32_t partition : partitions) {
+            if (states_.contains(partition)) continue;
+            if (oldest.empty()) oldest = client.oldest(partitions);
+            const bool is_added = earlier_count > 0 && partition >= earlier_count;
+            std::int64_t offset = starts_.try_emplace(partition, is_added ? 0 : oldest.at(partition)).first->second;
+            if (boundaries_.contains(partition)) offset = std::min(offset, *boundaries_[partition].begin());
+            // A backlog may reach back to before the topic grew, so its order is not known.
+            const bool has_no_backlog = start == Start::newest && boundaries_.empty();
             states_[partition] = {.next = {partition, offset},
                                   .topic = options_.topic,
                                   .topic_id = facts.id,
-                                  .ordered_partitions = settings_.start == Start::newest
-                                                            ? static_cast<std::int32_t>(facts.partitions)
-                                                            : 0};
+                                  .ordered_partitions = has_no_backlog ? facts.partitions : 0};
             ready_.emplace_back().checkpoint = states_[partition].checkpoint();
         }
-        ready_.back().commit = !options_.until_idle;
+        if (!ready_.empty()) ready_.back().commit = !options_.until_idle;
+    }
+
+    /// The run is cut wherever a job that is ahead has got to.
+    void add_chunks(MessageRun run, const OrderedReader& reader) {
+        const ReadPosition end = run.end();
+        for (std::set<std::int64_t>& boundaries = boundaries_[end.partition];
+             !boundaries.empty() && *boundaries.begin() <= end.offset; boundaries.erase(boundaries.begin())) {
+            const std::int64_t boundary = *boundaries.begin();
+            if (boundary == end.offset) continue;
+            const std::size_t count = run.count_before(boundary);
+            MessageRun front = MessageRun::Builder().finish();
+            if (count == run.size()) {
+                std::swap(front, run);
+            } else if (count > 0) {
+                front = run.cut_front(count);
+            }
+            ready_.push_back(chunk_of(front, {end.partition, boundary}, reader));
+        }
+        ready_.push_back(chunk_of(run, end, reader));
     }
 
     [[nodiscard]] bool is_time_to_commit(const OrderedReader& reader) const {
@@ -160,9 +198,9 @@ private:
                                     Clock::now() - last_commit_ >= settings_.max_latency);
     }
 
-    [[nodiscard]] Chunk chunk_of(const MessageRun& run, const OrderedReader& reader) {
-        PartitionState& state = states_[run.end().partition];
-        const std::string input = fmt::format("{}/{}", options_.topic, run.end().partition);
+    [[nodiscard]] Chunk chunk_of(const MessageRun& run, const ReadPosition& end, const OrderedReader& reader) {
+        PartitionState& state = states_[end.partition];
+        const std::string input = fmt::format("{}/{}", options_.topic, end.partition);
         Chunk chunk;
         if (run.size() > 0 && options_.format.empty()) chunk.batches.push_back(raw_rows(run));
         if (run.size() > 0 && !options_.format.empty()) {
@@ -174,7 +212,7 @@ private:
                 const Fault& fault = bad.fault;
                 out.reject({.input = input,
                             .line = static_cast<std::uint64_t>(bad.offset),
-                            .column = fault.column,
+                            .column = unquoted(fault.column),
                             .error = fmt::format("{}: {}{}", fault.error_class,
                                                  fault.table.empty() ? "" : fault.table + ": ", fault.reason),
                             .raw = std::move(bad.value)});
@@ -182,7 +220,7 @@ private:
         }
         for (Batch& batch : chunk.batches)
             batch = batch.with_provenance({.input = input, .lines = batch.provenance().lines});
-        state.next = run.end();
+        state.next = end;
         state.topic = options_.topic;
         state.topic_id = topic_id_;
         state.ordered_partitions = reader.ordered_partitions();
@@ -211,7 +249,8 @@ private:
     KafkaOptions options_;
     Settings settings_;
     Address address_;
-    Offsets starts_;  ///< Of a run that does not begin at the oldest messages. A retry must begin there too.
+    Offsets starts_;  ///< Of the partitions that had no checkpoint. A retry must begin there too.
+    std::map<std::int32_t, std::set<std::int64_t>> boundaries_;  ///< From SourceContext::ahead.
     std::string topic_id_;
     std::map<std::int32_t, PartitionState> states_;
     std::optional<Client> client_;

@@ -103,6 +103,9 @@ void ChangeWriter::write(const Batch& batch) {
     numbered_ = numbered;
 
     ChangeTable& table = table_for(batch);
+    if (table.target.target.on_conflict != OnConflict::replace)
+        throw Error(ErrorCode::usage,
+                    "changes replace the stored values, so `on_conflict` cannot be merge or deduplicate");
     const Clock::time_point started = Clock::now();
     ChangeBatch& held = batches_.emplace_back(&table, convert(table.converters, table, batch));
     if (changes.old_key && !table.key.empty()) {
@@ -119,8 +122,13 @@ void ChangeWriter::hold(const ChangeBatch& batch, const Changes& changes) {
         const auto given_by = [row](const TableRows& rows) {
             return [&rows, row](std::size_t column) { return rows.gives(column, row); };
         };
-        const bool has_key =
-            operation != Operation::truncate && !key.empty() && std::ranges::all_of(key, given_by(batch.values));
+        // A NULL finds no row in such a column, and the delete would be lost without a word.
+        const auto is_blank = [&](std::size_t column) {
+            return operation == Operation::remove && batch.table->column(column).not_null &&
+                   batch.values.rows()->columns[batch.values.binding(column)].is_null(row);
+        };
+        const bool has_key = operation != Operation::truncate && !key.empty() &&
+                             std::ranges::all_of(key, given_by(batch.values)) && std::ranges::none_of(key, is_blank);
         const bool may_move = has_key && operation != Operation::insert && operation != Operation::remove;
         held_.push_back({.batch = &batch,
                          .order = changes.order.empty() ? next_order_ : changes.order[row],

@@ -22,9 +22,9 @@ bool mentions(std::string_view text, const std::string& number) {
 
 }  // namespace
 
-void DeadlockDetector::join(Connection& connection, std::int64_t pid) {
+void DeadlockDetector::join(Connection& connection, std::int64_t pid, const void* sink) {
     const std::scoped_lock lock(mutex_);
-    members_[&connection] = {.connection = &connection, .pid = pid};
+    members_[&connection] = {.connection = &connection, .pid = pid, .sink = sink};
 }
 
 void DeadlockDetector::leave(const Connection& connection) {
@@ -59,6 +59,7 @@ void DeadlockDetector::release_waiters(Connection& self) {
     for (auto& [connection, member] : members_) {
         if (member.pid != waiters[0].number(0)) continue;
         member.verdict = waiters[0].flag(1) ? Verdict::conflict : Verdict::queued;
+        if (member.sink != members_.at(&self).sink) member.verdict = Verdict::other_sink;
         member.connection->watchdog().cancel_statement();
     }
 }

@@ -9,18 +9,19 @@
 
 namespace headrace::pg {
 
-/// A sink's open transactions. They commit only when all have finished, so one that waits for another waits for
-/// ever, and the server cannot see that. The one that is waited for finds out, and has the waiter cancelled.
-/// Any thread may use it.
+/// The open transactions of a run's sinks on one database. They commit only when all have finished, so one that waits
+/// for another waits for ever, and the server cannot see that. The one that is waited for finds out, and has the waiter
+/// cancelled. Any thread may use it.
 class DeadlockDetector {
 public:
     enum class Verdict {
         none,
-        conflict,  ///< It waited for a row of another slot.
-        queued,    ///< It waited behind an outsider, who waited for another slot.
+        conflict,    ///< It waited for a row of another slot.
+        queued,      ///< It waited behind an outsider, who waited for another slot.
+        other_sink,  ///< It waited, in either way, for a slot of another sink.
     };
 
-    void join(Connection& connection, std::int64_t pid);
+    void join(Connection& connection, std::int64_t pid, const void* sink);
     void leave(const Connection& connection);
 
     /// Whether another has been waiting for long enough to look into it.
@@ -36,6 +37,7 @@ private:
     struct Member {
         Connection* connection = nullptr;
         std::int64_t pid = 0;
+        const void* sink = nullptr;
         Verdict verdict = Verdict::none;
     };
     mutable std::mutex mutex_;

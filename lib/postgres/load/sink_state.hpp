@@ -73,13 +73,14 @@ public:
         bool can_restart = false;
         bool may_conflict = false;  ///< Two rows, of this load or another, could have the same key.
         AuditLog* audit_log = nullptr;
+        std::shared_ptr<DeadlockDetector> deadlock_detector = std::make_shared<DeadlockDetector>();
         std::vector<std::string> hosts{};  ///< That slots take in turn.
         std::string shared_settings{};     ///< SQL for each transaction on one of those.
     };
     [[nodiscard]] const Attempt& attempt() const { return attempt_; }
     [[nodiscard]] Attempt& attempt() { return attempt_; }
     [[nodiscard]] Cluster& cluster() { return *cluster_; }
-    [[nodiscard]] DeadlockDetector& deadlock_detector() { return deadlock_detector_; }
+    [[nodiscard]] DeadlockDetector& deadlock_detector() { return *attempt_.deadlock_detector; }
     [[nodiscard]] JointCommit& joint_commit() { return joint_commit_; }
     /// What has become of the init SQL.
     [[nodiscard]] std::atomic<InitState>& init() { return init_; }
@@ -142,7 +143,6 @@ private:
     std::shared_ptr<Cluster> cluster_;
     std::string begin_sql_;
     Attempt attempt_;
-    DeadlockDetector deadlock_detector_;
     JointCommit joint_commit_;
     std::atomic<InitState> init_ = InitState::not_run;
     LearnedLimits learned_;

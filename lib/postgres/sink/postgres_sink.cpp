@@ -102,6 +102,12 @@ public:
             attempt.spread = rules.max_slots != 1;
             attempt.slots = rules.max_slots > 0 ? std::min(context.slots, rules.max_slots) : context.slots;
             attempt.can_restart = context.can_restart;
+            // Sinks that commit only at the end of the run could wait for each other just as slots can.
+            if (context.commits_once && context.shared != nullptr) {
+                const auto shared =
+                    context.shared->try_emplace("postgres " + sink_.options().db, attempt.deadlock_detector).first;
+                attempt.deadlock_detector = std::static_pointer_cast<DeadlockDetector>(shared->second);
+            }
             sink_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
             if (!attempt.hosts.empty()) sink_.share_settings(*connection);
             sink_.give_back(std::move(connection));

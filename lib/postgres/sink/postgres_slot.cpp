@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/require.hpp"
+#include "base/strings.hpp"
 #include "postgres/changes/change_writer.hpp"
 #include "postgres/commit/other_loads.hpp"
 #include "postgres/load/planning.hpp"
@@ -273,7 +274,7 @@ private:
                 connection_->clear_limit();
                 // One server cannot tell who waits for whom on another.
                 if (!connection_->is_mpp() && self_.host.empty() && !sink_->attempt().independent)
-                    sink_->deadlock_detector().join(*connection_, row.number(2));
+                    sink_->deadlock_detector().join(*connection_, row.number(2), sink_);
                 if (const std::optional<Label>& label = sink_->attempt().label) label->hold(*connection_);
                 run_hook(&TransactionHooks::after_begin);
                 // Changes use one slot, which has no reason to hold a table before it needs to.
@@ -428,6 +429,12 @@ private:
             const bool over_a_row = error.sqlstate == "40P01" && error.detail.find("on relation") == std::string::npos;
             if (over_a_row && sink_->deadlock_detector().is_among_own_slots(error.detail))
                 verdict = DeadlockDetector::Verdict::conflict;
+            if (verdict == DeadlockDetector::Verdict::other_sink) {
+                throw Error(ErrorCode::destination,
+                            "it waited for a lock that another sink of this run holds until the end",
+                            "Two sinks cannot write the same rows. Give changes a target of their own with "
+                            "to_target(), or use two runs.");
+            }
             // The slots then let go of the table together, and try again.
             if (verdict == DeadlockDetector::Verdict::queued && writers_.empty())
                 throw Error(ErrorCode::transient,

@@ -49,6 +49,8 @@ private:
     Collected<std::int64_t>* ids_;
 };
 
+const Strings no_findings;
+
 bool mentions(const Strings& findings, std::string_view part) {
     return std::ranges::any_of(findings, [&](const std::string& finding) { return contains(finding, part); });
 }
@@ -57,11 +59,11 @@ TEST_CASE("The library's sources conform") {
     std::string text = "id,name\n";
     for (int id = 0; id < 40'000; ++id) text += std::to_string(id) + ",a name of some length\n";
     const TempFile file(".csv", text);
-    CHECK(check_source([&] { return read_file(file.path()); }) == Strings{});
-    CHECK(check_source([] { return read_batches({id_batch(1, 50), id_batch(51, 50)}); }) == Strings{});
+    CHECK(check_source([&] { return read_file(file.path()); }) == no_findings);
+    CHECK(check_source([] { return read_batches({id_batch(1, 50), id_batch(51, 50)}); }) == no_findings);
 
     const Database db("CREATE TABLE t AS SELECT generate_series(1, 1000) AS id");
-    CHECK(check_source([&] { return read_postgres({.db = db.options().db, .table = "t"}); }) == Strings{});
+    CHECK(check_source([&] { return read_postgres({.db = db.options().db, .table = "t"}); }) == no_findings);
 }
 
 TEST_CASE("The library's sinks conform") {
@@ -71,15 +73,15 @@ TEST_CASE("The library's sinks conform") {
         for (const std::string& id : db.query("SELECT id FROM t")) ids.push_back(std::stoll(id));
         return ids;
     };
-    CHECK(check_sink([&] { return postgres(db.options()); }, in_table) == Strings{});
+    CHECK(check_sink([&] { return postgres(db.options()); }, in_table) == no_findings);
 
-    const auto memory = std::make_shared<MemorySink>();
+    auto memory = std::make_shared<MemorySink>();
     const auto in_memory = [&] {
         Ids ids;
         for (const std::vector<Value>& row : memory->rows()) ids.push_back(row[0].as<std::int64_t>());
         return ids;
     };
-    CHECK(check_sink([&] { return memory; }, in_memory) == Strings{});
+    CHECK(check_sink([&] { return memory; }, in_memory) == no_findings);
 }
 
 TEST_CASE("The conformance checks name what a flawed source or sink gets wrong") {
@@ -87,7 +89,7 @@ TEST_CASE("The conformance checks name what a flawed source or sink gets wrong")
     const auto findings = [](Counting::Flaw flaw) {
         return check_source([flaw] { return std::make_shared<Counting>(flaw); });
     };
-    CHECK(findings(none) == Strings{});
+    CHECK(findings(none) == no_findings);
     CHECK(mentions(findings(skips_on_resume), "just the rest, but 10 rows were missing"));
     CHECK(mentions(findings(forgets_to_rewind), "after a retry, but 100 rows were missing"));
     CHECK(mentions(findings(offsets_stand_still), "rise within their split"));

@@ -84,7 +84,7 @@ TEST_CASE("Transactions with one key wait for each other, and the second is refu
     Database db("CREATE TABLE t (id bigint PRIMARY KEY)");
     Submitting load(db.options());
     Gate gate;
-    const auto submit = [&](TransactionHooks hooks) {
+    const auto submit = [&](const TransactionHooks& hooks) {
         return std::async(std::launch::async, [&load, hooks] {
             return load.queue->submit({.rows = rows_of(id_batch(1, 1)), .hooks = hooks});
         });
