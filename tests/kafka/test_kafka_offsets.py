@@ -175,6 +175,8 @@ def test_keys_that_move_while_the_table_is_locked(db, new_topic, consume):
         send_versions(topic, [0])
         holder.commit()
     loaded(run.result())
+    # That run may have ended with the topic as it saw it a moment before the last messages.
+    loaded(consume(topic, *PLAIN))
     assert db.table() == [(key, 0) for key in range(60)]
 
 

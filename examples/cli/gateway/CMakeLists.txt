@@ -9,6 +9,8 @@ add_library(headrace_messages STATIC mxgate.proto)
 protobuf_generate(TARGET headrace_messages)
 target_include_directories(headrace_messages SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(headrace_messages PUBLIC protobuf::libprotobuf)
+# Without it, Abseil's headers call functions that only a debug build of Abseil has.
+target_compile_definitions(headrace_messages PUBLIC NDEBUG)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(headrace_gateway_program ${sources})
