@@ -16,6 +16,11 @@
 
 #include "gateway/grpc_calls.hpp"
 
+#ifdef __SANITIZE_THREAD__
+// Under ThreadSanitizer, Abseil's header calls this, but an Abseil that was built without the sanitizer lacks it.
+[[gnu::weak]] void absl::Mutex::Dtor() {}
+#endif
+
 namespace cli {
 namespace {
 
