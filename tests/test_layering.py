@@ -7,7 +7,9 @@ import pytest
 
 from support import ROOT
 
-POSTGRES = "client schema encode target state audit write mpp commit load changes sink source"
+POSTGRES = (
+    "client schema encode target state audit write mpp commit load refresh changes sink source"
+)
 # Each may use only itself and those before it.
 LAYERS = [
     "base",

@@ -52,7 +52,9 @@ void Console::show_progress(const headrace::Report& progress) {
     const std::scoped_lock lock(mutex_);
     if (!bar_) return;
     const std::uint64_t rows = progress.rows_loaded + progress.rows_uncommitted + progress.rows_skipped;
-    const std::string figures = fmt::format("{} rows, {}{}", grouped(rows), rates(progress, rows), time_left(progress));
+    const std::string figures =
+        fmt::format("{} rows, {}", grouped(rows),
+                    progress.phase.empty() ? rates(progress, rows) + time_left(progress) : progress.phase);
     bar_shown_ = true;
     if (progress.bytes_total == 0) {
         std::cerr << erase_line << figures;

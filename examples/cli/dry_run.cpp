@@ -60,6 +60,7 @@ void print_decisions(const std::vector<headrace::Decision>& decisions) {
 void print_words(const headrace::Preview& preview) {
     print_decisions(preview.decisions);
     if (!preview.create_sql.empty()) std::cout << "Would run: " << plain_text(preview.create_sql) << "\n\n";
+    if (!preview.method.empty()) std::cout << plain_text(with_flags(preview.method)) << "\n\n";
     Table mapping{{"field", "column", "type"}};
     Table rows(1);
     for (const auto& [field, column, type] : preview.mapping) {
@@ -84,6 +85,7 @@ void print_json(const headrace::Preview& preview) {
               {"rows_rejected", preview.rejects.size()},
               {"table", preview.table},
               {"create_sql", or_null(preview.create_sql)},
+              {"method", or_null(with_flags(preview.method))},
               {"mapping", Json::array()},
               {"rows", Json::array()},
               {"rejects", Json::array()}};

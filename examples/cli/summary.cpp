@@ -17,6 +17,10 @@ Json to_json(std::string_view status, const headrace::Report& report) {
               {"rows_skipped", report.rows_skipped},
               {"rows_uncommitted", report.rows_uncommitted},
               {"rows_unknown", report.rows_unknown},
+              {"rows_inserted", report.rows_inserted},
+              {"rows_updated", report.rows_updated},
+              {"rows_unchanged", report.rows_unchanged},
+              {"rows_deleted", report.rows_deleted},
               {"bytes_read", report.bytes_read},
               {"seconds", report.seconds},
               {"slots", report.slots},
@@ -49,6 +53,11 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
         std::cout << fmt::format("Loaded {} into {} in {:.2f} s ({}).\n", rows(report.rows_loaded),
                                  plain_text(command.postgres.target.table), report.seconds,
                                  rates(report, report.rows_loaded));
+        if (command.postgres.target.mode != headrace::LoadMode::append || report.rows_inserted < report.rows_loaded) {
+            std::cout << fmt::format("{} inserted, {} updated, {} unchanged, {} deleted.\n",
+                                     grouped(report.rows_inserted), grouped(report.rows_updated),
+                                     grouped(report.rows_unchanged), grouped(report.rows_deleted));
+        }
         if (report.lines_skipped > 0) {
             std::cout << fmt::format("Passed over {} {}, such as titles, comments and empty rows.\n",
                                      grouped(report.lines_skipped),

@@ -23,6 +23,15 @@ enum class OnConflict {
     replace,      ///< The new values win, NULL included.
     merge,        ///< The new values win, but a new NULL keeps the old value.
     deduplicate,  ///< The old values win, and only NULLs are filled.
+    skip,         ///< The stored row stays as it is, and the new one counts as skipped.
+};
+
+/// What becomes of the rows that a table already has. All but `append` need an input that ends, and commit once.
+enum class LoadMode {
+    append,              ///< They stay, unless an upsert changes them.
+    replace,             ///< The table ends with exactly the input's rows.
+    replace_partitions,  ///< The same, for just the partitions that the input has rows for.
+    sync,                ///< As `replace`, but only the differences are written, and other columns keep their values.
 };
 
 /// One table of a PostgreSQL sink.
@@ -32,7 +41,7 @@ struct Target {
     /// From the input's field name to the column's. A field named like its column needs no entry.
     std::map<std::string, std::string> rename{};
     /// The columns of a unique index. With them, rows are upserted, in input order.
-    /// Changes find their rows by it or, without it, by the primary key.
+    /// Changes, a sync, OnConflict::skip and `newest_by` find their rows by it or, without it, by the primary key.
     std::vector<std::string> upsert_key{};
     OnConflict on_conflict = OnConflict::replace;
     /// Makes the table from the input's names and types, if it is missing.
@@ -45,6 +54,13 @@ struct Target {
     std::map<std::string, std::string> column_format{};
     /// By column, the SQL type that `create` gives it.
     std::map<std::string, std::string> column_type{};
+
+    /// Only a sink's first target, and then its only one, can have another mode.
+    LoadMode mode = LoadMode::append;
+    /// An SQL condition on the table's columns. A sync deletes only rows that meet it.
+    std::string sync_where{};
+    /// A column. An upsert skips a row whose value in it is less than the stored row's. NULL is the least.
+    std::string newest_by{};
 };
 
 /// What the numbers in a timestamp column count. With `raw`, such a number is a bad row.
@@ -114,6 +130,13 @@ struct PostgresOptions {
     /// Runs after the rows, if they came with checkpoints, so that a program can store its own positions with them.
     /// If it throws, the transaction is rolled back.
     std::function<void(Database&, std::span<const Checkpoint>)> store_positions{};
+
+    /// With fewer good rows than this, the load fails and commits nothing. The default is 1, or 0 for an append.
+    std::optional<std::uint64_t> min_rows{};
+    /// Runs ANALYZE after a load that has changed a tenth of the table, and at least 1,000 rows.
+    bool analyze = true;
+    /// Hears what a replace or a sync is about to commit. If it throws, the table stays as it was.
+    std::function<void(const RowCounts&)> check_counts{};
 };
 
 /// What a load would do.
@@ -131,6 +154,8 @@ struct Preview {
     std::vector<Reject> rejects;  ///< Those of the first rows whose shape or values are wrong.
     std::vector<std::string> warnings{};
     std::vector<Decision> decisions{};
+    /// For a replace or a sync: a sentence that says how it would be done, and why.
+    std::string method{};
 };
 
 /// Loads into PostgreSQL 13 or later, by binary COPY wherever that gives the same result, and into its MPP relatives.

@@ -19,6 +19,22 @@ struct Decision {
     auto operator<=>(const Decision&) const = default;
 };
 
+/// What rows did to a destination that may have had them already.
+struct RowCounts {
+    std::uint64_t inserted = 0;
+    std::uint64_t updated = 0;
+    std::uint64_t unchanged = 0;
+    std::uint64_t deleted = 0;  ///< Rows of the destination, not of the input.
+
+    RowCounts& operator+=(const RowCounts& more) {
+        inserted += more.inserted;
+        updated += more.updated;
+        unchanged += more.unchanged;
+        deleted += more.deleted;
+        return *this;
+    }
+};
+
 /// What has become of the rows so far. A graph's report adds up those of its jobs.
 struct Report {
     std::uint64_t rows_loaded = 0;       ///< Committed.
@@ -41,6 +57,14 @@ struct Report {
     std::uint64_t lines_skipped = 0;  ///< Lines of a file that are no rows, such as titles, comments and empty rows.
     std::vector<std::string> warnings{};
     std::vector<Decision> decisions{};
+
+    // These three add up to `rows_loaded`, except that changes and transactions count in none of them.
+    std::uint64_t rows_inserted = 0;
+    std::uint64_t rows_updated = 0;
+    std::uint64_t rows_unchanged = 0;
+    std::uint64_t rows_deleted = 0;  ///< Stored rows that a replace or a sync has removed.
+    /// What a sink is doing besides taking rows, such as "building indexes". Empty if nothing.
+    std::string phase{};
 };
 
 /// Where the time of one transaction went.

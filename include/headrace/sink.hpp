@@ -47,6 +47,8 @@ public:
     virtual void left_out(const Reject& /*reject*/) {}
     /// Writes the positions into the open transaction. A split's name follows its source's number and a slash.
     virtual void store(std::span<const Checkpoint> /*checkpoints*/) {}
+    /// The input has ended well, so the next commit is the run's last. Not called for a Transaction.
+    virtual void end_input() {}
     /// Does everything that can fail, short of committing. May be called more than once.
     virtual void prepare() {}
     /// Throws ErrorCode::in_doubt if it cannot tell whether it committed.
@@ -66,6 +68,8 @@ struct SlotContext {
     std::function<void(std::uint64_t rows)> skip{};
     /// Says that so much of a write() went to converting rows. The rest counts as Timing::copy.
     std::function<void(std::chrono::nanoseconds)> encoded = [](std::chrono::nanoseconds) {};
+    /// Says what some of the rows did. A loaded row that is neither updated nor unchanged counts as inserted.
+    std::function<void(const RowCounts&)> count = [](const RowCounts&) {};
 };
 
 struct SinkContext {
@@ -76,6 +80,7 @@ struct SinkContext {
     /// The rows come from a TransactionSource. No slot then waits for another, and each is used again after abort().
     bool independent_transactions = false;
     DecisionLog decided = [](const Decision&) {};
+    std::function<void(std::string)> phase = [](const std::string&) {};  ///< Sets Report::phase.
 };
 
 struct SinkInfo {
@@ -100,6 +105,8 @@ struct PlanContext {
     bool can_restart = false;       ///< Every source can be read again, so a slot may throw ErrorCode::restart.
     /// Where the sinks of one run may leave something for each other, by a name of their choice. Use it only in plan().
     std::map<std::string, std::shared_ptr<void>>* shared = nullptr;
+    std::uint64_t bytes = 0;   ///< The size of the run's inputs, or 0 if that is not known.
+    bool is_only_job = false;  ///< No other sink commits with this one.
 };
 
 struct CloseContext {

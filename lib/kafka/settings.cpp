@@ -57,7 +57,7 @@ constexpr auto settings = std::to_array<Setting>({
     {"column_format", "", "How a column's text is written: day=dmy,items:price=decimal-point"},
     {"decimal_comma", "off", "Numbers in plain rows are written as 1.234,5", true},
 
-    {"on_conflict", "replace", "For a plain row whose key is there: replace, merge, deduplicate or error"},
+    {"on_conflict", "replace", "For a plain row whose key is there: replace, merge, deduplicate, skip or error"},
     {"delimiter", "", "One character, or tab (default: the format's)"},
     {"quote", "", "What encloses fields: a character, double, single or none (default: double)"},
     {"escape", "", "What stands before a quote inside a field: backslash or quote (default: quote)"},

@@ -34,7 +34,7 @@ std::size_t word_in(std::string_view name, std::string_view text, const std::vec
 
 Choices<OnConflict> conflict_policies() {
     using enum OnConflict;
-    return {{"replace", replace}, {"merge", merge}, {"deduplicate", deduplicate}};
+    return {{"replace", replace}, {"merge", merge}, {"deduplicate", deduplicate}, {"skip", skip}};
 }
 
 Choices<TimeFormat> time_formats() {

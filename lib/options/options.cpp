@@ -115,19 +115,31 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { out.postgres.target.skip.push_back(in.text()); }},
     {{"column_type", target, pairs, "COL=TYPE", "The type that --create gives a column; repeatable"},
      [](In in, Out out) { in.add_pair(out.postgres.target.column_type); }},
+    {{"replace", target, flag, "", "End with exactly the input's rows; readers see the old ones until then"},
+     [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::replace; }},
+    {{"replace_partitions", target, flag, "", "The same, for just the partitions that the input has rows for"},
+     [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::replace_partitions; }},
+    {{"sync", target, flag, "", "End with the input's rows, by writing only the differences"},
+     [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::sync; }},
+    {{"sync_where", target, text, "SQL", "With --sync, delete only rows that meet this condition"},
+     [](In in, Out out) { out.postgres.target.sync_where = in.name(); }},
     {{"upsert_key", target, names, "COL", "Update the rows whose key is there already; repeat for a longer key"},
      [](In in, Out out) { in.add_names(out.postgres.target.upsert_key); }},
-    {{"on_conflict", target, text, "replace|merge|deduplicate", "With merge, a new NULL keeps the old value (default: replace)"},
+    {{"on_conflict", target, text, "replace|merge|deduplicate|skip", "merge keeps a value where the new is NULL; skip inserts only new keys"},
      [](In in, Out out) { out.postgres.target.on_conflict = in.choice(conflict_policies()); }},
     {{"deduplicate_key", target, names, "COL", "Like --upsert-key, but only fill in columns that are NULL"},
      [](In in, Out out) {
          in.add_names(out.postgres.target.upsert_key);
          out.postgres.target.on_conflict = OnConflict::deduplicate;
      }},
+    {{"newest_by", target, text, "COL", "Upsert, and keep for each key the row with the greatest value in COL"},
+     [](In in, Out out) { out.postgres.target.newest_by = in.name(); }},
     {{"init_sql", target, text, "SQL", "Run once before the load; it may create the table"},
      [](In in, Out out) { out.postgres.init_sql = in.text(); }},
     {{"finalize_sql", target, text, "SQL", "Run once after a successful load"},
      [](In in, Out out) { out.postgres.finalize_sql = in.text(); }},
+    {{"no_analyze", target, flag, "", "Do not run ANALYZE after a load that changes much of the table"},
+     [](In in, Out out) { out.postgres.analyze = !in.flag(); }},
 
     {{"format", input, text, "csv|tsv|text|jsonl|parquet|rejects", "Default: by the content"},
      [](In in, Out out) { out.file.format = ascii_lower(in.name()); }},
@@ -181,6 +193,8 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) {
          out.job.max_errors = in.text() == "unlimited" ? std::numeric_limits<std::uint64_t>::max() : in.number<std::uint64_t>();
      }},
+    {{"min_rows", safety, number, "N", "Fail with fewer good rows than N (default: 1 to replace or sync, else 0)"},
+     [](In in, Out out) { out.postgres.min_rows = in.number<std::uint64_t>(); }},
     {{"label", safety, text, "NAME", "Make the load repeatable: a second run loads only what is missing"},
      [](In in, Out out) { out.job.label = in.name(); }},
     {{"commit_every", safety, number, "N", "Commit each connection after N rows (default: all at the end)"},
@@ -229,7 +243,7 @@ constexpr auto listed_options = [] {
     return options;
 }();
 
-void check_combination(std::span<const GivenOption> given) {
+void check_combination(std::span<const GivenOption> given, const Target& table) {
     const auto has = [&](std::string_view name) {
         const Option* option = find_option(name);
         return std::ranges::any_of(given, [&](const GivenOption& each) {
@@ -237,9 +251,13 @@ void check_combination(std::span<const GivenOption> given) {
         });
     };
     for (const auto& [one, other] :
-         {std::pair("header", "no_header"), std::pair("trim", "no_trim"), std::pair("upsert_key", "deduplicate_key")})
+         {std::pair("header", "no_header"), std::pair("trim", "no_trim"), std::pair("upsert_key", "deduplicate_key"),
+          std::pair("replace", "sync"), std::pair("replace", "replace_partitions"),
+          std::pair("replace_partitions", "sync")})
         require(!has(one) || !has(other), fmt::format("`{}` and `{}` exclude each other", one, other));
-    require(!has("on_conflict") || has("upsert_key"), "`on_conflict` needs `upsert_key`");
+    const bool takes_primary_key = table.on_conflict == OnConflict::skip || !table.newest_by.empty();
+    require(!has("on_conflict") || has("upsert_key") || (takes_primary_key && !has("deduplicate_key")),
+            "`on_conflict` needs `upsert_key`");
 }
 
 }  // namespace
@@ -270,7 +288,7 @@ LoadOptions read_options(std::span<const GivenOption> given) {
         require(option != nullptr, "there is no option " + in_quotes(each.name));
         entries.at(static_cast<std::size_t>(option - listed_options.data())).read(OptionValue(*option, each), options);
     }
-    check_combination(given);
+    check_combination(given, options.postgres.target);
     return options;
 }
 

@@ -47,9 +47,7 @@ def test_the_changes_since_a_commit_bring_a_copy_up_to_date(db, table):
 
 @pytest.mark.parametrize("key", ["id", "id, p"])
 def test_a_row_that_changes_partition_over_two_commits_is_kept(db, new_table, key):
-    table = new_table(
-        properties={"table.partition.fields": "p"}, fields={**FIELDS, "p": "string"}
-    )
+    table = new_table(properties={"table.partition.fields": "p"}, fields={**FIELDS, "p": "string"})
     db.execute(f"CREATE TABLE t (id bigint, ts bigint, body text, p text, PRIMARY KEY ({key}))")
     with table.commit() as first:
         first.base("a/g", [rows((1, 1, "x"))[0] | {"p": "a"}])

@@ -42,7 +42,9 @@ def load(
     The options are the command's, in snake case:
 
     - Where to: `create`, `column_type`, `rename`, `skip`, `upsert_key`, `on_conflict`,
-      `deduplicate_key`, `init_sql`, `finalize_sql`, `changes`, `skip_missing_rows`.
+      `deduplicate_key`, `newest_by`, `init_sql`, `finalize_sql`, `no_analyze`, `changes`,
+      `skip_missing_rows`.
+    - Refreshing: `replace`, `replace_partitions`, `sync`, `sync_where`, `min_rows`.
     - Files: `format`, `delimiter`, `quote`, `escape`, `header`, `no_header`, `skip_lines`,
       `comment`, `keep_lines`, `null_as`, `quoted_nulls`, `trim`, `encoding`, `max_row_bytes`,
       `max_json_depth`, `max_expansion`.

@@ -56,10 +56,17 @@ class TargetOptions(TypedDict, total=False):
     column_type: Mapping[str, str] | None
     upsert_key: str | Sequence[str] | None
     deduplicate_key: str | Sequence[str] | None
-    on_conflict: Literal["replace", "merge", "deduplicate"] | None
+    on_conflict: Literal["replace", "merge", "deduplicate", "skip"] | None
+    newest_by: str | None
 
 
 class PostgresOptions(TargetOptions, total=False):
+    replace: bool
+    replace_partitions: bool
+    sync: bool
+    sync_where: str | None
+    min_rows: int | None
+    no_analyze: bool
     init_sql: str | None
     finalize_sql: str | None
     time_format: Literal["raw", "unix-second", "unix-ms", "unix-us", "unix-nano"] | None

@@ -17,6 +17,8 @@ def _line(report: Report, total_rows: int, done: bool) -> str:
     text = f"{rows:,} rows, {rows / max(report.seconds, 1e-6):,.0f} rows/s"
     if report.rows_rejected:
         text += f", {report.rows_rejected:,} rejected"
+    if report.phase:
+        text += f", {report.phase}"
     if report.bytes_total:
         share = report.bytes_read / report.bytes_total
     elif total_rows:

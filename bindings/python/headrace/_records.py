@@ -66,6 +66,8 @@ class Preview:
     rejects: list[Reject]
     warnings: list[str] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    method: str | None = None
+    """For a replace or a sync: how it would be done, and why."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +97,14 @@ class Report:
     """Lines of a file that are no rows, such as titles, comments and empty rows."""
     warnings: list[str] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list, repr=False)
+    rows_inserted: int = 0
+    """With the next two, it adds up to `rows_loaded`. Changes count in none of them."""
+    rows_updated: int = 0
+    rows_unchanged: int = 0
+    rows_deleted: int = 0
+    """Stored rows that a replace or a sync has removed."""
+    phase: str = field(default="", repr=False)
+    """What a sink is doing besides taking rows, such as "building indexes"."""
     rejects: list[Reject] = field(default_factory=list, repr=False)
     """Job by job, in order of line. If something else takes them too, just the first 1,000."""
     preview: Preview | None = field(default=None, repr=False)

@@ -75,7 +75,8 @@ py::object to_python(const Report& report) {
     return record("Report", report.rows_loaded, report.rows_rejected, report.rows_skipped, report.rows_uncommitted,
                   report.rows_unknown, report.bytes_read, report.bytes_total, report.seconds, report.commits,
                   report.retries, report.slots, report.resumed, report.already_loaded, report.lines_skipped,
-                  advice_list(report.warnings), decision_list(report.decisions));
+                  advice_list(report.warnings), decision_list(report.decisions), report.rows_inserted,
+                  report.rows_updated, report.rows_unchanged, report.rows_deleted, report.phase);
 }
 
 py::object to_python(const JobStatus& status) {
@@ -104,7 +105,7 @@ py::object to_python(const Preview& preview) {
     py::list rows;
     for (const auto& row : preview.rows) rows.append(py::tuple(py::cast(row)));
     return record("Preview", preview.table, or_none(preview.create_sql), mapping, rows, to_python(preview.rejects),
-                  advice_list(preview.warnings), decision_list(preview.decisions));
+                  advice_list(preview.warnings), decision_list(preview.decisions), or_none(preview.method));
 }
 
 py::object to_python(const Error& error) {

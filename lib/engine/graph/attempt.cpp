@@ -77,6 +77,10 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
     JobState& job = *(*topology_)[id].job;
     const JobOptions& options = job.options();
     job.update([](Report& report) { report.rows_uncommitted = 0; });
+    const auto set_phase = [&job](const std::string& phase) {
+        job.update([&](Report& report) { report.phase = phase; });
+    };
+    set_phase({});
     job.rejects().open({.log = topology_->log(), .stop = run_->cancel.get_token()});
     SinkInfo info = in_node(job.name(), [&] {
         return job.sink().open({.log = topology_->log(),
@@ -84,7 +88,8 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
                                 .label = options.label,
                                 .rejects_allowed = options.max_errors > 0,
                                 .independent_transactions = job.transactions() != nullptr,
-                                .decided = topology_->decision_log()});
+                                .decided = topology_->decision_log(),
+                                .phase = set_phase});
     });
     job.set_sink_wants_positions(info.wants_positions);
     if (job.labelled()) {
@@ -252,7 +257,9 @@ void Attempt::open_slots(std::size_t id) {
                                       .slots_are_chosen = slots_are_chosen,
                                       .commits_once = !node.job->commits_early(),
                                       .can_restart = can_restart,
-                                      .shared = &shared_by_sinks_});
+                                      .shared = &shared_by_sinks_,
+                                      .bytes = run_->bytes_total,
+                                      .is_only_job = jobs_.size() == 1});
     });
     // One saved state describes the rows up to one point, so they must commit in their order.
     if (keeps_positions(id) && std::ranges::any_of(topology_->nodes(), &Node::saves_state))
@@ -398,13 +405,16 @@ void Attempt::flow() {
 }
 
 void Attempt::commit() {
+    SlotPool::Steps end;
     SlotPool::Steps prepare;
     SlotPool::Steps commit;
     for (const auto& [id, plan] : jobs_) {
         plan.pool->hold_commits();
+        plan.pool->add_end_steps(end);
         plan.pool->add_prepare_steps(prepare);
         plan.pool->add_commit_steps(commit);
     }
+    if (!control_->failed()) run_together(end);
     // After a bad row too: an earlier one may still be on its way.
     run_together(prepare);
     if (control_->failed()) return;

@@ -43,6 +43,11 @@ Report Runner::progress() const {
         total.rows_skipped += report.rows_skipped;
         total.rows_uncommitted += report.rows_uncommitted;
         total.rows_unknown += report.rows_unknown;
+        total.rows_inserted += report.rows_inserted;
+        total.rows_updated += report.rows_updated;
+        total.rows_unchanged += report.rows_unchanged;
+        total.rows_deleted += report.rows_deleted;
+        if (!report.phase.empty()) total.phase = report.phase;
         total.commits += report.commits;
         total.slots += report.slots;
         total.retries = report.retries;
@@ -129,6 +134,7 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
         closing(job, [&] { job.rejects().close(of_run); });
         const auto note = [&](std::string what) { also_committed_[&job] = std::move(what); };
         closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run, .also_committed = note}); });
+        job.update([](Report& report) { report.phase.clear(); });
     }
     return error;
 }

@@ -264,6 +264,10 @@ void SlotPool::add_steps(Steps& steps, const std::function<void(SlotState&)>& st
     }
 }
 
+void SlotPool::add_end_steps(Steps& steps) {
+    add_steps(steps, [](SlotState& state) { state.end_input(); });
+}
+
 void SlotPool::add_prepare_steps(Steps& steps) {
     add_steps(steps, [](SlotState& state) { state.prepare(); });
 }

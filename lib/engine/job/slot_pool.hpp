@@ -43,6 +43,7 @@ public:
 
     /// One step for each open slot, to be run side by side: a slot may be waiting for another.
     using Steps = std::vector<std::function<void()>>;
+    void add_end_steps(Steps& steps);
     void add_prepare_steps(Steps& steps);
     void add_commit_steps(Steps& steps);
     /// Calls Sink::before_commit().

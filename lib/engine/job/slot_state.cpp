@@ -36,7 +36,8 @@ SlotState::SlotState(JobState& job, std::size_t index, Log log)
                                       [this](std::chrono::nanoseconds time) {
                                           account_.timing.encode += time;
                                           account_.timing.copy -= time;
-                                      }})) {}
+                                      },
+                                  .count = [this](const RowCounts& counts) { account_.counts += counts; }})) {}
 
 SlotState::~SlotState() {
     if (open_) abort();
@@ -112,6 +113,7 @@ void SlotState::write(ChunkInFlight& chunk) {
                         "changes have come through branches that were merged again, and have lost their order",
                         "Treat the rows in one operator, without a branch.");
         }
+        account_.has_changes |= batch.changes() != nullptr;
         count(batch.size());
         slot_->write(batch);
     }
@@ -130,6 +132,11 @@ void SlotState::reject_written(Reject reject) {
     set_aside(std::move(reject));
     --account_.uncommitted;
     job_->update([](Report& report) { --report.rows_uncommitted; });
+}
+
+void SlotState::end_input() {
+    const Stopwatch stopwatch(account_.timing.copy);
+    slot_->end_input();
 }
 
 void SlotState::prepare() {
@@ -202,6 +209,11 @@ void SlotState::close_account(Outcome outcome) {
         (outcome == Outcome::committed ? report.rows_loaded : report.rows_unknown) +=
             account.uncommitted - account.skipped;
         if (outcome == Outcome::committed && !account.earliest.empty()) ++report.commits;
+        if (outcome != Outcome::committed || account.has_changes || account.transaction != nullptr) return;
+        report.rows_inserted += last_result_.rows_loaded - account.counts.updated - account.counts.unchanged;
+        report.rows_updated += account.counts.updated;
+        report.rows_unchanged += account.counts.unchanged;
+        report.rows_deleted += account.counts.deleted;
     });
     if (outcome == Outcome::committed && !account.earliest.empty()) job_->controls().add_timing(account.timing);
     job_->add_committed(account.positions, account.rows_without_position, account.shares);

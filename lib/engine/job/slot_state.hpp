@@ -31,6 +31,7 @@ public:
     void add_share(const Share& share) { account_.shares.push_back(share); }
     /// Counts the rejects that came with a chunk. If this throws, the transaction is still sound.
     void take_rejects(ChunkInFlight& chunk);
+    void end_input();
     void prepare();
     /// `give_up` ends the search for a commit in doubt.
     void commit(const std::stop_token& give_up);
@@ -52,6 +53,8 @@ private:
         std::uint64_t taken = 0;  ///< Every row, whatever became of it.
         std::uint64_t uncommitted = 0;
         std::uint64_t skipped = 0;
+        RowCounts counts;
+        bool has_changes = false;
         std::vector<std::uint64_t> reject_marks;
         Positions positions;
         bool positions_stored = false;

@@ -13,9 +13,6 @@
 namespace headrace::pg {
 namespace {
 
-constexpr std::uint32_t bpchar_oid = 1042;
-constexpr int microseconds = 6;
-
 struct UniqueIndex {
     std::vector<std::string> columns;
     bool primary = false;
@@ -42,12 +39,6 @@ std::map<std::int64_t, UniqueIndex> read_unique_indexes(Connection& connection, 
     return indexes;
 }
 
-bool has_one_spelling(const ColumnType& type) {
-    if (type.is_timestamp()) return type.modifier < 0 || type.modifier == microseconds;
-    return type.is_integer() || type.is(Codec::uuid) || type.is(Codec::date) || type.is(Codec::boolean) ||
-           type.is(Codec::bytea) || type.is(Codec::label) || (type.is(Codec::text) && type.oid != bpchar_oid);
-}
-
 void choose_key(Connection& connection, ChangeTable& table) {
     const std::map<std::int64_t, UniqueIndex> indexes = read_unique_indexes(connection, table.table->sql_name);
     std::vector<std::string>& names = table.target.target.upsert_key;
@@ -65,7 +56,7 @@ void choose_key(Connection& connection, ChangeTable& table) {
         table.key.push_back(static_cast<std::size_t>(column - table.table->columns.data()));
     }
     const auto in_key = [&](const std::string& name) { return std::ranges::find(names, name) != names.end(); };
-    const auto is_plain = [&](std::size_t column) { return has_one_spelling(table.column(column).type); };
+    const auto is_plain = [&](std::size_t column) { return table.column(column).type.has_one_spelling(); };
     const auto not_null = [&](std::size_t column) { return table.column(column).not_null; };
     bool indexed = names.empty() || table.table->traits.opaque;
     for (const auto& [oid, index] : indexes) {

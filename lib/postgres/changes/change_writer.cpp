@@ -103,9 +103,9 @@ void ChangeWriter::write(const Batch& batch) {
     numbered_ = numbered;
 
     ChangeTable& table = table_for(batch);
-    if (table.target.target.on_conflict != OnConflict::replace)
+    if (table.target.target.on_conflict != OnConflict::replace || !table.target.target.newest_by.empty())
         throw Error(ErrorCode::usage,
-                    "changes replace the stored values, so `on_conflict` cannot be merge or deduplicate");
+                    "changes replace the stored values, so they go with no other `on_conflict`, and no `newest_by`");
     const Clock::time_point started = Clock::now();
     ChangeBatch& held = batches_.emplace_back(&table, convert(table.converters, table, batch));
     if (changes.old_key && !table.key.empty()) {

@@ -1,13 +1,13 @@
 #include "postgres/load/planning.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "base/strings.hpp"
 #include "postgres/load/key_router.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
 #include "postgres/write/insert_sql.hpp"
 #include "postgres/write/key_hash.hpp"
@@ -54,7 +54,7 @@ bool can_conflict(const Mapping& mapping) {
 bool order_matters(const SinkState& sink, const Table& table, const Target& target) {
     // On other servers, one slot's wait for another's key could not be seen, so equal keys must share a slot.
     const bool has_several_servers = table.traits.sharding != Sharding::none || !sink.options().hosts.empty();
-    return needs_one_slot(table.traits) || !target.upsert_key.empty() ||
+    return needs_one_slot(table.traits) || upserts(target) ||
            ((sink.attempt().rejects_allowed || has_several_servers) && !table.traits.conflict_indexes.empty());
 }
 
@@ -81,17 +81,13 @@ void check_upsert(Connection& connection, const Mapping& mapping, const Target& 
                          std::vector<std::string>(columns.size(), "{}"));
     } catch (const ServerError& error) {
         if (error.sqlstate != "42P10") throw;
-        throw Error(
-            Failure{.code = ErrorCode::destination,
-                    .message = fmt::format("the key ({}) needs a primary key or unique index on just those columns{}",
-                                           printable(fmt::format("{}", fmt::join(target.upsert_key, ", ")), 300),
-                                           connection.since(180000, ", and not one WITHOUT OVERLAPS", "")),
-                    .sqlstate = error.sqlstate});
+        refuse_unindexed_key(target.upsert_key, connection.since(180000, ", and not one WITHOUT OVERLAPS", ""));
     }
 }
 
 std::shared_ptr<const Table> lock_and_check(SinkState& sink, Connection& connection, TargetState& target,
                                             const Schema& schema) {
+    if (target.shadow) return target.shadow;
     const bool late = target.sql_name.empty();
     if (late) {
         const TableName name = resolve_target(connection, target.target.table);
@@ -107,10 +103,11 @@ std::shared_ptr<const Table> lock_and_check(SinkState& sink, Connection& connect
         }
         target.sql_name = name.sql;
     }
-    lock_table(connection, target.sql_name, !target.target.upsert_key.empty());
+    lock_table(connection, target.sql_name, upserts(target.target));
     std::shared_ptr<const Table> table =
-        describe_table(connection, target.sql_name, !target.target.upsert_key.empty(), target.planned.get());
+        describe_table(connection, target.sql_name, upserts(target.target), target.planned.get());
     if (late) {
+        settle_key(*table, target.target);
         target.column_order = column_order(*table);
         sink.update(target);
     }

@@ -12,6 +12,7 @@
 #include "postgres/encode/column_format.hpp"
 #include "postgres/schema/sequences.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/target/key.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -22,8 +23,16 @@ constexpr std::chrono::seconds node_limit{3};
 
 void check(const Target& target) {
     require(!trim(target.table).empty() && is_storable(target.table), "`target` must name a table");
-    require(target.on_conflict == OnConflict::replace || !target.upsert_key.empty(),
+    const bool takes_primary_key = target.on_conflict == OnConflict::skip || !target.newest_by.empty();
+    require(target.on_conflict == OnConflict::replace || !target.upsert_key.empty() || takes_primary_key,
             "`on_conflict` needs an `upsert_key`");
+    require(target.newest_by.empty() || target.on_conflict == OnConflict::replace ||
+                target.on_conflict == OnConflict::merge,
+            "`newest_by` goes only with the `on_conflict` policies replace and merge");
+    require(target.mode == LoadMode::append || (target.on_conflict == OnConflict::replace && target.newest_by.empty()),
+            "a replace or a sync takes each key once, so it goes with neither `on_conflict` nor `newest_by`");
+    require(target.sync_where.empty() || target.mode == LoadMode::sync, "`sync_where` needs `sync`");
+    require(is_storable(target.sync_where), "`sync_where` is not UTF-8 text");
     require(target.create || target.column_type.empty(), "`column_type` needs `create`");
     for (const auto& [column, format] : target.column_format) ValueFormat().overrule(format);
 }
@@ -85,13 +94,41 @@ SinkState::SinkState(PostgresOptions options, std::shared_ptr<Cluster> cluster)
       number_(static_cast<std::int32_t>(std::random_device()() >> 1U)) {
     check_conninfo(options_.db);
     if (!options_.changes || !options_.target.table.empty()) add_target(options_.target);
+    require(options_.target.mode == LoadMode::append || !options_.changes, "a replace or a sync cannot take `changes`");
     require(options_.trace_level >= 0 && options_.trace_level <= 9, "`trace_level` must be from 0 to 9");
     require(options_.timeout.count() >= 0, "`timeout` cannot be negative");
+}
+
+void SinkState::note_commit() {
+    if (attempt_.way == Way::shadow) return;
+    has_committed_ = true;
+    InitState pending = InitState::pending;
+    init_.compare_exchange_strong(pending, InitState::committed);
+}
+
+void SinkState::check_early_commit() const {
+    require(options_.target.mode == LoadMode::append,
+            "a replace or a sync commits once, at the end of its input, so it cannot go with `commit_every`, "
+            "`commit_interval` or a source that commits as it goes");
+    require(options_.min_rows.value_or(0) == 0, "`min_rows` needs a load that commits once, at the end of its input");
+}
+
+void SinkState::check_min_rows() const {
+    const std::uint64_t least = options_.min_rows.value_or(options_.target.mode == LoadMode::append ? 0 : 1);
+    const std::uint64_t rows = good_rows_;
+    if (rows >= least) return;
+    if (!options_.min_rows)
+        throw Error(ErrorCode::input, "the input has no row that can be loaded, so the table stays as it is",
+                    "If that is as it should be, use `min_rows` \"0\".");
+    throw Error(ErrorCode::input, fmt::format("the input has {} row{} that can be loaded, and `min_rows` asks for {}",
+                                              rows, rows == 1 ? "" : "s", least));
 }
 
 void SinkState::add_target(Target target) {
     check(target);
     const std::scoped_lock lock(mutex_);
+    require(targets_.empty() || (target.mode == LoadMode::append && options_.target.mode == LoadMode::append),
+            "a table that is replaced or synced must be its sink's only target");
     const std::string name = target.table;
     require(targets_.try_emplace(name, TargetState{.target = std::move(target)}).second,
             in_quotes(name) + " is a target already");
@@ -245,7 +282,7 @@ std::shared_ptr<const Table> SinkState::recent_table(Connection& connection, con
         return recent_.table;
     }
     const TargetState state = target({});
-    std::shared_ptr<const Table> table = describe_table(connection, state.sql_name, !state.target.upsert_key.empty());
+    std::shared_ptr<const Table> table = describe_table(connection, state.sql_name, upserts(state.target));
     const std::scoped_lock lock(mutex_);
     recent_ = {.table = table, .stamp = stamp, .read = Clock::now()};
     return table;

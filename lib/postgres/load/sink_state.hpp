@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <future>
 #include <map>
@@ -16,6 +17,7 @@
 #include "postgres/commit/deadlock_detector.hpp"
 #include "postgres/commit/joint_commit.hpp"
 #include "postgres/encode/zone_table.hpp"
+#include "postgres/load/writer_lock.hpp"
 #include "postgres/mpp/cluster.hpp"
 #include "postgres/state/init_sql.hpp"
 #include "postgres/state/labels.hpp"
@@ -37,6 +39,16 @@ struct TargetState {
     Doubts doubts = Doubts::refused;
     bool guessed_types = false;
     bool created = false;
+    /// The copy of the table that takes the rows, under Way::shadow.
+    std::shared_ptr<const Table> shadow{};
+};
+
+/// How an attempt's rows get into the first target.
+enum class Way {
+    direct,
+    into_new_table,  ///< The same, for a replace or a sync of a table that this run has made, and that is still empty.
+    shadow,          ///< They fill a copy of the table, which then takes its place.
+    in_place,        ///< They fill a temporary table, with which the target is then reconciled.
 };
 
 /// A transaction that may still be open on the server, although its connection is gone.
@@ -76,6 +88,9 @@ public:
         std::shared_ptr<DeadlockDetector> deadlock_detector = std::make_shared<DeadlockDetector>();
         std::vector<std::string> hosts{};  ///< That slots take in turn.
         std::string shared_settings{};     ///< SQL for each transaction on one of those.
+        std::function<void(std::string)> phase = [](const std::string&) {};
+        Way way = Way::direct;
+        std::size_t connections = 1;  ///< How many may work side by side, however many slots there are.
     };
     [[nodiscard]] const Attempt& attempt() const { return attempt_; }
     [[nodiscard]] Attempt& attempt() { return attempt_; }
@@ -84,16 +99,30 @@ public:
     [[nodiscard]] JointCommit& joint_commit() { return joint_commit_; }
     /// What has become of the init SQL.
     [[nodiscard]] std::atomic<InitState>& init() { return init_; }
+    [[nodiscard]] WriterLock& writer_lock() { return writer_lock_; }
     [[nodiscard]] Widening& widening() { return widening_; }
 
-    /// What earlier attempts have taught about the others who use the table.
+    /// What earlier attempts have taught about the input, and the others who use the table.
     struct LearnedLimits {
         std::atomic<std::size_t> most_slots = 0;  ///< 0 is no limit.
         std::atomic<int> deadlocks = 0;
+        bool needs_indexes_first =
+            false;  ///< A shadow's rows broke a constraint, which only this way names their lines.
+        bool avoids_shadow = false;
     };
     [[nodiscard]] LearnedLimits& learned() { return learned_; }
     /// Tells this load's advisory locks from those of others.
     [[nodiscard]] std::int32_t number() const { return number_; }
+
+    /// A slot's transaction has committed.
+    void note_commit();
+    /// Whether this run has committed to a target, in this attempt or an earlier one.
+    [[nodiscard]] bool has_committed() const { return has_committed_; }
+    /// Throws if the load must commit only at the end of its input.
+    void check_early_commit() const;
+    /// How many rows this attempt's slots have taken and not rejected.
+    [[nodiscard]] std::atomic<std::uint64_t>& good_rows() { return good_rows_; }
+    void check_min_rows() const;
 
     void add_target(Target target);
     [[nodiscard]] std::vector<std::string> target_names() const;
@@ -145,8 +174,11 @@ private:
     Attempt attempt_;
     JointCommit joint_commit_;
     std::atomic<InitState> init_ = InitState::not_run;
+    std::atomic<bool> has_committed_ = false;
+    std::atomic<std::uint64_t> good_rows_ = 0;
     LearnedLimits learned_;
     std::int32_t number_;
+    WriterLock writer_lock_;
     Widening widening_;
 
     mutable std::mutex mutex_;
@@ -170,6 +202,10 @@ private:
 [[nodiscard]] inline bool has_hooks(const PostgresOptions& options) {
     const TransactionHooks& hooks = options.hooks;
     return hooks.after_begin || hooks.after_rows || hooks.before_commit || options.store_positions;
+}
+
+[[nodiscard]] inline bool keeps_state(const PostgresOptions& options) {
+    return options.catalog || options.changes || has_hooks(options);
 }
 
 [[noreturn]] void refuse_missing_table(const std::string& sql_name);

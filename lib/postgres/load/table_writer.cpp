@@ -7,6 +7,7 @@
 #include "data/batch/cells.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/mpp/pull_statement.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/write/copy_statement.hpp"
 #include "postgres/write/insert_statement.hpp"
 
@@ -34,7 +35,7 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
       session_(std::move(session)),
       target_(std::move(target)),
       table_(std::move(table)),
-      inserting_(table_->traits.needs_insert || !target_.target.upsert_key.empty()),
+      inserting_(table_->traits.needs_insert || upserts(target_.target)),
       reading_{.day_month = day_month(sink.options().date_order), .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
                        zone_ = sink_->zone(session_.zone, [this]() -> Connection& {
@@ -58,11 +59,15 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
                                  !order_matters(sink, *table_, target_.target);
         return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : (may_regroup ? any : kept));
     };
-    if (connection.is_mpp() && !target_.target.upsert_key.empty()) {
-        statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8, carrier(true, false));
+    const InsertStatement::Setup setup{.target = &target_.target,
+                                       .context = &context,
+                                       .utf8_server = session_.utf8,
+                                       .looks_up = !sink.attempt().independent && !sink.options().changes};
+    if (connection.is_mpp() && upserts(target_.target)) {
+        statement_ = std::make_unique<InsertStatement>(connection, setup, carrier(true, false));
         chunk_bytes = cluster_chunk_bytes;
     } else if (inserting_) {
-        statement_ = std::make_unique<InsertStatement>(connection, target_.target, session_.utf8);
+        statement_ = std::make_unique<InsertStatement>(connection, setup);
         chunk_bytes = insert_chunk_bytes;
     } else {
         // Rows that a trigger drops could not be told from rows that were lost on the way.
@@ -101,8 +106,8 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
 }
 
 Batch TableWriter::examine(const Batch& batch) {
-    std::map<std::uint32_t, Reject> refused =
-        sink_->widening().examine(batch, converter_for(batch.schema()).mapping(), target_.target, sink_->options());
+    std::map<std::uint32_t, Reject> refused = sink_->widening().examine(
+        batch, converter_for(batch.schema()).mapping(), target_.sql_name, target_.target, sink_->options());
     if (refused.empty()) return batch;
     std::vector<std::uint32_t> good;
     for (std::uint32_t row = 0; row < batch.size(); ++row) {
@@ -110,6 +115,10 @@ Batch TableWriter::examine(const Batch& batch) {
     }
     for (auto& [row, reject] : refused) context_->reject(std::move(reject));
     return batch.take(good);
+}
+
+Converted TableWriter::convert(const Batch& batch) {
+    return converter_for(batch.schema()).convert(batch, reading_, false);
 }
 
 void TableWriter::write(const Batch& batch) {
@@ -124,6 +133,10 @@ void TableWriter::write_part(const Batch& batch) {
     const Clock::time_point started = Clock::now();
     Converted converted = converter_for(batch.schema()).convert(batch, reading_, !inserting_);
     context_->encoded(Clock::now() - started);
+    write(std::move(converted));
+}
+
+void TableWriter::write(Converted converted) {
     if (held_.empty() && !(precheck_ && precheck_->wants(converted))) return send(std::move(converted));
     for (const std::optional<Cells>& cells : converted.cells)
         held_bytes_ += cells ? cells->unsure.size() * sizeof(Reject) : 0;

@@ -37,6 +37,9 @@ public:
     [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
 
     void write(const Batch& batch);
+    /// The same in two steps, for a caller that looks at the values, or adds some.
+    [[nodiscard]] Converted convert(const Batch& batch);
+    void write(Converted converted);
     /// Frees the connection for other statements.
     void pause();
     /// No rows are coming just now, so it is a good time to hear of a bad one.

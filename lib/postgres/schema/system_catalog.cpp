@@ -274,13 +274,28 @@ void read_constraints(Inquiry& catalog, const std::string& tree, Table& table) {
     }
 }
 
+/// pg_depend would not tell the columns of the expressions from those of the predicate.
+void read_index_inputs(Inquiry& catalog, const std::string& oid, ConflictIndex& index) {
+    for (const Record& row : catalog.query(R"(
+        SELECT attname, indexprs::text LIKE '%:varattno ' || attnum || ' %', indpred::text LIKE '%:varattno ' || attnum || ' %'
+        FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute ON attrelid = indrelid
+        WHERE indexrelid = $1 AND attnum > 0 ORDER BY attnum)",
+                                           oid)) {
+        if (row.flag(1)) index.expression_columns.push_back(row.text(0));
+        if (row.flag(2)) index.predicate_columns.push_back(row.text(0));
+    }
+}
+
 void read_indexes(Inquiry& catalog, const std::string& tree, Table& table) {
     std::string last;
     for (const Record& row : catalog.query(fmt::format(R"(
         SELECT c.oid, relname, {} AND indrelid <> ($1::oid[])[1],
                (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = indrelid AND attnum = indkey[i]),
                NOT indisexclusion AND indclass[i] < 16384
-                   AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true), {}
+                   AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true), {},
+               indisprimary, indisvalid AND NOT indisexclusion, NOT indimmediate,
+               CASE WHEN indkey[i] = 0 THEN pg_catalog.pg_get_indexdef(indexrelid, i + 1, false) END,
+               pg_catalog.pg_get_expr(indpred, indrelid), indexprs IS NOT NULL
         FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid, pg_catalog.generate_series(0, {} - 1) i
         WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion) ORDER BY relname, c.oid, i)",
                                                        catalog.server().since(100000, "relispartition", "false"),
@@ -294,8 +309,17 @@ void read_indexes(Inquiry& catalog, const std::string& tree, Table& table) {
         if (first) named.clear();
         if (!column.empty()) named.push_back(column);
         if (row.flag(2)) continue;  // A partition's share of an index that is listed too.
-        if (first) table.traits.conflict_indexes.push_back({.name = row.text(1), .nulls_are_equal = row.flag(5)});
+        if (first) {
+            table.traits.conflict_indexes.push_back({.name = row.text(1),
+                                                     .nulls_are_equal = row.flag(5),
+                                                     .is_primary = row.flag(6),
+                                                     .is_unique = row.flag(7),
+                                                     .is_deferrable = row.flag(8),
+                                                     .predicate = row.text(10)});
+        }
         ConflictIndex& index = table.traits.conflict_indexes.back();
+        if (column.empty()) index.expressions.push_back(row.text(9));
+        if (first && (!index.predicate.empty() || row.flag(11))) read_index_inputs(catalog, row.text(0), index);
         index.columns = named;
         if (row.flag(4) && !column.empty()) index.equal_columns.push_back(column);
         if (first && !table.locality && !index.equal_columns.empty()) table.locality = {.column = column};
@@ -434,6 +458,10 @@ void lock_table(Connection& connection, const std::string& sql_name, bool upsert
     connection.defer(
         fmt::format("PREPARE headrace_lock_{0} AS INSERT INTO {1} DEFAULT VALUES; DEALLOCATE headrace_lock_{0}",
                     Clock::now().time_since_epoch().count(), sql_name));
+}
+
+bool is_empty(Connection& connection, const std::string& sql_name) {
+    return connection.query(fmt::format("SELECT FROM {} LIMIT 1", sql_name)).empty();
 }
 
 std::string is_users_trigger(const Connection& server) {

@@ -36,6 +36,8 @@ struct TableName {
 /// It goes along with the next statement.
 void lock_table(Connection& connection, const std::string& sql_name, bool upserting = false);
 
+[[nodiscard]] bool is_empty(Connection& connection, const std::string& sql_name);
+
 /// An expression whose value changes with the own definition of the table $1: not with its partitions or types.
 inline constexpr std::string_view table_stamp_sql =
     "ARRAY(SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0) "

@@ -1,5 +1,7 @@
 #include "postgres/schema/table.hpp"
 
+#include <fmt/format.h>
+
 namespace headrace::pg {
 namespace {
 
@@ -30,6 +32,22 @@ Kind kind_of(Codec codec) {
 std::string ColumnType::equal(const std::string& a, const std::string& b, bool nulls_too) const {
     const std::string values = a + ' ' + equals + ' ' + b;
     return nulls_too ? '(' + values + " OR (" + a + " IS NULL AND " + b + " IS NULL))" : values;
+}
+
+std::string ColumnType::identical(const std::string& a, const std::string& b) const {
+    if (is(Codec::text) && (oid != bpchar_oid || modifier >= 0))
+        return fmt::format(R"((({})::text COLLATE "C" IS NOT DISTINCT FROM ({})::text COLLATE "C"))", a, b);
+    if (has_one_spelling() || is_timestamp())
+        return fmt::format("(({0})::{2} IS NOT DISTINCT FROM ({1})::{2})", a, b, base_name);
+    // This compares the stored bytes, and so also serves types that have no equality, such as json.
+    return fmt::format("pg_catalog.record_image_eq(ROW(({0})::{2}), ROW(({1})::{2}))", a, b, base_name);
+}
+
+bool ColumnType::has_one_spelling() const {
+    constexpr int microseconds = 6;
+    if (is_timestamp()) return modifier < 0 || modifier == microseconds;
+    return is_integer() || is(Codec::uuid) || is(Codec::date) || is(Codec::boolean) || is(Codec::bytea) ||
+           is(Codec::label) || (is(Codec::text) && oid != bpchar_oid);
 }
 
 Type ColumnType::as_type() const {

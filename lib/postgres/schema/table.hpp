@@ -35,6 +35,7 @@ enum class Codec {
     interval,
 };
 
+inline constexpr std::uint32_t bpchar_oid = 1042;
 inline constexpr std::uint32_t timetz_oid = 1266;
 
 /// A column's type, with domains resolved.
@@ -62,6 +63,10 @@ struct ColumnType {
     [[nodiscard]] bool is_json() const { return is(Codec::json) || is(Codec::jsonb); }
     /// SQL that compares two values. IS NOT DISTINCT FROM could use no index.
     [[nodiscard]] std::string equal(const std::string& a, const std::string& b, bool nulls_too) const;
+    /// SQL that is true if two values are the same in every way, as 1.0 and 1.00 are not. NULL is the same as NULL.
+    [[nodiscard]] std::string identical(const std::string& a, const std::string& b) const;
+    /// Whether equal values have equal bytes, before and after they are stored. That leaves collations aside.
+    [[nodiscard]] bool has_one_spelling() const;
     /// The nearest of the library's own types.
     [[nodiscard]] Type as_type() const;
     bool operator==(const ColumnType&) const = default;
@@ -93,6 +98,16 @@ struct ConflictIndex {
     /// The columns in which two rows that conflict must be equal in the type's own, bytewise way.
     std::vector<std::string> equal_columns{};
     bool nulls_are_equal = false;
+    bool is_primary = false;
+    bool is_unique = true;  ///< It is valid, and no exclusion constraint.
+    bool is_deferrable = false;
+    std::vector<std::string> expressions{};  ///< As SQL, like `predicate`.
+    std::string predicate{};
+    std::vector<std::string> expression_columns{};  ///< Those that the expressions read.
+    std::vector<std::string> predicate_columns{};
+
+    /// Whether no two rows can have the same values in its `columns`.
+    [[nodiscard]] bool is_plain() const { return is_unique && expressions.empty() && predicate.empty(); }
     bool operator==(const ConflictIndex&) const = default;
 };
 

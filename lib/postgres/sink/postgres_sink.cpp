@@ -8,10 +8,13 @@
 #include "headrace/postgres.hpp"
 #include "postgres/audit/load_audit.hpp"
 #include "postgres/load/planning.hpp"
+#include "postgres/refresh/aftercare.hpp"
+#include "postgres/refresh/way.hpp"
 #include "postgres/schema/sequences.hpp"
 #include "postgres/schema/system_catalog.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/sink/postgres_slot.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
 
 namespace headrace {
@@ -20,14 +23,6 @@ namespace {
 
 constexpr std::chrono::seconds clean_up_limit{5};
 
-bool is_empty(Connection& connection, const std::string& sql_name) {
-    return connection.query(fmt::format("SELECT FROM {} LIMIT 1", sql_name)).empty();
-}
-
-bool keeps_state(const PostgresOptions& options) {
-    return options.catalog || options.changes || has_hooks(options);
-}
-
 /// Does what belongs to a whole load: the label, init and finalize SQL, the tables and the rules for the slots. Its job
 /// calls it from one thread; what the slots share is in the SinkState.
 class TableSink final : public PostgresSink {
@@ -35,7 +30,10 @@ public:
     explicit TableSink(PostgresOptions options) : sink_(std::move(options)) {}
     TableSink(PostgresOptions options, const std::string& sql_name, std::shared_ptr<Cluster> cluster)
         : sink_(std::move(options), std::move(cluster)), borrows_connections_(true) {
-        sink_.update({.target = sink_.options().target, .sql_name = sql_name});
+        const Target& target = sink_.options().target;
+        require(!upserts(target) || !target.upsert_key.empty(), "`on_conflict` and `newest_by` need an `upsert_key`");
+        sink_.check_early_commit();
+        sink_.update({.target = target, .sql_name = sql_name});
     }
 
     [[nodiscard]] std::string name() const override {
@@ -48,18 +46,24 @@ public:
 
     SinkInfo open(const SinkContext& context) override {
         const PostgresOptions& options = sink_.options();
+        end_shadow_load();
         sink_.drop_spare();
         sink_.attempt() = {.endpoint = endpoint_of(options, context.log, context.stop),
                            .rejects_allowed = context.rejects_allowed,
                            .independent = context.independent_transactions,
                            .decided = context.decided,
-                           .hosts = options.hosts};
+                           .hosts = options.hosts,
+                           .phase = context.phase};
         if (borrows_connections_) return {};
+        sink_.good_rows() = 0;
         require(options.hosts.empty() || (context.label.empty() && !keeps_state(options)),
                 "a `label`, a `catalog` and changes are kept on one server, so they cannot go with `hosts`");
         return with_errors([&] {
             std::unique_ptr<Connection> connection = sink_.take_connection();
+            // DDL that waits for the lock of the last attempt would keep this one from looking at the table.
+            if (sink_.writer_lock().is_kept()) connection->set_limit(2 * clean_up_limit);
             sink_.end_orphans(*connection);
+            if (!shadow_numbers_.empty()) drop_unused_shadows(*connection, shadow_numbers_);
             if (options.changes && connection->is_mpp())
                 throw Error(ErrorCode::destination, "changes cannot be applied to Greenplum, Cloudberry or YMatrix");
             sink_.cluster().open(*connection);
@@ -88,10 +92,13 @@ public:
 
     SlotRules plan(const PlanContext& context) override {
         if (borrows_connections_) return {};
+        if (!context.commits_once) sink_.check_early_commit();
         return with_errors([&] {
             std::unique_ptr<Connection> connection = sink_.take_connection();
             SinkState::Attempt& attempt = sink_.attempt();
-            SlotRules rules = plan_targets(*connection, context.schema);
+            const std::size_t most = sink_.options().max_connections;
+            attempt.connections = most > 0 ? std::min(context.slots, most) : context.slots;
+            SlotRules rules = plan_targets(*connection, context);
             if (attempt.label)
                 attempt.label->bind(*connection, sink_.target({}).sql_name, context.fingerprint,
                                     reading_of(sink_.options(), doubts_));
@@ -108,7 +115,8 @@ public:
                     context.shared->try_emplace("postgres " + sink_.options().db, attempt.deadlock_detector).first;
                 attempt.deadlock_detector = std::static_pointer_cast<DeadlockDetector>(shared->second);
             }
-            sink_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty());
+            sink_.joint_commit().reset(context.commits_once && attempt.slots > 1 && attempt.hosts.empty() &&
+                                       !shadow_load_);
             if (!attempt.hosts.empty()) sink_.share_settings(*connection);
             sink_.give_back(std::move(connection));
             attempt.regroups = attempt.spread && !rules.ordered && context.slots > 1 && !attempt.independent;
@@ -118,14 +126,19 @@ public:
     }
 
     [[nodiscard]] std::unique_ptr<Slot> make_slot(SlotContext context) override {
-        return make_postgres_slot(sink_, std::move(context));
+        const auto make = [&](SlotContext each) { return make_postgres_slot(sink_, std::move(each)); };
+        return shadow_load_ ? shadow_load_->make_slot(std::move(context), make) : make(std::move(context));
     }
 
     void before_commit() override {
-        with_errors([&] { sink_.joint_commit().arm(); });
+        if (!sink_.has_committed() && !has_earlier_rows_.value_or(false)) sink_.check_min_rows();
+        with_errors([&] { shadow_load_ ? shadow_load_->finish() : sink_.joint_commit().arm(); });
     }
 
-    void after_commit() noexcept override { sink_.joint_commit().end(); }
+    void after_commit() noexcept override {
+        sink_.joint_commit().end();
+        if (shadow_load_) shadow_load_->release();
+    }
 
     void close(const CloseContext& context) override {
         if (borrows_connections_) return;
@@ -136,6 +149,8 @@ public:
             sink_.drop_spare();
             sink_.cluster().close();
         });
+        has_statistics_ = shadow_load_ && shadow_load_->has_analyzed();
+        drop_shadows();
         if (!context.error) return with_errors([&] { finalize(report); });
         if (sink_.init() == InitState::committed) context.also_committed("`init_sql`");
         // Any table that the run has made goes with that transaction.
@@ -184,6 +199,24 @@ private:
         }
         info.fingerprint = label.fingerprint();
         info.complete = label.complete();
+    }
+
+    void end_shadow_load() {
+        if (shadow_load_) std::ranges::copy(shadow_load_->numbers(), std::back_inserter(shadow_numbers_));
+        shadow_load_.reset();
+    }
+
+    void drop_shadows() {
+        end_shadow_load();
+        sink_.writer_lock().keep(nullptr);
+        if (shadow_numbers_.empty() || is_init_pending()) return;
+        Endpoint& endpoint = sink_.attempt().endpoint;
+        const std::stop_token stop = endpoint.stop;
+        sink_.drop_spare();
+        endpoint.stop = {};
+        quietly([&](Connection& connection) { drop_unused_shadows(connection, shadow_numbers_); });
+        sink_.drop_spare();
+        endpoint.stop = stop;
     }
 
     bool is_init_pending() { return sink_.init() == InitState::pending; }
@@ -244,6 +277,8 @@ private:
         tables_.clear();
         for (const std::string& name : sink_.target_names()) {
             TargetState state = sink_.target(name);
+            if (name == sink_.options().target.table) state.target = sink_.options().target;
+            state.shadow.reset();
             const TableName found = resolve_target(connection, name);
             if (!found.exists && !state.target.create) refuse_missing_table(found.sql);
             state.sql_name = found.sql;
@@ -267,7 +302,7 @@ private:
         const std::vector<std::string> names = sink_.target_names();
         if (names.size() != 1 || sink_.options().changes || sink_.attempt().rejects_allowed) return false;
         const TargetState state = sink_.target(names[0]);
-        if (!tables_.contains(names[0])) return state.target.upsert_key.empty();
+        if (!tables_.contains(names[0])) return !upserts(state.target);
         const std::shared_ptr<const Table>& table = tables_.at(names[0]);
         if (order_matters(sink_, *table, state.target)) return false;
         const auto is_same = [&](const Binding& each) { return each.column->type_name == schema[each.field].declared; };
@@ -279,14 +314,16 @@ private:
     }
 
     static std::shared_ptr<const Table> describe(Connection& connection, TargetState& state) {
-        std::shared_ptr<const Table> table =
-            describe_table(connection, state.sql_name, !state.target.upsert_key.empty());
+        std::shared_ptr<const Table> table = describe_table(connection, state.sql_name, upserts(state.target));
+        settle_key(*table, state.target);
+        check_refresh(connection, *table, state.target);
         if (state.column_order.empty()) state.column_order = column_order(*table);
         state.planned = table;
         return table;
     }
 
-    SlotRules plan_targets(Connection& connection, const Schema& schema) {
+    SlotRules plan_targets(Connection& connection, const PlanContext& context) {
+        const Schema& schema = context.schema;
         const std::vector<std::string> names = sink_.target_names();
         SlotRules rules{.ordered = sink_.options().changes.has_value()};
         for (const std::string& name : names) {
@@ -311,14 +348,23 @@ private:
                     sink_.attempt().decided(std::move(decision));
             }
             const std::shared_ptr<const Table>& table = tables_.at(name);
+            if (names.size() == 1 && !sink_.options().changes) {
+                if (!schema.empty()) {
+                    const Mapping mapping = sink_.map(schema, table, state);
+                    if (upserts(state.target)) check_upsert(connection, mapping, state.target);
+                }
+                shadow_load_ = choose_way(sink_, connection, state, context, has_earlier_rows_.value_or(false));
+                sink_.update(state);
+                if (sink_.attempt().way != Way::direct) sink_.attempt().hosts.clear();
+                if (sink_.attempt().way == Way::in_place) return {.ordered = true};
+            }
             if (names.size() > 1 || schema.empty() || sink_.options().changes) {
                 // Which fields come for which target is not known yet, and one table's rows may refer to another's.
                 rules.ordered |= order_matters(sink_, *table, state.target) || table->traits.has_late_checks;
                 sink_.attempt().may_conflict |= !table->traits.conflict_indexes.empty();
                 continue;
             }
-            const Mapping mapping = sink_.map(schema, table, state);
-            if (!state.target.upsert_key.empty()) check_upsert(connection, mapping, state.target);
+            const Mapping mapping = sink_.map(schema, state.shadow ? state.shadow : table, state);
             rules = slot_rules(sink_, connection, mapping, state);
             SinkState::Attempt& attempt = sink_.attempt();
             attempt.may_conflict = can_conflict(mapping);
@@ -371,9 +417,21 @@ private:
             // The positions say as much, only at greater length.
             quietly([&](Connection& connection) { label->mark_complete(connection); });
         }
+        if (!stop.stop_requested()) analyze(report);
         if (wanted && stop.stop_requested())
             throw Error(ErrorCode::cancelled, "the run was cancelled before `finalize_sql`");
         if (wanted) run_finalize_sql(*sink_.take_connection(), sql, label);
+    }
+
+    void analyze(const Report& report) {
+        const std::uint64_t changed = report.rows_inserted + report.rows_updated + report.rows_deleted;
+        const PostgresOptions& options = sink_.options();
+        if (!options.analyze || has_statistics_ || options.changes || !may_need_analyze(changed) ||
+            sink_.target_names().size() > 1)
+            return;
+        quietly(
+            [&](Connection& connection) { analyze_if_changed(sink_, connection, sink_.target({}).sql_name, changed); },
+            {}, "could not analyze the table");
     }
 
     void drop_created_tables() {
@@ -429,6 +487,9 @@ private:
     Doubts doubts_ = Doubts::refused;
     std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
     std::optional<LoadAudit> audit_log_;
+    std::unique_ptr<ShadowLoad> shadow_load_;
+    std::vector<std::int32_t> shadow_numbers_;  ///< Of all that this run has made.
+    bool has_statistics_ = false;
 };
 
 }  // namespace

@@ -11,56 +11,30 @@
 #include "postgres/load/planning.hpp"
 #include "postgres/load/slot_record.hpp"
 #include "postgres/load/table_writer.hpp"
+#include "postgres/load/transaction_fate.hpp"
+#include "postgres/refresh/in_place_refresh.hpp"
 #include "postgres/schema/system_catalog.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/state/database_access.hpp"
+#include "postgres/target/key.hpp"
 
 namespace headrace::pg {
 namespace {
 
 constexpr std::chrono::milliseconds look_period{300};
-constexpr int most_status_polls = 50;
 /// After so many, a deadlock counts against the retries.
 constexpr int most_free_deadlocks = 5;
-
-/// Changes when the server recovers from a crash, after which it may hand out a transaction's number again.
-constexpr std::string_view incarnation_sql =
-    "(SELECT pg_catalog.date_part('epoch', stats_reset)::numeric || '/' || "
-    "pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time())::numeric FROM pg_catalog.pg_stat_archiver)";
-
-std::string transaction_sql() {
-    return fmt::format("pg_catalog.txid_current(), {}", incarnation_sql);
-}
-
-std::string session_sql() {
-    return fmt::format("SELECT {}, pg_catalog.pg_backend_pid(), (pg_catalog.date_part('epoch', now()) * 1000)::bigint",
-                       Session::columns);
-}
-
-bool is_open(Connection& connection, const OrphanTransaction& transaction) {
-    return !connection
-                .query(fmt::format("SELECT {}", OrphanTransaction::from_sql), {transaction.pid, transaction.started})
-                .empty();
-}
-
-/// A backend that is cancelled or ended stops waiting for its synchronous standbys. A later commit waits for both.
-void wait_for_standbys(Connection& connection) {
-    try {
-        if (connection.is_mpp()) return;
-        connection.execute(
-            "SELECT pg_catalog.lo_unlink(pg_catalog.lo_create(0)) "
-            "WHERE pg_catalog.current_setting('synchronous_standby_names') <> ''");
-    } catch (const Error& error) {
-        throw Error(error.code(), "the rows are on the primary, but not yet replicated");
-    }
-}
 
 /// One connection and its open transaction. The job calls it from one thread at a time, so it locks nothing itself.
 class PostgresSlot final : public Slot {
 public:
     PostgresSlot(SinkState& sink, SlotContext context) : sink_(&sink), context_(std::move(context)) {
+        context_.reject = [&sink, reject = std::move(context_.reject)](Reject row) {
+            --sink.good_rows();
+            reject(std::move(row));
+        };
         if (sink.attempt().audit_log == nullptr) return;
-        record_.emplace(sink, context_);
+        record_ = std::make_unique<SlotRecord>(sink, context_);
     }
     ~PostgresSlot() override {
         if (open_) abort();
@@ -89,14 +63,15 @@ public:
         guarded([&] {
             look_for_waiters();
             has_written_ = true;
+            sink_->good_rows() += batch.size();
             if (batch.changes() != nullptr) return write_changes(batch);
             if (changes_) changes_->finish();
-            TableWriter& writer = writer_for(batch.target(), batch.schema());
-            if (record_) record_->add_rows(batch);
-            if (writer.has_guessed_types()) {
-                write_to_new_table(writer, batch);
+            if (refresh_) {
+                (void)sink_->target(batch.target());  // It refuses rows for another table.
+                if (record_) record_->add_rows(batch);
+                refresh_->write(batch);
             } else {
-                writer.write(batch);
+                write_rows(batch);
             }
             lighten_record();
             written_ = Clock::now();
@@ -107,7 +82,7 @@ public:
         guarded([&] {
             finish_writers();
             if (const std::optional<Label>& label = sink_->attempt().label) label->store(*connection_, checkpoints);
-            witness_ = checkpoints.front();
+            fate_.note_witness(checkpoints.front());
             if (const auto& store_positions = sink_->options().store_positions) {
                 Database transaction = DatabaseAccess::lend(*connection_);
                 store_positions(transaction, checkpoints);
@@ -117,7 +92,13 @@ public:
 
     void left_out(const Reject& reject) override {
         if (record_) record_->add_left_out(reject);
+        if (refresh_) refresh_->note_unread_row();
         guarded([&] { lighten_record(); });
+    }
+
+    void end_input() override {
+        has_ended_ = true;
+        if (refresh_) guarded([&] { refresh_->apply(); });
     }
 
     void prepare() override {
@@ -132,52 +113,36 @@ public:
                 if (may_defer_checks_) connection_->execute("SET CONSTRAINTS ALL IMMEDIATE");
                 return run_hook(&TransactionHooks::before_commit);
             }
-            if (record_) record_->write(*connection_, self_.pid);
+            if (record_) record_->write(*connection_, fate_.self().pid);
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
-            note_transaction(connection_->query(fmt::format("SELECT {}", transaction_sql())).at(0), 0);
+            fate_.note_transaction(
+                connection_->query(fmt::format("SELECT {}", TransactionFate::transaction_sql())).at(0), 0);
             if (is_first) run_hook(&TransactionHooks::before_commit);
-            if (has_written_)
-                sink_->joint_commit().join(*connection_,
-                                           {.pid = self_.pid, .transaction = transaction_, .tables = lockable_});
+            if (has_written_ && sink_->attempt().way != Way::shadow)
+                sink_->joint_commit().join(
+                    *connection_, {.pid = fate_.self().pid, .transaction = fate_.number(), .tables = lockable_});
         });
     }
 
     void commit() override {
         try {
+            if (!has_ended_) sink_->check_early_commit();
             guarded([&] { sink_->joint_commit().commit(*connection_); });
         } catch (const Error&) {
             abort();
             throw;
         }
         connection_->endpoint().trace(3, fmt::format("stream {}: committed", context_.index + 1));
-        note_commit();
+        sink_->note_commit();
         close_transaction();
     }
 
-    Outcome resolve() override {
-        return with_errors([&] {
-            Endpoint endpoint = sink_->attempt().endpoint;
-            endpoint.stop = {};
-            endpoint.host = self_.host;
-            Connection connection(endpoint, endpoint.timeout.count() > 0 ? endpoint.timeout : std::chrono::seconds(10));
-            sink_->end_orphans(connection);
-            for (int poll = 0; poll < most_status_polls; ++poll) {
-                const std::optional<Outcome> outcome = status(connection);
-                if (outcome == Outcome::committed) {
-                    note_commit();
-                    wait_for_standbys(connection);
-                }
-                if (outcome) return *outcome;
-                sleep_for(std::chrono::milliseconds(100), {});
-            }
-            throw Error(ErrorCode::transient, "the transaction has still not ended");
-        });
-    }
+    Outcome resolve() override { return fate_.resolve(*sink_); }
 
     void abort() noexcept override {  // NOLINT(bugprone-exception-escape): only out of memory
         if (connection_ == nullptr) return void(hooks_ = nullptr);
         const bool is_rolled_back = open_ && sink_->attempt().independent && connection_->roll_back();
-        if (open_ && !is_rolled_back) sink_->add_orphan(self_);
+        if (open_ && !is_rolled_back) sink_->add_orphan(fate_.self());
         close_transaction();
         connection_ = nullptr;
         if (!is_rolled_back) own_.reset();
@@ -192,24 +157,10 @@ public:
     }
 
 private:
-    void note_commit() {
-        InitState pending = InitState::pending;
-        sink_->init().compare_exchange_strong(pending, InitState::committed);
-    }
-
-    /// From the columns of session_sql().
     void note_session(const Record& row) {
         open_ = true;
-        witness_.reset();
         session_ = Session::read(row);
-        connection_->set_backend(row.number(2));
-        self_ = {.host = connection_->endpoint().host, .pid = row.text(2), .started = row.text(3)};
-    }
-
-    /// From those of transaction_sql().
-    void note_transaction(const Record& row, std::size_t first) {
-        transaction_ = row.text(first);
-        incarnation_ = row.text(first + 1);
+        fate_.note_session(*connection_, row);
     }
 
     [[nodiscard]] bool is_lent() const { return hooks_ != nullptr && hooks_->lent != nullptr; }
@@ -230,7 +181,7 @@ private:
         const TargetState target = sink_->target({});
         const Record row = begin_and_lock(target.sql_name, lent.before_waiting);
         note_session(row);
-        note_transaction(row, 4);
+        fate_.note_transaction(row, 4);
         lent.table = sink_->recent_table(*connection_, row.text(6));
         lent.backend = row.number(2);
         const TableTraits& traits = lent.table->traits;
@@ -240,10 +191,11 @@ private:
     }
 
     Record begin_and_lock(const std::string& sql_name, const std::function<void()>& before_waiting) {
-        static const std::string sql = fmt::format("{}, {}, {}", session_sql(), transaction_sql(), table_stamp_sql);
+        static const std::string sql = fmt::format("{}, {}, {}", TransactionFate::session_sql(),
+                                                   TransactionFate::transaction_sql(), table_stamp_sql);
         sink_->begin(*connection_);
         if (before_waiting) connection_->defer("SET LOCAL lock_timeout = 1");
-        lock_table(*connection_, sql_name, !sink_->options().target.upsert_key.empty());
+        lock_table(*connection_, sql_name, upserts(sink_->options().target));
         if (before_waiting) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
         try {
             return connection_->query_often(sql, sql_name).at(0);
@@ -268,20 +220,21 @@ private:
                 sink_->begin(*connection_);
                 // Behind DDL that waits for another slot, this one would wait for ever.
                 if (extra) connection_->defer("SET LOCAL lock_timeout = '500ms'");
-                const Record row = connection_->query(session_sql()).at(0);
+                const Record row = connection_->query(TransactionFate::session_sql()).at(0);
                 note_session(row);
                 answered = true;
                 connection_->clear_limit();
                 // One server cannot tell who waits for whom on another.
-                if (!connection_->is_mpp() && self_.host.empty() && !sink_->attempt().independent)
+                if (!connection_->is_mpp() && fate_.self().host.empty() && !sink_->attempt().independent)
                     sink_->deadlock_detector().join(*connection_, row.number(2), sink_);
                 if (const std::optional<Label>& label = sink_->attempt().label) label->hold(*connection_);
                 run_hook(&TransactionHooks::after_begin);
                 // Changes use one slot, which has no reason to hold a table before it needs to.
-                if (!sink_->options().changes) meet_other_loads(writer_for({}, {}).table(), extra);
-                if (extra) connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
-                connection_->endpoint().trace(
-                    3, fmt::format("stream {}: began a transaction in backend {}", context_.index + 1, self_.pid));
+                if (!sink_->options().changes) take_table(extra);
+                if (extra && sink_->attempt().way != Way::shadow)
+                    connection_->defer("SET LOCAL lock_timeout TO DEFAULT");
+                connection_->endpoint().trace(3, fmt::format("stream {}: began a transaction in backend {}",
+                                                             context_.index + 1, fate_.self().pid));
             });
         } catch (const Error& error) {
             if (!extra || answered || error.code() != ErrorCode::transient) throw;
@@ -291,9 +244,29 @@ private:
 
     void meet_other_loads(const Table& table, bool extra) {
         const SinkState::Attempt& attempt = sink_->attempt();
-        if (!attempt.may_conflict || !self_.host.empty()) return;
+        if (!attempt.may_conflict || !fate_.self().host.empty()) return;
         if (extra) return claim_several_connections(*connection_, table, sink_->number());
         if (attempt.can_restart) take_turn(*connection_, table, sink_->learned().deadlocks > 0);
+    }
+
+    void write_rows(const Batch& batch) {
+        TableWriter& writer = writer_for(batch.target(), batch.schema());
+        if (record_) record_->add_rows(batch);
+        writer.has_guessed_types() ? write_to_new_table(writer, batch) : writer.write(batch);
+    }
+
+    void take_table(bool extra) {
+        const SinkState::Attempt& attempt = sink_->attempt();
+        if (attempt.way == Way::in_place) {
+            current_ = &refresh_.emplace(*sink_, *connection_, context_, session_).writer();
+            return;
+        }
+        const Table& table = writer_for({}, {}).table();
+        if (attempt.way == Way::into_new_table && !is_empty(*connection_, table.sql_name))
+            throw Error(ErrorCode::transient, "another session has put rows into the new table");
+        if (attempt.way != Way::shadow) return meet_other_loads(table, extra);
+        // It could wait for a session that waits for the lock on the live table, which nobody would see.
+        connection_->defer("SET LOCAL lock_timeout = '10s'");
     }
 
     void write_to_new_table(TableWriter& writer, const Batch& batch) {
@@ -369,40 +342,12 @@ private:
         lockable_.clear();
         current_ = nullptr;
         writers_.clear();
+        refresh_.reset();
         changes_.reset();
         if (record_) record_->clear();
         open_ = false;
         if (is_lent()) connection_ = nullptr;
         hooks_ = nullptr;
-    }
-
-    /// Nothing while the transaction has not ended.
-    std::optional<Outcome> status(Connection& connection) const {
-        // A coordinator's number for a transaction says nothing certain about the segments.
-        if (connection.is_mpp())
-            return is_open(connection, self_) ? std::nullopt : std::optional(by_witness(connection));
-        // With several hosts in `db`, this may be a standby that has not heard of the transaction yet.
-        if (connection.query("SELECT pg_catalog.pg_is_in_recovery()").at(0).flag(0))
-            throw Error(ErrorCode::transient, "only a standby answers");
-        std::vector<Record> answer;
-        try {
-            answer =
-                connection.query(fmt::format("SELECT pg_catalog.txid_status($1), {}", incarnation_sql), {transaction_});
-        } catch (const ServerError& error) {
-            if (error.sqlstate != "22023") throw;
-            return Outcome::not_committed;  // The number is in the future: a crash lost every trace of it.
-        }
-        const std::string state = answer.at(0).text(0);
-        if (state == "in progress") return std::nullopt;
-        if (state == "aborted") return Outcome::not_committed;
-        if (state == "committed" && answer[0].text(1) == incarnation_) return Outcome::committed;
-        return by_witness(connection);
-    }
-
-    Outcome by_witness(Connection& connection) const {
-        const std::optional<Label>& label = sink_->attempt().label;
-        if (!label || !witness_) return Outcome::unknown;
-        return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;
     }
 
     /// Starts the run again on fewer connections. That costs no retry, unless the input might not allow it.
@@ -436,7 +381,7 @@ private:
                             "to_target(), or use two runs.");
             }
             // The slots then let go of the table together, and try again.
-            if (verdict == DeadlockDetector::Verdict::queued && writers_.empty())
+            if (verdict == DeadlockDetector::Verdict::queued && writers_.empty() && !refresh_)
                 throw Error(ErrorCode::transient,
                             "another session waited for one slot, and another slot waited for it");
             if (verdict == DeadlockDetector::Verdict::queued) {
@@ -453,7 +398,9 @@ private:
             const std::string reason =
                 "duplicate key: another row of this load has the same value in a unique or exclusion constraint";
             const std::string remedy =
-                "Remove one of the rows, keep the first with `max_errors`, or keep the last with `upsert_key`.";
+                sink_->options().target.mode == LoadMode::append
+                    ? "Remove one of the rows, keep the first with `max_errors`, or keep the last with `upsert_key`."
+                    : "Remove one of the rows, or keep the first with `max_errors`.";
             if (!error.row)
                 throw Error(
                     Failure{.code = ErrorCode::bad_row, .message = reason, .remedy = remedy, .sqlstate = "23505"});
@@ -470,26 +417,23 @@ private:
     std::unique_ptr<Connection> own_;
     const TransactionHooks* hooks_ = nullptr;  ///< Of the open Transaction, if there is one.
     Connection* connection_ = nullptr;         ///< Its own, or the one that those lend it.
-    std::optional<SlotRecord> record_;
+    std::unique_ptr<SlotRecord> record_;
     bool may_defer_checks_ = false;
     bool open_ = false;
     bool has_written_ = false;
+    bool has_ended_ = false;
     bool is_prepared_ = false;
     bool has_run_hook_ = false;
     std::set<std::string> lockable_;  ///< The SQL names of its tables, where this role may lock them.
     Session session_;
-    OrphanTransaction self_;
+    TransactionFate fate_;
     std::map<std::string, TableWriter> writers_;
     TableWriter* current_ = nullptr;
+    std::optional<InPlaceRefresh> refresh_;
     std::optional<ChangeWriter> changes_;
     ChangeAttempt::ConflictHistory conflicts_;
     Clock::time_point looked_;
     Clock::time_point written_;
-
-    // What resolve() goes by.
-    std::string transaction_;
-    std::string incarnation_;
-    std::optional<Checkpoint> witness_;
 };
 
 }  // namespace

@@ -9,7 +9,9 @@
 #include "postgres/encode/column_format.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/load/table_writer.hpp"
+#include "postgres/refresh/way.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
 
 namespace headrace {
@@ -103,7 +105,7 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
     }
     if (!name.exists && !options.target.create) refuse_missing_table(name.sql);
 
-    const bool upserting = !options.target.upsert_key.empty();
+    const bool upserting = upserts(options.target);
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
     source.open({.log = log,
                  .expected = table ? expected_fields(*table, options.target) : Schema(),
@@ -119,10 +121,15 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
         table = describe_table(connection, name.sql, upserting);
         for (Decision& decision : type_decisions(*table, options.target)) sink.attempt().decided(std::move(decision));
     }
+    Target target = options.target;
+    settle_key(*table, target);
+    check_refresh(connection, *table, target);
+    if (target.mode != LoadMode::append && name.exists) preview.method = describe_way(sink, connection, *table, target);
+    if (preview.rejects.empty() && (first.batches.empty() || first.batches[0].size() == 0)) sink.check_min_rows();
     if (schema.empty()) return preview;
     const Mapping mapping =
-        sink.map(schema, table, {.target = options.target, .sql_name = name.sql, .column_order = column_order(*table)});
-    if (upserting) check_upsert(connection, mapping, options.target);
+        sink.map(schema, table, {.target = target, .sql_name = name.sql, .column_order = column_order(*table)});
+    if (upserting) check_upsert(connection, mapping, target);
     describe_mapping(mapping, preview);
     if (!first.batches.empty() && first.batches[0].size() > 0)
         convert_rows(sink, connection, mapping, first.batches[0], preview);

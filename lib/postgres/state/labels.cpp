@@ -64,6 +64,9 @@ std::string reading_of(const PostgresOptions& options, Doubts doubts) {
         fmt::format("time format {}, zone {}, date order {}, decimal comma {}, rename {}, key {}, policy {}",
                     fmt::underlying(options.time_format), options.timezone, fmt::underlying(options.date_order),
                     options.decimal_comma, target.rename, target.upsert_key, fmt::underlying(target.on_conflict));
+    if (target.mode != LoadMode::append || !target.newest_by.empty())
+        reading += fmt::format(", mode {}, where {}, newest {}", fmt::underlying(target.mode), target.sync_where,
+                               target.newest_by);
     if (doubts == Doubts::refused || !target.skip.empty() || !target.column_format.empty())
         reading += fmt::format(", skip {}, formats {}", target.skip, target.column_format);
     return printable(reading, std::string::npos);

@@ -9,6 +9,7 @@
 
 #include "base/names.hpp"
 #include "base/strings.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/target/mapping_by_position.hpp"
 #include "postgres/target/new_table.hpp"
 
@@ -172,8 +173,14 @@ void check_columns(const Mapping& mapping, const Target& target) {
                         "Name its field with `rename`.");
         }
     }
+    if (!target.newest_by.empty() && !mapping.binding_of(column_named(table, target.newest_by, "newest_by").name)) {
+        throw Error(ErrorCode::input,
+                    fmt::format("no field goes to the column {}, which `newest_by` names", in_quotes(target.newest_by)),
+                    "Name its field with `rename`.");
+    }
     // An upsert may be meant only to update, and a trigger may fill the column in.
-    if (!target.upsert_key.empty() || table.traits.has_triggers) return;
+    if ((!target.upsert_key.empty() && (upserts(target) || target.mode == LoadMode::sync)) || table.traits.has_triggers)
+        return;
     for (const TableColumn& column : table.columns) {
         if (!column.required() || mapping.binding_of(column.name)) continue;
         throw Error(

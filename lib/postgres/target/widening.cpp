@@ -102,13 +102,14 @@ void Widening::examine_text(const Batch& batch, const Binding& binding, const Co
     respelt_.insert(key);
 }
 
-std::map<std::uint32_t, Reject> Widening::examine(const Batch& batch, const Mapping& mapping, const Target& target,
+std::map<std::uint32_t, Reject> Widening::examine(const Batch& batch, const Mapping& mapping,
+                                                  const std::string& sql_name, const Target& target,
                                                   const PostgresOptions& options) {
     std::map<std::uint32_t, Reject> refused;
     for (const Binding& binding : mapping.bindings) {
         const Field& field = batch.schema()[binding.field];
         const ColumnType& type = binding.column->type;
-        const ColumnKey key(mapping.table->sql_name, binding.column->name);
+        const ColumnKey key(sql_name, binding.column->name);
         if (!field.declared.empty() || type.array || option_for(target.column_type, key.second, field.name) != nullptr)
             continue;
         const bool is_guessed = type.codec != Codec::text && type.codec != Codec::float4 &&

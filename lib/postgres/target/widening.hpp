@@ -29,7 +29,8 @@ public:
 
     /// Notes which columns the batch needs wider. Returns the rows that no column can be made to hold, in order.
     [[nodiscard]] std::map<std::uint32_t, Reject> examine(const Batch& batch, const Mapping& mapping,
-                                                          const Target& target, const PostgresOptions& options);
+                                                          const std::string& sql_name, const Target& target,
+                                                          const PostgresOptions& options);
     /// Whether some column must be widened before any more rows are sent.
     [[nodiscard]] bool is_due() const { return is_due_; }
 

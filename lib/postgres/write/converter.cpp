@@ -4,6 +4,7 @@
 
 #include "data/batch/cells.hpp"
 #include "postgres/encode/column_format.hpp"
+#include "postgres/target/key.hpp"
 
 namespace headrace::pg {
 
@@ -70,7 +71,7 @@ Converter::Converter(Mapping mapping, const Target& target, const PostgresOption
         const ColumnRewrite& rewrite = rewrites_.emplace_back(rewrite_for(*mapping_, binding, target, options));
         encoders_.push_back(binary ? choose_encoder(rewrite.output, binding.column->type) : Encoder());
     }
-    if (!options.changes) nullable_keys_ = nullable_keys(*mapping_, target);
+    if (!options.changes && upserts(target)) nullable_keys_ = nullable_keys(*mapping_, target);
 }
 
 bool Converter::encodes_all() const {

@@ -11,9 +11,6 @@
 namespace headrace::pg {
 namespace {
 
-using namespace std::string_view_literals;
-
-constexpr std::string_view binary_header = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"sv;
 constexpr std::size_t send_bytes = std::size_t{96} << 10;
 /// Odd spellings come in crowds, and every change of format costs a statement.
 constexpr std::size_t stay_in_text_bytes = std::size_t{1} << 20;
@@ -107,7 +104,7 @@ void CopyStatement::open(const Form& form) {
     open_ = form;
     sorter_ = form.binary && order_ == Order::any ? LocalitySorter::make(*form.mapping, form.columns) : std::nullopt;
     out_.resize(0);
-    if (form.binary) out_.append(binary_header);
+    if (form.binary) out_.append(binary_copy_header);
 }
 
 void CopyStatement::close() {

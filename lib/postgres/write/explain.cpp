@@ -39,21 +39,6 @@ std::optional<std::size_t> guess_binding(const Refusal& refusal, const Converted
     return typed.size() == 1 ? std::optional(typed.front()) : std::nullopt;
 }
 
-std::vector<std::string> constraint_columns(const Refusal& refusal, const Table& table) {
-    if (!refusal.column.empty()) return {refusal.column};
-    std::string name = refusal.constraint;
-    // A statement that was stopped while it waited for a key says only which index it was in. An error
-    // that a coordinator has passed on names its constraint only in the message.
-    const std::string said = refusal.context + refusal.message;
-    for (const auto& [index, columns] : table.constraint_columns) {
-        if (name.empty() && !index.empty() && said.find('"' + index + '"') != std::string::npos) name = index;
-    }
-    const bool no_partition = refusal.sqlstate == "23514";
-    const auto known = table.constraint_columns.find(name);
-    return known != table.constraint_columns.end() && (!name.empty() || no_partition) ? known->second
-                                                                                      : std::vector<std::string>();
-}
-
 /// The options for files are of no use to rows from anywhere else.
 std::string remedy_for(const Reject& reject, const ColumnType* type, const Converted& rows) {
     if (!rows.batch.provenance().raw) return {};
@@ -74,6 +59,21 @@ std::string remedy_for(const Reject& reject, const ColumnType* type, const Conve
 }
 
 }  // namespace
+
+std::vector<std::string> constraint_columns(const ServerError& refusal, const Table& table) {
+    if (!refusal.column.empty()) return {refusal.column};
+    std::string name = refusal.constraint;
+    // A statement that was stopped while it waited for a key says only which index it was in. An error
+    // that a coordinator has passed on names its constraint only in the message.
+    const std::string said = refusal.context + refusal.message;
+    for (const auto& [index, columns] : table.constraint_columns) {
+        if (name.empty() && !index.empty() && said.find('"' + index + '"') != std::string::npos) name = index;
+    }
+    const bool no_partition = refusal.sqlstate == "23514";
+    const auto known = table.constraint_columns.find(name);
+    return known != table.constraint_columns.end() && (!name.empty() || no_partition) ? known->second
+                                                                                      : std::vector<std::string>();
+}
 
 Reject explain(const Refusal& refusal, const Converted& rows, std::size_t row) {
     const Mapping& mapping = *rows.mapping;

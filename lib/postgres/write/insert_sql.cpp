@@ -4,62 +4,71 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "postgres/client/connection.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/write/arrays.hpp"
+#include "postgres/write/upsert_rules.hpp"
 
 namespace headrace::pg {
 namespace {
 
+std::vector<const TableColumn*> columns_given(const Mapping& mapping, const ColumnList& columns) {
+    std::vector<const TableColumn*> given;
+    for (const std::size_t i : columns) given.push_back(mapping.bindings[i].column);
+    return given;
+}
+
 /// Writes the INSERT or upsert that takes a chunk's columns as arrays.
 class Builder {
 public:
-    Builder(const Mapping& mapping, const ColumnList& columns, const Target& target)
-        : table_(mapping.table.get()), target_(&target) {
+    Builder(const Mapping& mapping, const ColumnList& columns, const std::vector<bool>& binary, const Target& target)
+        : table_(mapping.table.get()),
+          target_(&target),
+          binary_(&binary),
+          given_(columns_given(mapping, columns)),
+          rules_(*table_, target, given_),
+          index_(index_on(*table_, target.upsert_key)) {
         const auto checked = [](const TableColumn& column) {
             return column.generated && (column.not_null || column.type.domain);
         };
         checks_whole_row_ =
             table_->traits.has_checks || table_->traits.needs_insert || std::ranges::any_of(table_->columns, checked);
-        for (const std::size_t i : columns) given_.push_back(mapping.bindings[i].column);
         for (const std::string& key : target.upsert_key) keys_.push_back(table_->find(key));
+        has_key_ = !keys_.empty() && std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); });
+        std::vector<std::string> inputs;
+        for (std::size_t i = 0; i < given_.size(); ++i)
+            inputs.push_back(fmt::format("{} AS c{}", unnested(given_[i]->type, i + 1, binary[i]), i));
+        inputs_ = fmt::format("{}", fmt::join(inputs, ", "));
     }
 
-    [[nodiscard]] InsertSql build(const std::vector<bool>& binary) const {
-        std::vector<std::string> inputs;
-        std::vector<std::string> names;
-        std::vector<std::string> values;
-        const bool look_up = needs_old_row();
-        for (std::size_t i = 0; i < given_.size(); ++i) {
-            inputs.push_back(fmt::format("{} AS c{}", unnested(given_[i]->type, i + 1, binary[i]), i));
-            names.push_back(quote_name(given_[i]->name));
-            const std::string fresh = fmt::format("fresh.c{}", i);
-            // A trigger would be applied to the stored value a second time.
-            const bool completed = look_up && !is_key(given_[i]) && !table_->traits.has_triggers;
-            values.push_back(completed ? combined(target_->on_conflict, fresh, old_value(*given_[i])) : fresh);
-        }
-        for (const TableColumn& column : table_->columns) {
-            if (!look_up || !must_carry_over(column)) continue;
-            names.push_back(quote_name(column.name));
-            values.push_back(column.has_default
-                                 ? fmt::format("CASE WHEN stored.ctid IS NULL THEN {} ELSE stored.{} END",
-                                               column.default_sql, names.back())
-                                 : "stored." + names.back());
-        }
-        // Greenplum 6 knows no alias.
-        InsertSql insert{
-            .sql = fmt::format("INSERT INTO {}{} ({}){} SELECT {} FROM (SELECT {}) fresh", table_->sql_name,
-                               keys_.empty() ? "" : " AS present", fmt::join(names, ", "), overriding(*table_),
-                               fmt::join(values, ", "), fmt::join(inputs, ", ")),
-            .reads_table = look_up};
-        if (look_up) insert.sql += old_row_join(binary);
-        const bool searches_heirs = table_->traits.has_heirs && !keys_.empty() &&
-                                    std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); });
-        if (searches_heirs)
-            insert.sql +=
-                fmt::format(" WHERE NOT EXISTS (SELECT FROM {} heir WHERE {})", table_->sql_name, is_in_heir());
-        if (!keys_.empty()) add_conflict_clause(insert);
-        if (searches_heirs) add_update_of_heirs(insert, fmt::format("(SELECT {}) fresh", fmt::join(inputs, ", ")));
+    [[nodiscard]] InsertSql build() const {
+        InsertSql insert{.sql = insert_clause(),
+                         .updates = !rules_.assigned().empty(),
+                         .reads_table = needs_old_row(),
+                         .spares_identical_rows = rules_.spares_identical_rows()};
+        if (keys_.empty()) return insert;
+        if (has_key_ && insert.updates) insert.look_up_sql = look_up_sql();
+        // ON CONFLICT sees only the parent's own rows, and cannot use a deferrable index at all.
+        const bool is_deferrable = index_ != nullptr && index_->is_deferrable;
+        insert.takes_twins = !insert.updates && !is_deferrable;
+        insert.needs_look_up = is_deferrable || !target_->newest_by.empty();
+        const bool searches = has_key_ && (is_deferrable || table_->traits.has_heirs);
+        std::string is_other = is_same_key("other");
+        if (!is_deferrable)
+            is_other += fmt::format(" AND other.tableoid <> {}::regclass", quote_literal(table_->sql_name));
+        if (searches)
+            insert.sql += fmt::format(" WHERE NOT EXISTS (SELECT FROM {} other WHERE {})", table_->sql_name, is_other);
+        if (!is_deferrable) insert.sql += conflict_clause();
+        insert.reads_table |= searches;
+        if (!searches || !insert.updates) return insert;
+        const UpsertRules::Values old = stored_in("other");
+        insert.sql = fmt::format(
+            "WITH others AS (UPDATE {} other SET {} FROM (SELECT {}) fresh WHERE {} AND {} RETURNING 1), "
+            "own AS ({} RETURNING 1) SELECT FROM others UNION ALL SELECT FROM own",
+            table_->sql_name, rules_.assignments(fresh(), old), inputs_, is_other, rules_.must_write(fresh(), old),
+            insert.sql);
         return insert;
     }
 
@@ -72,8 +81,38 @@ private:
     }
     [[nodiscard]] bool is_given(const TableColumn* column) const { return position(column) < given_.size(); }
 
-    [[nodiscard]] static std::string old_value(const TableColumn& column) {
-        return fmt::format("stored.{}::{}", quote_name(column.name), column.type.base_name);
+    [[nodiscard]] UpsertRules::Values fresh() const {
+        return [this](const TableColumn& column) { return fmt::format("fresh.c{}", position(&column)); };
+    }
+    [[nodiscard]] static UpsertRules::Values stored_in(const std::string& alias) {
+        return [alias](const TableColumn& column) {
+            return fmt::format("{}.{}::{}", alias, quote_name(column.name), column.type.base_name);
+        };
+    }
+
+    [[nodiscard]] std::string insert_clause() const {
+        std::vector<std::string> names;
+        std::vector<std::string> values;
+        const bool completes = needs_old_row();
+        for (const TableColumn* column : given_) {
+            names.push_back(quote_name(column->name));
+            // A trigger would be applied to the stored value a second time.
+            const bool completed = completes && !is_key(column) && !table_->traits.has_triggers;
+            values.push_back(completed ? combined(target_->on_conflict, fresh()(*column), stored_in("stored")(*column))
+                                       : fresh()(*column));
+        }
+        for (const TableColumn& column : table_->columns) {
+            if (!completes || !must_carry_over(column)) continue;
+            names.push_back(quote_name(column.name));
+            values.push_back(column.has_default
+                                 ? fmt::format("CASE WHEN stored.headrace_found THEN stored.{} ELSE {} END",
+                                               names.back(), column.default_sql)
+                                 : "stored." + names.back());
+        }
+        // Greenplum 6 knows no alias.
+        return fmt::format("INSERT INTO {}{} ({}){} SELECT {} FROM (SELECT {}) fresh{}", table_->sql_name,
+                           keys_.empty() ? "" : " AS present", fmt::join(names, ", "), overriding(*table_),
+                           fmt::join(values, ", "), inputs_, completes ? " LEFT" + old_row_join("*") : "");
     }
 
     [[nodiscard]] bool must_carry_over(const TableColumn& column) const {
@@ -84,100 +123,117 @@ private:
     /// ON CONFLICT checks the row that would be inserted, even when it goes on to update. A row that is only a
     /// part of what will be stored must therefore be completed from the old one first.
     [[nodiscard]] bool needs_old_row() const {
-        if (keys_.empty() || table_->traits.opaque ||
-            !std::ranges::all_of(keys_, [&](const TableColumn* key) { return is_given(key); }))
-            return false;
+        if (!has_key_ || table_->traits.opaque) return false;
         const auto may_be_partial = [&](const TableColumn* column) {
             return !is_key(column) && (column->not_null || column->type.domain || checks_whole_row_);
         };
-        return (target_->on_conflict != OnConflict::replace && std::ranges::any_of(given_, may_be_partial)) ||
+        const bool fills_nulls =
+            target_->on_conflict == OnConflict::merge || target_->on_conflict == OnConflict::deduplicate;
+        return (fills_nulls && std::ranges::any_of(given_, may_be_partial)) ||
                std::ranges::any_of(table_->columns, [&](const TableColumn& column) { return must_carry_over(column); });
     }
 
-    [[nodiscard]] std::string old_row_join(const std::vector<bool>& binary) const {
+    /// An expression of the index, as it is for the fresh row.
+    [[nodiscard]] std::string for_fresh_row(const std::string& expression,
+                                            const std::vector<std::string>& reads) const {
+        std::vector<std::string> values;
+        for (const std::string& name : reads) {
+            const TableColumn& column = *table_->find(name);
+            const bool has_constant = column.has_default && !column.from_sequence() && !column.generated;
+            const std::string value =
+                is_given(&column) ? fresh()(column) : (has_constant ? column.default_sql : "NULL");
+            values.push_back(fmt::format("({})::{} AS {}", value, column.type.base_name, quote_name(name)));
+        }
+        return fmt::format("(SELECT {} FROM (SELECT {}) headrace_row)", expression, fmt::join(values, ", "));
+    }
+
+    /// Whether the row `alias`, which must be the nearest in scope, would conflict with the fresh one.
+    [[nodiscard]] std::string is_same_key(const std::string& alias) const {
         std::vector<std::string> equal;
-        std::vector<std::string> among;
-        const bool nulls_are_equal =
-            std::ranges::any_of(table_->traits.conflict_indexes, [&](const ConflictIndex& index) {
-                const auto in_key = [&](const std::string& name) { return is_key(table_->find(name)); };
-                return index.nulls_are_equal && index.columns.size() == keys_.size() &&
-                       std::ranges::all_of(index.columns, in_key);
-            });
-        for (const TableColumn* key : keys_) {
-            const std::size_t at = position(key);
-            const std::string value = fmt::format("{}::{}", quote_name(key->name), key->type.base_name);
-            const bool nulls_too = nulls_are_equal && !key->not_null;
-            equal.push_back(key->type.equal("stored." + value, fmt::format("fresh.c{}", at), nulls_too));
-            among.push_back(fmt::format("({} {} ANY (SELECT {}){})", value, key->type.equals,
-                                        unnested(key->type, at + 1, binary[at]),
-                                        nulls_too ? " OR " + value + " IS NULL" : ""));
+        for (const std::string& name : index_ != nullptr ? index_->columns : target_->upsert_key) {
+            const TableColumn& key = *table_->find(name);
+            const bool is_rounded =
+                key.type.modifier >= 0 && !key.type.is(Codec::text) && key.type.codec != Codec::none;
+            const std::string value = is_rounded ? fmt::format("{}::{}", fresh()(key), key.type_name) : fresh()(key);
+            const bool nulls_too = index_ != nullptr && index_->nulls_are_equal && !key.not_null;
+            equal.push_back(key.type.equal(stored_in(alias)(key), value, nulls_too));
+        }
+        for (const std::string& each : index_ != nullptr ? index_->expressions : std::vector<std::string>())
+            equal.push_back(fmt::format("({}) = {}", each, for_fresh_row(each, index_->expression_columns)));
+        if (index_ != nullptr && !index_->predicate.empty())
+            equal.push_back(fmt::format("({}) AND {}", index_->predicate,
+                                        for_fresh_row(index_->predicate, index_->predicate_columns)));
+        return fmt::format("{}", fmt::join(equal, " AND "));
+    }
+
+    /// Joins these columns of the row with the fresh row's key, as `stored`.
+    [[nodiscard]] std::string old_row_join(const std::string& columns) const {
+        if (table_->traits.sharding != Sharding::citus) {
+            return fmt::format(
+                " JOIN LATERAL (SELECT true AS headrace_found, {} FROM {} stored WHERE {} LIMIT 1) stored ON true",
+                columns, table_->sql_name, is_same_key("stored"));
         }
         // Citus cannot look rows up one by one, so it fetches all that may match.
-        if (table_->traits.sharding == Sharding::citus) {
-            return fmt::format(" LEFT JOIN (SELECT true AS ctid, * FROM {} WHERE {} OFFSET 0) stored ON {}",
-                               table_->sql_name, fmt::join(among, " AND "), fmt::join(equal, " AND "));
+        std::vector<std::string> among{"true"};
+        for (const std::string& name : index_ != nullptr ? index_->columns : target_->upsert_key) {
+            const TableColumn& key = *table_->find(name);
+            const std::size_t at = position(&key);
+            const std::string value = fmt::format("{}::{}", quote_name(key.name), key.type.base_name);
+            among.push_back(fmt::format("({} {} ANY (SELECT {}){})", value, key.type.equals,
+                                        unnested(key.type, at + 1, (*binary_)[at]),
+                                        key.not_null ? "" : " OR " + value + " IS NULL"));
         }
-        return fmt::format(" LEFT JOIN LATERAL (SELECT ctid, * FROM {} stored WHERE {} LIMIT 1) stored ON true",
-                           table_->sql_name, fmt::join(equal, " AND "));
+        return fmt::format(" JOIN (SELECT true AS headrace_found, * FROM {} WHERE {} OFFSET 0) stored ON {}",
+                           table_->sql_name, fmt::join(among, " AND "), is_same_key("stored"));
     }
 
-    /// Whether the row `heir` has the fresh row's key, and is stored in a table that inherits from this one.
-    [[nodiscard]] std::string is_in_heir() const {
-        std::string sql = fmt::format("heir.tableoid <> {}::regclass", quote_literal(table_->sql_name));
-        for (const TableColumn* key : keys_) {
-            sql += " AND " + key->type.equal(fmt::format("heir.{}::{}", quote_name(key->name), key->type.base_name),
-                                             fmt::format("fresh.c{}", position(key)), false);
-        }
-        return sql;
-    }
-
-    /// ON CONFLICT sees only the parent's own rows.
-    void add_update_of_heirs(InsertSql& insert, const std::string& fresh) const {
-        insert.reads_table = true;
-        if (!insert.updates) return;
-        std::vector<std::string> assignments;
-        for (const TableColumn* column : given_) {
-            if (is_key(column) || column->always_identity) continue;
-            const std::string name = quote_name(column->name);
-            assignments.push_back(name + " = " +
-                                  combined(target_->on_conflict, fmt::format("fresh.c{}", position(column)),
-                                           fmt::format("heir.{}::{}", name, column->type.base_name)));
-        }
-        insert.sql = fmt::format(
-            "WITH heirs AS (UPDATE {} heir SET {} FROM {} WHERE {} RETURNING 1), own AS ({} RETURNING 1) "
-            "SELECT FROM heirs UNION ALL SELECT FROM own",
-            table_->sql_name, fmt::join(assignments, ", "), fresh, is_in_heir(), insert.sql);
-    }
-
-    void add_conflict_clause(InsertSql& insert) const {
+    [[nodiscard]] std::string look_up_sql() const {
+        std::set<std::string> columns;
+        for (const TableColumn* column : given_) columns.insert(quote_name(column->name));
+        if (!target_->newest_by.empty()) columns.insert(quote_name(table_->find(target_->newest_by)->name));
         std::vector<std::string> keys;
-        keys.reserve(keys_.size());
-        for (const TableColumn* key : keys_) keys.push_back(quote_name(key->name));
-        std::vector<std::string> assignments;
-        for (const TableColumn* column : given_) {
-            if (is_key(column) || column->always_identity) continue;
-            const std::string name = quote_name(column->name);
-            assignments.push_back(name + " = " + combined(target_->on_conflict, "excluded." + name, "present." + name));
-        }
-        insert.updates = !assignments.empty();
-        insert.sql += fmt::format(" ON CONFLICT ({}) DO {}{}", fmt::join(keys, ", "),
-                                  insert.updates ? "UPDATE SET " : "NOTHING", fmt::join(assignments, ", "));
+        for (const TableColumn* key : keys_) keys.push_back(stored_in("stored")(*key));
+        const bool has_one_form =
+            is_bytewise(*table_, target_->upsert_key) &&
+            std::ranges::all_of(keys_, [&](const TableColumn* key) { return (*binary_)[position(key)]; });
+        const UpsertRules::Values old = stored_in("stored");
+        return fmt::format(
+            "SELECT pg_catalog.string_agg(n::text || CASE WHEN {} THEN 'o' WHEN {} THEN 'r' ELSE 'u' END, ''), {} "
+            "FROM (SELECT {}, pg_catalog.generate_subscripts($1, 1) AS n) fresh{}",
+            rules_.is_older(fresh(), old), rules_.is_repeat(fresh(), old),
+            has_one_form ? "true" : fmt::format("count(*) = count(DISTINCT ROW({}))", fmt::join(keys, ", ")), inputs_,
+            old_row_join(fmt::format("{}", fmt::join(columns, ", "))));
+    }
+
+    [[nodiscard]] std::string conflict_clause() const {
+        std::vector<std::string> elements;
+        for (const std::string& name : index_ != nullptr ? index_->columns : target_->upsert_key)
+            elements.push_back(quote_name(table_->find(name)->name));
+        for (const std::string& each : index_ != nullptr ? index_->expressions : std::vector<std::string>())
+            elements.push_back('(' + each + ')');
+        const std::string clause =
+            fmt::format(" ON CONFLICT ({}){}", fmt::join(elements, ", "),
+                        index_ != nullptr && !index_->predicate.empty() ? " WHERE " + index_->predicate : "");
+        if (rules_.assigned().empty()) return clause + " DO NOTHING";
+        const UpsertRules::Values excluded = UpsertRules::values_in("excluded");
+        const UpsertRules::Values present = UpsertRules::values_in("present");
+        return fmt::format("{} DO UPDATE SET {} WHERE {}", clause, rules_.assignments(excluded, present),
+                           rules_.must_write(excluded, present));
     }
 
     const Table* table_;
     const Target* target_;
-    bool checks_whole_row_;
+    const std::vector<bool>* binary_;
     std::vector<const TableColumn*> given_;
+    UpsertRules rules_;
+    const ConflictIndex* index_;
     std::vector<const TableColumn*> keys_;
+    bool has_key_ = false;  ///< There is one, and the rows have all of it.
+    bool checks_whole_row_ = false;
+    std::string inputs_;
 };
 
 }  // namespace
-
-std::string combined(OnConflict policy, const std::string& fresh, const std::string& old) {
-    if (policy == OnConflict::replace) return fresh;
-    return policy == OnConflict::merge ? fmt::format("coalesce({}, {})", fresh, old)
-                                       : fmt::format("coalesce({}, {})", old, fresh);
-}
 
 std::string_view overriding(const Table& table) {
     // A view's columns do not show the identities behind them.
@@ -188,7 +244,7 @@ std::string_view overriding(const Table& table) {
 
 InsertSql insert_sql(const Mapping& mapping, const ColumnList& columns, const std::vector<bool>& binary,
                      const Target& target) {
-    return Builder(mapping, columns, target).build(binary);
+    return Builder(mapping, columns, binary, target).build();
 }
 
 }  // namespace headrace::pg

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "headrace/sink.hpp"
 #include "postgres/client/connection.hpp"
 #include "postgres/write/arrays.hpp"
 #include "postgres/write/insert_sql.hpp"
@@ -20,25 +21,43 @@ std::uint64_t insert_defaults(Connection& connection, const Piece& piece);
 /// Inserts or upserts rows from one array a column, where COPY will not do.
 class InsertStatement final : public Statement {
 public:
+    struct Setup {
+        const Target* target = nullptr;
+        const SlotContext* context = nullptr;  ///< Is told what the rows did.
+        bool utf8_server = true;
+        /// Each key is looked up first. That costs a round trip, but tells inserts from updates, and spares
+        /// unchanged rows their lock.
+        bool looks_up = true;
+    };
+
     /// With a `carrier`, rows are upserted from a temporary table, which it fills.
-    InsertStatement(Connection& connection, const Target& target, bool utf8_server,
-                    std::unique_ptr<Statement> carrier = {})
-        : connection_(&connection), target_(&target), utf8_server_(utf8_server), carrier_(std::move(carrier)) {}
+    InsertStatement(Connection& connection, Setup setup, std::unique_ptr<Statement> carrier = {})
+        : connection_(&connection), setup_(setup), carrier_(std::move(carrier)) {}
 
     void add(const Piece& piece) override { pieces_.push_back(piece); }
     std::uint64_t finish() override;
 
 private:
-    std::uint64_t insert_runs(std::span<const ColumnRun> runs);
-    std::uint64_t execute(const UpsertBatch& fold, const InsertSql& insert, const Mapping& mapping,
-                          const ColumnList& columns, const std::vector<bool>& binary);
+    /// Rows with one list of columns, and the statement for them.
+    struct Form {
+        const Mapping* mapping;
+        const ColumnList* columns;
+        std::vector<bool> binary;
+        InsertSql insert;
+    };
+
+    void insert_runs(std::span<const ColumnRun> runs);
+    void execute(const UpsertBatch& fold, const Form& form);
+    void fill_arrays(const UpsertBatch& fold, const Form& form, const std::vector<std::size_t>& rows);
+    /// Takes the rows that need no writing out of `rows`, and returns how many of the others have a stored key.
+    std::uint64_t look_up(const Form& form, std::vector<std::size_t>& rows);
 
     Connection* connection_;
-    const Target* target_;
-    bool utf8_server_;
+    Setup setup_;
     std::unique_ptr<Statement> carrier_;
     std::vector<Piece> pieces_;
     Arrays arrays_;
+    UpsertOutcome outcome_;  ///< Since finish() began.
 };
 
 }  // namespace headrace::pg

@@ -8,6 +8,7 @@
 #include "data/batch/cells.hpp"
 #include "postgres/write/insert_sql.hpp"
 #include "postgres/write/text_rows.hpp"
+#include "postgres/write/upsert_rules.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -80,8 +81,7 @@ void declare_stage(Connection& connection, const Table& stage) {
     if (connection.keeps_tables()) connection.kept()[stage_name] = sql;
 }
 
-/// As ON CONFLICT would, for keys that are equal but were spelt differently. The rows are then sent in smaller groups.
-void refuse_twins(Connection& connection, const std::vector<std::string>& keys) {
+void check_twins(Connection& connection, const std::vector<std::string>& keys) {
     if (connection
             .query(fmt::format("SELECT true FROM {0} WHERE ({1}) IS NOT NULL GROUP BY {1} HAVING count(*) > 1 LIMIT 1",
                                stage_name, fmt::join(keys, ", ")))
@@ -89,16 +89,13 @@ void refuse_twins(Connection& connection, const std::vector<std::string>& keys) 
         return;
     }
     connection.kept().clear();
-    ServerError twins;
-    twins.sqlstate = "21000";
-    twins.message = "two rows of one statement have the same key";
-    throw std::move(twins);
+    refuse_twins();
 }
 
 }  // namespace
 
-std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const UpsertBatch& fold, const Mapping& mapping,
-                            const ColumnList& columns, const Target& target) {
+void staged_upsert(Connection& connection, Statement& carrier, const UpsertBatch& fold, const Mapping& mapping,
+                   const ColumnList& columns, const Target& target, UpsertOutcome& outcome) {
     const Piece rows = staged_rows(fold, mapping, columns, defaulted_keys(mapping, columns, target));
     const Table& stage = *rows.rows->mapping->table;
     declare_stage(connection, stage);
@@ -108,16 +105,15 @@ std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const Up
     std::vector<std::string> names;
     std::vector<std::string> keys;
     std::vector<std::string> matches;
-    std::vector<std::string> assignments;
+    std::vector<const TableColumn*> given;
     for (const TableColumn& column : stage.columns) {
         const std::string& name = names.emplace_back(quote_name(column.name));
         const auto names_it = [&](const std::string& key) { return mapping.table->find(key)->name == column.name; };
         if (std::ranges::any_of(target.upsert_key, names_it)) {
             keys.push_back(name);
             matches.push_back(fmt::format("present.{0} = fresh.{0}", name));
-        } else if (!column.always_identity) {
-            assignments.push_back(name + " = " + combined(target.on_conflict, "fresh." + name, "present." + name));
         }
+        given.push_back(mapping.table->find(column.name));
     }
     // A key with a NULL, or with a sequence's next value, equals no other.
     const bool is_keyed = std::ranges::all_of(target.upsert_key, [&](const std::string& key) {
@@ -129,21 +125,38 @@ std::uint64_t staged_upsert(Connection& connection, Statement& carrier, const Up
                          : fmt::format("SET LOCAL enable_nestloop TO DEFAULT; ANALYZE {}", stage_name));
     const std::string match = is_keyed ? fmt::format("{}", fmt::join(matches, " AND ")) : "false";
     const std::string& table = mapping.table->sql_name;
-    std::uint64_t stored = 0;
-    if (is_keyed && rows.size() > 1) refuse_twins(connection, keys);
-    if (is_keyed && !assignments.empty()) {
-        stored = connection.execute_binary(fmt::format("UPDATE {} present SET {} FROM {} fresh WHERE {}", table,
-                                                       fmt::join(assignments, ", "), stage_name, match),
-                                           {});
+    if (is_keyed && rows.size() > 1) check_twins(connection, keys);
+    const UpsertRules rules(*mapping.table, target, given);
+    const UpsertRules::Values fresh = UpsertRules::values_in("fresh");
+    const UpsertRules::Values present = UpsertRules::values_in("present");
+    const bool updates = is_keyed && !rules.assigned().empty();
+    std::uint64_t older = 0;
+    if (updates && !target.newest_by.empty()) {
+        const std::string sql =
+            fmt::format("SELECT count(*) FROM {} fresh WHERE EXISTS (SELECT 1 FROM {} present WHERE {} AND {})",
+                        stage_name, table, match, rules.is_older(fresh, present));
+        older = static_cast<std::uint64_t>(connection.query(sql).at(0).number(0));
     }
-    stored += connection.execute_binary(
+    std::uint64_t updated = 0;
+    if (updates) {
+        updated = connection.execute_binary(
+            fmt::format("UPDATE {} present SET {} FROM {} fresh WHERE {} AND {}", table,
+                        rules.assignments(fresh, present), stage_name, match, rules.must_write(fresh, present)),
+            {});
+    }
+    const std::uint64_t inserted = connection.execute_binary(
         fmt::format(
             "INSERT INTO {0} ({1}){4} SELECT * FROM {2} fresh WHERE NOT EXISTS (SELECT 1 FROM {0} present WHERE {3})",
             table, fmt::join(names, ", "), stage_name, match, overriding(*mapping.table)),
         {});
     const char* emptying = few ? "DELETE FROM" : "TRUNCATE";
     connection.defer(fmt::format("{} {}", connection.keeps_tables() ? emptying : "DROP TABLE", stage_name));
-    return rows.size() - std::min<std::uint64_t>(rows.size(), stored);
+    // Without a unique index, one new row may update several.
+    const std::uint64_t matched = rows.size() - std::min<std::uint64_t>(rows.size(), inserted + older);
+    updated = std::min(updated, matched);
+    outcome.counts.updated += updated;
+    outcome.skipped += older;
+    (updates && rules.spares_identical_rows() ? outcome.counts.unchanged : outcome.skipped) += matched - updated;
 }
 
 }  // namespace headrace::pg

@@ -7,6 +7,7 @@
 #include "data/batch/cells.hpp"
 #include "data/values/json.hpp"
 #include "data/values/numbers.hpp"
+#include "postgres/client/server_error.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -47,10 +48,18 @@ bool takes_any_row(const Table& table) {
     const TableTraits& traits = table.traits;
     return !traits.needs_insert && !traits.opaque && !traits.has_triggers && !traits.has_checks &&
            !traits.has_late_checks && traits.conflict_indexes.size() <= 1 &&
+           std::ranges::all_of(traits.conflict_indexes, &ConflictIndex::is_plain) &&
            std::ranges::none_of(table.columns, &TableColumn::generated);
 }
 
 }  // namespace
+
+void refuse_twins() {
+    ServerError twins;
+    twins.sqlstate = "21000";
+    twins.message = "two rows of one statement have the same key";
+    throw std::move(twins);
+}
 
 bool is_certain_cell(const Cell& cell, const TableColumn& column) {
     if (cell.is_null()) return !column.not_null && !column.type.domain;
@@ -58,13 +67,30 @@ bool is_certain_cell(const Cell& cell, const TableColumn& column) {
     return bytes && is_certain_value(*bytes, column.type);
 }
 
-UpsertBatch::UpsertBatch(const Mapping& mapping, ColumnList columns, ColumnList keys, OnConflict policy,
+UpsertBatch::UpsertBatch(const Mapping& mapping, ColumnList columns, ColumnList keys, const Target& target,
                          bool utf8_server)
     : mapping_(&mapping),
       columns_(std::move(columns)),
       keys_(std::move(keys)),
-      policy_(policy),
-      foldable_(utf8_server && takes_any_row(*mapping.table)) {}
+      policy_(target.on_conflict),
+      version_(target.newest_by.empty() ? std::nullopt : mapping.binding_of(target.newest_by)),
+      foldable_(utf8_server && takes_any_row(*mapping.table)) {
+    if (!version_) return;
+    // The stored row may be newer than one of two rows, whose values must then not reach it by way of the other.
+    const ColumnType& type = mapping.bindings[*version_].column->type;
+    foldable_ = foldable_ && policy_ == OnConflict::replace && std::ranges::binary_search(columns_, *version_) &&
+                type.has_one_spelling() && (type.is_integer() || type.is_timestamp() || type.is(Codec::date));
+}
+
+bool UpsertBatch::is_older(RowRef row, RowRef than) const {
+    if (!version_) return false;
+    const std::optional<std::string_view> own = row.cell(*version_).binary();
+    const std::optional<std::string_view> other = than.cell(*version_).binary();
+    if (!own || !other) return other.has_value();
+    // They are signed, and have their high byte first.
+    return std::pair(static_cast<signed char>(own->front()), own->substr(1)) <
+           std::pair(static_cast<signed char>(other->front()), other->substr(1));
+}
 
 bool UpsertBatch::is_certain(RowRef row) const {
     return std::ranges::all_of(
@@ -88,7 +114,9 @@ bool UpsertBatch::add(RowRef row) {
             const auto same = [&](std::size_t key) { return earlier.cell(key).binary() == row.cell(key).binary(); };
             if (!foldable_ || !is_certain(earlier) || !is_certain(row) || !std::ranges::all_of(keys_, same))
                 return false;
-            fold(known->second, row);
+            ++folded_;
+            if (version_ && !is_older(row, earlier)) rows_[known->second] = row;
+            if (!version_ && policy_ != OnConflict::skip) fold(known->second, row);
             return true;
         }
     }
@@ -115,6 +143,7 @@ RowRef UpsertBatch::source(std::size_t index, std::size_t position) const {
 
 void UpsertBatch::clear() {
     rows_.clear();
+    folded_ = 0;
     by_key_ = {};
     mixed_ = {};
 }

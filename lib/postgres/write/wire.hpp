@@ -11,6 +11,8 @@
 
 namespace headrace::pg {
 
+inline constexpr std::string_view binary_copy_header("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
+
 /// Indexes into a mapping's bindings.
 using ColumnList = std::vector<std::size_t>;
 

@@ -1,0 +1,163 @@
+#include "postgres/refresh/reconcile_sql.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "postgres/client/connection.hpp"
+#include "postgres/target/key.hpp"
+#include "postgres/write/insert_sql.hpp"
+
+namespace headrace::pg {
+namespace {
+
+constexpr const char* fresh_alias = "headrace_fresh";
+
+std::string in_fresh(const TableColumn& column) {
+    return fmt::format("{}.{}", fresh_alias, quote_name(column.name));
+}
+
+}  // namespace
+
+ReconcileSql::ReconcileSql(const StagedRows& rows)
+    : rows_(&rows),
+      alias_(quote_name(rows.table->bare_name)),
+      stored_(rows.table->sql_name + " AS " + alias_),
+      fresh_(rows.stage + " AS " + fresh_alias) {
+    if (rows.key.empty()) return;
+    std::vector<std::string> key;
+    for (const TableColumn* column : rows.key) key.push_back(column->name);
+    const bool has_one_form = is_bytewise(*rows.table, key);
+    match_ = same_key(alias_, fresh_alias);
+    std::vector<std::string> same{"true"};
+    for (const TableColumn* column : rows.columns) {
+        const bool is_key = std::ranges::find(rows.key, column) != rows.key.end();
+        if (is_key && (has_one_form || column->always_identity)) continue;
+        // UPDATE cannot change such a column, so a row with another value in it is another row.
+        if (column->always_identity) {
+            match_ += fmt::format(" AND coalesce({} = {}, true)", in_fresh(*column), in_stored(*column));
+            continue;
+        }
+        assigned_.push_back(column);
+        same.push_back(column->type.identical(new_value(*column), in_stored(*column)));
+    }
+    same_ = fmt::format("({})", fmt::join(same, " AND "));
+}
+
+std::string ReconcileSql::in_stored(const TableColumn& column) const {
+    return alias_ + '.' + quote_name(column.name);
+}
+
+std::string ReconcileSql::new_value(const TableColumn& column) const {
+    if (!rows_->left_to_sequence.contains(&column)) return in_fresh(column);
+    return fmt::format("coalesce({}, {})", in_fresh(column), in_stored(column));
+}
+
+std::string ReconcileSql::same_key(const std::string& one, const std::string& other) const {
+    std::vector<std::string> equal;
+    for (const TableColumn* column : rows_->key)
+        equal.push_back(
+            column->type.equal(one + '.' + quote_name(column->name), other + '.' + quote_name(column->name), false));
+    return fmt::format("{}", fmt::join(equal, " AND "));
+}
+
+std::string ReconcileSql::key_list() const {
+    std::vector<std::string> names;
+    for (const TableColumn* column : rows_->key) names.push_back(quote_name(column->name));
+    return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string ReconcileSql::twins(const std::string& scope) const {
+    std::string sql = fmt::format(
+        "SELECT {0} FROM (SELECT {0}, pg_catalog.row_number() OVER (PARTITION BY {1} ORDER BY {0}) headrace_place "
+        "FROM {2} WHERE {0} >= 0 AND ROW({1}) IS NOT NULL) ranked WHERE headrace_place > 1",
+        row_number_column, key_list(), rows_->stage);
+    if (rows_->unmatched.empty()) return sql;
+    return fmt::format(
+        "{0} UNION SELECT {1} FROM {2} WHERE {1} >= 0 AND NOT EXISTS (SELECT FROM {3} headrace_old WHERE {4}) "
+        "AND EXISTS (SELECT FROM {5} WHERE {6} AND {7})",
+        sql, row_number_column, fresh_, rows_->unmatched, same_key("headrace_old", fresh_alias), stored_,
+        same_key(alias_, fresh_alias), scope);
+}
+
+std::string ReconcileSql::remove(const std::string& scope) const {
+    std::string sql = fmt::format("DELETE FROM {} WHERE {}", stored_, scope);
+    if (rows_->key.empty()) return sql;
+    if (rows_->unmatched.empty())
+        return fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", sql, fresh_, match_);
+    return fmt::format("{} AND EXISTS (SELECT FROM {} headrace_old WHERE {}) AND NOT EXISTS (SELECT FROM {} WHERE {})",
+                       sql, rows_->unmatched, same_key("headrace_old", alias_), fresh_, match_);
+}
+
+std::string ReconcileSql::update(const std::string& range) const {
+    if (assigned_.empty()) return {};
+    std::vector<std::string> assignments;
+    for (const TableColumn* column : assigned_)
+        assignments.push_back(quote_name(column->name) + " = " + new_value(*column));
+    return fmt::format("UPDATE {} SET {} FROM {} WHERE {} AND {} AND NOT {}", stored_, fmt::join(assignments, ", "),
+                       fresh_, range, match_, same_);
+}
+
+std::string ReconcileSql::reinsert(const std::string& range) const {
+    std::vector<std::string> names;
+    std::vector<std::string> values;
+    for (const TableColumn& column : rows_->table->columns) {
+        if (column.generated) continue;
+        names.push_back(quote_name(column.name));
+        values.push_back(std::ranges::find(assigned_, &column) != assigned_.end() ? new_value(column)
+                                                                                  : in_stored(column));
+    }
+    // The count makes the server finish the DELETE before it inserts any row.
+    return fmt::format(
+        "WITH headrace_gone ({0}) AS (DELETE FROM {1} USING {2} WHERE {3} AND {4} AND NOT {5} RETURNING {6}) "
+        "INSERT INTO {7} ({0}){8} SELECT * FROM headrace_gone WHERE (SELECT count(*) FROM headrace_gone) > 0",
+        fmt::join(names, ", "), stored_, fresh_, range, match_, same_, fmt::join(values, ", "), rows_->table->sql_name,
+        overriding(*rows_->table));
+}
+
+std::string ReconcileSql::insert(const std::string& range) const {
+    std::vector<std::string> names;
+    std::vector<std::string> values;
+    for (const TableColumn* column : rows_->columns) {
+        names.push_back(quote_name(column->name));
+        const std::string next = column->identity
+                                     ? fmt::format("pg_catalog.nextval(pg_catalog.pg_get_serial_sequence({}, {}))",
+                                                   quote_literal(rows_->table->sql_name), quote_literal(column->name))
+                                     : column->default_sql;
+        values.push_back(rows_->left_to_sequence.contains(column)
+                             ? fmt::format("coalesce({}, {})", in_fresh(*column), next)
+                             : in_fresh(*column));
+    }
+    std::string sql = fmt::format("INSERT INTO {}{}{} SELECT {} FROM {} WHERE {}", rows_->table->sql_name,
+                                  names.empty() ? "" : fmt::format(" ({})", fmt::join(names, ", ")),
+                                  overriding(*rows_->table), fmt::join(values, ", "), fresh_, range);
+    if (!rows_->key.empty()) sql += fmt::format(" AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", stored_, match_);
+    return rows_->is_numbered ? fmt::format("{} ORDER BY {}.{}", sql, fresh_alias, row_number_column) : sql;
+}
+
+std::string ReconcileSql::reset_unstaged(const std::vector<const TableColumn*>& columns,
+                                         const std::string& scope) const {
+    std::vector<std::string> assignments;
+    std::vector<std::string> same;
+    for (const TableColumn* column : columns) {
+        assignments.push_back(quote_name(column->name) + " = DEFAULT");
+        same.push_back(
+            column->type.identical(in_stored(*column), column->default_sql.empty() ? "NULL" : column->default_sql));
+    }
+    return fmt::format("UPDATE {} SET {} WHERE {} AND NOT ({}) AND NOT EXISTS (SELECT FROM {} headrace_old WHERE {})",
+                       stored_, fmt::join(assignments, ", "), scope, fmt::join(same, " AND "), rows_->unmatched,
+                       same_key("headrace_old", alias_));
+}
+
+std::string ReconcileSql::count_same(const std::string& range) const {
+    return fmt::format("SELECT count(*) FROM {} WHERE {} AND EXISTS (SELECT 1 FROM {} WHERE {} AND {})", fresh_, range,
+                       stored_, match_, same_);
+}
+
+std::string ReconcileSql::twins_in(const std::string& table) const {
+    return fmt::format("SELECT true FROM {0} WHERE ROW({1}) IS NOT NULL GROUP BY {1} HAVING count(*) > 1 LIMIT 1",
+                       table, key_list());
+}
+
+}  // namespace headrace::pg

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "postgres/schema/table.hpp"
+
+namespace headrace::pg {
+
+/// The column that numbers the staged rows in input order, from 0. Rows with -1 have only a key, and keep the
+/// stored row with that key from being deleted.
+inline constexpr const char* row_number_column = "headrace_row";
+
+/// A table, and the rows that it is to have.
+struct StagedRows {
+    const Table* table = nullptr;
+    std::string stage{};  ///< The SQL name of a table that has all of the target's columns.
+    bool is_numbered = false;
+    /// Without one, every stored row is deleted and every staged one inserted.
+    std::vector<const TableColumn*> key{};
+    std::vector<const TableColumn*> columns{};  ///< Those that are written.
+    /// Columns with a sequence, where NULL stands for a value that the input left out.
+    std::set<const TableColumn*> left_to_sequence{};
+    /// If rows that are stored as they should be were not staged: a table with the keys of all other stored rows.
+    std::string unmatched{};
+};
+
+/// The statements that make a table's rows those of its stage. `range` is a condition on the staged row, and `scope`
+/// one on the stored row.
+class ReconcileSql {
+public:
+    explicit ReconcileSql(const StagedRows& rows);
+
+    /// Selects the numbers of the staged rows whose key an earlier row has.
+    [[nodiscard]] std::string twins(const std::string& scope) const;
+    [[nodiscard]] std::string remove(const std::string& scope) const;
+    /// Empty if there is nothing that could be updated.
+    [[nodiscard]] std::string update(const std::string& range) const;
+    /// Does what update() does by deleting the rows and then inserting them, so that they can trade unique values.
+    [[nodiscard]] std::string reinsert(const std::string& range) const;
+    [[nodiscard]] std::string insert(const std::string& range) const;
+    /// Gives these columns their defaults in the rows that were not staged because they are stored.
+    [[nodiscard]] std::string reset_unstaged(const std::vector<const TableColumn*>& columns,
+                                             const std::string& scope) const;
+    /// Counts the staged rows that are stored as they are.
+    [[nodiscard]] std::string count_same(const std::string& range) const;
+    /// Selects a row if several rows of the target, or of its stage, have one key.
+    [[nodiscard]] std::string twins_in(const std::string& table) const;
+
+private:
+    [[nodiscard]] std::string in_stored(const TableColumn& column) const;
+    [[nodiscard]] std::string new_value(const TableColumn& column) const;
+    [[nodiscard]] std::string same_key(const std::string& one, const std::string& other) const;
+    [[nodiscard]] std::string key_list() const;
+
+    const StagedRows* rows_;
+    std::string alias_;   ///< The table's own name, which a user's condition may use.
+    std::string stored_;  ///< For FROM, like `fresh_`.
+    std::string fresh_;
+    std::vector<const TableColumn*> assigned_;
+    std::string match_;
+    std::string same_;
+};
+
+}  // namespace headrace::pg
