@@ -21,7 +21,22 @@ ADBC = "adbc_ingest"
 PGPQ = "pgpq"
 PSYCOPG = "psycopg"
 TO_SQL = "to_sql"
-NAMES = (HEADRACE, PSQL, PARALLEL_COPY, PGLOADER, DUCKDB, ADBC, PGPQ, PSYCOPG, TO_SQL, CEILING)
+DLT = "dlt"
+SLING = "sling"
+NAMES = (
+    HEADRACE,
+    PSQL,
+    PARALLEL_COPY,
+    PGLOADER,
+    DUCKDB,
+    DLT,
+    SLING,
+    ADBC,
+    PGPQ,
+    PSYCOPG,
+    TO_SQL,
+    CEILING,
+)
 
 DUCKDB_PEER = Path(__file__).with_name("duckdb_peer.py")
 
@@ -48,7 +63,8 @@ class Contenders:
     def headrace(self, shape: Shape, file: Path, *flags: str) -> Commands:
         if shape.null and ".csv" in file.suffixes:
             flags = (*flags, "--null-as", shape.null)
-        target = ["--target", "t", "--db", self.db.conninfo]
+        # No peer analyzes its table.
+        target = ["--target", "t", "--db", self.db.conninfo, "--no-analyze"]
         return [[str(self.headrace_program), "load", str(file), *target, "--json", *flags]]
 
     def python(self, loader: str, form: str, data: Dataset) -> Commands:

@@ -100,7 +100,15 @@ def _increments(run: Contenders, table: Table, runs: int, changed: int) -> list[
 def _speed(_: list[Dataset], run: Contenders, runs: int) -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         table, files = _generate(Path(folder), GROUPS, GROUP_ROWS)
-        load = [str(run.headrace_program), "load", *files, "--target=t", "--db", run.db.conninfo]
+        load = [
+            str(run.headrace_program),
+            "load",
+            *files,
+            "--target=t",
+            "--no-analyze",
+            "--db",
+            run.db.conninfo,
+        ]
         run.db.run(TABLE)
         measure([load])
         sync = Trial("", HEADRACE, [], [TABLE], run.db.contents("t"))

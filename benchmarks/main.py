@@ -18,6 +18,7 @@ import converting
 import gateway
 import hudi_sync
 import kafka
+import refresh
 import report
 import segments
 import spark
@@ -30,6 +31,7 @@ from contenders import (
     NAMES,
     PARALLEL_COPY,
     PGLOADER,
+    PSQL,
     Contenders,
 )
 from database import Database
@@ -74,23 +76,33 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--suites",
         nargs="+",
-        choices=[*SUITES, *PROGRAM_SUITES, "all"],
+        choices=[*SUITES, *PROGRAM_SUITES, "refresh", "all"],
         default=["csv"],
         help="default: csv",
     )
     add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="default: all")
     add("--contenders", nargs="+", choices=NAMES, default=list(NAMES), help="default: all")
+    add(
+        "--jobs",
+        nargs="+",
+        default=[""],
+        metavar="WORD",
+        help="of the refresh suite, those that start so",
+    )
     add("--runs", type=int, default=5, help="default: 5; 0 only makes the data")
     add("--scale", type=float, default=1, help="multiplies the generated shapes' rows")
     add("--json", type=Path, metavar="FILE", help="also write every run's figures there")
-    add("--chart", type=Path, metavar="FILE", help="also draw the csv suite there, as SVG")
+    add("--chart", type=Path, metavar="FILE", help="also draw csv and refresh there, as SVG")
     add("--headrace", type=Path, metavar="PROGRAM", help="measure this one, and build nothing")
     options = parser.parse_args()
-    if options.chart and not ({"csv", "all"} & {*options.suites} and CEILING in options.contenders):
-        parser.error("--chart needs the csv suite, with the ceiling")
+    has_both = "all" in options.suites or {"csv", "refresh"} <= {*options.suites}
+    if options.chart and not (has_both and {CEILING, PSQL} <= {*options.contenders}):
+        parser.error("--chart needs the suites csv and refresh, with the ceiling and psql")
     if "all" in options.suites:
         needs_cluster = set() if "HEADRACE_TEST_MPP" in os.environ else set(segments.SUITES)
-        options.suites = [name for name in (*SUITES, *PROGRAM_SUITES) if name not in needs_cluster]
+        options.suites = [
+            name for name in (*SUITES, *PROGRAM_SUITES, "refresh") if name not in needs_cluster
+        ]
         for name in sorted(needs_cluster):
             print(f"Skipped {name}: HEADRACE_TEST_MPP names no cluster.")
     return options
@@ -209,6 +221,8 @@ def main() -> None:
         install_python_peers(cache / "python-peers")
     headrace = (options.headrace or ROOT / "build/release/bin/headrace").absolute()
     parallel_copy = os.environ.get("TIMESCALEDB_PARALLEL_COPY", PARALLEL_COPY)
+    # The refresh suite installs its own.
+    wanted = options.contenders
     skipped = missing_peers(options.contenders, parallel_copy)
     options.contenders = [name for name in options.contenders if name not in skipped]
 
@@ -222,14 +236,27 @@ def main() -> None:
         print(setting, flush=True)
         contenders = Contenders(db, WORKERS, headrace, parallel_copy)
         results: dict[str, object] = {}
+        by_suite: dict[str, dict[str, list[Result]]] = {}
+        figures: list[refresh.Figure] = []
         for name in options.suites:
+            if name == "refresh":
+                rows = round(1_000_000 * options.scale)
+                figures = refresh.run_suite(
+                    contenders, cache, rows, options.runs, wanted, options.jobs
+                )
+                print(
+                    report.markdown(f"Refreshing {rows:,} rows", refresh.as_rows(figures), 3),
+                    flush=True,
+                )
+                results[name] = figures
+                continue
             if name not in SUITES:
                 results[name] = run_program_suite(name, contenders, cache, options)
                 continue
-            results[name] = by_shape = run_suite(SUITES[name], contenders, cache, options)
-            if name == "csv" and options.chart and by_shape:
-                options.chart.write_text(chart.draw(by_shape))
+            results[name] = by_suite[name] = run_suite(SUITES[name], contenders, cache, options)
 
+    if options.chart and options.runs > 0:
+        options.chart.write_text(chart.draw(by_suite["csv"], figures))
     if options.json:
         document = {"setting": setting, "skipped": skipped, "suites": results}
         options.json.write_text(json.dumps(document, default=asdict, indent=2) + "\n")

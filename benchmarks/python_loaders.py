@@ -29,7 +29,7 @@ def _arrow(data: Any) -> Any:
 def _through(operator: Callable[[headrace.Batch], Any]) -> Load:
     def load(data: Any, db: str) -> None:
         graph = headrace.Graph()
-        graph.read(data).then(operator).to(headrace.Postgres("t", db))
+        graph.read(data).then(operator).to(headrace.Postgres("t", db, no_analyze=True))
         graph.run()
 
     return load
@@ -82,7 +82,7 @@ def _to_sql(method: object) -> Load:
 
 
 LOADERS: dict[str, Callable[[], Load]] = {
-    "headrace": lambda: lambda data, db: headrace.load(data, "t", db),
+    "headrace": lambda: lambda data, db: headrace.load(data, "t", db, no_analyze=True),
     "pass-through": lambda: _through(lambda batch: batch),
     "through pyarrow": lambda: _through(pyarrow.record_batch),
     "adbc_ingest": _adbc,

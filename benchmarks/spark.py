@@ -58,7 +58,7 @@ def _writers(conninfo: str) -> dict[str, Callable[[Any], object]]:
     return {
         "JDBC, batches of 10,000": jdbc("false"),
         "JDBC, with `reWriteBatchedInserts`": jdbc("true"),
-        "headrace": lambda df: headrace.spark.write(df, "t", conninfo),
+        "headrace": lambda df: headrace.spark.write(df, "t", conninfo, no_analyze=True),
     }
 
 

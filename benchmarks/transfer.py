@@ -28,7 +28,7 @@ def _commands(run: Contenders, source: Database) -> dict[str, list[str]]:
         return ["bash", "-o", "pipefail", "-c", " | ".join(map(shlex.join, ends))]
 
     transfer = [str(run.headrace_program), "transfer", "--from", source.conninfo, "--table=t"]
-    transfer += ["--target=t", "--db", run.db.conninfo]
+    transfer += ["--target=t", "--no-analyze", "--db", run.db.conninfo]
     return {
         "psql to psql": pipe(""),
         "psql to psql, binary": pipe("(FORMAT binary)"),

@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PRESET = os.environ.get("HEADRACE_PRESET", "release")
 NUMBERED_TABLE = "CREATE TABLE t (id int, body text)"
 KEYED_TABLE = "CREATE TABLE t (id int PRIMARY KEY, body text)"
+# Other tests use the same server.
+OWN_LOCKS = "pg_locks JOIN pg_stat_activity USING (pid) WHERE datname = current_database()"
 # About 2 MB, which is eight ranges.
 MANY = 20_000
 
@@ -136,7 +138,7 @@ class Gate:
         self.holder.close()
 
     def waiters(self):
-        query = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+        query = f"SELECT pid FROM {OWN_LOCKS} AND locktype = 'advisory' AND NOT granted"
         return [pid for (pid,) in self.holder.execute(query)]
 
     def wait_for_load(self):

@@ -7,7 +7,7 @@ import time
 import pyarrow as pa
 import pytest
 
-from support import Gate, refused, terminate, wait_until
+from support import OWN_LOCKS, Gate, refused, terminate, wait_until
 from tables import TARGET, bodies, changes, latest_commit, rows
 
 LARGE = 250_000
@@ -141,7 +141,7 @@ def test_a_file_that_vanishes_starts_the_run_again(source, hudi, spawn, db):
     with db.connect(autocommit=False) as blocker:
         blocker.execute("LOCK t")
         process = spawn("sync", source, "--target", "t")
-        wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the run to wait")
+        wait_until(lambda: db.rows(f"SELECT FROM {OWN_LOCKS} AND NOT granted"), "the run to wait")
         with source.commit() as commit:
             commit.base("g", rows((1, 11, "new")))
         source.clean([old])

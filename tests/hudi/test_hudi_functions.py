@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from support import Gate, refused, report, wait_until
+from support import OWN_LOCKS, Gate, refused, report, wait_until
 from tables import TARGET, bodies, latest_commit, rows
 
 RIGHTS = "SELECT, INSERT, UPDATE, DELETE"
@@ -104,7 +104,7 @@ def test_sync_in_sql(src, user, worker, hudi):
     with user.connect() as connection:
         connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
         [(said,)] = connection.execute("SELECT hudi_sync('public.t', 'public.src')").fetchall()
-        assert not connection.execute("SELECT FROM pg_locks WHERE locktype = 'advisory'").rowcount
+        assert not connection.execute(f"SELECT FROM {OWN_LOCKS} AND locktype = 'advisory'").rowcount
     assert said == f"sync 2 rows up to {src.commits[0].instant}."
     assert "full sync" in notices[0]
     last = update(src, (1, 11, "new")).instant

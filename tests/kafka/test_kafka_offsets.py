@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import loaded, refused, wait_until
+from support import OWN_LOCKS, loaded, refused, wait_until
 from topics import ids, status, wait_for_rows
 
 KEYLESS = "CREATE TABLE t (id int)"
@@ -169,7 +169,7 @@ def test_keys_that_move_while_the_table_is_locked(db, new_topic, consume):
         holder.execute("LOCK t IN SHARE MODE")
         run = pool.submit(consume, topic, *PLAIN)
         wait_until(
-            lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the consumer to wait"
+            lambda: db.rows(f"SELECT FROM {OWN_LOCKS} AND NOT granted"), "the consumer to wait"
         )
         topic.grow(5)
         send_versions(topic, [0])

@@ -81,7 +81,7 @@ def test_changes_refuse_what_would_alter_their_effect(db):
         "t", db.conninfo, changes=True, upsert_key="id", on_conflict="merge"
     )
     graph.read(CHANGES).as_changes("op").to(merging)
-    with pytest.raises(headrace.UsageError, match="cannot be merge"):
+    with pytest.raises(headrace.UsageError, match="go with no other"):
         graph.run()
 
 

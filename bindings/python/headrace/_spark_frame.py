@@ -83,6 +83,8 @@ def _packed(batches: Iterator[Any]) -> Iterator[Any]:
 class WholeFrame(Source):
     """Brings every row through the driver, a partition at a time, for one transaction."""
 
+    replayable = True
+
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self.schema, self.fingerprint = frame.schema, frame.fingerprint

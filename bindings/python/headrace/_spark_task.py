@@ -63,7 +63,10 @@ class Work:
             return
         partition = Partition(number, batches, self.names, self.digests[number])
         label = f"{self.prefix}{number}"
-        report = load_in_turn(partition, self.target, self.db, label, self.options)
+        # One ANALYZE is enough, and Spark starts the last partition last.
+        skips_analyze = {"no_analyze": True} if number != max(self.digests) else {}
+        options = {**self.options, **skips_analyze}
+        report = load_in_turn(partition, self.target, self.db, label, options)
         yield pyarrow.RecordBatch.from_pydict({"skipped": [report.rows_skipped]})
 
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 __all__ = ["write"]
 
 _DRIVER_ONLY = ("create", "column_type", "init_sql", "finalize_sql")
+# These need all rows in one transaction.
+_WHOLE_FRAME = ("replace", "replace_partitions", "sync", "min_rows")
 
 
 def write(
@@ -40,7 +42,7 @@ def write(
     It returns only when every partition is in. If it raises, some may be: a second call with the
     same frame, and the same `label` if one was given, loads the rest. The driver and the executors
     must be able to import headrace and pyarrow, and to reach `db`. The options are those of
-    `Postgres`.
+    `Postgres`. With `replace` or `sync`, all rows go through the driver, and commit together.
     """
     started = time.monotonic()
     _options.refuse_unknown(options, _options.PostgresOptions, "write")
@@ -60,6 +62,8 @@ def write(
 
 
 def _write(frame: Frame, target: str, db: str | None, label: str, given: dict[str, Any]) -> Report:
+    if any(given.get(name) for name in _WHOLE_FRAME):
+        return load_in_turn(WholeFrame(frame), target, db, label, given)
     shared = {name: value for name, value in given.items() if name not in _DRIVER_ONLY}
     ending = shared | {"finalize_sql": given.get("finalize_sql")}
     if _has_finished(target, db, label, shared):

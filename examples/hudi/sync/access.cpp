@@ -77,11 +77,11 @@ void check_privileges(Database& database, const std::string& target_oid) {
     if (!complaint.empty()) deny(complaint);
 }
 
-void enter(Database& transaction, const Access& access, const TargetTable& target) {
+void enter(Database& transaction, const Access& access, const TargetTable& target, const std::string& lock_mode) {
     if (!access.role.empty()) transaction.execute("SET LOCAL ROLE " + Database::quote_name(access.role));
     if (!access.lease.empty()) transaction.work_under_lease(access.lease);
     check_privileges(transaction, target.oid);
-    transaction.execute("LOCK TABLE " + target.name + " IN ROW EXCLUSIVE MODE");
+    transaction.execute("LOCK TABLE " + target.name + " IN " + lock_mode + " MODE");
     if (!transaction.query("SELECT $1::regclass = $2::regclass", {target.name, target.oid}).at(0).flag(0))
         deny("the target " + target.name + " has been replaced");
     if (!access.is_borrowed) return;

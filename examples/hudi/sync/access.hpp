@@ -24,7 +24,8 @@ struct TargetTable {
 };
 
 /// Call it first in each transaction that touches the target. It takes the role, and locks the table against DDL.
-void enter(headrace::Database& transaction, const Access& access, const TargetTable& target);
+void enter(headrace::Database& transaction, const Access& access, const TargetTable& target,
+           const std::string& lock_mode = "ROW EXCLUSIVE");
 
 /// For sessions with a worker's rights, in which no user's function or operator may stand in for the server's.
 [[nodiscard]] std::string with_safe_path(const std::string& db);

@@ -1,8 +1,5 @@
 #include "hudi/sync/delivery.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <headrace/graph.hpp>
 #include <headrace/postgres.hpp>
 
@@ -13,48 +10,23 @@ namespace {
 
 using headrace::Database;
 
-constexpr const char* staging = "pg_temp.headrace_hudi_snapshot";
+/// The rows of one plan.
+class PlanSource final : public headrace::Source {
+public:
+    explicit PlanSource(headrace::Split rows) : rows_(std::move(rows)) {}
 
-/// The pattern for each column, with its quoted name put in.
-std::string for_columns(const Mapping& mapping, const std::function<bool(const Feed&)>& is_wanted,
-                        std::string_view pattern, std::string_view between = ", ") {
-    std::vector<std::string> items;
-    for (const Feed& feed : mapping) {
-        if (is_wanted(feed)) items.push_back(fmt::format(fmt::runtime(pattern), Database::quote_name(feed.target)));
-    }
-    return fmt::format("{}", fmt::join(items, between));
-}
+    [[nodiscard]] headrace::Schema schema() const override { return {}; }
+    [[nodiscard]] std::optional<headrace::Chunk> next(std::stop_token stop) override { return rows_(std::move(stop)); }
 
-std::string all_columns(const Mapping& mapping) {
-    return for_columns(mapping, [](const Feed&) { return true; }, "{}");
-}
+private:
+    headrace::Split rows_;
+};
 
-RowCounts reconcile(Database& transaction, const Mapping& mapping, const std::string& target) {
-    const auto count = [&](const std::string& statement) {
-        const std::string sql = "WITH done AS (" + statement + " RETURNING 1) SELECT pg_catalog.count(*) FROM done";
-        return static_cast<std::uint64_t>(transaction.query(sql).at(0).number(0));
-    };
-    const auto others = [&](std::string_view pattern) {
-        return for_columns(mapping, std::not_fn(&Feed::in_key), pattern);
-    };
-    const std::string key = for_columns(mapping, &Feed::in_key, "{}");
-    const std::string same_key = for_columns(mapping, &Feed::in_key, "stored.{0} = fresh.{0}", " AND ");
-    transaction.execute(fmt::format("ANALYZE {} ({}); SET CONSTRAINTS ALL DEFERRED", staging, key));
-    const std::vector<headrace::Record> twins = transaction.query(
-        fmt::format("SELECT ROW({0}) FROM {1} GROUP BY {0} HAVING pg_catalog.count(*) > 1 LIMIT 1", key, staging));
-    if (!twins.empty()) refuse("several keys of the source are the one key " + twins[0].text(0) + " in the target");
-
-    RowCounts counts;
-    counts.deleted = count(fmt::format("DELETE FROM {} stored WHERE NOT EXISTS (SELECT FROM {} fresh WHERE {})", target,
-                                       staging, same_key));
-    counts.written = count(
-        fmt::format("UPDATE {} stored SET {} FROM {} fresh WHERE {} AND pg_catalog.record_image_ne(ROW({}), ROW({}))",
-                    target, others("{0} = fresh.{0}"), staging, same_key, others("stored.{}"), others("fresh.{}")));
-    counts.written += count(fmt::format(
-        "INSERT INTO {0} ({1}) OVERRIDING SYSTEM VALUE SELECT {1} FROM {2} fresh WHERE NOT EXISTS (SELECT FROM {0} "
-        "stored WHERE {3})",
-        target, all_columns(mapping), staging, same_key));
-    return counts;
+/// What a hook has thrown comes out as it was.
+[[noreturn]] void rethrow(const headrace::Error& error) {
+    if (error.code() == headrace::ErrorCode::node && error.failure().cause)
+        std::rethrow_exception(error.failure().cause);
+    throw headrace::Error(error);
 }
 
 headrace::Run start_run(const std::shared_ptr<headrace::TransactionQueue>& queue, const std::string& db,
@@ -70,11 +42,37 @@ headrace::Run start_run(const std::shared_ptr<headrace::TransactionQueue>& queue
 Delivery::Delivery(Access access, TargetTable target, headrace::Log log)
     : access_(std::move(access)),
       target_(std::move(target)),
+      log_(std::move(log)),
       queue_(headrace::transaction_queue()),
-      run_(start_run(queue_, access_.db, std::move(log))) {}
+      run_(start_run(queue_, access_.db, log_)) {}
+
+void Delivery::reconcile(TableReader& table, const Plan& plan, const Bookkeeping& bookkeeping) {
+    RowCounts counts;
+    headrace::PostgresOptions options{
+        .db = access_.db, .target = {.table = target_.name, .mode = headrace::LoadMode::sync}, .min_rows = 0};
+    options.hooks.after_begin = [&](Database& transaction) {
+        enter(transaction, access_, target_, "SHARE ROW EXCLUSIVE");
+        bookkeeping.first(transaction);
+    };
+    options.check_counts = [&](const headrace::RowCounts& done) {
+        counts = {.written = done.inserted + done.updated, .deleted = done.deleted};
+    };
+    options.hooks.after_rows = [&](Database& transaction) { bookkeeping.last(transaction, counts); };
+    RowCounts sent;
+    headrace::Graph graph({.log = log_});
+    graph.from(std::make_shared<PlanSource>(table.rows(plan, {}, true, sent)))
+        .to(headrace::postgres(std::move(options)), {.parallel = 1, .retry_count = 0});
+    headrace::Run run = graph.start();
+    const std::stop_callback on_stop(access_.stop, [&] { run.cancel(); });
+    try {
+        run.wait();
+    } catch (const headrace::Error& error) {
+        rethrow(error);
+    }
+}
 
 void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkeeping& bookkeeping) {
-    const Mapping& mapping = plan.reached.mapping;
+    if (way == Way::reconcile) return reconcile(table, plan, bookkeeping);
     const std::string& target = target_.name;
     std::string restore_key;
     RowCounts sent;
@@ -83,20 +81,15 @@ void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkee
         bookkeeping.first(transaction);
         if (way == Way::key_last)
             restore_key = transaction.query("SELECT headrace.hudi_lift_key($1::regclass)", {target}).at(0).text(0);
-        if (way == Way::reconcile) {
-            transaction.execute(fmt::format("CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA",
-                                            staging, all_columns(mapping), target));
-        }
     };
     const auto after_rows = [&](Database& transaction) {
-        const RowCounts counts = way == Way::reconcile ? reconcile(transaction, mapping, target) : sent;
         if (!restore_key.empty()) transaction.execute(restore_key);
-        bookkeeping.last(transaction, counts);
+        bookkeeping.last(transaction, sent);
     };
     const std::stop_callback on_stop(access_.stop, [&] { run_.cancel(); });
     const std::optional<headrace::Error> error =
         queue_
-            ->submit({.rows = table.rows(plan, way == Way::reconcile ? staging : target, way != Way::changes, sent),
+            ->submit({.rows = table.rows(plan, target, way != Way::changes, sent),
                       .hooks = {.after_begin = before_rows, .after_rows = after_rows}})
             .error;
     if (!error) {
@@ -105,9 +98,7 @@ void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkee
         run_.wait();
         return;
     }
-    if (error->code() == headrace::ErrorCode::node && error->failure().cause)
-        std::rethrow_exception(error->failure().cause);
-    throw headrace::Error(*error);
+    rethrow(*error);
 }
 
 }  // namespace hudi

@@ -16,7 +16,7 @@ enum class Way {
     strict_changes,
     /// The same into an empty table, whose primary key is built afterwards if that can be done.
     key_last,
-    /// They are the whole snapshot. They go to a temporary table, and the target is made equal to that.
+    /// They are the whole snapshot. The library's sync makes the target equal to them.
     reconcile,
 };
 
@@ -35,8 +35,11 @@ public:
     void send(TableReader& table, const Plan& plan, Way way, const Bookkeeping& bookkeeping);
 
 private:
+    void reconcile(TableReader& table, const Plan& plan, const Bookkeeping& bookkeeping);
+
     Access access_;
     TargetTable target_;
+    headrace::Log log_;
     std::shared_ptr<headrace::TransactionQueue> queue_;
     headrace::Run run_;
 };

@@ -77,7 +77,7 @@ private:
     void reject_twins(const std::string& scope) {
         ServerError twin;
         twin.sqlstate = "23505";
-        twin.message = "duplicate key: an earlier row of the input has the same";
+        twin.message = "duplicate key: an earlier row of the input has the same one";
         for (const TableColumn* column : task_->rows.key)
             twin.column += (twin.column.empty() ? "" : ", ") + column->name;
         const std::string twins = sql_.twins(scope);

@@ -206,7 +206,7 @@ void ShadowLoad::make_visible_to_old_snapshots(Connection& connection) {
     guard_->execute("ROLLBACK TO headrace_reading");
     const std::int32_t used_up = shadows_->number();
     shadows_ = std::move(frozen);
-    drop_unused_shadows(connection, {used_up});
+    drop_unused_shadows(connection, live_->sql_name, {used_up});
 }
 
 std::uint64_t ShadowLoad::count_live_rows() {

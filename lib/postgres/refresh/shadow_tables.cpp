@@ -147,14 +147,17 @@ void ShadowTables::build(Connection& connection) {
     connection.execute("COMMIT");
 }
 
-void drop_unused_shadows(Connection& connection, const std::vector<std::int32_t>& own) {
+void drop_unused_shadows(Connection& connection, const std::string& target, const std::vector<std::int32_t>& own) {
     if (connection.is_mpp()) return;
+    // Anyone could give a table such a name, and a trigger that would run as this role.
     connection.defer("BEGIN");
     const std::vector<Record> sets = ask_catalog(connection, fmt::format(R"(
         SELECT split_part(relname, '_', 3), string_agg(oid::regclass::text, ', ') FROM pg_class
-        WHERE relname ~ '^{}[0-9]{{1,10}}_[0-9]+$' AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
-            AND has_schema_privilege(relnamespace, 'USAGE') GROUP BY 1)",
-                                                                         shadow_prefix));
+        WHERE relname ~ '^{0}[0-9]{{1,10}}_[0-9]+$' AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
+            AND has_schema_privilege(relnamespace, 'USAGE') AND relowner IN (
+                SELECT relowner FROM pg_class WHERE oid = to_regclass({1}) OR oid IN (SELECT relid FROM pg_partition_tree(to_regclass({1}))))
+        GROUP BY 1)",
+                                                                         shadow_prefix, quote_literal(target)));
     connection.execute("COMMIT");
     for (const Record& set : sets) {
         try {

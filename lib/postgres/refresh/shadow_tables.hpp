@@ -58,8 +58,8 @@ private:
     bool checks_rows_ = false;
 };
 
-/// Drops the shadows that no load is using, and those with the numbers in `own`, as far as this role may and no long
-/// wait is needed. The connection has no transaction open.
-void drop_unused_shadows(Connection& connection, const std::vector<std::int32_t>& own);
+/// Of the shadows that have the same owner as the table `target`, drops those that no load is using, and those with the
+/// numbers in `own`, as far as this role may and no long wait is needed. The connection has no transaction open.
+void drop_unused_shadows(Connection& connection, const std::string& target, const std::vector<std::int32_t>& own);
 
 }  // namespace headrace::pg

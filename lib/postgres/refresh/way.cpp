@@ -83,7 +83,9 @@ std::unique_ptr<ShadowLoad> choose_way(SinkState& sink, Connection& connection, 
     }
     if (appends && !gains_from_shadow(sink, connection, target, context)) return nullptr;
     const bool is_new = !appends && target.guessed_types && is_empty(connection, target.sql_name);
-    if (sink.init() != InitState::pending) drop_unused_shadows(connection, {});
+    // A program's hooks may put a weaker role in place, which this connection would pass by.
+    if (sink.init() != InitState::pending && !has_hooks(sink.options()))
+        drop_unused_shadows(connection, target.sql_name, {});
 
     std::string obstacle = context.is_only_job ? obstacle_in_options(sink) : "other sinks commit with this one";
     if (obstacle.empty() && sink.learned().avoids_shadow) obstacle = "the swap has not worked out";

@@ -63,7 +63,7 @@ public:
             // DDL that waits for the lock of the last attempt would keep this one from looking at the table.
             if (sink_.writer_lock().is_kept()) connection->set_limit(2 * clean_up_limit);
             sink_.end_orphans(*connection);
-            if (!shadow_numbers_.empty()) drop_unused_shadows(*connection, shadow_numbers_);
+            if (!shadow_numbers_.empty()) drop_unused_shadows(*connection, sink_.target({}).sql_name, shadow_numbers_);
             if (options.changes && connection->is_mpp())
                 throw Error(ErrorCode::destination, "changes cannot be applied to Greenplum, Cloudberry or YMatrix");
             sink_.cluster().open(*connection);
@@ -214,7 +214,9 @@ private:
         const std::stop_token stop = endpoint.stop;
         sink_.drop_spare();
         endpoint.stop = {};
-        quietly([&](Connection& connection) { drop_unused_shadows(connection, shadow_numbers_); });
+        quietly([&](Connection& connection) {
+            drop_unused_shadows(connection, sink_.target({}).sql_name, shadow_numbers_);
+        });
         sink_.drop_spare();
         endpoint.stop = stop;
     }

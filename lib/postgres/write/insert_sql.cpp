@@ -198,7 +198,8 @@ private:
             std::ranges::all_of(keys_, [&](const TableColumn* key) { return (*binary_)[position(key)]; });
         const UpsertRules::Values old = stored_in("stored");
         return fmt::format(
-            "SELECT pg_catalog.string_agg(n::text || CASE WHEN {} THEN 'o' WHEN {} THEN 'r' ELSE 'u' END, ''), {} "
+            "SELECT pg_catalog.string_agg(fresh.n::text || CASE WHEN {} THEN 'o' WHEN {} THEN 'r' ELSE 'u' END, ''), "
+            "{} "
             "FROM (SELECT {}, pg_catalog.generate_subscripts($1, 1) AS n) fresh{}",
             rules_.is_older(fresh(), old), rules_.is_repeat(fresh(), old),
             has_one_form ? "true" : fmt::format("count(*) = count(DISTINCT ROW({}))", fmt::join(keys, ", ")), inputs_,

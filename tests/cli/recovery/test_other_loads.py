@@ -10,6 +10,7 @@ from support import (
     KEYED_TABLE,
     MANY,
     NUMBERED_TABLE,
+    OWN_LOCKS,
     Gate,
     assert_numbered,
     body,
@@ -114,7 +115,7 @@ def when_the_leader_commits(proxy, action):
 )
 def test_the_same_run_makes_good_a_backend_that_ends_during_the_commit(db, load_text, flags):
     db.execute(KEYED_TABLE)
-    waiting = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted LIMIT 1"
+    waiting = f"SELECT pid FROM {OWN_LOCKS} AND locktype = 'advisory' AND NOT granted LIMIT 1"
 
     def end_one_follower():
         terminate(db, [pid := db.value(waiting)])

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from refreshing import DEPENDANTS, ITEMS, PRIMARY_KEY, as_csv, fill, items, schema_of, stored_items
-from support import in_background, loaded, loader_backends, wait_until
+from support import OWN_LOCKS, in_background, loaded, loader_backends, wait_until
 
 LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
 DIGEST = "SELECT count(*), sum(id), sum(price) FROM t WHERE id > 0"
@@ -80,7 +80,7 @@ def test_schema_and_rows_are_whole_at_every_moment(db, role, start, write, seed)
             3,
         )
         # Rows that are written before the load has its lock are rightly replaced.
-        holds = "SELECT count(*) FROM pg_locks WHERE relation = to_regclass('t') AND mode = 'ShareRowExclusiveLock' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        holds = f"SELECT count(*) FROM {OWN_LOCKS} AND relation = to_regclass('t') AND mode = 'ShareRowExclusiveLock' AND granted"
         wait_until(lambda: db.value(holds) or running.poll() is not None, "the lock")  # noqa: B023
         writer = in_background(write_rows, db, stop)
         if is_killed:

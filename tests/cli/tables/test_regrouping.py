@@ -90,6 +90,9 @@ def test_a_refused_row_keeps_its_line(db, load_text, bad):
 
 def test_rows_and_lines_stay_whole_through_many_windows(db, load, write):
     db.execute("CREATE TABLE t (id int, key uuid PRIMARY KEY, body text)")
+    # A table that has no pages would get its index last.
+    page = "INSERT INTO t VALUES (0, gen_random_uuid()); DELETE FROM t"
+    db.execute(page)
     count = 100_000
     path = write("".join(f"{i},{digest(i)},{body(i) * 16}\n" for i in range(1, count + 1)))
     loaded(load(path, "--target", "t", *TWO))
@@ -99,7 +102,7 @@ def test_rows_and_lines_stay_whole_through_many_windows(db, load, write):
     steps = "SELECT id < lag(id) OVER () back FROM t"
     assert db.value(f"SELECT count(*) FROM ({steps}) s WHERE back") > count / 4
 
-    db.execute("TRUNCATE t; ALTER TABLE t ADD CHECK (id <> 97531)")
+    db.execute(f"TRUNCATE t; {page}; ALTER TABLE t ADD CHECK (id <> 97531)")
     refused(load(path, "--target", "t", *TWO), "line 97531:")
 
 
