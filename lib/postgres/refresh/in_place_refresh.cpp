@@ -7,6 +7,7 @@
 
 #include "postgres/refresh/aftercare.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/target/key.hpp"
 #include "postgres/write/explain.hpp"
 
 namespace headrace::pg {
@@ -210,25 +211,44 @@ StagedRows InPlaceRefresh::staged_rows() {
         if (draws_from_sequence(column) && left_out_.contains(&column))
             rows.left_to_sequence.insert(rows.columns.back());
     }
-    if (stored_ && stored_->identical() > 0) {
+    std::vector<std::string> names;
+    for (const TableColumn* column : key_) names.push_back(column->name);
+    rows.has_distinct_keys = stored_ && stored_->has_distinct_keys() && is_bytewise(*table_, names);
+    // A stored row whose key the input has is deleted only if that row is rejected by a replace, or is another
+    // identity.
+    const auto is_other_identity = [&](const TableColumn* column) {
+        return column->always_identity && std::ranges::find(key_, column) == key_.end();
+    };
+    const bool keeps_given_keys = rows.has_distinct_keys && target_.target.mode == LoadMode::sync &&
+                                  late_columns().empty() && std::ranges::none_of(mentioned_, is_other_identity);
+    // These statistics need only tell the planner how many rows there are.
+    connection_->defer("SET LOCAL default_statistics_target = 10");
+    if (stored_ && (stored_->identical() > 0 || keeps_given_keys)) {
         rows.unmatched = unmatched_keys;
         connection_->defer(
             fmt::format("CREATE TEMP TABLE headrace_unmatched ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA",
                         fmt::join(key, ", "), refresh_stage));
-        stored_->copy_unmatched_keys(*connection_, unmatched_keys);
+        stored_->copy_keys(*connection_, unmatched_keys,
+                           keeps_given_keys ? StoredRows::Keys::not_given : StoredRows::Keys::not_repeated);
         connection_->defer(fmt::format("ANALYZE {}", unmatched_keys));
     }
     key.emplace_back(row_number_column);
     connection_->execute(fmt::format("ANALYZE {} ({})", refresh_stage, fmt::join(key, ", ")));
+    connection_->defer("SET LOCAL default_statistics_target TO DEFAULT");
     return rows;
 }
 
 /// Rows were passed over as identical before it was known that the input has these columns too, and so lack them.
-std::uint64_t InPlaceRefresh::reset_late_columns(const StagedRows& rows) {
+std::vector<const TableColumn*> InPlaceRefresh::late_columns() const {
     std::vector<const TableColumn*> late;
     for (const TableColumn* column : mentioned_) {
         if (!stored_->compares(column) && !draws_from_sequence(*column)) late.push_back(table_->find(column->name));
     }
+    return late;
+}
+
+std::uint64_t InPlaceRefresh::reset_late_columns(const StagedRows& rows) {
+    const std::vector<const TableColumn*> late = late_columns();
     if (late.empty()) return 0;
     return connection_->execute_binary(ReconcileSql(rows).reset_unstaged(late, sync_condition(target_.target)), {});
 }

@@ -41,6 +41,7 @@ private:
     void flush();
     void keep_stored_versions();
     [[nodiscard]] StagedRows staged_rows();
+    [[nodiscard]] std::vector<const TableColumn*> late_columns() const;
     [[nodiscard]] std::uint64_t reset_late_columns(const StagedRows& rows);
     void reject_staged(std::uint64_t number, const ServerError& error);
 

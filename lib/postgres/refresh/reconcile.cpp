@@ -42,7 +42,7 @@ public:
             !connection_->query(sql_.twins_in(rows.table->sql_name)).empty())
             throw Error(ErrorCode::destination, "several rows of the table have the same key",
                         "Load it once with `replace`, and no `upsert_key`.");
-        if (rows.is_numbered && !rows.key.empty()) reject_twins(condition);
+        if (rows.is_numbered && !rows.key.empty() && !rows.has_distinct_keys) reject_twins(condition);
         while (true) {
             const std::string scope = mode == LoadMode::replace_partitions
                                           ? partition_scope(*connection_, *rows.table, rows.stage)
@@ -299,10 +299,12 @@ std::vector<const TableColumn*> choose_key(const Table& table, const Target& tar
 }
 
 Reconciled reconcile(Connection& connection, const Reconciliation& task) {
-    // The joins read whole tables, which the default for work_mem would cut into many passes.
+    // For a few rows the index is faster, since the table has just been read. For many, the default work_mem is too
+    // small.
     if (!connection.is_mpp()) {
         connection.defer(
-            "SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1; SELECT pg_catalog.set_config(name, '64MB', "
+            "SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1; SET LOCAL random_page_cost = 1.1; "
+            "SELECT pg_catalog.set_config(name, '64MB', "
             "true) "
             "FROM pg_catalog.pg_settings WHERE name = 'work_mem' AND setting::bigint < 65536");
     }

@@ -17,12 +17,14 @@ struct StagedRows {
     const Table* table = nullptr;
     std::string stage{};  ///< The SQL name of a table that has all of the target's columns.
     bool is_numbered = false;
+    bool has_distinct_keys = false;  ///< It is known that no two rows of the input have the same.
     /// Without one, every stored row is deleted and every staged one inserted.
     std::vector<const TableColumn*> key{};
     std::vector<const TableColumn*> columns{};  ///< Those that are written.
     /// Columns with a sequence, where NULL stands for a value that the input left out.
     std::set<const TableColumn*> left_to_sequence{};
-    /// If rows that are stored as they should be were not staged: a table with the keys of all other stored rows.
+    /// If rows that are stored as they should be were not staged: a table with the keys of the other stored rows.
+    /// With distinct keys, it need have only those that may be deleted.
     std::string unmatched{};
 };
 

@@ -18,6 +18,9 @@ constexpr std::string_view in_use_key = "pg_catalog.hashtext('headrace shadow')"
 constexpr const char* shadow_lock_limit = "SET LOCAL lock_timeout = '3s'";
 /// An index build spends some of its time on one core, so this many pay even on two.
 constexpr std::size_t fewest_builders = 4;
+constexpr const char* fewer_workers =
+    "SELECT pg_catalog.set_config(name, least(setting::int, 1)::text, true) FROM pg_catalog.pg_settings WHERE name = "
+    "'max_parallel_maintenance_workers'";
 constexpr std::size_t frozen_send_bytes = std::size_t{128} << 10;
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
@@ -137,6 +140,8 @@ void ShadowTables::build(Connection& connection) {
         std::max(sink_->attempt().connections, most == 0 && sink_->attempt().connections > 1 ? fewest_builders : 1);
     side_by_side(*sink_, connection, builders, "COMMIT", indexes.size(), [&](Connection& builder, std::size_t task) {
         begin(builder);
+        // The builds share the server's cores, and the workers of each would mostly add the work of merging.
+        if (std::min(builders, indexes.size()) > sink_->attempt().connections) builder.defer(fewer_workers);
         execute_all(builder, {indexes[task].build, "COMMIT"});
     });
 

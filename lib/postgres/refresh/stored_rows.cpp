@@ -164,6 +164,7 @@ bool StoredRows::read(SinkState& sink, Connection& own, const Table& table, cons
 
     std::size_t room = std::min(rows_, most_rows);
     entries_.resize(room + (room / 4) + 1);
+    room_ = room / 8;
     each_record([&](const Header& row, std::string_view) {
         Entry& entry = entries_[place_of(row.key_hash)];
         if (entry.state != State::free || room == 0) return;
@@ -222,27 +223,42 @@ std::vector<std::uint32_t> StoredRows::differing(const Converted& rows) {
                 is_unsure[row] = true;
             }
         }
-        if (i + 1 == key_size_) key_hashes = digests;
+        if (i + 1 == key_size_) {
+            key_hashes = digests;
+            has_distinct_keys_ &= std::ranges::find(is_unsure, true) == is_unsure.end();
+        }
     }
     std::vector<std::uint32_t> differing;
     for (std::uint32_t row = 0; row < size; ++row) {
         if (row + prefetch_distance < size) __builtin_prefetch(&entries_[home_of(key_hashes[row + prefetch_distance])]);
         Entry& entry = entries_[place_of(key_hashes[row])];
         const bool is_stored = entry.state == State::waiting && entry.digest == digests[row] && !is_unsure[row];
-        if (entry.state == State::waiting) entry.state = is_stored ? State::repeated : State::differs;
+        // A new key gets an entry too, so that a second row with it would show.
+        const bool is_new = entry.state == State::free && room_ > 0;
+        if (is_new) --room_;
+        if (is_stored) {
+            entry.state = State::repeated;
+        } else if (is_new || entry.state == State::waiting) {
+            entry = Entry{.digest = key_hashes[row],
+                          .tag = static_cast<std::uint32_t>(key_hashes[row]) & tag_mask,
+                          .state = State::differs};
+        } else {
+            has_distinct_keys_ = false;
+        }
         if (!is_stored) differing.push_back(row);
     }
     identical_ += size - differing.size();
     return differing;
 }
 
-void StoredRows::copy_unmatched_keys(Connection& connection, const std::string& table) const {
+void StoredRows::copy_keys(Connection& connection, const std::string& table, Keys which) const {
     connection.start_copy(fmt::format("COPY {} FROM STDIN (FORMAT binary)", table));
     Buffer out;
     out.append(binary_copy_header);
     each_record([&](const Header& row, std::string_view key) {
         const Entry& entry = entries_[place_of(row.key_hash)];
         if (entry.state == State::repeated && entry.digest == row.digest) return;
+        if (which == Keys::not_given && entry.state == State::differs && entry.digest == row.key_hash) return;
         out.push(big_endian(static_cast<std::uint16_t>(key_size_)));
         out.append(key);
         if (out.size() < digest_block_bytes) return;

@@ -38,14 +38,21 @@ public:
     [[nodiscard]] std::vector<std::uint32_t> differing(const Converted& rows);
     [[nodiscard]] std::uint64_t identical() const { return identical_; }
 
-    /// Copies the keys of the stored rows that no row of the input has repeated into a table with just those columns.
-    void copy_unmatched_keys(Connection& connection, const std::string& table) const;
+    /// Whether every row of the input had a key in its binary form, and no two had the same bytes in it.
+    [[nodiscard]] bool has_distinct_keys() const { return has_distinct_keys_; }
+
+    enum class Keys {
+        not_repeated,  ///< No row of the input is the same as the stored one.
+        not_given,     ///< No row of the input has the same bytes for a key, as far as is known.
+    };
+    /// Copies such keys of stored rows into a table with just those columns.
+    void copy_keys(Connection& connection, const std::string& table, Keys which) const;
 
 private:
     enum class State : std::uint32_t { free, waiting, repeated, differs };
     /// It takes 12 bytes. Only the digest decides, so `tag` may be a part of the key's hash.
     struct [[gnu::packed, gnu::aligned(4)]] Entry {
-        std::uint64_t digest;
+        std::uint64_t digest;  ///< Once it `differs`: the whole hash of the key that the input had.
         std::uint32_t tag : 30;
         State state : 2;
     };
@@ -68,7 +75,9 @@ private:
     std::size_t key_size_;
     std::uint64_t seed_;
     std::vector<Entry> entries_;
+    std::size_t room_ = 0;  ///< For more entries.
     std::uint64_t identical_ = 0;
+    bool has_distinct_keys_ = true;
 
     std::mutex mutex_;  ///< Guards the rest while read() runs.
     SpillFile file_;
