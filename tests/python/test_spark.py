@@ -282,3 +282,15 @@ def test_an_earlier_releases_label_is_completed(release, spark, db):
     assert write("counted_whole").already_loaded
     assert write("counted_half").rows_loaded == ROWS // 2
     assert db.rows("SELECT count(*), count(DISTINCT id) FROM counted_half") == [(ROWS, ROWS)]
+
+
+@pytest.mark.parametrize("mode", ["replace", "sync"])
+def test_a_frame_replaces_the_table_in_one_commit(spark, db, mode):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t VALUES (0, 'old')")
+    for deleted in (1, ROWS if mode == "replace" else 0):
+        report = headrace.spark.write(frame(spark), "t", db.conninfo, **{mode: True})
+        assert (report.rows_loaded, report.rows_deleted) == (ROWS, deleted)
+        assert_numbered(db, ROWS)
+    with pytest.raises(headrace.InputError, match="no row"):
+        headrace.spark.write(frame(spark).limit(0), "t", db.conninfo, **{mode: True})
+    assert_numbered(db, ROWS)

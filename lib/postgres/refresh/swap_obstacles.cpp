@@ -16,7 +16,7 @@ constexpr std::size_t most_shadowed_partitions = 1000;
 constexpr const char* obstacles_sql = R"(
     WITH tree AS (
         SELECT c.*, c.oid::regclass AS id FROM pg_class c
-        WHERE oid = {table}::regclass OR oid IN (SELECT relid FROM pg_partition_tree({table}::regclass))),
+        WHERE oid = {table}::regclass OR oid IN (SELECT relid FROM pg_partition_tree({table}::regclass) WHERE {chosen})),
     family AS (SELECT id FROM tree UNION SELECT relid FROM pg_partition_ancestors({table}::regclass)),
     leaves AS (SELECT * FROM tree WHERE relkind <> 'p'),
     parts AS (
@@ -108,17 +108,21 @@ bool is_named_in_state(Connection& connection, const Table& table) {
 
 }  // namespace
 
-std::string swap_obstacle(Connection& connection, const Table& table, LoadMode mode) {
+std::string swap_obstacle(Connection& connection, const Table& table, LoadMode mode,
+                          const std::vector<std::string>& partitions) {
     if (table.traits.sharding != Sharding::none) return "the table is spread over a cluster";
     if (table.traits.is_hypertable) return "it is a hypertable";
     const std::string_view schemas = connection.since(150000, R"(
         OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class c ON relnamespace = pnnspid
                    WHERE pnpubid = p.oid AND c.oid IN (TABLE family)))",
                                                       "");
+    const std::string chosen = partitions.empty() ? "true"
+                                                  : fmt::format("NOT isleaf OR relid = ANY({}::regclass[])",
+                                                                quote_literal(array_parameter(partitions)));
     const std::size_t most = mode == LoadMode::replace_partitions ? most_shadowed_partitions : most_swapped_partitions;
     const std::vector<Record> found = ask_catalog(
         connection, fmt::format(fmt::runtime(obstacles_sql), fmt::arg("table", quote_literal(table.sql_name)),
-                                fmt::arg("schemas", schemas), fmt::arg("most", most),
+                                fmt::arg("schemas", schemas), fmt::arg("chosen", chosen), fmt::arg("most", most),
                                 fmt::arg("appends", mode == LoadMode::append)));
     if (!found.empty()) return printable(found[0].text(0), 500);
     if (table.traits.needs_insert) return "row-level security applies to this role";

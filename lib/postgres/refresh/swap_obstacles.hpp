@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "headrace/postgres.hpp"
 #include "postgres/client/connection.hpp"
@@ -13,6 +14,8 @@ namespace headrace::pg {
 inline constexpr std::size_t most_swapped_partitions = 100;
 
 /// Why a copy could not take the table's place without a loss, as a clause that follows "because". Empty if it can.
-[[nodiscard]] std::string swap_obstacle(Connection& connection, const Table& table, LoadMode mode);
+/// With the SQL names of some `partitions`, the others are not looked at.
+[[nodiscard]] std::string swap_obstacle(Connection& connection, const Table& table, LoadMode mode,
+                                        const std::vector<std::string>& partitions = {});
 
 }  // namespace headrace::pg

@@ -70,7 +70,8 @@ std::string exchange_tables(Connection& connection, const Table& live, const Sha
     execute_all(connection, sql.grant());
     const std::string relabel = relabel_sql(connection, live);
     lock_readers_out(connection, sql.lock());
-    if (std::string obstacle = swap_obstacle(connection, live, mode); !obstacle.empty()) return obstacle;
+    if (std::string obstacle = swap_obstacle(connection, live, mode, shadows.live_leaves()); !obstacle.empty())
+        return obstacle;
     if (mode == LoadMode::append &&
         connection.query("SELECT pg_catalog.pg_relation_size($1)", {live.sql_name}).at(0).number(0) > 0)
         return "another session has put rows into the table";

@@ -10,6 +10,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from commit_cutter import CommitCutter
+from refreshing import counts
 from support import (
     KEYED_TABLE,
     MANY,
@@ -397,3 +398,53 @@ def test_the_sequence_is_advanced_past_loaded_ids(db, load_text):
     db.execute("CREATE TABLE t (id serial, body text)")
     loaded(load_text("id,body\n500,a\n"))
     assert db.value("INSERT INTO t (body) VALUES ('b') RETURNING id") > 500
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_table_is_replaced_and_synced_in_place(
+    db, load_text, load_rejecting, write, storage, route
+):
+    db.execute(f"""CREATE TABLE t (id int CHECK (id > -5), body text) {storage} DISTRIBUTED BY (id);
+                   CREATE VIEW v AS SELECT * FROM t; INSERT INTO t VALUES (0, 'old'), (0, 'twice')""")
+    sync = ["--sync", "--upsert-key", "id", "--route", route]
+    refused(load_text(numbered(), *sync), "same key")
+    result = load_text(
+        numbered(first=2, replace={9: "9,other"}), "--replace", "--route", route, "--json"
+    )
+    assert (counts(report(result)), "in place" in result.stderr) == ((MANY, 0, 0, 2), True)
+    assert counts(report(load_text(numbered(), *sync, "--json"))) == (1, 1, MANY - 2, 1)
+    assert_numbered(db, table="v")
+    rejects = load_rejecting(write("id,body\n1,a\nx,b\n1,c\n-9,d\n"), *sync)
+    assert ([line for line, _ in places(rejects)], db.table()) == ([3, 4, 5], [(1, "a")])
+
+
+def test_only_partitions_with_new_rows_are_replaced(db, load_text):
+    db.execute("""CREATE TABLE t (id int, day int) DISTRIBUTED BY (id)
+                      PARTITION BY RANGE (day) (START (0) END (30) EVERY (10), DEFAULT PARTITION rest);
+                  INSERT INTO t VALUES (1, 5), (2, 15), (3, 25), (4, 99), (5, NULL)""")
+    loaded(load_text("id,day\n6,11\n", "--replace-partitions"))
+    assert [row[0] for row in db.table()] == [1, 3, 4, 5, 6]
+    loaded(load_text("id,day\n7,50\n8,0\n", "--replace-partitions"))
+    assert [row[0] for row in db.table()] == [3, 6, 7, 8]
+
+
+def test_merge_modes_count_what_they_do(db, load_text):
+    db.execute(
+        "CREATE TABLE t (id int, version int, amount numeric) DISTRIBUTED BY (id); INSERT INTO t VALUES (1, 5, 1), (2, 5, 1), (3, 5, 1)"
+    )
+    flags = ["--upsert-key", "id", "--json"]
+    summary = report(
+        load_text(
+            "id,version,amount\n1,4,2\n2,6,2\n3,5,1\n4,1,2\n4,0,3\n",
+            *flags,
+            "--newest-by",
+            "version",
+        )
+    )
+    assert (counts(summary), summary["rows_skipped"]) == ((1, 1, 1, 0), 2)
+    summary = report(
+        load_text("id,version,amount\n1,9,9\n5,1,5\n5,2,6\n", *flags, "--on-conflict", "skip")
+    )
+    assert (counts(summary), summary["rows_skipped"]) == ((1, 0, 0, 0), 2)
+    assert db.table() == [(1, 5, 1), (2, 6, 2), (3, 5, 1), (4, 1, 2), (5, 1, 5)]

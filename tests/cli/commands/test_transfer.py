@@ -305,3 +305,16 @@ def test_the_sources_statement_timeout_does_not_end_it(db, transfer):
     source = db.with_options(options="-cstatement_timeout=500")
     loaded(transfer("--query", "SELECT 1 AS id FROM pg_sleep(0.7)", source=source))
     assert db.table() == [(1,)]
+
+
+@pytest.mark.parametrize("mode", ["--replace", "--sync"])
+def test_a_table_is_refreshed_from_another_and_from_itself(db, transfer, mode):
+    fill_with_every_type(db)
+    db.execute("""ALTER TABLE there.t ADD id serial PRIMARY KEY; CREATE TABLE t (LIKE there.t INCLUDING INDEXES);
+                  INSERT INTO t (id) VALUES (2), (3)""")
+    assert loaded(transfer(mode)).stderr == ""
+    assert db.rows("SELECT t::text FROM t ORDER BY id") == db.rows(
+        "SELECT t::text FROM there.t ORDER BY id"
+    )
+    summary = report(transfer(mode, "--json", "--query", "SELECT * FROM t WHERE id = 2"))
+    assert (summary["rows_unchanged"], db.rows("SELECT id FROM t")) == (mode == "--sync", [(2,)])
