@@ -106,6 +106,8 @@ DEPENDANTS = {
     "row type": ("CREATE FUNCTION all_of_t() RETURNS SETOF t LANGUAGE sql AS 'TABLE t'", False),
     "other policy": ("CREATE POLICY used ON kinds USING (id IN (SELECT kind FROM t))", False),
     "not valid": ("ALTER TABLE t ADD CHECK (id < 1000000) NOT VALID", False),
+    "type comment": ("COMMENT ON TYPE t IS 'a row'", False),
+    "oid check": ("ALTER TABLE t ADD CHECK (tableoid <> 0)", False),
     "heir": ("CREATE TABLE heir () INHERITS (t)", False),
 }
 

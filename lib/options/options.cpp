@@ -26,8 +26,8 @@ public:
     [[nodiscard]] const std::string& text() const { return given_->text; }
     [[nodiscard]] bool flag() const { return boolean_in(name_, text()); }
 
-    [[nodiscard]] const std::string& name() const {
-        if (text().empty()) refuse("a name");
+    [[nodiscard]] const std::string& name(std::string_view wanted = "a name") const {
+        if (text().empty()) refuse(wanted);
         return text();
     }
 
@@ -122,7 +122,7 @@ constexpr auto entries = std::to_array<Entry>({
     {{"sync", target, flag, "", "End with the input's rows, by writing only the differences"},
      [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::sync; }},
     {{"sync_where", target, text, "SQL", "With --sync, delete only rows that meet this condition"},
-     [](In in, Out out) { out.postgres.target.sync_where = in.name(); }},
+     [](In in, Out out) { out.postgres.target.sync_where = in.name("a condition"); }},
     {{"upsert_key", target, names, "COL", "Update the rows whose key is there already; repeat for a longer key"},
      [](In in, Out out) { in.add_names(out.postgres.target.upsert_key); }},
     {{"on_conflict", target, text, "replace|merge|deduplicate|skip", "merge keeps a value where the new is NULL; skip inserts only new keys"},

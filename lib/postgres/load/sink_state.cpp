@@ -119,7 +119,7 @@ void SinkState::check_min_rows() const {
     if (rows >= least) return;
     if (!options_.min_rows)
         throw Error(ErrorCode::input, "the input has no row that can be loaded, so the table stays as it is",
-                    "If that is as it should be, use `min_rows` \"0\".");
+                    "If that is as it should be, give `min_rows` 0.");
     throw Error(ErrorCode::input, fmt::format("the input has {} row{} that can be loaded, and `min_rows` asks for {}",
                                               rows, rows == 1 ? "" : "s", least));
 }

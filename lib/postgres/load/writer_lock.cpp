@@ -7,9 +7,17 @@
 namespace headrace::pg {
 
 void hold_writers_off(Connection& connection, const std::string& sql_name) {
-    // An MPP database would take the stronger lock for its first UPDATE.
+    // A session that locks a row and then waits to update it would be in a deadlock with the load, so such locks wait
+    // too. But not where a foreign key takes them, since all writers of the other table would then wait.
+    // An MPP database would take the stronger lock anyway, for its first UPDATE.
+    const bool is_referenced = !connection.is_mpp() && !connection
+                                                            .query(R"(
+        SELECT FROM pg_catalog.pg_constraint WHERE contype = 'f' AND conrelid <> confrelid AND confrelid IN (
+            SELECT $1::regclass UNION SELECT relid FROM pg_catalog.pg_partition_tree($1::regclass)) LIMIT 1)",
+                                                                   {sql_name})
+                                                            .empty();
     connection.defer(
-        fmt::format("LOCK TABLE {} IN {} MODE", sql_name, connection.is_mpp() ? "EXCLUSIVE" : "SHARE ROW EXCLUSIVE"));
+        fmt::format("LOCK TABLE {} IN {} MODE", sql_name, is_referenced ? "SHARE ROW EXCLUSIVE" : "EXCLUSIVE"));
 }
 
 std::string sync_condition(const Target& target) {

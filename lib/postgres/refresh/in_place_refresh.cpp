@@ -160,7 +160,7 @@ void InPlaceRefresh::write_part(const Batch& batch) {
 
 void InPlaceRefresh::flush() {
     writer_.finish();
-    if (!rejected_.empty() && target_.target.mode == LoadMode::sync) keep_stored_versions();
+    if (!rejected_.empty() && keeps_rejected(target_.target, effects_)) keep_stored_versions();
     rejected_.clear();
     unsettled_.clear();
     unsettled_bytes_ = 0;
@@ -214,13 +214,8 @@ StagedRows InPlaceRefresh::staged_rows() {
     std::vector<std::string> names;
     for (const TableColumn* column : key_) names.push_back(column->name);
     rows.has_distinct_keys = stored_ && stored_->has_distinct_keys() && is_bytewise(*table_, names);
-    // A stored row whose key the input has is deleted only if that row is rejected by a replace, or is another
-    // identity.
-    const auto is_other_identity = [&](const TableColumn* column) {
-        return column->always_identity && std::ranges::find(key_, column) == key_.end();
-    };
-    const bool keeps_given_keys = rows.has_distinct_keys && target_.target.mode == LoadMode::sync &&
-                                  late_columns().empty() && std::ranges::none_of(mentioned_, is_other_identity);
+    const bool keeps_given_keys =
+        rows.has_distinct_keys && keeps_rejected(target_.target, effects_) && late_columns().empty();
     // These statistics need only tell the planner how many rows there are.
     connection_->defer("SET LOCAL default_statistics_target = 10");
     if (stored_ && (stored_->identical() > 0 || keeps_given_keys)) {
@@ -266,7 +261,7 @@ void InPlaceRefresh::reject_staged(std::uint64_t number, const ServerError& erro
 void InPlaceRefresh::apply() {
     flush();
     sink_->check_min_rows();
-    const bool deletes = unread_rows_ == 0 || target_.target.mode != LoadMode::sync;
+    const bool deletes = unread_rows_ == 0 || !keeps_rejected(target_.target, effects_);
     if (const Log& log = connection_->endpoint().log; log && !deletes) {
         log(LogLevel::warning, fmt::format("no row is deleted, because {} of the input could not be read, and may be "
                                            "any of those that it seems to lack",
@@ -279,12 +274,15 @@ void InPlaceRefresh::apply() {
         .effects = effects_,
         .numbers = origins_.size(),
         .deletes = deletes,
+        .rejects_allowed = sink_->attempt().rejects_allowed,
         .reject = [this](std::uint64_t number, const ServerError& error) { reject_staged(number, error); }};
     const std::uint64_t identical = stored_ ? stored_->identical() : 0;
     const std::uint64_t reset = identical > 0 ? reset_late_columns(task.rows) : 0;
     stored_.reset();
     Reconciled done = reconcile(*connection_, task);
     done.counts += {.updated = reset, .unchanged = identical - std::min(identical, reset)};
+    // A trigger that seems to drop a row may have put it into an heir.
+    if (!table_->traits.has_heirs && !table_->traits.opaque) sink_->good_rows() -= done.skipped;
     sink_->check_min_rows();
     if (sink_->options().check_counts) sink_->options().check_counts(done.counts);
     context_->count(done.counts);

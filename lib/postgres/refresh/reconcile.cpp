@@ -9,7 +9,6 @@
 #include "base/strings.hpp"
 #include "postgres/load/writer_lock.hpp"
 #include "postgres/refresh/partition_scope.hpp"
-#include "postgres/schema/system_catalog.hpp"
 #include "postgres/target/key.hpp"
 
 namespace headrace::pg {
@@ -28,7 +27,8 @@ public:
     Reconciler(Connection& connection, const Reconciliation& task)
         : connection_(&connection),
           task_(&task),
-          sql_(task.rows),
+          keeps_rejected_(keeps_rejected(*task.target, task.effects)),
+          sql_(task.rows, !keeps_rejected_),
           traits_(&task.rows.table->traits),
           refers_to_itself_(!traits_->self_references.empty()),
           has_other_index_(traits_->conflict_indexes.size() > 1),
@@ -38,25 +38,24 @@ public:
         const StagedRows& rows = task_->rows;
         const LoadMode mode = task_->target->mode;
         const std::string condition = sync_condition(*task_->target);
-        if (!rows.key.empty() && connection_->is_mpp() &&
-            !connection_->query(sql_.twins_in(rows.table->sql_name)).empty())
-            throw Error(ErrorCode::destination, "several rows of the table have the same key",
-                        "Load it once with `replace`, and no `upsert_key`.");
-        if (rows.is_numbered && !rows.key.empty() && !rows.has_distinct_keys) reject_twins(condition);
-        while (true) {
-            const std::string scope = mode == LoadMode::replace_partitions
-                                          ? partition_scope(*connection_, *rows.table, rows.stage)
-                                          : condition;
+        check_stored_keys();
+        reject_unmatchable_rows();
+        std::vector<std::uint64_t> twins;
+        // A row that is rejected must keep neither a later one with its key out, nor a claim on its partition.
+        for (bool is_settled = false; !is_settled;) {
             done_ = {};
             connection_->defer("SAVEPOINT headrace_round");
-            apply(scope);
-            // A rejected row must keep neither the stored row with its key, nor a claim on its partition.
-            if (rejected_.empty() || mode == LoadMode::sync || (mode == LoadMode::replace && rows.key.empty())) break;
-            connection_->defer("ROLLBACK TO headrace_round; RELEASE headrace_round");
-            connection_->execute(
-                fmt::format("DELETE FROM {} WHERE {}", rows.stage, among(std::exchange(rejected_, {}))));
+            twins = set_twins_aside(condition);
+            const std::string staged = fmt::format("(SELECT * FROM {} WHERE {}) staged", rows.stage, all_);
+            apply(mode == LoadMode::replace_partitions ? partition_scope(*connection_, *rows.table, staged)
+                                                       : condition);
+            is_settled = rejected_.empty() || (twins.empty() && mode != LoadMode::replace_partitions &&
+                                               (keeps_rejected_ || rows.key.empty()));
+            connection_->defer(is_settled ? "RELEASE headrace_round"
+                                          : "ROLLBACK TO headrace_round; RELEASE headrace_round");
+            if (!is_settled) withdraw_rejected();
         }
-        connection_->defer("RELEASE headrace_round");
+        for (const std::uint64_t twin : twins) reject_twin(twin);
         return done_;
     }
 
@@ -74,22 +73,108 @@ private:
     }
     std::uint64_t affected(const std::string& sql) { return sql.empty() ? 0 : connection_->execute_binary(sql, {}); }
 
-    void reject_twins(const std::string& scope) {
-        ServerError twin;
-        twin.sqlstate = "23505";
-        twin.message = "duplicate key: an earlier row of the input has the same one";
-        for (const TableColumn* column : task_->rows.key)
-            twin.column += (twin.column.empty() ? "" : ", ") + column->name;
-        const std::string twins = sql_.twins(scope);
-        connection_->execute_binary(fmt::format("DECLARE headrace_twins CURSOR FOR {} ORDER BY 1", twins), {});
-        bool has_twins = false;
-        for (std::vector<Record> some; !(some = connection_->query("FETCH 10000 FROM headrace_twins")).empty();
-             has_twins = true) {
-            for (const Record& row : some) task_->reject(static_cast<std::uint64_t>(row.number(0)), twin);
+    std::vector<std::uint64_t> numbers(const std::string& sql) {
+        std::vector<std::uint64_t> all;
+        connection_->execute_binary(fmt::format("DECLARE headrace_rows CURSOR FOR {} ORDER BY 1", sql), {});
+        for (std::vector<Record> some; !(some = connection_->query("FETCH 10000 FROM headrace_rows")).empty();) {
+            for (const Record& row : some) all.push_back(static_cast<std::uint64_t>(row.number(0)));
         }
-        connection_->defer("CLOSE headrace_twins");
-        if (has_twins)
-            affected(fmt::format("DELETE FROM {} WHERE {} IN ({})", task_->rows.stage, row_number_column, twins));
+        connection_->defer("CLOSE headrace_rows");
+        return all;
+    }
+
+    [[nodiscard]] static ServerError fault(const char* sqlstate, const char* message,
+                                           const std::vector<const TableColumn*>& columns) {
+        ServerError error;
+        error.sqlstate = sqlstate;
+        error.message = message;
+        for (const TableColumn* column : columns) error.column += (error.column.empty() ? "" : ", ") + column->name;
+        return error;
+    }
+
+    /// Elsewhere an index sees to that.
+    void check_stored_keys() {
+        const StagedRows& rows = task_->rows;
+        const bool may_repeat = connection_->is_mpp() || traits_->has_heirs || traits_->opaque;
+        if (rows.key.empty() || !may_repeat || connection_->query(sql_.twins_in(rows.table->sql_name)).empty()) return;
+        throw Error(ErrorCode::destination, "several rows of the table have the same key",
+                    "Load it once with `replace`, and no `upsert_key`.");
+    }
+
+    /// Such rows could be loaded only by deleting their stored versions.
+    void reject_unmatchable_rows() {
+        if (!keeps_rejected_ || !task_->rows.is_numbered) return;
+        const auto reject_all = [&](const std::string& sql, const ServerError& error) {
+            for (const std::uint64_t row : sql.empty() ? std::vector<std::uint64_t>() : numbers(sql))
+                reject(row, error);
+            withdraw_rejected();
+        };
+        reject_all(sql_.null_keys(),
+                   fault("23502", "the key is NULL, so the row could match no stored one", task_->rows.key));
+        reject_all(sql_.other_identities(),
+                   fault("428C9", "the stored row has another value in this column, which is GENERATED ALWAYS",
+                         sql_.identities()));
+    }
+
+    void withdraw_rejected() {
+        if (rejected_.empty()) return;
+        const std::string rows = among(std::exchange(rejected_, {}));
+        connection_->execute(
+            keeps_rejected_ ? fmt::format("UPDATE {} SET {} = -1 WHERE {}", task_->rows.stage, row_number_column, rows)
+                            : fmt::format("DELETE FROM {} WHERE {}", task_->rows.stage, rows));
+    }
+
+    void reject_twin(std::uint64_t row) const {
+        task_->reject(row,
+                      fault("23505", "duplicate key: an earlier row of the input has the same one", task_->rows.key));
+    }
+
+    std::vector<std::uint64_t> set_twins_aside(const std::string& scope) {
+        const StagedRows& rows = task_->rows;
+        if (!rows.is_numbered || rows.key.empty() || rows.has_distinct_keys) return {};
+        std::vector<std::uint64_t> twins = numbers(sql_.twins(scope));
+        if (twins.empty()) return {};
+        if (!task_->rejects_allowed) reject_twin(twins.front());
+        affected(fmt::format("DELETE FROM {} WHERE {} IN ({})", rows.stage, row_number_column, sql_.twins(scope)));
+        return twins;
+    }
+
+    /// A row may go while the input has another with the value that other tables refer to.
+    void check_cascades(const std::string& scope) {
+        for (const DeleteEffects::Cascade& cascade : task_->effects.cascades) {
+            const std::string sql = sql_.goes_though_given(scope, cascade.columns);
+            if (sql.empty() || connection_->query(sql).empty()) continue;
+            const std::string columns = printable(fmt::format("{}", fmt::join(cascade.columns, ",")), 300);
+            throw Error(ErrorCode::input,
+                        fmt::format("a row would be deleted, and its rows in {} with it, although the input has its "
+                                    "({}) under another key",
+                                    printable(cascade.table, 300), columns),
+                        fmt::format("Match the rows by that, with `upsert_key` \"{}\".", columns));
+        }
+    }
+
+    /// A policy, a rule or a trigger can make a DELETE pass rows over. A trigger that marks rows as deleted does so on
+    /// purpose.
+    void check_deleted(const std::string& scope) {
+        if (!task_->effects.may_be_ignored && !traits_->needs_insert && !traits_->opaque) return;
+        const std::uint64_t left = number(sql_.count_missing(scope));
+        if (left == 0) return;
+        const std::string message =
+            fmt::format("a policy, rule or trigger has kept {} of the rows that were to be deleted", left);
+        if (task_->rows.key.empty() || !task_->effects.may_be_ignored) throw Error(ErrorCode::destination, message);
+        if (const Log& log = connection_->endpoint().log) log(LogLevel::warning, message);
+    }
+
+    /// A row whose key a trigger rewrites never finds its stored version, which would be deleted every time.
+    void check_inserted_keys() {
+        const RowCounts& counts = done_.counts;
+        if (!keeps_rejected_ || !traits_->has_before_triggers || task_->rows.key.empty() || counts.deleted == 0 ||
+            counts.inserted == 0)
+            return;
+        if (number(sql_.count_matched(all_)) >= counts.inserted + counts.updated + counts.unchanged) return;
+        throw Error(ErrorCode::destination,
+                    "a trigger changes the keys of new rows, so they cannot be matched with the stored ones",
+                    "Give the keys as they are stored, or use `upsert_key` without `sync`.");
     }
 
     /// Returns the server's refusal, after which nothing of `work` is left.
@@ -110,7 +195,12 @@ private:
     /// Deletes come first, since new rows may take over unique values. Rows that refer to the deleted ones must be
     /// updated before that, though.
     void apply(const std::string& scope) {
-        const auto remove = [&] { done_.counts.deleted = task_->deletes ? affected(sql_.remove(scope)) : 0; };
+        const auto remove = [&] {
+            if (!task_->deletes) return;
+            check_cascades(scope);
+            done_.counts.deleted = affected(sql_.remove(scope));
+            check_deleted(scope);
+        };
         const bool is_keyed = !task_->rows.key.empty();
         std::optional<ServerError> refusal;
         const bool must_wait = refers_to_itself_ && is_keyed;
@@ -118,7 +208,7 @@ private:
         if (tries_first) refusal = refusal_of(remove);
         if (refusal && !must_wait) refuse_delete(*refusal);
         write_all();
-        if (tries_first && !refusal) return;
+        if (tries_first && !refusal) return check_inserted_keys();
 
         const auto is_whole = [&] { return task_->effects.cascades_to_itself ? number(sql_.count_same(all_)) : 0; };
         const std::uint64_t before = is_whole();
@@ -126,6 +216,7 @@ private:
         if (is_whole() < before)
             throw Error(ErrorCode::input,
                         "some rows of the input refer to rows that it lacks, and deleting those would change them");
+        check_inserted_keys();
     }
 
     [[noreturn]] static void refuse_delete(const ServerError& error) {
@@ -226,6 +317,7 @@ private:
 
     Connection* connection_;
     const Reconciliation* task_;
+    bool keeps_rejected_;
     ReconcileSql sql_;
     const TableTraits* traits_;
     bool refers_to_itself_;
@@ -237,75 +329,13 @@ private:
 
 }  // namespace
 
-DeleteEffects delete_effects(Connection& connection, const Table& table) {
-    const Record row = connection
-                           .query(fmt::format(R"(
-        WITH RECURSIVE tree (id) AS (
-            SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = id),
-        children AS (SELECT conrelid, confdeltype, conrelid IN (SELECT id FROM tree) is_own FROM pg_catalog.pg_constraint
-                     WHERE contype = 'f' AND confrelid IN (SELECT id FROM tree))
-        SELECT (SELECT min(conrelid::regclass::text) FROM children WHERE confdeltype IN ('c', 'n', 'd') AND NOT is_own),
-            EXISTS (SELECT FROM children WHERE NOT is_own),
-            EXISTS (SELECT FROM children WHERE confdeltype <> 'a')
-            OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (SELECT id FROM tree) AND {})
-            OR (SELECT relhasrules FROM pg_catalog.pg_class WHERE oid = $1::regclass),
-            EXISTS (SELECT FROM children WHERE confdeltype IN ('c', 'n', 'd') AND is_own),
-            pg_catalog.has_any_column_privilege($1::regclass, 'UPDATE'))",
-                                              is_users_trigger(connection)),
-                                  {table.sql_name})
-                           .at(0);
-    return {.cascading_table = row.text(0),
-            .is_referenced = row.flag(1),
-            .is_noticed = row.flag(2),
-            .cascades_to_itself = row.flag(3),
-            .may_update = row.flag(4)};
-}
-
-std::vector<const TableColumn*> choose_key(const Table& table, const Target& target,
-                                           const std::vector<const TableColumn*>& given, const DeleteEffects& effects) {
-    const auto columns_of = [&](const std::vector<std::string>& names) {
-        std::vector<const TableColumn*> columns;
-        for (const std::string& name : names) {
-            columns.push_back(table.find(name));
-            if (std::ranges::find(given, columns.back()) == given.end()) return std::vector<const TableColumn*>();
-        }
-        return columns;
-    };
-    std::vector<const TableColumn*> key = columns_of(target.upsert_key);
-    if (target.mode == LoadMode::sync) {
-        if (key.empty() && !given.empty())
-            throw Error(ErrorCode::input,
-                        "a sync needs every column of the key in its input, and cannot use a generated one");
-        return key;
-    }
-    for (const bool primary : {true, false}) {
-        for (const ConflictIndex& index : table.traits.conflict_indexes) {
-            if (key.empty() && index.is_plain() && index.is_primary == primary) key = columns_of(index.columns);
-        }
-    }
-    // An UPDATE would pass by what a trigger makes of each new row, and an heir may hold a key a second time.
-    const bool is_better_without = table.traits.has_before_triggers || table.traits.has_heirs || !effects.may_update;
-    if (is_better_without && !effects.is_referenced) key.clear();
-    if (key.empty() && !given.empty() && !effects.cascading_table.empty()) {
-        throw Error(
-            ErrorCode::destination,
-            fmt::format(
-                "the input has no key of the table, so every row would be deleted, and with it the rows of {} would be "
-                "deleted or changed",
-                printable(effects.cascading_table, 300)),
-            "Give the input the columns of a unique index.");
-    }
-    return key;
-}
-
 Reconciled reconcile(Connection& connection, const Reconciliation& task) {
     // For a few rows the index is faster, since the table has just been read. For many, the default work_mem is too
     // small.
     if (!connection.is_mpp()) {
         connection.defer(
             "SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1; SET LOCAL random_page_cost = 1.1; "
-            "SELECT pg_catalog.set_config(name, '64MB', "
-            "true) "
+            "SELECT pg_catalog.set_config(name, '64MB', true) "
             "FROM pg_catalog.pg_settings WHERE name = 'work_mem' AND setting::bigint < 65536");
     }
     // A deferred refusal could not be traced to its row. A late trigger may mend it, and so may the INSERT after a

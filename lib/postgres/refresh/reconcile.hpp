@@ -2,30 +2,18 @@
 
 #include <cstdint>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "headrace/postgres.hpp"
 #include "postgres/client/connection.hpp"
+#include "postgres/refresh/delete_effects.hpp"
 #include "postgres/refresh/reconcile_sql.hpp"
 
 namespace headrace::pg {
 
-/// What a row's deletion sets off.
-struct DeleteEffects {
-    std::string cascading_table{};  ///< One whose foreign key deletes or changes its rows.
-    bool is_referenced = false;
-    bool is_noticed = false;  ///< By a trigger, a rule, or a foreign key that does not wait for the statement's end.
-    bool cascades_to_itself = false;
-    bool may_update = false;
-};
-[[nodiscard]] DeleteEffects delete_effects(Connection& connection, const Table& table);
-
-/// The key by which a target's stored rows are matched with rows that have these columns. It is empty if a replace
-/// does better without one. Throws if the rows could then not be replaced without harm to others.
-[[nodiscard]] std::vector<const TableColumn*> choose_key(const Table& table, const Target& target,
-                                                         const std::vector<const TableColumn*>& given,
-                                                         const DeleteEffects& effects);
+/// Whether a stored row stays if its new version is rejected. A replace deletes it, unless others would go with it.
+[[nodiscard]] inline bool keeps_rejected(const Target& target, const DeleteEffects& effects) {
+    return target.mode == LoadMode::sync || !effects.cascades.empty();
+}
 
 struct Reconciliation {
     StagedRows rows{};
@@ -33,6 +21,7 @@ struct Reconciliation {
     DeleteEffects effects{};
     std::uint64_t numbers = 0;  ///< The staged rows' numbers are below this.
     bool deletes = true;
+    bool rejects_allowed = false;
     /// Sets a staged row aside, or throws. Without numbers, a refusal comes out as it is.
     std::function<void(std::uint64_t number, const ServerError&)> reject{};
 };

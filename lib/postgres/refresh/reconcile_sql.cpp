@@ -20,7 +20,7 @@ std::string in_fresh(const TableColumn& column) {
 
 }  // namespace
 
-ReconcileSql::ReconcileSql(const StagedRows& rows)
+ReconcileSql::ReconcileSql(const StagedRows& rows, bool renews_identities)
     : rows_(&rows),
       alias_(quote_name(rows.table->bare_name)),
       stored_(rows.table->sql_name + " AS " + alias_),
@@ -29,19 +29,21 @@ ReconcileSql::ReconcileSql(const StagedRows& rows)
     std::vector<std::string> key;
     for (const TableColumn* column : rows.key) key.push_back(column->name);
     const bool has_one_form = is_bytewise(*rows.table, key);
+    index_ = index_on(*rows.table, key);
     match_ = same_key(alias_, fresh_alias);
     std::vector<std::string> same{"true"};
     for (const TableColumn* column : rows.columns) {
         const bool is_key = std::ranges::find(rows.key, column) != rows.key.end();
         if (is_key && (has_one_form || column->always_identity)) continue;
-        // UPDATE cannot change such a column, so a row with another value in it is another row.
         if (column->always_identity) {
-            match_ += fmt::format(" AND coalesce({} = {}, true)", in_fresh(*column), in_stored(*column));
+            identities_.push_back(column);
+            same_identities_ += fmt::format(" AND coalesce({} = {}, true)", in_fresh(*column), in_stored(*column));
             continue;
         }
         assigned_.push_back(column);
         same.push_back(column->type.identical(new_value(*column), in_stored(*column)));
     }
+    if (renews_identities) match_ += " AND " + same_identities_;
     same_ = fmt::format("({})", fmt::join(same, " AND "));
 }
 
@@ -56,23 +58,45 @@ std::string ReconcileSql::new_value(const TableColumn& column) const {
 
 std::string ReconcileSql::same_key(const std::string& one, const std::string& other) const {
     std::vector<std::string> equal;
-    for (const TableColumn* column : rows_->key)
-        equal.push_back(
-            column->type.equal(one + '.' + quote_name(column->name), other + '.' + quote_name(column->name), false));
+    for (const TableColumn* column : rows_->key) {
+        const std::string a =
+            one + '.' + quote_name(column->name) + (index_ != nullptr ? index_->collate(column->name) : "");
+        const std::string b = other + '.' + quote_name(column->name);
+        const bool nulls_too = index_ != nullptr && index_->nulls_are_equal && !column->not_null;
+        // In arrays NULL equals NULL, and the server can still join by hashing.
+        equal.push_back(nulls_too && !column->type.array ? fmt::format("ARRAY[{}] = ARRAY[{}]", a, b)
+                                                         : column->type.equal(a, b, nulls_too));
+    }
     return fmt::format("{}", fmt::join(equal, " AND "));
 }
 
 std::string ReconcileSql::key_list() const {
     std::vector<std::string> names;
-    for (const TableColumn* column : rows_->key) names.push_back(quote_name(column->name));
+    for (const TableColumn* column : rows_->key)
+        names.push_back(quote_name(column->name) + (index_ != nullptr ? index_->collate(column->name) : ""));
     return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string ReconcileSql::has_key() const {
+    return index_ != nullptr && index_->nulls_are_equal ? "true" : fmt::format("ROW({}) IS NOT NULL", key_list());
+}
+
+std::string ReconcileSql::null_keys() const {
+    if (std::ranges::all_of(rows_->key, &TableColumn::not_null)) return {};
+    return fmt::format("SELECT {0} FROM {1} WHERE {0} >= 0 AND NOT {2}", row_number_column, rows_->stage, has_key());
+}
+
+std::string ReconcileSql::other_identities() const {
+    if (identities_.empty()) return {};
+    return fmt::format("SELECT {0} FROM {1} WHERE {0} >= 0 AND EXISTS (SELECT 1 FROM {2} WHERE {3} AND NOT ({4}))",
+                       row_number_column, fresh_, stored_, match_, same_identities_);
 }
 
 std::string ReconcileSql::twins(const std::string& scope) const {
     std::string sql = fmt::format(
         "SELECT {0} FROM (SELECT {0}, pg_catalog.row_number() OVER (PARTITION BY {1} ORDER BY {0}) headrace_place "
-        "FROM {2} WHERE {0} >= 0 AND ROW({1}) IS NOT NULL) ranked WHERE headrace_place > 1",
-        row_number_column, key_list(), rows_->stage);
+        "FROM {2} WHERE {0} >= 0 AND {3}) ranked WHERE headrace_place > 1",
+        row_number_column, key_list(), rows_->stage, has_key());
     if (rows_->unmatched.empty()) return sql;
     return fmt::format(
         "{0} UNION SELECT {1} FROM {2} WHERE {1} >= 0 AND NOT EXISTS (SELECT FROM {3} headrace_old WHERE {4}) "
@@ -81,13 +105,34 @@ std::string ReconcileSql::twins(const std::string& scope) const {
         same_key(alias_, fresh_alias), scope);
 }
 
-std::string ReconcileSql::remove(const std::string& scope) const {
-    std::string sql = fmt::format("DELETE FROM {} WHERE {}", stored_, scope);
+std::string ReconcileSql::missing(const std::string& scope) const {
+    std::string sql = fmt::format("FROM {} WHERE {}", stored_, scope);
     if (rows_->key.empty()) return sql;
     if (rows_->unmatched.empty())
         return fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", sql, fresh_, match_);
     return fmt::format("{} AND EXISTS (SELECT FROM {} headrace_old WHERE {}) AND NOT EXISTS (SELECT FROM {} WHERE {})",
                        sql, rows_->unmatched, same_key("headrace_old", alias_), fresh_, match_);
+}
+
+std::string ReconcileSql::remove(const std::string& scope) const {
+    return "DELETE " + missing(scope);
+}
+
+std::string ReconcileSql::count_missing(const std::string& scope) const {
+    return "SELECT count(*) " + missing(scope);
+}
+
+std::string ReconcileSql::goes_though_given(const std::string& scope, const std::vector<std::string>& columns) const {
+    std::vector<const TableColumn*> named;
+    std::vector<std::string> equal;
+    for (const std::string& name : columns) {
+        const TableColumn& column = *named.emplace_back(rows_->table->find(name));
+        if (std::ranges::find(rows_->columns, &column) == rows_->columns.end()) return {};
+        equal.push_back(column.type.equal(in_stored(column), in_fresh(column), false));
+    }
+    if (std::ranges::is_permutation(named, rows_->key)) return {};
+    return fmt::format("SELECT true {} AND EXISTS (SELECT 1 FROM {} WHERE {}) LIMIT 1", missing(scope), fresh_,
+                       fmt::join(equal, " AND "));
 }
 
 std::string ReconcileSql::update(const std::string& range) const {
@@ -155,9 +200,14 @@ std::string ReconcileSql::count_same(const std::string& range) const {
                        stored_, match_, same_);
 }
 
+std::string ReconcileSql::count_matched(const std::string& range) const {
+    return fmt::format("SELECT count(*) FROM {} WHERE {} AND EXISTS (SELECT 1 FROM {} WHERE {})", fresh_, range,
+                       stored_, match_);
+}
+
 std::string ReconcileSql::twins_in(const std::string& table) const {
-    return fmt::format("SELECT true FROM {0} WHERE ROW({1}) IS NOT NULL GROUP BY {1} HAVING count(*) > 1 LIMIT 1",
-                       table, key_list());
+    return fmt::format("SELECT true FROM {0} WHERE {2} GROUP BY {1} HAVING count(*) > 1 LIMIT 1", table, key_list(),
+                       has_key());
 }
 
 }  // namespace headrace::pg

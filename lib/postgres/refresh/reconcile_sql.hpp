@@ -32,11 +32,24 @@ struct StagedRows {
 /// one on the stored row.
 class ReconcileSql {
 public:
-    explicit ReconcileSql(const StagedRows& rows);
+    /// UPDATE cannot change an identity that is GENERATED ALWAYS. With `renews_identities`, a row that has another
+    /// value in one does not match the stored row.
+    explicit ReconcileSql(const StagedRows& rows, bool renews_identities = false);
 
     /// Selects the numbers of the staged rows whose key an earlier row has.
     [[nodiscard]] std::string twins(const std::string& scope) const;
+    /// The same for rows with a NULL that makes their key unlike any other. Empty if there can be none.
+    [[nodiscard]] std::string null_keys() const;
+    /// And for rows that differ from the stored ones in one of the identities().
+    [[nodiscard]] std::string other_identities() const;
+    [[nodiscard]] const std::vector<const TableColumn*>& identities() const { return identities_; }
+
     [[nodiscard]] std::string remove(const std::string& scope) const;
+    /// Counts the rows that remove() is for.
+    [[nodiscard]] std::string count_missing(const std::string& scope) const;
+    /// Selects one of them if a staged row has the same values in these columns. Empty if that cannot be.
+    [[nodiscard]] std::string goes_though_given(const std::string& scope,
+                                                const std::vector<std::string>& columns) const;
     /// Empty if there is nothing that could be updated.
     [[nodiscard]] std::string update(const std::string& range) const;
     /// Does what update() does by deleting the rows and then inserting them, so that they can trade unique values.
@@ -47,6 +60,7 @@ public:
                                              const std::string& scope) const;
     /// Counts the staged rows that are stored as they are.
     [[nodiscard]] std::string count_same(const std::string& range) const;
+    [[nodiscard]] std::string count_matched(const std::string& range) const;
     /// Selects a row if several rows of the target, or of its stage, have one key.
     [[nodiscard]] std::string twins_in(const std::string& table) const;
 
@@ -55,12 +69,17 @@ private:
     [[nodiscard]] std::string new_value(const TableColumn& column) const;
     [[nodiscard]] std::string same_key(const std::string& one, const std::string& other) const;
     [[nodiscard]] std::string key_list() const;
+    [[nodiscard]] std::string has_key() const;
+    [[nodiscard]] std::string missing(const std::string& scope) const;
 
     const StagedRows* rows_;
     std::string alias_;   ///< The table's own name, which a user's condition may use.
     std::string stored_;  ///< For FROM, like `fresh_`.
     std::string fresh_;
+    const ConflictIndex* index_ = nullptr;
     std::vector<const TableColumn*> assigned_;
+    std::vector<const TableColumn*> identities_;
+    std::string same_identities_ = "true";
     std::string match_;
     std::string same_;
 };

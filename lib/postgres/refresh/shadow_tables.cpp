@@ -182,8 +182,9 @@ void drop_unused_shadows(Connection& connection, const std::string& target, cons
             connection.execute("COMMIT");
         } catch (const ServerError& error) {
             if (!connection.roll_back()) throw;
-            connection.endpoint().trace(
-                1, printable(fmt::format("{} could not be dropped yet: {}", set.text(1), error.message), 1000));
+            if (const Log& log = connection.endpoint().log)
+                log(LogLevel::warning,
+                    printable(fmt::format("{} could not be dropped yet: {}", set.text(1), error.message), 1000));
         }
     }
 }

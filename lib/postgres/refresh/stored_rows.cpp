@@ -141,8 +141,10 @@ bool StoredRows::read(SinkState& sink, Connection& own, const Table& table, cons
     const std::string exact =
         "SET LOCAL extra_float_digits = 3; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0";
     // Another transaction would see neither what this one has done, nor the same time in the condition.
-    const bool can_share = target.sync_where.empty() && size.flag(0) && own.server_version() >= 140000 &&
-                           sink.init() != InitState::pending && !has_hooks(sink.options());
+    // The rows of a compressed chunk have no ctid.
+    const bool can_share = target.sync_where.empty() && size.flag(0) && !table.traits.is_hypertable &&
+                           own.server_version() >= 140000 && sink.init() != InitState::pending &&
+                           !has_hooks(sink.options());
     const std::int64_t pages = size.number(2);
     const auto most_ranges = static_cast<std::int64_t>(4 * sink.attempt().connections);
     const std::int64_t ranges =

@@ -92,6 +92,12 @@ constexpr const char* obstacles_sql = R"(
             AND (SELECT sum(pg_relation_size(relid)) FROM pg_partition_tree(partdefid)) > 1 << 20
         UNION ALL SELECT 22, 'it has more than {most} partitions' FROM leaves HAVING count(*) > {most}
         UNION ALL SELECT 23, format('the event trigger %I would fire', evtname) FROM pg_event_trigger WHERE {appends} AND evtenabled <> 'D'
+        UNION ALL SELECT 24, format('row-level security would hide rows of %s from the check of its foreign key', id) FROM children
+        WHERE row_security_active(id)
+        UNION ALL SELECT 25, 'its row type has a comment or privileges' FROM leaves JOIN pg_type t ON t.oid = reltype
+        WHERE typacl IS NOT NULL OR obj_description(t.oid, 'pg_type') IS NOT NULL
+        UNION ALL SELECT 26, format('the constraint %I uses the oid of the table', conname) FROM pg_constraint
+        WHERE conrelid IN (SELECT id FROM leaves) AND 0 > ANY(conkey)
     ) reasons (rank, reason) ORDER BY rank, reason LIMIT 1)";
 
 /// A Hudi sync knows its tables by their oids, which a swap would change.

@@ -69,7 +69,10 @@ std::string exchange_tables(Connection& connection, const Table& live, const Sha
     execute_all(connection, sql.complete());
     execute_all(connection, sql.grant());
     const std::string relabel = relabel_sql(connection, live);
-    lock_readers_out(connection, sql.lock());
+    // A transaction that has read the table, and writes to it while the switch waits, would be ended as a deadlock.
+    const ShadowSql::Statements locks = sql.lock();
+    (void)wait_for_lockers(connection, sql.locked_relations(), Clock::now() + switch_lock_budget);
+    lock_readers_out(connection, locks);
     if (std::string obstacle = swap_obstacle(connection, live, mode, shadows.live_leaves()); !obstacle.empty())
         return obstacle;
     if (mode == LoadMode::append &&

@@ -54,10 +54,10 @@ void only_add_rows(Target& target) {
 
 void check_refresh(Connection& connection, const Table& table, const Target& target) {
     if (target.mode == LoadMode::replace_partitions) require_partitions(connection, table);
-    if (target.mode != LoadMode::append && !target.upsert_key.empty() && !connection.is_mpp()) {
+    if (target.mode != LoadMode::append && !target.upsert_key.empty() && !connection.is_mpp() && !table.traits.opaque) {
         const ConflictIndex* index = index_on(table, target.upsert_key);
         if (index == nullptr || !index->is_plain())
-            refuse_unindexed_key(target.upsert_key, ", and one that covers every row");
+            refuse_unindexed_key(target.upsert_key, ", and one with no condition, expression or WITHOUT OVERLAPS");
     }
     if (target.sync_where.empty()) return;
     try {

@@ -295,7 +295,11 @@ void read_indexes(Inquiry& catalog, const std::string& tree, Table& table) {
                    AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = indcollation[i]), true), {},
                indisprimary, indisvalid AND NOT indisexclusion, NOT indimmediate,
                CASE WHEN indkey[i] = 0 THEN pg_catalog.pg_get_indexdef(indexrelid, i + 1, false) END,
-               pg_catalog.pg_get_expr(indpred, indrelid), indexprs IS NOT NULL
+               pg_catalog.pg_get_expr(indpred, indrelid), indexprs IS NOT NULL,
+               (SELECT pg_catalog.quote_ident(nspname) || '.' || pg_catalog.quote_ident(collname)
+                FROM pg_catalog.pg_collation l JOIN pg_catalog.pg_namespace n ON n.oid = collnamespace
+                JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum = indkey[i]
+                WHERE l.oid = indcollation[i] AND l.oid <> attcollation)
         FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid, pg_catalog.generate_series(0, {} - 1) i
         WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion) ORDER BY relname, c.oid, i)",
                                                        catalog.server().since(100000, "relispartition", "false"),
@@ -318,6 +322,7 @@ void read_indexes(Inquiry& catalog, const std::string& tree, Table& table) {
                                                      .predicate = row.text(10)});
         }
         ConflictIndex& index = table.traits.conflict_indexes.back();
+        if (!row.is_null(12)) index.collations[column] = row.text(12);
         if (column.empty()) index.expressions.push_back(row.text(9));
         if (first && (!index.predicate.empty() || row.flag(11))) read_index_inputs(catalog, row.text(0), index);
         index.columns = named;

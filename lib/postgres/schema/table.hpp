@@ -105,7 +105,12 @@ struct ConflictIndex {
     std::string predicate{};
     std::vector<std::string> expression_columns{};  ///< Those that the expressions read.
     std::vector<std::string> predicate_columns{};
+    std::map<std::string, std::string> collations{};  ///< By column, where it is not the column's own.
 
+    /// What must follow a column's value for it to be compared as the index does.
+    [[nodiscard]] std::string collate(const std::string& column) const {
+        return collations.contains(column) ? " COLLATE " + collations.at(column) : "";
+    }
     /// Whether no two rows can have the same values in its `columns`.
     [[nodiscard]] bool is_plain() const { return is_unique && expressions.empty() && predicate.empty(); }
     bool operator==(const ConflictIndex&) const = default;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "base/strings.hpp"
 
@@ -36,8 +37,14 @@ std::vector<std::string> columns_meant_by(const Table& table, const std::string&
 
 void settle_key(const Table& table, Target& target) {
     std::vector<std::string> key;
-    for (const std::string& name : target.upsert_key)
-        std::ranges::copy(columns_meant_by(table, name), std::back_inserter(key));
+    std::string name;
+    for (const std::string& part : target.upsert_key) {
+        // An option's list is cut at every comma, also within an expression.
+        name += (name.empty() ? "" : ",") + part;
+        const bool is_open =
+            std::ranges::count(name, '(') > std::ranges::count(name, ')') && &part != &target.upsert_key.back();
+        if (!is_open) std::ranges::copy(columns_meant_by(table, std::exchange(name, {})), std::back_inserter(key));
+    }
     for (const ConflictIndex& index : table.traits.conflict_indexes) {
         if (key.empty() && index.is_primary && (upserts(target) || target.mode == LoadMode::sync)) key = index.columns;
     }

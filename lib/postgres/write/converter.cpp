@@ -13,8 +13,10 @@ namespace {
 /// The bindings of an upsert's key in which a NULL would equal no other.
 std::vector<std::size_t> nullable_keys(const Mapping& mapping, const Target& target) {
     const Table& table = *mapping.table;
+    // An expression may well make a key of a NULL.
+    const ConflictIndex* arbiter = index_on(table, target.upsert_key);
     const auto is_key = [&](const std::string& name) {
-        return std::ranges::any_of(target.upsert_key,
+        return std::ranges::any_of(arbiter != nullptr ? arbiter->columns : target.upsert_key,
                                    [&](const auto& key) { return table.find(key) == table.find(name); });
     };
     const auto equates_nulls = [&](const ConflictIndex& index) {

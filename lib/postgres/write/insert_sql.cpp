@@ -156,7 +156,8 @@ private:
                 key.type.modifier >= 0 && !key.type.is(Codec::text) && key.type.codec != Codec::none;
             const std::string value = is_rounded ? fmt::format("{}::{}", fresh()(key), key.type_name) : fresh()(key);
             const bool nulls_too = index_ != nullptr && index_->nulls_are_equal && !key.not_null;
-            equal.push_back(key.type.equal(stored_in(alias)(key), value, nulls_too));
+            equal.push_back(key.type.equal(stored_in(alias)(key) + (index_ != nullptr ? index_->collate(name) : ""),
+                                           value, nulls_too));
         }
         for (const std::string& each : index_ != nullptr ? index_->expressions : std::vector<std::string>())
             equal.push_back(fmt::format("({}) = {}", each, for_fresh_row(each, index_->expression_columns)));

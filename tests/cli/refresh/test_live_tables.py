@@ -245,3 +245,18 @@ def test_a_standby_never_shows_an_empty_table(own_server, load_text):
         loaded(load_text(numbered(), "--replace", conninfo=primary.conninfo))
         wait_until(lambda: oid_of(standby.db) == oid_of(primary.db), "the standby to catch up")
         assert count(reader) == MANY
+
+
+@modes
+def test_a_writer_that_locks_its_row_first_is_in_no_deadlock(db, gate, begin, mode):
+    db.execute("INSERT INTO t VALUES (1, 'old')")
+    with db.connect() as writer:
+        with gate:
+            running = begin(mode)
+            gate.wait_for_load()
+            sql = "BEGIN; SELECT FROM t WHERE id = 1 FOR UPDATE; UPDATE t SET body = 'late' WHERE id = 1; COMMIT"
+            written = in_background(writer.execute, sql)
+            wait_until(waits_for_lock(db, writer), "the writer to wait")
+        assert loaded(running.result()).stderr == ""
+        written.result(30)
+    assert db.value("SELECT body FROM t WHERE id = 1") == "late"

@@ -130,3 +130,16 @@ def test_a_deferrable_key_works_too(db, load_text, when, policy, wanted):
         )
     )
     assert [body for _, body in db.table()] == wanted
+
+
+@pytest.mark.parametrize("key", ["id,region", "id,coalesce(region, '')"])
+def test_an_expression_can_make_a_key_of_null(db, load_text, key):
+    db.execute("""CREATE TABLE t (id int, region text, body text); CREATE UNIQUE INDEX ON t (id, coalesce(region, ''));
+                  INSERT INTO t VALUES (1, NULL, 'a')""")
+    assert counts(report(load_text("id,region,body\n1,,b\n", "--upsert-key", key, "--json"))) == (
+        0,
+        1,
+        0,
+        0,
+    )
+    assert db.table() == [(1, None, "b")]

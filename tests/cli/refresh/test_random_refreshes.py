@@ -80,7 +80,7 @@ def test_schema_and_rows_are_whole_at_every_moment(db, role, start, write, seed)
             3,
         )
         # Rows that are written before the load has its lock are rightly replaced.
-        holds = f"SELECT count(*) FROM {OWN_LOCKS} AND relation = to_regclass('t') AND mode = 'ShareRowExclusiveLock' AND granted"
+        holds = f"SELECT count(*) FROM {OWN_LOCKS} AND relation = to_regclass('t') AND mode IN ('ShareRowExclusiveLock', 'ExclusiveLock') AND granted"
         wait_until(lambda: db.value(holds) or running.poll() is not None, "the lock")  # noqa: B023
         writer = in_background(write_rows, db, stop)
         if is_killed:
