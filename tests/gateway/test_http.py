@@ -304,6 +304,17 @@ def test_other_tables_take_rows_only_when_allowed(db, serve):
     )
 
 
+@pytest.mark.parametrize(("policy", "skipped", "body"), [("skip", 2, "a"), ("replace", 0, "B")])
+def test_a_row_that_is_stored_is_skipped_only_if_asked(db, serve, policy, skipped, body):
+    db.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t VALUES (1, 'a'), (2, 'a')"
+    )
+    gateway = serve("--upsert-key", "id", "--on-conflict", policy)
+    receipt = gateway.post_named("id,body\n1,a\n2,B\n3,c\n").json
+    assert (receipt["rows_loaded"], receipt["rows_skipped"]) == (3 - skipped, skipped)
+    assert db.table() == [(1, "a"), (2, body), (3, "c")]
+
+
 def test_upserts_apply_in_order_of_arrival(db, serve):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, body text)")
     replies = pooled(serve("--upsert-key", "id"), db, "t\n1,a\n2,a", "t\n1,b\nx,b", "t\n2,")

@@ -241,7 +241,12 @@ def test_a_configured_key_stands_in_for_the_primary_key(db, topic, consume):
 
 @pytest.mark.parametrize(
     ("policy", "wanted"),
-    [("replace", (1, None, 2)), ("merge", (1, "a", 2)), ("deduplicate", (1, "a", 1))],
+    [
+        ("replace", (1, None, 2)),
+        ("merge", (1, "a", 2)),
+        ("deduplicate", (1, "a", 1)),
+        ("skip", (1, "a", 1)),
+    ],
 )
 @pytest.mark.parametrize("form", ["json", "csv"])
 def test_plain_rows_are_upserted_by_the_tables_key(db, topic, consume, form, policy, wanted):

@@ -79,3 +79,20 @@ def test_progress_names_the_phase(db):
         gate.wait_for_load()
         wait_until(lambda: run.progress().phase == "writing the differences", "the phase")
     assert run.wait().phase == ""
+
+
+@modes
+def test_what_a_source_adds_under_the_same_label_is_not_taken_for_the_whole(db, into, mode):
+    class Growing(headrace.Source):
+        def __init__(self, count):
+            self.count = count
+
+        def read(self, context):
+            done = context.resume["rows"].offset if context.resume else 0
+            for i in range(done, self.count):
+                yield headrace.Chunk([NEW[i]], headrace.Checkpoint("rows", i + 1))
+
+    into(Growing(1), label="nightly", **mode)
+    with pytest.raises(headrace.UsageError, match="more rows"):
+        into(Growing(2), label="nightly", **mode)
+    assert db.table() == NEW[:1]

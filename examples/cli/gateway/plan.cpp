@@ -68,7 +68,9 @@ TimeFormat time_format(const Values& values) {
 /// What the library's table makes of the flags that it shares with the gateway.
 headrace::LoadOptions shared_options(const Values& values) {
     std::vector<headrace::GivenOption> given;
-    (void)values.choice("on-conflict", conflict_policies());
+    if (values.choice("on-conflict", conflict_policies()) == headrace::OnConflict::skip &&
+        columns_in(values, "upsert-key").empty())
+        wrong("--on-conflict skip needs --upsert-key");
     for (const Flag& flag : gateway_flags()) {
         // A configuration file names a policy whether or not there is a key, and leaves what is not set empty.
         if (!flag.is_shared || (flag.name == "on-conflict" && columns_in(values, "upsert-key").empty())) continue;

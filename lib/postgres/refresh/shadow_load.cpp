@@ -200,9 +200,8 @@ void ShadowLoad::make_visible_to_old_snapshots(Connection& connection) {
     sink_->attempt().phase("freezing rows");
     ShadowTables frozen(*sink_, *guard_, *live_);
     numbers_.push_back(frozen.number());
-    Connection writer(sink_->attempt().endpoint);
     guard_->defer("SAVEPOINT headrace_reading");
-    frozen.copy_frozen(*shadows_, *guard_, writer);
+    frozen.copy_frozen(*shadows_, *guard_, connection);
     guard_->execute("ROLLBACK TO headrace_reading");
     const std::int32_t used_up = shadows_->number();
     shadows_ = std::move(frozen);
@@ -252,7 +251,7 @@ RowCounts ShadowLoad::reconcile_with_shadows(const std::string& why) {
     for (const TableColumn& column : live_->columns) {
         if (!column.generated) task.rows.columns.push_back(&column);
     }
-    task.rows.key = choose_key(*live_, {.mode = target.mode}, task.rows.columns, task.effects);
+    task.rows.key = choose_key(*live_, {.mode = LoadMode::replace}, task.rows.columns, task.effects);
     const RowCounts counts = reconcile(*guard_, task).counts;
     // Rows with one key would have been taken for one.
     if (!task.rows.key.empty() && !guard_->query(ReconcileSql(task.rows).twins_in(task.rows.stage)).empty())

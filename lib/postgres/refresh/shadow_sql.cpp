@@ -91,7 +91,7 @@ ShadowSql::Statements ShadowSql::create() const {
         UNION ALL SELECT 3, format('ALTER TABLE %s ADD CONSTRAINT {2} CHECK (', shadow) || pg_get_partition_constraintdef(id) || ')' FROM leaves
         UNION ALL SELECT 4, format('ALTER TABLE %s ATTACH PARTITION %s %s', parent.shadow, t.shadow, pg_get_expr(t.relpartbound, t.id))
         FROM tables t JOIN pg_inherits ON inhrelid = t.id JOIN tables parent ON parent.id = inhparent
-        UNION ALL SELECT 5, format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT nextval(%L)', shadow, attname, coalesce(
+        UNION ALL SELECT 5, format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT pg_catalog.nextval(%L)', shadow, attname, coalesce(
             pg_get_serial_sequence(live, attname), pg_get_serial_sequence(pg_partition_root(id)::text, attname)))
         FROM tables JOIN pg_attribute ON attrelid = id WHERE place = 1 AND attidentity <> '' AND NOT attisdropped
         UNION ALL SELECT 5, format('ALTER TABLE %s ALTER %I SET ', shadow, attname) || setting

@@ -8,10 +8,9 @@
 #include "headrace/postgres.hpp"
 #include "postgres/audit/load_audit.hpp"
 #include "postgres/load/planning.hpp"
-#include "postgres/refresh/aftercare.hpp"
 #include "postgres/refresh/way.hpp"
-#include "postgres/schema/sequences.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/sink/closing.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/sink/postgres_slot.hpp"
 #include "postgres/target/key.hpp"
@@ -21,7 +20,7 @@ namespace headrace {
 namespace pg {
 namespace {
 
-constexpr std::chrono::seconds clean_up_limit{5};
+constexpr std::chrono::seconds look_up_limit{10};
 
 /// Does what belongs to a whole load: the label, init and finalize SQL, the tables and the rules for the slots. Its job
 /// calls it from one thread; what the slots share is in the SinkState.
@@ -61,7 +60,7 @@ public:
         return with_errors([&] {
             std::unique_ptr<Connection> connection = sink_.take_connection();
             // DDL that waits for the lock of the last attempt would keep this one from looking at the table.
-            if (sink_.writer_lock().is_kept()) connection->set_limit(2 * clean_up_limit);
+            if (sink_.writer_lock().is_kept()) connection->set_limit(look_up_limit);
             sink_.end_orphans(*connection);
             if (!shadow_numbers_.empty()) drop_unused_shadows(*connection, sink_.target({}).sql_name, shadow_numbers_);
             if (options.changes && connection->is_mpp())
@@ -131,7 +130,13 @@ public:
     }
 
     void before_commit() override {
-        if (!sink_.has_committed() && !has_earlier_rows_.value_or(false)) sink_.check_min_rows();
+        if (!sink_.has_committed() && !has_positions_) sink_.check_min_rows();
+        // Only the first load of a new table can commit in parts. Any other further rows are not the whole input.
+        const std::optional<Label>& label = sink_.attempt().label;
+        require(sink_.options().target.mode == LoadMode::append || !label || !has_positions_ || label->created() ||
+                    sink_.good_rows() == 0,
+                "a replace or a sync has already run under this `label`, and the source now has more rows; give it "
+                "another");
         with_errors([&] { shadow_load_ ? shadow_load_->finish() : sink_.joint_commit().arm(); });
     }
 
@@ -149,15 +154,17 @@ public:
             sink_.drop_spare();
             sink_.cluster().close();
         });
-        has_statistics_ = shadow_load_ && shadow_load_->has_analyzed();
-        drop_shadows();
-        if (!context.error) return with_errors([&] { finalize(report); });
+        const bool has_statistics = shadow_load_ && shadow_load_->has_analyzed();
+        end_shadow_load();
+        sink_.writer_lock().keep(nullptr);
+        if (!shadow_numbers_.empty() && !is_init_pending()) drop_shadows(sink_, shadow_numbers_);
+        if (!context.error) return with_errors([&] { finalize(sink_, report, has_statistics); });
         if (sink_.init() == InitState::committed) context.also_committed("`init_sql`");
         // Any table that the run has made goes with that transaction.
         if (is_init_pending()) return;
-        if (report.rows_loaded == 0 && report.rows_unknown == 0) return drop_created_tables();
+        if (report.rows_loaded == 0 && report.rows_unknown == 0) return drop_created_tables(sink_);
         sink_.attempt().endpoint.stop = {};
-        advance_sequences(clean_up_limit);
+        advance_sequences(sink_, clean_up_limit);
     }
 
 private:
@@ -179,6 +186,7 @@ private:
             label.start_afresh(connection);
             info.stored.clear();
         }
+        has_positions_ = !info.stored.empty();
         if (!has_earlier_rows_) has_earlier_rows_ = !info.stored.empty();
         // Giving a date order or a column's format at last changes nothing about the values that loaded without one.
         const auto is_as_before = [&](Doubts doubts) {
@@ -204,21 +212,6 @@ private:
     void end_shadow_load() {
         if (shadow_load_) std::ranges::copy(shadow_load_->numbers(), std::back_inserter(shadow_numbers_));
         shadow_load_.reset();
-    }
-
-    void drop_shadows() {
-        end_shadow_load();
-        sink_.writer_lock().keep(nullptr);
-        if (shadow_numbers_.empty() || is_init_pending()) return;
-        Endpoint& endpoint = sink_.attempt().endpoint;
-        const std::stop_token stop = endpoint.stop;
-        sink_.drop_spare();
-        endpoint.stop = {};
-        quietly([&](Connection& connection) {
-            drop_unused_shadows(connection, sink_.target({}).sql_name, shadow_numbers_);
-        });
-        sink_.drop_spare();
-        endpoint.stop = stop;
     }
 
     bool is_init_pending() { return sink_.init() == InitState::pending; }
@@ -355,7 +348,7 @@ private:
                     const Mapping mapping = sink_.map(schema, table, state);
                     if (upserts(state.target)) check_upsert(connection, mapping, state.target);
                 }
-                shadow_load_ = choose_way(sink_, connection, state, context, has_earlier_rows_.value_or(false));
+                shadow_load_ = choose_way(sink_, connection, state, context, has_positions_);
                 sink_.update(state);
                 if (sink_.attempt().way != Way::direct) sink_.attempt().hosts.clear();
                 if (sink_.attempt().way == Way::in_place) return {.ordered = true};
@@ -389,69 +382,6 @@ private:
                                has_earlier_rows_.value_or(false));
     }
 
-    void advance_sequences(std::chrono::milliseconds limit) {
-        const Log& log = sink_.attempt().endpoint.log;
-        for (const auto& [table, column] : sink_.loaded_serials()) {
-            quietly(
-                [&](Connection& connection) {
-                    const std::string warning = advance_sequence(connection, table, column);
-                    if (!warning.empty() && log) log(LogLevel::warning, warning);
-                },
-                limit, "could not advance the sequence of the column " + in_quotes(column.name));
-        }
-    }
-
-    void finalize(const Report& report) {
-        // An earlier run of the label may have ended between its last commit and this.
-        if (report.rows_loaded > 0 || report.resumed) advance_sequences({});
-        // The rows are in, so what belongs to them is done even after a cancellation.
-        Endpoint& endpoint = sink_.attempt().endpoint;
-        const std::stop_token stop = endpoint.stop;
-        if (stop.stop_requested()) {
-            sink_.drop_spare();
-            endpoint.stop = {};
-            advance_sequences(clean_up_limit);
-        }
-        const std::optional<Label>& label = sink_.attempt().label;
-        const std::string& sql = sink_.options().finalize_sql;
-        const bool wanted = !trim(sql).empty() && !(label && label->finalized() && report.commits == 0);
-        if (label && !label->complete()) {
-            // The positions say as much, only at greater length.
-            quietly([&](Connection& connection) { label->mark_complete(connection); });
-        }
-        if (!stop.stop_requested()) analyze(report);
-        if (wanted && stop.stop_requested())
-            throw Error(ErrorCode::cancelled, "the run was cancelled before `finalize_sql`");
-        if (wanted) run_finalize_sql(*sink_.take_connection(), sql, label);
-    }
-
-    void analyze(const Report& report) {
-        const std::uint64_t changed = report.rows_inserted + report.rows_updated + report.rows_deleted;
-        const PostgresOptions& options = sink_.options();
-        if (!options.analyze || has_statistics_ || options.changes || !may_need_analyze(changed) ||
-            sink_.target_names().size() > 1)
-            return;
-        quietly(
-            [&](Connection& connection) { analyze_if_changed(sink_, connection, sink_.target({}).sql_name, changed); },
-            {}, "could not analyze the table");
-    }
-
-    void drop_created_tables() {
-        sink_.drop_spare();
-        sink_.attempt().endpoint.stop = {};
-        for (const std::string& name : sink_.target_names()) {
-            const TargetState state = sink_.target(name);
-            if (!state.created) continue;
-            quietly([&](Connection& connection) {
-                connection.execute(fmt::format("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {}", state.sql_name));
-                const bool empty = is_empty(connection, state.sql_name);
-                if (const std::optional<Label>& label = sink_.attempt().label; label && empty)
-                    label->note(connection, Label::Step::created, false);
-                connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");
-            });
-        }
-    }
-
     void end_audit(const CloseContext& context) {
         if (!audit_log_) return;
         sink_.drop_spare();
@@ -463,35 +393,20 @@ private:
                      .table = sink_.options().target.table.empty() ? "" : sink_.target({}).sql_name,
                      .failure = context.error->failure().message};
         }
-        quietly([&](Connection& connection) { audit_log_->end(connection, entry); });
+        quietly(sink_, [&](Connection& connection) { audit_log_->end(connection, entry); });
         sink_.attempt().audit_log = nullptr;
         audit_log_.reset();
-    }
-
-    /// For tidying up, whose failure changes nothing about the rows.
-    template <class Work>
-    void quietly(Work work, std::chrono::milliseconds limit = clean_up_limit,
-                 const std::string& failure = "could not tidy up") {
-        try {
-            std::unique_ptr<Connection> connection = sink_.take_connection(limit);
-            with_errors([&] { work(*connection); });
-            connection->clear_limit();
-            sink_.give_back(std::move(connection));
-        } catch (const Error& error) {
-            if (const Log& log = sink_.attempt().endpoint.log; log && error.code() != ErrorCode::cancelled)
-                log(LogLevel::warning, failure + ": " + error.failure().message);
-        }
     }
 
     SinkState sink_;
     bool borrows_connections_ = false;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     Doubts doubts_ = Doubts::refused;
-    std::optional<bool> has_earlier_rows_;  ///< Whether the label had some when the run began.
+    bool has_positions_ = false;            ///< Whether the label had some when this attempt began.
+    std::optional<bool> has_earlier_rows_;  ///< The same, when the run began.
     std::optional<LoadAudit> audit_log_;
     std::unique_ptr<ShadowLoad> shadow_load_;
     std::vector<std::int32_t> shadow_numbers_;  ///< Of all that this run has made.
-    bool has_statistics_ = false;
 };
 
 }  // namespace
