@@ -75,7 +75,7 @@ constexpr const char* obstacles_sql = R"(
                 UNION ALL SELECT tableoid, oid FROM pg_trigger WHERE tgrelid = refobjid
                 UNION ALL SELECT tableoid, oid FROM pg_policy WHERE polrelid = refobjid
                 UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE conrelid = refobjid OR confrelid = refobjid)))
-            AND NOT (classid = 'pg_constraint'::regclass AND refobjid IN (TABLE parts))
+            AND NOT (refobjid IN (TABLE parts) AND (classid = 'pg_constraint'::regclass OR deptype = 'i'))
         UNION ALL SELECT 17, format('%s uses its row type', pg_describe_object(classid, objid, objsubid))
         FROM pg_depend, pg_type t WHERE typrelid IN (SELECT id FROM leaves) AND refclassid = t.tableoid
             AND refobjid IN (t.oid, typarray) AND deptype <> 'i'
