@@ -9,6 +9,10 @@ option(HEADRACE_HUDI "With HEADRACE_PARQUET, build headrace::hudi and, with the 
 option(HEADRACE_BUILD_TESTS "Build the tests, which need Catch2" OFF)
 option(HEADRACE_BUILD_FUZZERS "Build the libFuzzer targets, which need Clang" OFF)
 option(HEADRACE_PARQUET "Build headrace::parquet, which needs Arrow C++" OFF)
+option(HEADRACE_ARCHIVES "Build headrace::archives for zip, tar and xlsx, which needs libarchive and Expat"
+    ${HEADRACE_PARQUET})
+option(HEADRACE_REMOTE "Build headrace::remote for the web and object stores, which needs libcurl and Arrow C++"
+    ${HEADRACE_PARQUET})
 option(HEADRACE_PYTHON "Build the Python package, which needs pybind11" OFF)
 option(HEADRACE_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_WERROR "Make warnings errors" OFF)

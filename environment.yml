@@ -18,11 +18,17 @@ dependencies:
   - libiconv=1
   - zlib-ng=2
   - zstd=1.5
+  - liblzma-devel=5
+  - bzip2=1
+  - snappy=1
   - xxhash=0.8
   - libboost-headers=1.91
   - openssl=3
   - tzdata
   - libparquet=25
+  - libarchive=3.*=lgpl*
+  - expat=2
+  - libcurl=8
   # The programs
   - cli11=2
   - indicators=2.3
@@ -51,6 +57,11 @@ dependencies:
   - sqlalchemy=2
   - h2=4
   - python-confluent-kafka=2.14
+  - openpyxl=3
+  - xlsxwriter=3
+  - fastavro=1
+  - cramjam=2
+  - seaweedfs=4
   - wrk=4
   - time=1
   # Linters

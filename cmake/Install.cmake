@@ -2,7 +2,8 @@ include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/headrace")
 
 install(DIRECTORY include/headrace TYPE INCLUDE)
-foreach(target headrace headrace_core headrace_gateway headrace_parquet headrace_kafka headrace_hudi)
+foreach(target headrace headrace_core headrace_gateway headrace_parquet headrace_archives headrace_remote
+        headrace_kafka headrace_hudi)
     # What needs a library that the core does not is a component, with a file of its own.
     string(REGEX REPLACE "_(core|gateway)$" "" export ${target})
     if(TARGET ${target})

@@ -29,10 +29,10 @@ function(headrace_library target alias)
 endfunction()
 
 file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp
-    options/*.cpp conformance/*.cpp)
+    new_files/*.cpp options/*.cpp conformance/*.cpp)
 file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
 file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
-list(FILTER core EXCLUDE REGEX "/formats/(parquet|avro)/")
+list(FILTER core EXCLUDE REGEX "/(formats/(parquet|archives|xlsx)|io/remote)/")
 # The gateway uses parts of the core that a shared library does not export.
 if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
     list(APPEND core ${gateway})
@@ -50,7 +50,8 @@ target_include_directories(headrace_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_link_libraries(headrace_core PRIVATE
     Threads::Threads PostgreSQL::PostgreSQL libpqxx::pqxx fmt::fmt hwy::hwy simdjson::simdjson
-    zstd::libzstd zlib-ng::zlib Iconv::Iconv OpenSSL::SSL ${json} ${CMAKE_DL_LIBS})
+    zstd::libzstd zlib-ng::zlib LibLZMA::LibLZMA BZip2::BZip2 Snappy::snappy
+    Iconv::Iconv OpenSSL::SSL ${json} ${CMAKE_DL_LIBS})
 
 add_library(headrace INTERFACE)
 add_library(headrace::headrace ALIAS headrace)
@@ -102,25 +103,60 @@ if(HEADRACE_KAFKA OR (HEADRACE_GATEWAY AND HEADRACE_BUILD_PROGRAMS))
 endif()
 
 if(HEADRACE_HUDI AND HEADRACE_PARQUET)
-    headrace_connector(hudi hudi/*.cpp formats/avro/*.cpp)
+    headrace_connector(hudi hudi/*.cpp)
+    if(BUILD_SHARED_LIBS)
+        target_sources(headrace_hudi PRIVATE formats/avro/avro_columns.cpp formats/avro/avro_schema.cpp formats/avro/json.cpp)
+    endif()
     target_link_libraries(headrace_hudi PUBLIC headrace_parquet PRIVATE Parquet::parquet_shared Iconv::Iconv)
 endif()
 
-# The command and the Python package load this when they meet Parquet.
-if(HEADRACE_PARQUET AND (HEADRACE_BUILD_PROGRAMS OR HEADRACE_PYTHON))
-    add_library(headrace_parquet_module MODULE formats/parquet/module/entry.cpp)
-    set_target_properties(headrace_parquet_module PROPERTIES
+if(HEADRACE_ARCHIVES)
+    find_package(LibArchive REQUIRED)
+    find_package(EXPAT MODULE REQUIRED)
+    file(GLOB archives CONFIGURE_DEPENDS formats/archives/*.cpp formats/xlsx/*.cpp)
+    headrace_library(headrace_archives archives ${archives})
+    if(BUILD_SHARED_LIBS)
+        target_sources(headrace_archives PRIVATE base/buffer.cpp base/spill_file.cpp base/strings.cpp io/byte_stream.cpp)
+    endif()
+    target_link_libraries(headrace_archives PUBLIC headrace_core PRIVATE
+        LibArchive::LibArchive EXPAT::EXPAT fmt::fmt simdjson::simdjson)
+endif()
+
+if(HEADRACE_REMOTE)
+    find_package(Arrow CONFIG REQUIRED)
+    find_package(CURL 7.85 REQUIRED)
+    file(GLOB remote CONFIGURE_DEPENDS io/remote/*.cpp)
+    headrace_library(headrace_remote remote ${remote})
+    if(BUILD_SHARED_LIBS)
+        target_sources(headrace_remote PRIVATE base/buffer.cpp base/hash.cpp base/strings.cpp)
+    endif()
+    target_include_directories(headrace_remote SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+    target_link_libraries(headrace_remote PUBLIC headrace_core PRIVATE
+        Arrow::arrow_shared CURL::libcurl fmt::fmt simdjson::simdjson)
+endif()
+
+# The command and the Python package load these when an input needs them.
+add_custom_target(headrace_modules)
+foreach(folder formats/parquet formats/archives io/remote)
+    cmake_path(GET folder FILENAME name)
+    if(NOT TARGET headrace_${name} OR NOT (HEADRACE_BUILD_PROGRAMS OR HEADRACE_PYTHON))
+        continue()
+    endif()
+    set(module headrace_${name}_module)
+    add_library(${module} MODULE ${folder}/module/entry.cpp)
+    set_target_properties(${module} PROPERTIES
         PREFIX ""
-        OUTPUT_NAME headrace-parquet
+        OUTPUT_NAME headrace-${name}
         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
         CXX_VISIBILITY_PRESET hidden)
-    target_link_libraries(headrace_parquet_module PRIVATE headrace_parquet)
+    target_link_libraries(${module} PRIVATE headrace_${name})
     # Its copy of the core must not mix with that of the program which loads it.
-    target_link_options(headrace_parquet_module PRIVATE "LINKER:--exclude-libs,ALL")
-    headrace_warnings(headrace_parquet_module)
+    target_link_options(${module} PRIVATE "LINKER:--exclude-libs,ALL")
+    headrace_warnings(${module})
+    add_dependencies(headrace_modules ${module})
     if(SKBUILD)
-        install(TARGETS headrace_parquet_module DESTINATION headrace/bin)
+        install(TARGETS ${module} DESTINATION headrace/bin)
     elseif(HEADRACE_INSTALL)
-        install(TARGETS headrace_parquet_module DESTINATION "${CMAKE_INSTALL_BINDIR}")
+        install(TARGETS ${module} DESTINATION "${CMAKE_INSTALL_BINDIR}")
     endif()
-endif()
+endforeach()

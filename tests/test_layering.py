@@ -19,6 +19,7 @@ LAYERS = [
     "formats",
     *(f"postgres/{name}" for name in POSTGRES.split()),
     "options",
+    "new_files",
     "conformance",
     "gateway",
     "gateway/http",

@@ -25,15 +25,17 @@ function(headrace_extension name library)
 endfunction()
 
 headrace_extension(_core "headrace::core;pybind11::headers;${CMAKE_DL_LIBS}"
-    bind_batches.cpp bind_conformance.cpp bind_connectors.cpp bind_graph.cpp module.cpp nodes.cpp records.cpp
-    interpreter.cpp loose_rows.cpp row_reader.cpp values.cpp)
+    bind_batches.cpp bind_conformance.cpp bind_connectors.cpp bind_files.cpp bind_graph.cpp module.cpp nodes.cpp
+    records.cpp interpreter.cpp loose_rows.cpp row_reader.cpp values.cpp)
 target_compile_definitions(headrace_core_module PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 headrace_unity(headrace_core_module)
-if(HEADRACE_PARQUET)
-    add_dependencies(headrace_core_module headrace_parquet_module)
-    file(MAKE_DIRECTORY "${package}/bin")
-    file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin/headrace-parquet.so" "${package}/bin/headrace-parquet.so" SYMBOLIC)
-endif()
+add_dependencies(headrace_core_module headrace_modules)
+file(MAKE_DIRECTORY "${package}/bin")
+foreach(name parquet archives remote)
+    if(TARGET headrace_${name}_module)
+        file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin/headrace-${name}.so" "${package}/bin/headrace-${name}.so" SYMBOLIC)
+    endif()
+endforeach()
 
 foreach(name kafka hudi)
     if(NOT TARGET headrace::${name})

@@ -11,9 +11,7 @@ target_link_libraries(headrace_cli PRIVATE
 headrace_unity(headrace_cli)
 headrace_warnings(headrace_cli)
 headrace_install_program(headrace_cli)
-if(HEADRACE_PARQUET)
-    add_dependencies(headrace_cli headrace_parquet_module)
-endif()
+add_dependencies(headrace_cli headrace_modules)
 
 if(HEADRACE_GATEWAY)
     add_subdirectory(gateway)

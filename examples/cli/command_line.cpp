@@ -19,6 +19,7 @@ const char* heading_of(Option::Group group) {
     switch (group) {
         case Option::Group::target: return "Where to";
         case Option::Group::input: return "The input";
+        case Option::Group::new_files: return "Each file once";
         case Option::Group::values: return "Values";
         case Option::Group::safety: return "Bad rows and crashes";
         case Option::Group::cluster: return "Clusters";
@@ -29,7 +30,8 @@ const char* heading_of(Option::Group group) {
 /// Adds a flag for each of the library's options that suits the command.
 void add_library_flags(CLI::App& app, bool reads_files, std::vector<GivenOption>& given) {
     for (const Option& option : headrace::all_options()) {
-        const bool needs_files = option.group == Option::Group::input || option.name == "label";
+        const bool needs_files =
+            option.group == Option::Group::input || option.group == Option::Group::new_files || option.name == "label";
         if (option.group == Option::Group::stream || (needs_files && !reads_files)) continue;
         std::string flag = "--" + std::string(option.name);
         std::ranges::replace(flag, '_', '-');
@@ -73,6 +75,7 @@ void take_options(const std::vector<GivenOption>& given, LoadCommand& command) {
         command.file = std::move(options.file);
         command.postgres = std::move(options.postgres);
         command.job = std::move(options.job);
+        command.new_files = options.new_files;
     } catch (const headrace::Error& refusal) {
         throw CLI::ValidationError(with_flags(refusal.what()));
     }
@@ -88,9 +91,9 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
     app.require_subcommand(1);
     app.get_formatter()->column_width(32);
 
-    CLI::App& load =
-        *app.add_subcommand("load", "Load CSV, TSV, PostgreSQL text, JSON Lines or Parquet files into a table");
-    load.footer("Exit status: 0 all loaded, 1 failed, 2 wrong usage, 3 loaded with rejected rows.");
+    CLI::App& load = *app.add_subcommand("load", "Load CSV, JSON, Parquet, Avro, Arrow or xlsx files into a table");
+    load.footer(
+        "Exit status: 0 all loaded, 1 failed, or some new files did, 2 wrong usage, 3 loaded with rejected rows.");
     load.add_option(
             "FILE",
             [&](const CLI::results_t& given) {
@@ -100,7 +103,7 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
                 command.files.assign(given.begin(), given.end());
                 return true;
             },
-            "Files, plain or packed with gzip or zstd; - is standard input")
+            "Files, archives, folders, quoted patterns, or addresses in http, s3, gs or az; - is standard input")
         ->expected(1, -1)
         ->required()
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);

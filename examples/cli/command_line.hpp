@@ -17,6 +17,7 @@ struct LoadCommand {
     headrace::FileOptions file;
     headrace::PostgresOptions postgres;
     headrace::JobOptions job;
+    std::optional<headrace::NewFilesOptions> new_files;
     std::filesystem::path reject_file;
     bool dry_run = false;
     bool json = false;

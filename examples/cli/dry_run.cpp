@@ -60,6 +60,7 @@ void print_decisions(const std::vector<headrace::Decision>& decisions) {
 void print_words(const headrace::Preview& preview) {
     print_decisions(preview.decisions);
     if (!preview.create_sql.empty()) std::cout << "Would run: " << plain_text(preview.create_sql) << "\n\n";
+    if (!preview.alter_sql.empty()) std::cout << "Would run: " << plain_text(preview.alter_sql) << "\n\n";
     if (!preview.method.empty()) std::cout << plain_text(with_flags(preview.method)) << "\n\n";
     Table mapping{{"field", "column", "type"}};
     Table rows(1);
@@ -85,6 +86,7 @@ void print_json(const headrace::Preview& preview) {
               {"rows_rejected", preview.rejects.size()},
               {"table", preview.table},
               {"create_sql", or_null(preview.create_sql)},
+              {"alter_sql", or_null(preview.alter_sql)},
               {"method", or_null(with_flags(preview.method))},
               {"mapping", Json::array()},
               {"rows", Json::array()},

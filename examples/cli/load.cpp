@@ -27,16 +27,23 @@ void catch_interrupts() {
     sigaction(SIGTERM, &action, nullptr);
 }
 
-std::shared_ptr<headrace::Source> source_of(const LoadCommand& command) {
-    if (command.transfer) return headrace::read_postgres(*command.transfer);
+headrace::FileOptions file_options(const LoadCommand& command) {
     headrace::FileOptions options = command.file;
-    options.formats.add(headrace::parquet_module(beside_this_program("headrace-parquet.so")));
-    return headrace::read_files(command.files, std::move(options));
+    headrace::add_modules(options, beside_this_program(""));
+    return options;
 }
 
-headrace::Report run_to_end(headrace::Graph& graph, Console& console) {
-    catch_interrupts();
-    headrace::Run run = graph.start();
+/// Adds the paths of the files that it finds.
+std::shared_ptr<headrace::Source> source_of(const LoadCommand& command, std::vector<std::filesystem::path>& paths) {
+    if (command.transfer) return headrace::read_postgres(*command.transfer);
+    const headrace::FileOptions options = file_options(command);
+    const auto inputs = headrace::find_inputs(command.files, options);
+    for (const auto& input : inputs) paths.emplace_back(input->path());
+    return headrace::read_inputs(inputs, options);
+}
+
+template <class Run>
+headrace::Report run_to_end(Run run, Console& console) {
     while (!run.wait_for(refresh_period)) {
         if (interrupted) run.cancel();
         console.show_progress(run.progress());
@@ -46,25 +53,38 @@ headrace::Report run_to_end(headrace::Graph& graph, Console& console) {
 }
 
 ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
+    const headrace::Log log = [&](headrace::LogLevel level, std::string_view text) { console.log(level, text); };
     const std::shared_ptr<headrace::Sink> sink = headrace::postgres(command.postgres);
-    const std::shared_ptr<headrace::Source> source = source_of(command);
+    headrace::LoadOptions options{.file = file_options(command),
+                                  .postgres = command.postgres,
+                                  .job = command.job,
+                                  .new_files = command.new_files};
+    if (command.new_files && command.dry_run) {
+        const auto inputs = headrace::find_new_files(command.files, options, log);
+        for (const auto& input : inputs) log(headrace::LogLevel::info, "would load " + input->name());
+        if (inputs.empty()) return report_success(command, {}, console);
+        return dry_run(command, *headrace::read_inputs(inputs, options.file), console);
+    }
+    std::vector<std::filesystem::path> paths = command.files;
+    const std::shared_ptr<headrace::Source> source = command.new_files ? nullptr : source_of(command, paths);
     if (command.dry_run) return dry_run(command, *source, console);
 
     std::optional<headrace::RejectFile> reject_file;
     if (!command.reject_file.empty())
         reject_file.emplace(command.reject_file,
-                            headrace::RejectFileOptions{.label = command.job.label, .inputs = command.files});
-    headrace::JobOptions job = command.job;
-    job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
+                            headrace::RejectFileOptions{.label = command.job.label, .inputs = paths});
+    options.job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
         if (reject_file) {
             reject_file->write(with_flags(reject));
         } else if (++count <= most_rejects_shown) {
             console.log(headrace::LogLevel::warning, "rejected " + headrace::Error(reject).failure().message);
         }
     };
-    headrace::Graph graph({.log = [&](headrace::LogLevel level, std::string_view text) { console.log(level, text); }});
-    graph.from(source).to(sink, job);
-    const headrace::Report report = run_to_end(graph, console);
+    headrace::Graph graph({.log = log});
+    if (source) graph.from(source).to(sink, options.job);
+    catch_interrupts();
+    const headrace::Report report = source ? run_to_end(graph.start(), console)
+                                           : run_to_end(headrace::load_new_files(command.files, options, log), console);
     try {
         if (reject_file) reject_file->finish(report);
     } catch (const std::exception& error) {

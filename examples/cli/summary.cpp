@@ -10,7 +10,7 @@
 namespace cli {
 namespace {
 
-Json to_json(std::string_view status, const headrace::Report& report) {
+Json to_json(const LoadCommand& command, std::string_view status, const headrace::Report& report) {
     Json json{{"status", status},
               {"rows_loaded", report.rows_loaded},
               {"rows_rejected", report.rows_rejected},
@@ -29,6 +29,15 @@ Json to_json(std::string_view status, const headrace::Report& report) {
               {"resumed", report.resumed},
               {"already_loaded", report.already_loaded},
               {"lines_skipped", report.lines_skipped}};
+    if (command.new_files) {
+        json["files_loaded"] = report.files_loaded;
+        json["files_known"] = report.files_known;
+        json["files_waiting"] = report.files_waiting;
+        Json& problems = json["file_problems"] = Json::array();
+        for (const auto& [file, has_changed, error] : report.file_problems)
+            problems.push_back(
+                {{"file", file}, {"has_changed", has_changed}, {"error", without_secrets(with_flags(error))}});
+    }
     add_notes(json, report.warnings, report.decisions);
     return json;
 }
@@ -48,11 +57,16 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
                                 command.job.label));
     }
     if (command.json) {
-        std::cout << json_text(to_json("loaded", report)) << '\n';
+        std::cout << json_text(to_json(command, "loaded", report)) << '\n';
     } else {
         std::cout << fmt::format("Loaded {} into {} in {:.2f} s ({}).\n", rows(report.rows_loaded),
                                  plain_text(command.postgres.target.table), report.seconds,
                                  rates(report, report.rows_loaded));
+        if (command.new_files) {
+            std::cout << fmt::format(
+                "Files: {} new, {} loaded before{}.\n", grouped(report.files_loaded), grouped(report.files_known),
+                report.files_waiting > 0 ? ", " + grouped(report.files_waiting) + " still being written" : "");
+        }
         if (command.postgres.target.mode != headrace::LoadMode::append || report.rows_inserted < report.rows_loaded) {
             std::cout << fmt::format("{} inserted, {} updated, {} unchanged, {} deleted.\n",
                                      grouped(report.rows_inserted), grouped(report.rows_updated),
@@ -64,7 +78,9 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
                                      report.lines_skipped == 1 ? "line that is no row" : "lines that are no rows");
         }
         if (report.rows_skipped > 0)
-            std::cout << fmt::format("A trigger, rule or key skipped {}.\n", rows(report.rows_skipped));
+            std::cout << fmt::format("{} trigger, rule or key skipped {}.\n",
+                                     command.postgres.target.where.empty() ? "A" : "--where, or a",
+                                     rows(report.rows_skipped));
         if (report.rows_rejected > 0) {
             std::cout << fmt::format(
                 "Rejected {}; {}.\n", rows(report.rows_rejected),
@@ -78,7 +94,8 @@ ExitStatus report_failure(const LoadCommand& command, const headrace::Error& err
     console.error(error.what());
     const headrace::Failure& failure = error.failure();
     if (command.json) {
-        Json json = to_json(error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
+        Json json =
+            to_json(command, error.code() == headrace::ErrorCode::cancelled ? "cancelled" : "failed", failure.report);
         json["error"] = without_secrets(with_flags(failure.message));
         if (!failure.sqlstate.empty()) json["sqlstate"] = failure.sqlstate;
         if (failure.reject) json["reject"] = reject_json(*failure.reject);

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -66,6 +67,13 @@ struct FileOptions {
     /// mark declares, or else UTF-8.
     std::string encoding{};
 
+    /// The name, or the number from 1, of a workbook's sheet. Empty is the only one that has rows or fits the table.
+    std::string sheet{};
+    /// Where a JSON document has its rows, as in data.items or pages[*].rows.
+    std::string json_path{};
+    /// A pattern such as *.csv for the files of an archive that are to be read. Empty is all.
+    std::string members{};
+
     /// The longest record; at most 1 GiB. It is also how soon an unclosed quote is noticed.
     std::size_t max_row_bytes = std::size_t{64} << 20;
     /// The deepest nesting in a line of JSON.
@@ -74,14 +82,27 @@ struct FileOptions {
     std::uint64_t max_expansion = 1000;
 
     Formats formats{};
+    /// For addresses other than this machine's files. A later one outranks an earlier.
+    std::vector<std::shared_ptr<const Place>> places{};
 };
 
-/// Reads the inputs one after the other, each by its own format and in parallel ranges. Text that is packed with gzip
-/// or zstd is unpacked.
+/// Adds Parquet, Arrow, zip, tar, xlsx, the web and the object stores, from the libraries headrace-*.so in that folder,
+/// which are installed beside the command. They are slow to start, so each is loaded only once an input needs it.
+HEADRACE_API void add_modules(FileOptions& options, const std::filesystem::path& folder);
+
+/// The inputs at some addresses, each of which is a file, "-" for standard input, a folder, a pattern with *, ** or ?,
+/// or an address of one of the options' `places`. Those of one address are in the order of their paths.
+/// Hidden and marker files are left out. Throws if an address has no input, or is a Delta, Iceberg or Hudi table.
+[[nodiscard]] HEADRACE_API std::vector<std::shared_ptr<Input>> find_inputs(
+    const std::vector<std::filesystem::path>& addresses, const FileOptions& options = {},
+    const std::stop_token& stop = {});
+
+/// Reads the inputs one after the other, each by its own format and in parallel ranges. What is packed with gzip,
+/// zstd, xz or bzip2 is unpacked.
 [[nodiscard]] HEADRACE_API std::shared_ptr<Source> read_inputs(std::vector<std::shared_ptr<Input>> inputs,
                                                                FileOptions options = {});
 
-/// The same for files. "-" is standard input. Throws at once if one cannot be read.
+/// The same for what find_inputs() finds. Throws at once if a file cannot be read.
 [[nodiscard]] HEADRACE_API std::shared_ptr<Source> read_files(const std::vector<std::filesystem::path>& paths,
                                                               FileOptions options = {});
 

@@ -10,6 +10,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "headrace/api.hpp"
 
@@ -56,6 +57,19 @@ public:
     /// Differs once the content does. Empty if that cannot be told without reading it.
     [[nodiscard]] virtual std::string version() const { return {}; }
 
+    /// Whether each read is a request over a network, so that few and large ones pay.
+    [[nodiscard]] virtual bool is_remote() const { return false; }
+
+    // The next four are for a load of new files.
+
+    /// The same for every path that leads to it.
+    [[nodiscard]] virtual std::string location() const { return path(); }
+    /// The same for two versions with the same content. By default it reads and hashes them.
+    [[nodiscard]] virtual std::string digest(const std::stop_token& stop) const;
+    [[nodiscard]] virtual std::optional<std::chrono::system_clock::time_point> modified() const { return {}; }
+    /// Whether a program is known to have it open for writing.
+    [[nodiscard]] virtual bool has_writer() const { return false; }
+
     /// Called once when a run starts, and before any other call of that run: takes the input as it is now.
     virtual void refresh() {}
     [[nodiscard]] virtual std::unique_ptr<ByteStream> open(std::uint64_t offset) const = 0;
@@ -65,6 +79,33 @@ public:
 
     /// All of it, for a format whose inputs are small.
     [[nodiscard]] std::string read_all(const std::stop_token& stop = {}) const;
+};
+
+/// Finds the inputs at addresses such as s3://bucket/folder. Derive from it, and add it to FileOptions::places.
+/// Wildcards and hidden files are taken care of. Several threads may use it at once.
+class HEADRACE_API Place {
+public:
+    struct Address {
+        std::string scheme{};  ///< In lower case.
+        std::string path{};    ///< What follows "://".
+        std::string query{};   ///< What follows the path, from its question mark on.
+    };
+    struct Entry {
+        std::string path{};              ///< From the folder that was listed.
+        std::shared_ptr<Input> input{};  ///< Null for a folder whose own entries are not among the others.
+    };
+
+    Place() = default;
+    Place(const Place&) = delete;
+    Place& operator=(const Place&) = delete;
+    virtual ~Place() = default;
+
+    [[nodiscard]] virtual bool has_scheme(const std::string& scheme) const = 0;
+    /// Null if the address is not that of one input, and so may be a folder's or a pattern.
+    [[nodiscard]] virtual std::shared_ptr<Input> find(const Address& address, const std::stop_token& stop) const = 0;
+    /// Empty if there is no such folder. `deep` says that the entries of its folders will be wanted too.
+    [[nodiscard]] virtual std::vector<Entry> list(const Address& folder, bool deep,
+                                                  const std::stop_token& stop) const = 0;
 };
 
 /// A file or a named pipe. "-" is standard input. Throws at once if it cannot be read.

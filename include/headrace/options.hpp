@@ -2,6 +2,8 @@
 
 // The options of a load by their names. The command, the configuration file and Python all go by this one table.
 
+#include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +17,7 @@
 namespace headrace {
 
 struct Option {
-    enum class Group { target, input, values, safety, running, cluster, stream };
+    enum class Group { target, input, new_files, values, safety, running, cluster, stream };
     enum class Kind {
         flag,
         text,
@@ -46,10 +48,20 @@ struct GivenOption {
     std::vector<std::string> parts{};
 };
 
+/// See load_new_files().
+struct NewFilesOptions {
+    bool follow = false;  ///< Keep looking until the run is cancelled.
+    /// A file is left alone until it has not changed for so long.
+    std::chrono::milliseconds quiet_period{2000};
+    /// The least time between two looks. It grows with the time that one takes.
+    std::chrono::milliseconds poll_interval{1000};
+};
+
 struct LoadOptions {
     FileOptions file{};
     PostgresOptions postgres{};
     JobOptions job{};
+    std::optional<NewFilesOptions> new_files{};
 };
 
 /// Throws ErrorCode::usage for an unknown name, a value that does not suit, or options that exclude each other.

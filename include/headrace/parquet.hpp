@@ -20,6 +20,9 @@ namespace headrace {
 /// For FileOptions::formats, so that Parquet and other formats can share a load.
 [[nodiscard]] HEADRACE_API std::shared_ptr<const Format> parquet_format();
 
+/// The same for Arrow's IPC files and streams.
+[[nodiscard]] HEADRACE_API std::shared_ptr<const Format> arrow_format();
+
 /// Reads Parquet files, with row groups in parallel. A row's line is its number in its file.
 /// Throws at once if a file cannot be read.
 [[nodiscard]] HEADRACE_API std::shared_ptr<Source> read_parquet(const std::vector<std::filesystem::path>& paths);

@@ -34,17 +34,29 @@ enum class LoadMode {
     sync,                ///< As `replace`, but only the differences are written, and other columns keep their values.
 };
 
+/// What becomes of a field that has no column.
+enum class NewFields {
+    /// It is ignored with a warning, unless a column gets nothing at the same time, or the load has made the table.
+    automatic,
+    ignore,
+    fail,
+    /// It gets a column, and a column that is too narrow for a value is widened. That commits with the rows, so such a
+    /// load takes one connection, and readers of the table wait for it.
+    add,
+};
+
 /// One table of a PostgreSQL sink.
 struct Target {
     /// As SQL would name it: `orders`, `sales.orders`, `"Odd Name"`. Failing that, the name as it is spelt.
     std::string table{};
     /// From the input's field name to the column's. A field named like its column needs no entry.
+    /// A name such as user.address.city takes a value out of the JSON in the field `user`.
     std::map<std::string, std::string> rename{};
     /// The columns of a unique index. With them, rows are upserted, in input order.
     /// Changes, a sync, OnConflict::skip and `newest_by` find their rows by it or, without it, by the primary key.
     std::vector<std::string> upsert_key{};
     OnConflict on_conflict = OnConflict::replace;
-    /// Makes the table from the input's names and types, if it is missing.
+    /// Makes the table from the input's names and types, and its schema, if they are missing.
     bool create = false;
     /// Fields that are left out on purpose.
     std::vector<std::string> skip{};
@@ -52,7 +64,7 @@ struct Target {
     /// One of decimal-comma, decimal-point, a currency sign, dmy, mdy, ymd, unix-second, unix-ms, unix-us and
     /// unix-nano; a pattern such as %d.%m.%Y %H:%M; or raw, which leaves every value to the server.
     std::map<std::string, std::string> column_format{};
-    /// By column, the SQL type that `create` gives it.
+    /// By column, the SQL type that `create` or NewFields::add gives it.
     std::map<std::string, std::string> column_type{};
 
     /// Only a sink's first target, and then its only one, can have another mode.
@@ -61,6 +73,19 @@ struct Target {
     std::string sync_where{};
     /// A column. An upsert skips a row whose value in it is less than the stored row's. NULL is the least.
     std::string newest_by{};
+
+    // The server evaluates SQL for each row. A field goes by its column's name and has that column's type. One without
+    // a column goes by its own name, and is text unless its source has types.
+
+    /// By column, an SQL expression that gives its value.
+    std::map<std::string, std::string> set{};
+    /// An SQL condition. Rows that do not meet it count as skipped.
+    std::string where{};
+    /// A column that gets the name of each row's input.
+    std::string file_column{};
+
+    NewFields new_fields = NewFields::automatic;
+    std::size_t max_new_columns = 100;  ///< That one run may add.
 };
 
 /// What the numbers in a timestamp column count. With `raw`, such a number is a bad row.
@@ -156,6 +181,7 @@ struct Preview {
     std::vector<Decision> decisions{};
     /// For a replace or a sync: a sentence that says how it would be done, and why.
     std::string method{};
+    std::string alter_sql{};  ///< What NewFields::add would run, as far as the first rows show.
 };
 
 /// Loads into PostgreSQL 13 or later, by binary COPY wherever that gives the same result, and into its MPP relatives.

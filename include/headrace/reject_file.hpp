@@ -18,7 +18,7 @@ namespace headrace {
 struct RejectFileOptions {
     /// Is noted in each row.
     std::string label{};
-    std::vector<std::filesystem::path> inputs{};  ///< It refuses to write to one of these.
+    std::vector<std::filesystem::path> inputs{};  ///< It refuses to write to, or inside, one of these.
 };
 
 /// A file of rejected rows, to be fed from JobOptions::on_reject. Use it from one thread at a time.

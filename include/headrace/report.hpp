@@ -35,6 +35,13 @@ struct RowCounts {
     }
 };
 
+/// A file that a load of new files has not loaded, although it is new or has changed.
+struct FileProblem {
+    std::string file{};
+    bool has_changed = false;  ///< An earlier version of it is in the table.
+    std::string error{};
+};
+
 /// What has become of the rows so far. A graph's report adds up those of its jobs.
 struct Report {
     std::uint64_t rows_loaded = 0;       ///< Committed.
@@ -65,6 +72,12 @@ struct Report {
     std::uint64_t rows_deleted = 0;  ///< Stored rows that a replace or a sync has removed.
     /// What a sink is doing besides taking rows, such as "building indexes". Empty if nothing.
     std::string phase{};
+
+    // For a load of new files.
+    std::uint64_t files_loaded = 0;
+    std::uint64_t files_known = 0;    ///< They were loaded before, or are empty.
+    std::uint64_t files_waiting = 0;  ///< They are still being written.
+    std::vector<FileProblem> file_problems{};
 };
 
 /// Where the time of one transaction went.

@@ -65,11 +65,21 @@ struct Spelling {
     /// Some values contradict the mark or the order that most have, so one with two readings cannot be settled.
     bool mixed = false;
     std::string currency{};  ///< The sign or code that the amounts carry.
+    /// Some values were numbers in the input, as a workbook's are. Those have a point, whatever the others have.
+    bool has_own_numbers = false;
 
     bool operator==(const Spelling&) const = default;
 };
 
 struct Field {
+    /// Where its values come from.
+    enum class Origin {
+        record,
+        path,      ///< The input's folders. It goes to its column by name, even if the others go by position.
+        nested,    ///< A sink has taken them out of another field's JSON.
+        computed,  ///< A sink has made them, for the column of its name.
+    };
+
     std::string name;
     Type type{};
     /// For a text field: the type that a sample of its values had. A sink that creates its table uses it.
@@ -82,6 +92,7 @@ struct Field {
     /// For instants: the zone on whose clock they were given, as a name such as Asia/Tokyo or an offset such as +09:00.
     /// A column without a zone gets that clock. Empty if they have only UTC.
     std::string zone{};
+    Origin origin = Origin::record;
 
     bool operator==(const Field&) const = default;
 };

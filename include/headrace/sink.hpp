@@ -85,7 +85,7 @@ struct SinkContext {
 
 struct SinkInfo {
     Schema expected{};                                  ///< Its columns, under the names that the input uses for them.
-    KindGuesser guess_kind{};                           ///< Set if it will create its table from the input's schema.
+    KindGuesser guess_kind{};                           ///< Set if it may make columns from the input's schema.
     bool wants_positions = false;                       ///< Slot::store() is to be called also without a label.
     std::function<bool(const Schema&)> takes_binary{};  ///< For SourceContext. It is called before plan().
 
@@ -94,6 +94,8 @@ struct SinkInfo {
     std::vector<Checkpoint> stored{};
     std::string fingerprint{};  ///< Of the input whose rows are committed.
     bool complete = false;      ///< All of that input is.
+
+    FieldFilter uses_fields{};  ///< For SourceContext.
 };
 
 struct PlanContext {

@@ -58,12 +58,15 @@ using KindGuesser = std::function<Kind(const Field& field, std::span<const Colum
 /// Takes a decision for the run's report. Any thread may call it.
 using DecisionLog = std::function<void(Decision)>;
 
+/// Says, for each of a schema's fields, whether a sink has a use for its values. Any thread may call it.
+using FieldFilter = std::function<std::vector<bool>(const Schema&)>;
+
 struct SourceContext {
     Log log{};
     std::stop_token stop{};  ///< For open() alone. Reading is given its own, which a retry renews.
     /// The columns that the sinks expect, where they know them. A file's header is recognised by these.
     Schema expected{};
-    KindGuesser guess_kind{};        ///< Set if a sink will create its table: fill in Field::looks_like.
+    KindGuesser guess_kind{};        ///< Set if a sink may make columns: fill in Field::looks_like.
     bool wants_checkpoints = false;  ///< A job has a label, or commits along the way.
     bool wants_fingerprint = false;  ///< A job has a label.
     bool wants_rows = true;          ///< If not, every job's label is complete, and only the fingerprint is looked at.
@@ -77,6 +80,8 @@ struct SourceContext {
     /// Whether these fields may all come as Field::binary. Set only if rows go straight to a sink that knows that form.
     std::function<bool(const Schema&)> takes_binary{};
     DecisionLog decided = [](const Decision&) {};
+    /// A field that is not used need not be read, and its values may be absent. Set only if rows go straight to a sink.
+    FieldFilter uses_fields{};
 };
 
 struct SourceInfo {

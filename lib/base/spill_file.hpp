@@ -10,7 +10,7 @@
 namespace headrace {
 
 /// Bytes that are kept in memory while they are few, and then in a temporary file that has no name.
-/// Use it from one thread at a time. Calls throw Error if there is no room.
+/// Several threads may read it while none appends. Calls throw Error if there is no room.
 class SpillFile {
 public:
     void append(std::string_view bytes);

@@ -5,6 +5,7 @@
 #include "base/require.hpp"
 #include "base/strings.hpp"
 #include "formats/inputs_source.hpp"
+#include "formats/json/json_document.hpp"
 #include "io/byte_stream.hpp"
 
 namespace headrace {
@@ -40,6 +41,7 @@ void check_file_options(const FileOptions& options) {
     require(
         !options.comment || (!options.comment->empty() && options.comment->find_first_of("\r\n") == std::string::npos),
         "`comment` must be the start of a line, such as #");
+    check_json_path(options.json_path);
     check_encoding(options.encoding);
     (void)options.formats.named(options.format);
 }

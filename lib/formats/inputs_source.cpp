@@ -12,6 +12,7 @@
 #include "base/strings.hpp"
 #include "data/batch/sampled_spellings.hpp"
 #include "formats/folder_fields.hpp"
+#include "formats/input_walk.hpp"
 #include "formats/text/record_splitter.hpp"
 #include "formats/text/text_source.hpp"
 
@@ -33,21 +34,29 @@ struct OpenInput {
     std::string split_prefix;  ///< Labels store it. Names sort in input order.
     std::vector<HiveFolder> folders;
     bool is_text = false;
+    bool is_member = false;
+    bool is_sampled = false;             ///< A typed format has learnt the spellings of its text by itself.
+    std::uint64_t unreported_bytes = 0;  ///< Of a format that does not count them itself.
     std::atomic<std::uint64_t> rows_numbered = 0;
 };
 
 /// Reads inputs one after the other, each by its own format, as one source.
 ///
 /// It does what is the same for all formats: the fingerprint, retries, checkpoints for a format that has none, the
-/// fields of folders, and the spellings of text in typed formats. Only one input is open at a time, apart from those
-/// whose last splits are still being read.
+/// fields of folders, and the spellings of text in typed formats. An archive's files count as inputs.
+/// Only one input is open at a time, apart from those whose last splits are still being read.
 class InputsSource final : public Source {
 public:
     InputsSource(Inputs inputs, FileOptions options, std::size_t range_bytes)
-        : inputs_(std::move(inputs)), options_(std::move(options)), range_bytes_(range_bytes) {
-        // A typed format knows its schema now, so the graph can be checked while it is composed.
-        if (const std::shared_ptr<const Format> format = format_of(0))
-            schema_ = format->read(inputs_[0], {.options = &options_})->schema();
+        : inputs_(std::move(inputs)), options_(std::move(options)), range_bytes_(range_bytes) {}
+
+    /// A typed format knows its schema before the run, so the graph can be checked while it is composed.
+    void look_for_schema() {
+        if (inputs_[0]->size() && !inputs_[0]->is_remote()) {
+            const auto [input, format, is_packed] = recognise(inputs_[0], options_, {});
+            if (format && !is_packed && !format->members(input))
+                schema_ = format->read(input, {.options = &options_})->schema();
+        }
         folders_ = std::make_shared<const FolderFields>(inputs_, SourceContext());
     }
 
@@ -55,13 +64,14 @@ public:
         const std::string first = inputs_[0]->name();
         return inputs_.size() == 1 ? first : fmt::format("{} and {} more", first, inputs_.size() - 1);
     }
-    [[nodiscard]] Schema schema() const override { return folders_->added_to(schema_); }
+    [[nodiscard]] Schema schema() const override { return folders_ ? folders_->added_to(schema_) : schema_; }
 
     SourceInfo open(const SourceContext& context) override {
         // A file may still be written after the graph has been put together, but not once it runs.
         if (!std::exchange(has_opened_, true)) {
             for (const std::shared_ptr<Input>& input : inputs_) input->refresh();
         }
+        close();
         context_ = context;
         if (!context_.log) context_.log = [](LogLevel, std::string_view) {};
         sort_checkpoints(std::exchange(context_.resume, {}));
@@ -69,9 +79,10 @@ public:
         const bool has_sizes =
             std::ranges::all_of(inputs_, [](const auto& input) { return input->size().has_value(); });
         SourceInfo info{.replayable = has_sizes, .repeats_chunks = has_sizes, .rereads = true};
-        bytes_after_ = 0;
-        for (const std::shared_ptr<Input>& input : inputs_) bytes_after_ += input->size().value_or(0);
-        if (has_sizes) info.bytes = bytes_after_;
+        bytes_from_.assign(inputs_.size() + 1, 0);
+        for (std::size_t i = inputs_.size(); i-- > 0;)
+            bytes_from_[i] = bytes_from_[i + 1] + inputs_[i]->size().value_or(0);
+        if (has_sizes) info.bytes = bytes_from_[0];
         if (has_sizes && context.wants_fingerprint) info.fingerprint = fingerprint_of(inputs_, context.stop);
         is_fingerprinted_ = !info.fingerprint.empty();
         // The table may be gone by now, and without its columns the file could be ambiguous.
@@ -79,30 +90,42 @@ public:
         schema_ = {};
         folders_ = std::make_shared<const FolderFields>(inputs_, context);
         sampler_ = std::make_shared<const SpellingSampler>(context);
-        open_input(0, context.stop);
+        walk_.emplace(inputs_, options_);
+        has_input_ = false;
         // An empty first file says nothing about the fields.
-        while (open_->is_text && open_->info.bytes == 0 && index_ + 1 < inputs_.size())
-            open_input(index_ + 1, context.stop);
+        while (open_next(context.stop) && open_->is_text && open_->info.bytes == 0) {
+        }
+        if (!open_) return info;
         schema_ = open_->source->schema();
-        if (inputs_.size() == 1) info.max_splits = open_->info.max_splits;
+        if (inputs_.size() == 1 && !open_->is_member) info.max_splits = open_->info.max_splits;
         return info;
     }
 
     Split next_split(std::stop_token stop) override {
-        if (!open_) open_input(0, stop);
-        while (true) {
+        if (!walk_) walk_.emplace(inputs_, options_);
+        do {
+            if (!open_) continue;
             if (Split split = open_->source->next_split(stop)) return completed(std::move(split));
-            if (index_ + 1 == inputs_.size() || stop.stop_requested()) return {};
-            open_input(index_ + 1, stop);
-        }
+            if (stop.stop_requested()) return {};
+            if (open_->unreported_bytes > 0) return only_bytes(std::exchange(open_->unreported_bytes, 0));
+            open_.reset();
+        } while (open_next(stop));
+        const std::uint64_t rest = walk_->take_archive_bytes();
+        return rest > 0 ? only_bytes(rest) : Split();
     }
 
-    void close() noexcept override { open_.reset(); }
+    void close() noexcept override {
+        open_.reset();
+        walk_.reset();
+    }
 
 private:
-    [[nodiscard]] std::shared_ptr<const Format> format_of(std::size_t index) const {
-        const Formats& formats = options_.formats;
-        return options_.format.empty() ? formats.of_input(*inputs_[index]) : formats.named(options_.format);
+    [[nodiscard]] static Split only_bytes(std::uint64_t bytes) {
+        return split_of([bytes] {
+            Chunk chunk;
+            chunk.bytes = bytes;
+            return chunk;
+        });
     }
 
     void sort_checkpoints(std::vector<Checkpoint> checkpoints) {
@@ -112,53 +135,69 @@ private:
             std::size_t index = inputs_.size();
             std::from_chars(split.data(), split.data() + split.size(), index);
             if (index >= inputs_.size()) refuse_changed_input(*inputs_.back());
-            split.erase(0, split.find(':') + 1);
-            committed_[index].push_back(std::move(checkpoint));
+            committed_[split.substr(0, split.find(':') + 1)].push_back(std::move(checkpoint));
         }
     }
 
-    void open_input(std::size_t index, const std::stop_token& stop) {
-        const std::shared_ptr<Input>& input = inputs_[index];
+    /// Takes out those of one input, or one member, under the names that its own source gave them.
+    std::vector<Checkpoint> take_checkpoints(const std::string& prefix) {
+        std::vector<Checkpoint> own;
+        std::erase_if(committed_[prefix.substr(0, prefix.find(':') + 1)], [&](const Checkpoint& checkpoint) {
+            if (checkpoint.split.starts_with(prefix)) own.emplace_back(checkpoint).split.erase(0, prefix.size());
+            return checkpoint.split.starts_with(prefix);
+        });
+        return own;
+    }
+
+    /// Returns false at the end of the load.
+    bool open_next(const std::stop_token& stop) {
+        const std::optional<InputWalk::Step> step = walk_->next(stop);
+        if (!step) return false;
+        const auto& [input, format, index, prefix, is_member] = *step;
+        const bool is_first = !std::exchange(has_input_, true);
         context_.stop = stop;
-        if (index > 0 && context_.expected.empty() && context_.guess_kind && schema_.match() != Match::by_name) {
-            // The table that the first file makes is what the others are read by.
-            std::vector<Field> made;
-            for (const Field& field : schema_.fields())
-                made.push_back({.name = field.name, .type = field.looks_like.value_or(field.type)});
-            context_.expected = Schema(std::move(made));
-        }
-        bytes_after_ -= std::min(bytes_after_, input->size().value_or(0));
-        const FormatContext how{
-            .options = &options_, .bytes_after = bytes_after_, .is_fingerprinted = is_fingerprinted_};
-        const std::shared_ptr<const Format> format = format_of(index);
+        if (!is_first) expect_columns_of(schema_, context_);
+        const FormatContext how{.options = &options_,
+                                .bytes_after = index + 1 < bytes_from_.size() ? bytes_from_[index + 1] : 0,
+                                .is_fingerprinted = is_fingerprinted_};
         SourceContext context = context_;
-        context.resume = committed_[index];
+        context.resume = take_checkpoints(prefix);
         // Only text can show, range by range, that a pipe gives what it gave before.
         if (format && !context.resume.empty() && context.wants_fingerprint && !is_fingerprinted_) {
             throw Error(ErrorCode::input, input->name() + " cannot go on under a `label`, since the load has a pipe",
                         "Save the pipe to a file, and give another `label` to load every row again.");
         }
 
-        index_ = index;
         splits_ = 0;
         open_ = std::make_shared<OpenInput>();
         open_->name = input->name();
-        open_->split_prefix = fmt::format("{:06}:", index);
+        open_->split_prefix = prefix;
         open_->folders = hive_folders(input->path());
         open_->is_text = !format;
+        open_->is_member = is_member;
+        if (is_member && !open_->folders.empty())
+            folders_ = std::make_shared<const FolderFields>(folders_->with(open_->folders, context_));
         open_->source = format ? format->read(input, how) : read_text(input, how, range_bytes_);
         open_->info = open_->source->open(context);
+        if (format && !is_member && open_->info.bytes == 0)
+            open_->unreported_bytes = inputs_[index]->size().value_or(0);
         if (format) sample_spellings(*format, input, how);
-        if (index > 0) check_order_of_fields();
+        if (!is_first) check_order_of_fields();
+        return true;
     }
 
     /// The sample is read by itself, so that it is the same when a resumed load leaves the first rows out.
-    void sample_spellings(const Format& format, const std::shared_ptr<Input>& input, const FormatContext& how) {
-        if (!input->size() || !sampler_->wants_sample_of(open_->source->schema())) return;
+    void sample_spellings(const Format& format, const std::shared_ptr<const Input>& input, const FormatContext& how) {
+        const Schema schema = open_->source->schema();
+        const auto is_sampled = [](const Field& field) { return field.spelling.sampled; };
+        open_->is_sampled = std::ranges::any_of(schema.fields(), is_sampled);
+        if (open_->is_sampled || !input->size() || !sampler_->wants_sample_of(schema)) return;
         OpenInput sample;
         sample.source = format.read(input, how);
-        (void)sample.source->open(
-            {.log = [](LogLevel, std::string_view) {}, .stop = context_.stop, .expected = context_.expected});
+        (void)sample.source->open({.log = [](LogLevel, std::string_view) {},
+                                   .stop = context_.stop,
+                                   .expected = context_.expected,
+                                   .uses_fields = context_.uses_fields});
         const Split split = sample.source->next_split(context_.stop);
         const std::optional<Chunk> first = split ? split(context_.stop) : std::nullopt;
         if (!first || first->batches.empty()) return;
@@ -183,15 +222,17 @@ private:
     Split completed(Split split) {
         std::optional<Checkpoint> counted;
         if (context_.wants_checkpoints && !open_->is_text) counted = {.split = fmt::format("#{:015}", splits_++)};
-        return [input = open_, split = std::move(split), folders = folders_, sampler = sampler_,
-                counted](std::stop_token stop) mutable {
+        return [input = open_, split = std::move(split), folders = folders_, sampler = sampler_, counted,
+                archive_bytes = open_->is_member ? walk_->take_archive_bytes() : 0](std::stop_token stop) mutable {
             std::optional<Chunk> chunk = split(std::move(stop));
             if (!chunk) return chunk;
             for (Batch& batch : chunk->batches) batch = folders->added_to(with_origin(batch, *input), input->folders);
             for (Reject& reject : chunk->rejects) {
                 if (reject.input.empty()) reject.input = input->name;
             }
-            if (!input->is_text) sampler->apply(*chunk);
+            if (!input->is_text && !input->is_sampled) sampler->apply(*chunk);
+            // What counts is the size of an archive, and not that of its members.
+            if (input->is_member) chunk->bytes = std::exchange(archive_bytes, 0);
             if (counted) ++counted->offset;
             if (!chunk->checkpoint) chunk->checkpoint = counted;
             if (chunk->checkpoint) chunk->checkpoint->split.insert(0, input->split_prefix);
@@ -217,20 +258,35 @@ private:
     Schema schema_;  ///< Of the first input that is not empty.
     std::shared_ptr<const FolderFields> folders_;
     std::shared_ptr<const SpellingSampler> sampler_;
-    std::map<std::size_t, std::vector<Checkpoint>> committed_;  ///< By input.
+    std::map<std::string, std::vector<Checkpoint>> committed_;  ///< By the prefix of their input.
     bool is_fingerprinted_ = false;
-    std::uint64_t bytes_after_ = 0;
-    std::size_t index_ = 0;
+    std::vector<std::uint64_t> bytes_from_;  ///< The size of each input and all that follow it.
+    std::optional<InputWalk> walk_;
+    bool has_input_ = false;
     std::size_t splits_ = 0;  ///< That the open input has handed out.
     std::shared_ptr<OpenInput> open_;
 };
 
 }  // namespace
 
+void expect_columns_of(const Schema& first, SourceContext& context) {
+    if (!context.expected.empty() || !context.guess_kind || first.match() == Match::by_name) return;
+    std::vector<Field> made;
+    for (const Field& field : first.fields())
+        made.push_back({.name = field.name, .type = field.looks_like.value_or(field.type)});
+    context.expected = Schema(std::move(made));
+}
+
 std::shared_ptr<Source> read_inputs_in_ranges(Inputs inputs, FileOptions options, std::size_t range_bytes) {
     check_file_options(options);
     require(!inputs.empty() && std::ranges::count(inputs, nullptr) == 0, "there is no file to read");
-    return std::make_shared<InputsSource>(std::move(inputs), std::move(options), range_bytes);
+    auto source = std::make_shared<InputsSource>(std::move(inputs), std::move(options), range_bytes);
+    source->look_for_schema();
+    return source;
+}
+
+std::shared_ptr<Source> read_inputs_lazily(Inputs inputs, FileOptions options) {
+    return std::make_shared<InputsSource>(std::move(inputs), std::move(options), default_range_bytes);
 }
 
 std::shared_ptr<Source> read_inputs(std::vector<std::shared_ptr<Input>> inputs, FileOptions options) {
@@ -239,7 +295,8 @@ std::shared_ptr<Source> read_inputs(std::vector<std::shared_ptr<Input>> inputs, 
 
 std::shared_ptr<Source> read_files(const std::vector<std::filesystem::path>& paths, FileOptions options) {
     check_file_options(options);
-    return read_inputs(file_inputs(paths), std::move(options));
+    Inputs inputs = find_inputs(paths, options);
+    return read_inputs(std::move(inputs), std::move(options));
 }
 
 std::shared_ptr<Source> read_file(const std::filesystem::path& path, FileOptions options) {

@@ -92,7 +92,7 @@ Chunk read_pieces(const Column& pieces, const Schema& schema, const FileOptions&
 
 Chunk parse_pieces(const Column& pieces, const std::vector<std::string>& fields, const FileOptions& options) {
     require(holds_bytes(pieces.type()), "the pieces must be text or bytes");
-    require(options.format != Format::jsonl, "the pieces cannot be JSON Lines");
+    require(options.format != Format::jsonl && options.format != Format::json, "the pieces cannot be JSON Lines");
     require(!fields.empty(), "the rows must have a field");
     std::vector<Field> named;
     for (const std::string& name : fields) named.push_back({.name = name});

@@ -204,7 +204,7 @@ void RequestSchema::check(const Schema& schema) const {
     if (const std::scoped_lock lock(mutex_); schema == checked_) return;
     try {
         (void)pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target,
-                             {.doubts = pg::Doubts::accepted, .new_fields = pg::NewFields::refused});
+                             {.doubts = pg::Doubts::accepted, .left_over = pg::MappingRules::LeftOver::refused});
     } catch (const Error& error) {
         throw Refused(error.code() == ErrorCode::input ? Status::malformed : Status::failed, error);
     }

@@ -80,8 +80,8 @@ private:
 
 RecordSplitter splitter_for(const Input& file, std::uint64_t& bytes_read, const FileOptions& options, const Log& log,
                             const std::stop_token& stop) {
-    std::unique_ptr<ByteStream> bytes =
-        unpacked(std::make_unique<CountingStream>(file.open(0), bytes_read), file.name(), options.max_expansion, stop);
+    std::unique_ptr<ByteStream> bytes = unpacked_text(std::make_unique<CountingStream>(file.open(0), bytes_read),
+                                                      file.name(), options.max_expansion, stop);
     if (!is_utf8_encoding(options.encoding)) bytes = as_utf8(std::move(bytes), options.encoding);
     return {std::make_unique<Lookahead>(std::move(bytes)),
             {.name = file.name(), .dialect = dialect_of(options), .max_row_bytes = options.max_row_bytes, .log = log}};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "headrace/error.hpp"
+
 namespace headrace {
 
 std::optional<std::size_t> Lookahead::read(std::span<char> into, const ReadWait& wait) {
@@ -44,6 +46,13 @@ void Lookahead::give_back(std::string_view bytes) {
     }
     used_ -= bytes.size();
     std::memcpy(ahead_.data() + used_, bytes.data(), bytes.size());
+}
+
+void check_expansion(const std::string& name, std::uint64_t used, std::uint64_t made, std::uint64_t max_expansion) {
+    constexpr std::uint64_t free_expansion = std::uint64_t{256} << 20;
+    if (max_expansion == 0 || made <= free_expansion || made / max_expansion <= used) return;
+    throw Error(ErrorCode::input, name + " unpacks to more than " + std::to_string(max_expansion) + " times its size",
+                "If it really is that repetitive, raise `max_expansion`.");
 }
 
 }  // namespace headrace

@@ -70,9 +70,18 @@ private:
 [[nodiscard]] bool starts_as_gzip(std::string_view bytes);
 [[nodiscard]] bool starts_as_zstd(std::string_view bytes);
 
-/// Unpacks the stream if it starts as gzip or zstd does, and refuses other kinds of binary file by name.
+/// Whether they start as gzip, zstd, xz or bzip2 do.
+[[nodiscard]] bool starts_as_packed(std::string_view bytes);
+
+/// Throws if so few bytes, `used`, should not unpack to so many, `made`.
+void check_expansion(const std::string& name, std::uint64_t used, std::uint64_t made, std::uint64_t max_expansion);
+
+/// Unpacks the stream if it is packed.
 [[nodiscard]] std::unique_ptr<ByteStream> unpacked(std::unique_ptr<ByteStream> stream, const std::string& name,
                                                    std::uint64_t max_expansion, const std::stop_token& stop);
+/// The same, where only text will do. It refuses the kinds of binary file that it knows, by name.
+[[nodiscard]] std::unique_ptr<ByteStream> unpacked_text(std::unique_ptr<ByteStream> stream, const std::string& name,
+                                                        std::uint64_t max_expansion, const std::stop_token& stop);
 
 [[nodiscard]] bool is_utf8_encoding(const std::string& encoding);
 /// Throws unless the encoding is known.

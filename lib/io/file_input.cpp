@@ -1,22 +1,29 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <system_error>
+#include <utility>
 
 #include "base/strings.hpp"
 #include "base/waiting.hpp"
 #include "headrace/input.hpp"
+#include "io/inputs.hpp"
 
 namespace headrace {
 namespace {
 
 constexpr int poll_milliseconds = 50;
 constexpr int pipe_bytes = 1 << 20;
+constexpr std::uint32_t cifs_magic = 0xFF534D42;
+constexpr std::uint32_t smb2_magic = 0xFE534D42;
 
 /// Differs once a regular file has been written to, or another has taken its place.
 struct FileVersion {
@@ -36,11 +43,6 @@ FileVersion version_of(const struct stat& status) {
     return {.inode = status.st_ino,
             .size = status.st_size,
             .written = (status.st_mtim.tv_sec * nanoseconds) + status.st_mtim.tv_nsec};
-}
-
-[[noreturn]] void refuse_changed_file(const std::string& name) {
-    throw Error(ErrorCode::input, name + " has changed while it was being loaded",
-                "Load it once its writer has finished. To load a file that grows, pipe it in.");
 }
 
 class FileStream final : public ByteStream {
@@ -78,7 +80,7 @@ public:
         if (count < 0) cannot_read(name_, errno);
         // The look comes after the read, since a writer sets the time before it writes.
         if (struct stat status{}; fstat(descriptor_, &status) == 0 && version_of(status) != version_)
-            refuse_changed_file(name_);
+            refuse_changed_while_read(name_);
         return static_cast<std::size_t>(count);
     }
 
@@ -103,13 +105,41 @@ private:
 /// A file, a pipe or standard input. A regular file is read only as it was at the last refresh().
 class FileInput final : public Input {
 public:
-    explicit FileInput(std::filesystem::path path) : path_(std::move(path)) { FileInput::refresh(); }
+    explicit FileInput(std::filesystem::path path) : path_(std::move(path)) {}
 
     [[nodiscard]] std::string path() const override { return path_; }
     [[nodiscard]] std::string name() const override { return is_standard() ? "standard input" : Input::name(); }
     [[nodiscard]] std::optional<std::uint64_t> size() const override { return size_; }
     [[nodiscard]] std::string version() const override {
         return size_ ? fmt::format("{}:{}:{}", version_.inode, version_.size, version_.written) : "";
+    }
+
+    [[nodiscard]] std::string location() const override {
+        std::error_code unreadable;
+        const std::filesystem::path real = std::filesystem::canonical(path_, unreadable);
+        return unreadable ? std::filesystem::absolute(path_).lexically_normal() : real;
+    }
+    [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
+        using std::chrono::system_clock;
+        return system_clock::time_point(
+            std::chrono::floor<system_clock::duration>(std::chrono::nanoseconds(version_.written)));
+    }
+
+    /// The kernel refuses a lease for reading while anyone has the file open for writing. It tells only the file's
+    /// owner and root.
+    [[nodiscard]] bool has_writer() const override {
+        const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (descriptor < 0) return false;
+        // A writer that comes while the lease is held raises a signal, and the usual one would end the process.
+        const bool is_refused =
+            fcntl(descriptor, F_SETSIG, SIGURG) == 0 && fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+        // A network's file system also refuses if its server has granted the client no lease.
+        struct statfs system{};
+        const auto is_kind = [&](auto kind) { return std::cmp_equal(system.f_type, kind); };
+        const bool is_local = is_refused && fstatfs(descriptor, &system) == 0 && !is_kind(NFS_SUPER_MAGIC) &&
+                              !is_kind(cifs_magic) && !is_kind(smb2_magic);
+        close(descriptor);
+        return is_local;
     }
 
     void refresh() override {
@@ -134,7 +164,7 @@ public:
         return [this, stream = std::shared_ptr(open_stream(0))](std::uint64_t offset, std::span<char> into) {
             for (std::size_t done = 0; done < into.size();) {
                 const std::size_t count = stream->read_at(start_ + offset + done, into.subspan(done));
-                if (count == 0) refuse_changed_file(name());
+                if (count == 0) refuse_changed_while_read(name());
                 done += count;
             }
         };
@@ -162,7 +192,18 @@ private:
 }  // namespace
 
 std::shared_ptr<Input> file_input(std::filesystem::path path) {
-    return std::make_shared<FileInput>(std::move(path));
+    auto input = std::make_shared<FileInput>(std::move(path));
+    input->refresh();
+    return input;
+}
+
+std::shared_ptr<Input> listed_file_input(std::filesystem::path path) {
+    auto input = std::make_shared<FileInput>(std::move(path));
+    try {
+        input->refresh();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a load refreshes it again
+    }
+    return input;
 }
 
 }  // namespace headrace

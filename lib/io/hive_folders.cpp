@@ -27,7 +27,9 @@ std::string unescape_folder_name(std::string_view name) {
 
 std::vector<HiveFolder> hive_folders(const std::filesystem::path& file) {
     std::vector<HiveFolder> folders;
-    for (const std::filesystem::path& part : file.lexically_normal().parent_path()) {
+    const std::string& whole = file.native();
+    const std::filesystem::path path = whole.starts_with("http") ? whole.substr(0, whole.find('?')) : whole;
+    for (const std::filesystem::path& part : path.lexically_normal().parent_path()) {
         const std::string_view name = part.native();
         const std::size_t equals = name.find('=');
         if (equals == 0 || equals == std::string_view::npos) continue;

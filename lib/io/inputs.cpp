@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <future>
 #include <utility>
 
@@ -52,6 +53,12 @@ std::string Input::name() const {
     return printable(path(), 1000);
 }
 
+std::string Input::digest(const std::stop_token& stop) const {
+    const std::uint64_t bytes = size().value_or(0);
+    return fmt::format("{}:{:016x}", bytes,
+                       hash_blocks(*this, 0, (bytes + fingerprint_block - 1) / fingerprint_block, stop));
+}
+
 RangeReader Input::open_ranges() const {
     return [this](std::uint64_t offset, std::span<char> into) {
         for (const std::unique_ptr<ByteStream> stream = open(offset); !into.empty();) {
@@ -84,9 +91,11 @@ Inputs file_inputs(const std::vector<std::filesystem::path>& paths) {
     return inputs;
 }
 
-std::string extension_of(const Input& input) {
-    const std::filesystem::path name = ascii_lower(std::filesystem::path(input.path()).filename().string());
-    const bool is_packed = name.extension() == ".gz" || name.extension() == ".zst" || name.extension() == ".zstd";
+std::string extension_of(std::string_view path) {
+    if (path.starts_with("http")) path = path.substr(0, path.find('?'));
+    const std::filesystem::path name = ascii_lower(std::filesystem::path(path).filename().string());
+    const auto ends_in = [&](const char* extension) { return name.extension() == extension; };
+    const bool is_packed = std::ranges::any_of(std::array{".gz", ".zst", ".zstd", ".xz", ".bz2"}, ends_in);
     return (is_packed ? name.stem() : name).extension();
 }
 

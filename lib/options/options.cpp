@@ -63,10 +63,12 @@ public:
         into.insert(into.end(), names.begin(), names.end());
     }
 
-    void add_pair(std::map<std::string, std::string>& into) const {
+    /// The name may hold an equals sign, unless the value is SQL, which may.
+    void add_pair(std::map<std::string, std::string>& into, bool is_sql = false) const {
         std::vector<std::string> pair = given_->parts;
-        if (const std::size_t equals = text().rfind('='); pair.empty() && equals != std::string::npos && equals > 0)
-            pair = {text().substr(0, equals), text().substr(equals + 1)};
+        if (const std::size_t equals = is_sql ? text().find('=') : text().rfind('=');
+            pair.empty() && equals != std::string::npos && equals > 0)
+            pair = {std::string(trim(text().substr(0, equals), is_sql ? " " : "")), text().substr(equals + 1)};
         if (pair.size() != 2 || pair[1].empty()) refuse(option_->value);
         if (!into.emplace(pair[0], pair[1]).second) refuse("each name once");
     }
@@ -100,6 +102,10 @@ using Out = LoadOptions&;
 using enum Option::Group;
 using enum Option::Kind;
 
+NewFilesOptions& new_files_of(Out out) {
+    return out.new_files ? *out.new_files : out.new_files.emplace();
+}
+
 // A new option is one entry here. The command then has its flag, and Python its keyword.
 // clang-format off
 constexpr auto entries = std::to_array<Entry>({
@@ -109,11 +115,23 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { out.postgres.db = in.text(); }},
     {{"create", target, flag, "", "Make the table from the input's names and types if it is missing"},
      [](In in, Out out) { out.postgres.target.create = in.flag(); }},
-    {{"rename", target, pairs, "SRC=DST", "Load field SRC into column DST; repeatable"},
+    {{"rename", target, pairs, "SRC=DST", "Load field SRC, or the JSON key a.b, into column DST; repeatable"},
      [](In in, Out out) { in.add_pair(out.postgres.target.rename); }},
     {{"skip", target, texts, "FIELD", "Leave this field out; repeatable"},
      [](In in, Out out) { out.postgres.target.skip.push_back(in.text()); }},
-    {{"column_type", target, pairs, "COL=TYPE", "The type that --create gives a column; repeatable"},
+    {{"set", target, pairs, "COL=SQL", "Give a column the value of an expression over the row; repeatable"},
+     [](In in, Out out) { in.add_pair(out.postgres.target.set, true); }},
+    {{"where", target, text, "SQL", "Load only the rows that meet this condition"},
+     [](In in, Out out) { out.postgres.target.where = in.name("a condition"); }},
+    {{"file_column", target, text, "COL", "Give a column the name of each row's file"},
+     [](In in, Out out) { out.postgres.target.file_column = in.name(); }},
+    {{"new_fields", target, text, "ignore|fail|add", "What becomes of a field with no column; add also widens types"},
+     [](In in, Out out) {
+         out.postgres.target.new_fields = in.choice<NewFields>({{"ignore", NewFields::ignore}, {"fail", NewFields::fail}, {"add", NewFields::add}});
+     }},
+    {{"max_new_columns", target, number, "N", "The most columns that one load may add (default: 100)"},
+     [](In in, Out out) { out.postgres.target.max_new_columns = in.number<std::size_t>(); }},
+    {{"column_type", target, pairs, "COL=TYPE", "The type of a column that the load makes; repeatable"},
      [](In in, Out out) { in.add_pair(out.postgres.target.column_type); }},
     {{"replace", target, flag, "", "End with exactly the input's rows; readers see the old ones until then"},
      [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::replace; }},
@@ -141,7 +159,7 @@ constexpr auto entries = std::to_array<Entry>({
     {{"no_analyze", target, flag, "", "Do not run ANALYZE after a load that changes much of the table"},
      [](In in, Out out) { out.postgres.analyze = !in.flag(); }},
 
-    {{"format", input, text, "csv|tsv|text|jsonl|parquet|rejects", "Default: by the content"},
+    {{"format", input, text, "csv|tsv|text|jsonl|json|parquet|avro|arrow|xlsx|rejects", "Default: by the content"},
      [](In in, Out out) { out.file.format = ascii_lower(in.name()); }},
     {{"delimiter", input, text, "S", "One or more characters, or tab (default: by the content)"},
      [](In in, Out out) { out.file.delimiter = in.text() == "\\t" || ascii_lower(in.text()) == "tab" ? "\t" : in.text(); }},
@@ -169,12 +187,27 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { if (in.flag()) out.file.trim = false; }},
     {{"encoding", input, text, "NAME", "Such as LATIN1 or WIN1252 (default: by the byte order mark, or UTF8)"},
      [](In in, Out out) { out.file.encoding = in.text(); }},
+    {{"sheet", input, text, "NAME", "The sheet of a workbook, or its number (default: the only one that fits)"},
+     [](In in, Out out) { out.file.sheet = in.name(); }},
+    {{"json_path", input, text, "PATH", "Where a JSON document has its rows, as in data.items"},
+     [](In in, Out out) { out.file.json_path = in.name("a path"); }},
+    {{"members", input, text, "PATTERN", "Read only these files of an archive, as in *.csv"},
+     [](In in, Out out) { out.file.members = in.name("a pattern"); }},
     {{"max_row_bytes", input, number, "N", "The longest row (default: 64 MiB)"},
      [](In in, Out out) { out.file.max_row_bytes = in.number<std::size_t>(); }},
     {{"max_json_depth", input, number, "N", "The deepest nesting in JSON Lines (default: 1000)"},
      [](In in, Out out) { out.file.max_json_depth = in.number<std::size_t>(); }},
     {{"max_expansion", input, number, "N", "How many times its size a file may unpack to (default: 1000; 0: any)"},
      [](In in, Out out) { out.file.max_expansion = in.number<std::uint64_t>(); }},
+
+    {{"new_files", new_files, flag, "", "Load each file once: only those that the table has not had yet"},
+     [](In in, Out out) { if (in.flag()) new_files_of(out); }},
+    {{"follow", new_files, flag, "", "The same, and keep looking for more until interrupted"},
+     [](In in, Out out) { if (in.flag()) new_files_of(out).follow = true; }},
+    {{"quiet_period", new_files, seconds, "SECONDS", "Leave a file alone until it has not changed for so long (default: 2)"},
+     [](In in, Out out) { new_files_of(out).quiet_period = in.seconds(); }},
+    {{"poll_interval", new_files, seconds, "SECONDS", "The least time between two looks (default: 1)"},
+     [](In in, Out out) { new_files_of(out).poll_interval = in.seconds(); }},
 
     {{"time_format", values, text, "raw|unix-second|unix-ms|unix-us|unix-nano", "What numbers in timestamp columns count (default: raw)"},
      [](In in, Out out) { out.postgres.time_format = in.choice(time_formats()); }},
@@ -255,6 +288,8 @@ void check_combination(std::span<const GivenOption> given, const Target& table) 
           std::pair("replace", "sync"), std::pair("replace", "replace_partitions"),
           std::pair("replace_partitions", "sync")})
         require(!has(one) || !has(other), fmt::format("`{}` and `{}` exclude each other", one, other));
+    require(!has("quiet_period") || has("new_files") || has("follow"), "`quiet_period` needs `new_files`");
+    require(!has("poll_interval") || has("follow"), "`poll_interval` needs `follow`");
     const bool takes_primary_key = table.on_conflict == OnConflict::skip || !table.newest_by.empty();
     require(!has("on_conflict") || has("upsert_key") || (takes_primary_key && !has("deduplicate_key")),
             "`on_conflict` needs `upsert_key`");

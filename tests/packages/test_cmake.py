@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -63,6 +64,24 @@ def test_the_parquet_component_links(prefix, build_and_run):
     program = PROGRAM.replace('read_file("users.csv")', 'read_parquet({"users.parquet"})')
     program = "#include <headrace/parquet.hpp>\n" + program
     build_and_run(PARQUET, f"-Dheadrace_ROOT={prefix}", program=program)
+
+
+@pytest.mark.parametrize("way", ["linked", "loaded"])
+def test_archives_and_places_are_linked_or_loaded(prefix, build_and_run, tmp_path, way):
+    with zipfile.ZipFile(tmp_path / "users.zip", "w") as archive:
+        archive.writestr("users.csv", "name,email\na,a@example.org\nb,b\n")
+    added = f'headrace::add_modules(files, "{prefix}/bin");'
+    targets = INSTALLED
+    if way == "linked":
+        added = "files.formats.add(headrace::zip_format()); files.places = {headrace::web_place()};"
+        targets = PARQUET.replace("COMPONENTS parquet", "COMPONENTS archives remote")
+        targets = targets.replace("headrace::parquet", "headrace::archives headrace::remote")
+    program = PROGRAM.replace(
+        "int main() try {", f"int main() try {{ headrace::FileOptions files; {added}"
+    )
+    program = program.replace('read_file("users.csv")', 'read_file("*.zip", files)')
+    headers = "#include <headrace/inputs/archives.hpp>\n#include <headrace/inputs/remote.hpp>\n"
+    build_and_run(targets, f"-Dheadrace_ROOT={prefix}", program=headers + program)
 
 
 @pytest.mark.parametrize("prefix", ["shared"], indirect=True)

@@ -59,6 +59,10 @@ def test_it_brings_the_command(bare, venv, db):
     bare("headrace", "load", "rows.parquet", "--target", "t", "--create")
     bare("headrace", "load", "rows.csv", "--target", "t")
     assert db.table() == [(1, "a"), (2, "b")]
+    bare("python", "-m", "zipfile", "-c", "rows.zip", "rows.csv")
+    assert "Loaded 1 row" in bare("headrace", "load", "rows.zip", "--target", "t")
+    with pytest.raises(AssertionError, match="no place that this program reads from"):
+        bare("headrace", "load", "ftp://127.0.0.1/rows.csv", "--target", "t")
     assert "prepared insert" in bare("mxgate", "--source=stdin", "--target=t", "--log-dir=.")
     for name in "headrace-kafka", "headrace-hudi":
         assert f"{name} [OPTIONS]" in bare(name, "--help")

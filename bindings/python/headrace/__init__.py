@@ -7,6 +7,7 @@ sinks of your own around a load.
 """
 
 from . import _core, spark, testing
+from ._async import load_async
 from ._batch import Batch
 from ._errors import (
     BadRowError,
@@ -25,7 +26,17 @@ from ._load import load
 from ._native_sources import read_hudi, read_kafka, read_postgres
 from ._operator import Operator, Output
 from ._postgres import Postgres
-from ._records import Checkpoint, Decision, JobStatus, Latency, Preview, Reject, Report, Timing
+from ._records import (
+    Checkpoint,
+    Decision,
+    FileProblem,
+    JobStatus,
+    Latency,
+    Preview,
+    Reject,
+    Report,
+    Timing,
+)
 from ._run import Run
 from ._sink import Discard, MemorySink, Sink, Slot
 from ._source import Chunk, Source, SourceContext
@@ -45,6 +56,7 @@ __all__ = [
     "DestinationError",
     "Discard",
     "Error",
+    "FileProblem",
     "Graph",
     "InDoubtError",
     "InputError",
@@ -69,6 +81,7 @@ __all__ = [
     "UsageError",
     "Writer",
     "load",
+    "load_async",
     "read_hudi",
     "read_kafka",
     "read_postgres",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from os import PathLike
 from typing import Any, Protocol, TypeAlias
@@ -54,8 +53,6 @@ def is_table(data: object) -> bool:
 
 
 def check_data(data: object) -> None:
-    if isinstance(data, io.IOBase):
-        raise UsageError("an open file cannot be loaded; give its path")
     rows = isinstance(data, Iterable) and not isinstance(data, str | bytes | bytearray)
     if not rows and not is_table(data):
         hint = "; collect() it first" if hasattr(data, "collect") else ""

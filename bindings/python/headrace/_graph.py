@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _options, _progress
 from ._batch import Batch
 from ._data import Data, SchemaLike, names_in, schema_of
 from ._errors import UsageError
+from ._files import Files
 from ._inputs import Input, input_of
 from ._job import Job
 from ._log import log
@@ -144,7 +144,7 @@ class Graph:
 
     def read(
         self,
-        data: str | PathLike[str] | Data | Source | Writer,
+        data: Files | Data | Source | Writer,
         **options: Unpack[_options.ReadOptions],
     ) -> Stream:
         """Adds a source: anything that `load` takes, a Source, or a Writer that has no target."""

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import os
+import sys
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from . import _core, _frames, _options
+from . import _core, _files, _frames, _options
 from ._convert import Converter
 from ._data import check_data, is_table, schema_of
 from ._errors import CancelledError, UsageError
 from ._feed import Feed, RunEnded
 from ._log import logger
-from ._native_sources import PARQUET_LIBRARY, NativeSource
+from ._native_sources import NativeSource
 from ._source import CollectionAdapter, Source, SourceAdapter
 
 
@@ -49,15 +49,12 @@ class Input:
             raise reason from None
 
 
-def _paths(data: object) -> list[bytes]:
-    several = isinstance(data, list | tuple) and len(data) > 0
-    items: Any = data if several else [data]
-    if not all(isinstance(item, str | os.PathLike) for item in items):
-        return []
-    paths = [os.fsencode(item) for item in items]
-    if any(b"\0" in path for path in paths):
-        raise UsageError("a path cannot hold a NUL")
-    return paths
+def _as_stream(data: Any) -> Any:
+    """A dataset or a scanner of pyarrow is read batch by batch."""
+    datasets = sys.modules.get("pyarrow.dataset")
+    if datasets is not None and isinstance(data, datasets.Dataset):
+        data = data.scanner()
+    return data.to_reader() if datasets is not None and isinstance(data, datasets.Scanner) else data
 
 
 def _is_in_memory(table: object) -> bool:
@@ -84,16 +81,10 @@ def _refuse(options: Mapping[str, object], reason: str) -> None:
 def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = None) -> Input:
     """With `first_rows`, for a dry run, an iterator is read no further than that."""
     row_options = _options.part(options, _options.RowOptions)
-    if paths := _paths(data):
+    if inputs := _files.inputs_in(data, options):
         _refuse(row_options, "is for data in memory; see `header` and `rename`")
-        return Input(
-            _core.file_source(
-                paths,
-                _options.for_library(_options.part(options, _options.FileOptions)),
-                PARQUET_LIBRARY,
-            ),
-            paths,
-        )
+        paths = [*_files.paths_in(data), *(each.path() for each in inputs)]
+        return Input(_files.source_of(inputs, options), paths)
     _refuse(_options.part(options, _options.FileOptions), "is for files only")
     if isinstance(data, Source):
         _refuse(row_options, "is not for a Source, which has a `schema` of its own")
@@ -101,6 +92,7 @@ def input_of(data: Any, options: Mapping[str, Any], *, first_rows: int | None = 
             return Input(data.as_native())
         return Input(_core.python_source(SourceAdapter(data)))
 
+    data = _as_stream(data)
     check_data(data)
     name = type(data).__name__ if is_table(data) else "rows"
     if _frames.is_frame(data) and not row_options and _frames.begins_plainly(data):

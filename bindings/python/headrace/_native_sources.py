@@ -10,14 +10,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from . import _core
+from ._databases import Db, conninfo_of
 from ._errors import UsageError
 from ._options import flag, milliseconds, pairs, text, texts
 from ._source import Source
 
-PARQUET_LIBRARY, _KAFKA_LIBRARY, _HUDI_LIBRARY = (
-    bytes(Path(__file__).with_name("bin") / f"headrace-{name}.so")
-    for name in ("parquet", "kafka", "hudi")
-)
+MODULES = bytes(Path(__file__).with_name("bin"))
+_KAFKA_LIBRARY, _HUDI_LIBRARY = MODULES + b"/headrace-kafka.so", MODULES + b"/headrace-hudi.so"
 
 
 class NativeSource(Source):
@@ -30,7 +29,7 @@ class NativeSource(Source):
 
 
 def read_postgres(
-    db: str | None = None,
+    db: Db = None,
     *,
     table: str | None = None,
     query: str | None = None,
@@ -43,7 +42,7 @@ def read_postgres(
     return NativeSource(
         partial(
             _core.postgres_source,
-            text("db", db or ""),
+            text("db", conninfo_of(db) or ""),
             text("table", table or ""),
             text("query", query or ""),
             milliseconds("timeout", timeout or 0),
@@ -56,7 +55,7 @@ def read_kafka(
     topic: str,
     *,
     format: str | None = None,
-    db: str | None = None,
+    db: Db = None,
     until_idle: bool = False,
     properties: Mapping[str, str] | None = None,
     **settings: str | int | bool,
@@ -75,7 +74,7 @@ def read_kafka(
             text("brokers", brokers),
             text("topic", topic),
             text("format", format or ""),
-            text("db", db or ""),
+            text("db", conninfo_of(db) or ""),
             {
                 name: text(name, str(value) if isinstance(value, int) else value)
                 for name, value in settings.items()

@@ -25,7 +25,12 @@ Given = tuple[str, str, list[str]]
 
 
 class FileOptions(TypedDict, total=False):
-    format: Literal["csv", "tsv", "text", "jsonl", "parquet", "rejects"] | None
+    format: (
+        Literal[
+            "csv", "tsv", "text", "jsonl", "json", "parquet", "avro", "arrow", "xlsx", "rejects"
+        ]
+        | None
+    )
     delimiter: str | None
     quote: str | None
     escape: str | None
@@ -38,6 +43,9 @@ class FileOptions(TypedDict, total=False):
     quoted_nulls: bool
     trim: bool | None
     encoding: str | None
+    sheet: str | int | None
+    json_path: str | None
+    members: str | None
     max_row_bytes: int
     max_json_depth: int
     max_expansion: int
@@ -58,6 +66,11 @@ class TargetOptions(TypedDict, total=False):
     deduplicate_key: str | Sequence[str] | None
     on_conflict: Literal["replace", "merge", "deduplicate", "skip"] | None
     newest_by: str | None
+    set: Mapping[str, str] | None
+    where: str | None
+    file_column: str | None
+    new_fields: Literal["ignore", "fail", "add"] | None
+    max_new_columns: int
 
 
 class PostgresOptions(TargetOptions, total=False):
@@ -111,7 +124,14 @@ class WriterOptions(RowOptions, WriteOptions, total=False):
     pass
 
 
-class LoadOptions(ReadOptions, WriteOptions, total=False):
+class NewFilesOptions(TypedDict, total=False):
+    new_files: bool
+    follow: bool
+    quiet_period: float | timedelta | None
+    poll_interval: float | timedelta | None
+
+
+class LoadOptions(ReadOptions, WriteOptions, NewFilesOptions, total=False):
     pass
 
 
@@ -172,6 +192,8 @@ def _as_typed(name: str, value: Any) -> list[Given]:
     """Checks the Python type of a value, and spells it as the command would be given it."""
     if name == "port_range" and isinstance(value, tuple | list):
         value = "-".join(str(whole(name, port)) for port in value)
+    if name == "sheet" and not isinstance(value, str):
+        value = str(whole(name, value))
     if name == "max_errors" and value in ("unlimited", math.inf):
         return [(name, "unlimited", [])]
     match _KINDS[name]:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _core, _options
+from ._databases import Db, conninfo_of
 from ._sink import NativeSink
 
 if TYPE_CHECKING:
@@ -12,18 +13,19 @@ if TYPE_CHECKING:
 class Postgres(NativeSink):
     """Loads into a table of PostgreSQL 13 or later. It connects only when the graph starts.
 
-    `db` is a libpq URI or conninfo string; the PG* variables and .pgpass fill in the rest.
+    `db` is a libpq URI or conninfo string, or SQLAlchemy's URL or engine. The PG* variables and
+    .pgpass fill in the rest.
     With `changes`, every table that a batch names is a target, and `target` may be left out.
     """
 
     def __init__(
         self,
         target: str | None = None,
-        db: str | None = None,
+        db: Db = None,
         **options: Unpack[_options.PostgresOptions],
     ) -> None:
         _options.refuse_unknown(options, _options.PostgresOptions, "Postgres")
-        self._settings = _options.for_library({**options, "target": target, "db": db})
+        self._settings = _options.for_library({**options, "target": target, "db": conninfo_of(db)})
         self._has_new_table = bool(options.get("create"))
         self._native = _core.postgres(self._settings)
 

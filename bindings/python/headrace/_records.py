@@ -68,6 +68,18 @@ class Preview:
     decisions: list[Decision] = field(default_factory=list)
     method: str | None = None
     """For a replace or a sync: how it would be done, and why."""
+    alter_sql: str | None = None
+    """What `new_fields="add"` would run, as far as the first rows show."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileProblem:
+    """A file that a load of new files has not loaded, although it is new or has changed."""
+
+    file: str
+    has_changed: bool
+    """An earlier version of it is in the table."""
+    error: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +117,13 @@ class Report:
     """Stored rows that a replace or a sync has removed."""
     phase: str = field(default="", repr=False)
     """What a sink is doing besides taking rows, such as "building indexes"."""
+    files_loaded: int = field(default=0, repr=False)
+    """This and the next three are for a load of new files."""
+    files_known: int = field(default=0, repr=False)
+    """They were loaded before, or are empty."""
+    files_waiting: int = field(default=0, repr=False)
+    """They are still being written."""
+    file_problems: list[FileProblem] = field(default_factory=list, repr=False)
     rejects: list[Reject] = field(default_factory=list, repr=False)
     """Job by job, in order of line. If something else takes them too, just the first 1,000."""
     preview: Preview | None = field(default=None, repr=False)

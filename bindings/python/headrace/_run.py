@@ -14,7 +14,7 @@ from datetime import timedelta
 
 from . import _core, _options
 from ._errors import Error, UsageError, add_note
-from ._job import Job
+from ._job import Job, Rejects
 from ._log import logger
 from ._records import Report
 
@@ -31,8 +31,11 @@ class Run:
     As a context manager it waits for the end, or cancels the run if the block raises.
     """
 
-    def __init__(self, _native: _core.Run, _jobs: Sequence[Job]) -> None:
+    def __init__(
+        self, _native: _core.Run, _jobs: Sequence[Job], _rejects: Rejects | None = None
+    ) -> None:
         self._native: _core.Run | None = _native
+        self._rejects = _rejects
         self._jobs = _jobs
         self._process = os.getpid()
         self._lock = threading.Lock()
@@ -134,6 +137,9 @@ class Run:
             for job in self._jobs:
                 job._rejects.close(self._failure is None, job._native.report().rows_rejected)
                 rejects += job._rejects.in_order()
+            if self._rejects:
+                self._rejects.close(True, native.progress().rows_rejected)
+                rejects = self._rejects.in_order()
             self._report = replace(native.progress(), rejects=rejects)
             if isinstance(self._failure, Error):
                 self._failure.report = self._report

@@ -7,15 +7,12 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _options
+from ._databases import Db, conninfo_of_driver
 from ._errors import UsageError
 from ._load import load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-# A driver's libpq may know keywords that ours does not.
-_KEYWORDS = """host hostaddr port dbname user password passfile options connect_timeout sslmode
-    sslcert sslkey sslrootcert sslcrl sslpassword target_session_attrs""".split()  # noqa: SIM905
 
 _TABLE_AND_ZONE = """
     SELECT format('%I.%I', nspname, relname), current_setting('TimeZone')
@@ -25,21 +22,6 @@ _TABLE_AND_ZONE = """
 _SESSION = """
     SELECT format('SELECT set_config(%L, %L, true), set_config(%L, %L, true)',
                   'search_path', current_setting('search_path'), 'role', current_setting('role'))"""
-
-
-def _conninfo(driver: Any) -> str:
-    info = getattr(driver, "info", None)
-    if not hasattr(info, "password"):
-        raise UsageError("only psycopg tells where it is connected; give `db` to to_sql_method()")
-    assert info is not None
-    given = info.get_parameters() if hasattr(info, "get_parameters") else info.dsn_parameters
-    known = {**given, "host": info.host, "port": info.port, "password": info.password}
-    known |= {"dbname": info.dbname, "user": info.user, "hostaddr": getattr(info, "hostaddr", "")}
-
-    def quoted(value: object) -> str:
-        return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-    return " ".join(f"{key}={quoted(known[key])}" for key in _KEYWORDS if known.get(key))
 
 
 def _pandas_began(table: Any) -> bool:
@@ -98,7 +80,7 @@ def _as_bound(table: Any, keys: list[str], rows: Iterable[Any]) -> Iterable[Any]
 
 
 def to_sql_method(
-    db: str | None = None, **options: Unpack[_options.WriteOptions]
+    db: Db = None, **options: Unpack[_options.WriteOptions]
 ) -> Callable[[Any, Any, list[str], Iterable[tuple[Any, ...]]], int]:
     """For `frame.to_sql(name, engine, method=headrace.to_sql_method())`.
 
@@ -122,7 +104,13 @@ def to_sql_method(
             if table.if_exists == "delete_rows":
                 raise UsageError("the old rows would be gone if the load failed; use `upsert_key`")
             rows = _as_bound(table, keys, rows)
-            conninfo = _conninfo(connection.connection.dbapi_connection) if db is None else db
+            conninfo = db
+            if db is None and not (
+                conninfo := conninfo_of_driver(connection.connection.dbapi_connection)
+            ):
+                raise UsageError(
+                    "only psycopg tells where it is connected; give `db` to to_sql_method()"
+                )
         except UsageError:
             # pandas would commit what it has dropped or deleted, even after an exception.
             if _pandas_began(table):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import _core, _options
 from ._convert import Converter
 from ._data import Data, is_table, schema_of
+from ._databases import Db
 from ._errors import CancelledError, UsageError
 from ._feed import Feed, RunEnded
 from ._graph import Graph
@@ -34,7 +35,7 @@ class Writer:
     def __init__(
         self,
         target: str | None = None,
-        db: str | None = None,
+        db: Db = None,
         **options: Unpack[_options.WriterOptions],
     ) -> None:
         known = _options.RowOptions if target is None else _options.WriterOptions

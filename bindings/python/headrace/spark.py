@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from . import _options
+from ._databases import Db, conninfo_of
 from ._errors import Error, InputError, UsageError
 from ._postgres import Postgres
 from ._records import Checkpoint, Report
@@ -32,7 +33,7 @@ _WHOLE_FRAME = ("replace", "replace_partitions", "sync", "min_rows")
 def write(
     df: DataFrame,
     target: str,
-    db: str | None = None,
+    db: Db = None,
     *,
     label: str | None = None,
     **options: Unpack[_options.PostgresOptions],
@@ -46,18 +47,21 @@ def write(
     """
     started = time.monotonic()
     _options.refuse_unknown(options, _options.PostgresOptions, "write")
-    Postgres(target, db, **options)
+    conninfo: str | None = conninfo_of(db)
+    Postgres(target, conninfo, **options)
     if df.isStreaming:
         raise UsageError("a stream cannot be written at once; call this from foreachBatch")
     with ExitStack() as cache:
-        is_first_form = label is not None and has_first_form(db, label)
+        is_first_form = label is not None and has_first_form(conninfo, label)
         rows = hashed(df, is_first_form)
         if not df.is_cached:
             cache.callback(rows.persist().unpersist)
         frame = Frame(df, rows, digests_of(rows), is_first_form)
         if label is None:
-            label = label_for(db, target, frame.fingerprint, bool(options.get("finalize_sql")))
-        report = _write(frame, target, db, label, dict(options))
+            label = label_for(
+                conninfo, target, frame.fingerprint, bool(options.get("finalize_sql"))
+            )
+        report = _write(frame, target, conninfo, label, dict(options))
     return replace(report, seconds=time.monotonic() - started)
 
 

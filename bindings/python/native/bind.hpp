@@ -7,6 +7,7 @@
 namespace binding {
 
 void bind_batches(py::module_& module);
+void bind_files(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_connectors(py::module_& module);
 void bind_conformance(py::module_& module);

@@ -12,19 +12,6 @@ namespace {
 
 using namespace headrace;
 using Milliseconds = std::chrono::milliseconds;
-using Paths = std::vector<std::filesystem::path>;
-
-Paths paths_of(const std::vector<std::string>& names) {
-    return {names.begin(), names.end()};
-}
-
-std::shared_ptr<Source> file_source(const std::vector<std::string>& names, const py::list& given,
-                                    const std::string& parquet_library) {
-    FileOptions options = load_options(given).file;
-    options.formats.add(parquet_module(parquet_library));
-    const NoGil others_may_run;
-    return read_files(paths_of(names), std::move(options));
-}
 
 ArrowArrayStream stream_of(const Held& data) {
     return std::exchange(unwrap<ArrowArrayStream>(call_method(data, "__arrow_c_stream__"), "arrow_array_stream"), {});
@@ -47,7 +34,8 @@ std::optional<Batch> next_batch(Source& source) {
 }
 
 /// Ending a Run waits for its threads, and those may be waiting for the GIL.
-void end_run(Run* run, pid_t owner) {
+template <class Running>
+void end_run(Running* run, pid_t owner) {
     // After a fork the threads do not exist, and at exit they cannot go on.
     if (getpid() != owner || is_finalizing()) return;
     const NoGil others_may_run;
@@ -84,7 +72,6 @@ void bind_sources(py::module_& module) {
     py::class_<Source, std::shared_ptr<Source>>(module, "Source")
         .def("schema", &Source::schema)
         .def("next_batch", &next_batch, WithoutGil());
-    module.def("file_source", &file_source);
     module.def("postgres_source", [](std::string db, std::string table, std::string query, std::int64_t timeout) {
         return read_postgres({.db = std::move(db),
                               .table = std::move(table),
@@ -107,7 +94,8 @@ void bind_sinks(py::module_& module) {
         .def("batches", &MemorySink::batches);
     py::class_<RejectFile>(module, "RejectFile")
         .def(py::init([](const std::string& path, const std::string& label, const std::vector<std::string>& inputs) {
-            return std::make_unique<RejectFile>(path, RejectFileOptions{.label = label, .inputs = paths_of(inputs)});
+            return std::make_unique<RejectFile>(
+                path, RejectFileOptions{.label = label, .inputs = {inputs.begin(), inputs.end()}});
         }))
         .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
         .def("finish", [](RejectFile& file, std::uint64_t rejected) { file.finish({.rows_rejected = rejected}); });
@@ -122,6 +110,10 @@ void bind_sinks(py::module_& module) {
             return preview(source, options, rows, hear);
         }());
     });
+}
+
+std::function<void(const Reject&)> reject_listener(const py::object& function) {
+    return [hear = hold(function)](const Reject& reject) { in_python([&] { call(hear.get(), to_python(reject)); }); };
 }
 
 void bind_stream(py::module_& module) {
@@ -147,9 +139,7 @@ void bind_stream(py::module_& module) {
                       const py::object& on_reject, const std::shared_ptr<Sink>& reject_sink) {
             JobOptions options = load_options(given).job;
             options.reject_sink = reject_sink;
-            options.on_reject = [hear = hold(on_reject)](const Reject& reject) {
-                in_python([&] { call(hear.get(), to_python(reject)); });
-            };
+            options.on_reject = reject_listener(on_reject);
             return stream.to(sink, std::move(options));
         });
 }
@@ -164,13 +154,30 @@ py::object report_from(Get get) {
 }
 
 /// For a run that has ended. The exception is returned, so that Python cannot mistake a Ctrl-C for it.
-py::object failure_of(Run& run) {
+template <class Running>
+py::object failure_of(Running& run) {
     try {
         run.wait();
     } catch (const Error& error) {
         return to_python(error);
     }
     return py::none();
+}
+
+template <class Running>
+std::shared_ptr<Running> owned(Running run) {
+    return {new Running(std::move(run)), [owner = getpid()](Running* running) { end_run(running, owner); }};
+}
+
+template <class Running>
+void bind_running(py::module_& module, const char* name) {
+    py::class_<Running, std::shared_ptr<Running>>(module, name)
+        .def("failure", &failure_of<Running>)
+        .def("progress", [](const Running& run) { return report_from([&] { return run.progress(); }); })
+        .def(
+            "wait_for", [](Running& run, int milliseconds) { return run.wait_for(Milliseconds(milliseconds)); },
+            WithoutGil())
+        .def("cancel", &Running::cancel, WithoutGil());
 }
 
 void bind_run(py::module_& module) {
@@ -192,21 +199,20 @@ void bind_run(py::module_& module) {
         .def("set_high_water_mark", &Job::set_high_water_mark, WithoutGil())
         .def("resume", &Job::resume, WithoutGil())
         .def("resize", &Job::resize, WithoutGil());
-    py::class_<Run, std::shared_ptr<Run>>(module, "Run")
-        .def("failure", &failure_of)
-        .def("progress", [](const Run& run) { return report_from([&] { return run.progress(); }); })
-        .def(
-            "wait_for",
-            [](Run& run, int milliseconds) { return run.wait_for(std::chrono::milliseconds(milliseconds)); },
-            WithoutGil())
-        .def("cancel", &Run::cancel, WithoutGil());
+    bind_running<Run>(module, "Run");
+    bind_running<NewFilesRun>(module, "NewFilesRun");
+    module.def("load_new_files", [](const std::vector<std::string>& names, const py::list& given,
+                                    const std::string& modules, const py::object& on_reject, const py::object& log) {
+        LoadOptions options = load_options(given);
+        add_modules(options.file, modules);
+        options.job.on_reject = reject_listener(on_reject);
+        return owned(load_new_files({names.begin(), names.end()}, std::move(options), log_of(log)));
+    });
     py::class_<Graph>(module, "Graph")
         .def(py::init([](const py::object& log) { return Graph({.log = log_of(log)}); }))
         .def("read", &Graph::from)
         .def("merge", &Graph::merge)
-        .def("start", [](Graph& graph) {
-            return std::shared_ptr<Run>(new Run(graph.start()), [owner = getpid()](Run* run) { end_run(run, owner); });
-        });
+        .def("start", [](Graph& graph) { return owned(graph.start()); });
 }
 
 }  // namespace
@@ -215,6 +221,7 @@ void bind_graph(py::module_& module) {
     module.def("option_kinds", &option_kinds);
     module.def("check_options", [](const py::list& given) { (void)load_options(given); });
     bind_sources(module);
+    bind_files(module);
     bind_sinks(module);
     bind_stream(module);
     bind_run(module);

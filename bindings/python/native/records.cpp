@@ -72,11 +72,15 @@ py::object to_python(const Reject& reject) {
 }
 
 py::object to_python(const Report& report) {
+    py::list problems;
+    for (const auto& [file, has_changed, error] : report.file_problems)
+        problems.append(record("FileProblem", readable(file), has_changed, advice(error)));
     return record("Report", report.rows_loaded, report.rows_rejected, report.rows_skipped, report.rows_uncommitted,
                   report.rows_unknown, report.bytes_read, report.bytes_total, report.seconds, report.commits,
                   report.retries, report.slots, report.resumed, report.already_loaded, report.lines_skipped,
                   advice_list(report.warnings), decision_list(report.decisions), report.rows_inserted,
-                  report.rows_updated, report.rows_unchanged, report.rows_deleted, report.phase);
+                  report.rows_updated, report.rows_unchanged, report.rows_deleted, report.phase, report.files_loaded,
+                  report.files_known, report.files_waiting, problems);
 }
 
 py::object to_python(const JobStatus& status) {
@@ -105,7 +109,8 @@ py::object to_python(const Preview& preview) {
     py::list rows;
     for (const auto& row : preview.rows) rows.append(py::tuple(py::cast(row)));
     return record("Preview", preview.table, or_none(preview.create_sql), mapping, rows, to_python(preview.rejects),
-                  advice_list(preview.warnings), decision_list(preview.decisions), or_none(preview.method));
+                  advice_list(preview.warnings), decision_list(preview.decisions), or_none(preview.method),
+                  or_none(preview.alter_sql));
 }
 
 py::object to_python(const Error& error) {

@@ -55,4 +55,50 @@ bool is_json(std::string_view text) {
     return parser.parse(padded).error() == simdjson::SUCCESS;
 }
 
+struct JsonFinder::State {
+    simdjson::ondemand::parser parser;
+    std::string text;
+};
+
+JsonFinder::JsonFinder() : state_(std::make_unique<State>()) {}
+JsonFinder::~JsonFinder() = default;
+
+namespace {
+
+/// Of two equal keys the later wins, as in jsonb. One in another letter case counts if there is none.
+std::optional<std::string_view> find_below(simdjson::ondemand::value value, std::span<const std::string> steps) {
+    if (steps.empty()) return trim(std::string_view(value.raw_json()));
+    std::optional<std::string_view> found;
+    const simdjson::ondemand::json_type type = value.type();
+    if (type == simdjson::ondemand::json_type::object) {
+        bool has_exact = false;
+        for (auto member : value.get_object()) {
+            const std::string_view key = member.unescaped_key();
+            if (key != steps[0] && (has_exact || !equal_in_any_case(key, steps[0]))) continue;
+            has_exact = key == steps[0];
+            found = find_below(member.value(), steps.subspan(1));
+        }
+    } else if (type == simdjson::ondemand::json_type::array) {
+        for (std::size_t index = 0; auto element : value.get_array()) {
+            if (std::to_string(index++) == steps[0]) found = find_below(element.value(), steps.subspan(1));
+        }
+    }
+    return found;
+}
+
+}  // namespace
+
+std::optional<std::string_view> JsonFinder::find(std::string_view json, std::span<const std::string> steps) {
+    json = trim(json);
+    if (!json.starts_with('{') && !json.starts_with('[')) return std::nullopt;
+    state_->text.assign(json).append(simdjson::SIMDJSON_PADDING, ' ');
+    try {
+        simdjson::ondemand::document document =
+            state_->parser.iterate(state_->text.data(), json.size(), state_->text.size());
+        return find_below(document.get_value(), steps);
+    } catch (const simdjson::simdjson_error&) {
+        throw BadValue(in_quotes(json) + " is not valid JSON");
+    }
+}
+
 }  // namespace headrace

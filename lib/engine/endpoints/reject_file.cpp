@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -64,6 +65,13 @@ RejectFile::RejectFile(fs::path path, RejectFileOptions options)
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
             throw Error(ErrorCode::usage, "`reject_file` names an input, which it would add to");
         }
+        if (!fs::is_directory(input, missing)) continue;
+        const fs::path inside =
+            fs::weakly_canonical(fs::absolute(path_), missing).lexically_relative(fs::canonical(input, missing));
+        const auto is_hidden = [](const fs::path& part) { return part.native().starts_with('.'); };
+        if (!inside.empty() && std::ranges::none_of(inside, is_hidden))
+            throw Error(ErrorCode::usage,
+                        "`reject_file` lies in a folder that is loaded, so it would be taken for an input");
     }
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (descriptor_ < 0) refuse();

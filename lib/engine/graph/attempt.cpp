@@ -181,8 +181,10 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
     }
     context.expected = Schema(std::move(expected));
     const Node& node = (*topology_)[id];
-    if (node.outputs.size() == 1 && jobs_.contains(node.outputs[0].node))
+    if (node.outputs.size() == 1 && jobs_.contains(node.outputs[0].node)) {
         context.takes_binary = jobs_.at(node.outputs[0].node).info.takes_binary;
+        context.uses_fields = jobs_.at(node.outputs[0].node).info.uses_fields;
+    }
     const Node* unrestorable = context.resume.empty() ? nullptr : restore_operators(id);
     context.wants_committed_rows = unrestorable != nullptr;
     if (unrestorable != nullptr) reread_.insert(id);

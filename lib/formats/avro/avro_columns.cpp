@@ -221,9 +221,13 @@ AvroColumns::~AvroColumns() = default;
 
 void AvroColumns::append(std::string_view bytes) {
     Cursor datum(bytes);
+    append_next(datum);
+    if (!datum.at_end()) throw Damaged("a record is longer than its schema says");
+}
+
+void AvroColumns::append_next(Cursor& datum) {
     for (std::size_t field = 0, next = 0; field < kept_.size(); ++field)
         kept_[field] ? root_->child(next++).read(datum) : record_->members[field].type->skip(datum);
-    if (!datum.at_end()) throw Damaged("a record is longer than its schema says");
     root_->end_row(true);
 }
 

@@ -23,6 +23,8 @@ public:
 
     /// Throws Damaged.
     void append(std::string_view bytes);
+    /// The same for the first of several records.
+    void append_next(Cursor& datum);
     [[nodiscard]] std::size_t size() const;
     /// Hands over the rows, and starts afresh.
     [[nodiscard]] Batch finish();

@@ -19,6 +19,7 @@ struct Damaged : std::runtime_error {
 class Cursor {
 public:
     explicit Cursor(std::string_view bytes) : rest_(bytes) {}
+    Cursor(std::string_view bytes, std::size_t most_values) : rest_(bytes), values_left_(most_values) {}
 
     [[nodiscard]] std::string_view rest() const { return rest_; }
     [[nodiscard]] bool at_end() const { return rest_.empty(); }

@@ -9,6 +9,7 @@
 
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
+#include "data/values/guess.hpp"
 #include "data/values/json.hpp"
 #include "formats/json/json_scalars.hpp"
 #include "formats/text/text_columns.hpp"
@@ -35,6 +36,13 @@ void check_scalar(std::string_view token) {
     if (token == "NaN" || token == "Infinity" || token == "-Infinity") return;
     if (skip_plain_value(token.data()) != token.data() + token.size())
         throw BadValue(in_quotes(token) + " is not a JSON value");
+}
+
+Kind kind_of_token(std::string_view token) {
+    if (token.starts_with('"')) return Kind::text;
+    if (token == "{" || token == "[") return Kind::json;
+    return token == "true" || token == "false" ? Kind::boolean
+                                               : (guess_kind(token) == Kind::int64 ? Kind::int64 : Kind::decimal);
 }
 
 /// Reads through a value, so that every part of it is checked.
@@ -233,6 +241,9 @@ private:
 
     void read_value(json::value value, std::string_view text, std::size_t field, std::string_view line) {
         const auto null = static_cast<std::uint32_t>(text == "null" || (text == "NaN" && !takes_nan(fields_[field])));
+        if (setup_->guesses_types && !setup_->all_json && null == 0 && field >= setup_->schema.size() &&
+            !fields_[field].looks_like)
+            fields_[field].looks_like = kind_of_token(text);
         if (text.starts_with('"')) {
             const bool keep = fields_[field].type.kind == Kind::json;
             if (text.find('\\') != std::string_view::npos) {

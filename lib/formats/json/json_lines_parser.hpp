@@ -17,7 +17,8 @@ public:
         Schema schema{};
         Schema expected{};
         std::size_t max_depth = 0;
-        bool all_json = false;  ///< Every new field keeps its values as JSON.
+        bool all_json = false;       ///< Every new field keeps its values as JSON.
+        bool guesses_types = false;  ///< A new field looks like its first value.
     };
 
     explicit JsonLinesParser(Setup setup) : setup_(std::move(setup)) {}

@@ -28,9 +28,13 @@ namespace {
 constexpr std::int64_t batch_bytes = 512 << 10;
 constexpr std::int64_t most_batch_rows = 4096;
 
+constexpr std::int64_t most_buffered_bytes = 32 << 20;
+constexpr std::size_t remote_block_bytes = std::size_t{4} << 20;
+
 struct ParquetFile {
     std::shared_ptr<const ParquetInput> input;
     std::optional<RangeIndex> index{};
+    std::vector<bool> used{};  ///< For each wanted field, whether its values are read. Empty is all.
 
     [[nodiscard]] bool wants(const std::string& field) const {
         return input->fields.empty() || std::ranges::find(input->fields, field) != input->fields.end();
@@ -66,7 +70,10 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const ParquetFile& file,
     parquet::ReaderProperties pages(memory);
     // Page by page, so that memory does not follow the size of a row group.
     pages.enable_buffered_stream();
-    pages.set_buffer_size(static_cast<std::int64_t>(file.input->block_bytes));
+    // Each column has a buffer of its own.
+    const std::int64_t share = most_buffered_bytes / std::max(metadata ? metadata->num_columns() : 1, 1);
+    pages.set_buffer_size(
+        std::min(static_cast<std::int64_t>(file.input->block_bytes), std::max<std::int64_t>(share, 64 << 10)));
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays;
     arrays.set_pre_buffer(false);
@@ -189,6 +196,14 @@ private:
         std::vector<int> other_leaves;
         for (const parquet::arrow::SchemaField* field : wanted_fields(file_, *reader_)) {
             const Field& wanted = schema_[flat_.size()];
+            if (!file_.used.empty() && !file_.used[flat_.size()]) {
+                flat_.emplace_back([type = wanted.type](std::size_t rows) {
+                    ColumnBuilder one(type);
+                    one.append_absent();
+                    return one.finish().take(std::vector<std::uint32_t>(rows));
+                });
+                continue;
+            }
             // Text with a type of its own, such as DuckDB's BIT, is not stored as it is read.
             const bool as_stored = field->is_leaf() && !wanted.looks_like && wanted.declared.empty() &&
                                    !calendar_.applies_to(*metadata_->schema()->Column(field->column_index));
@@ -295,6 +310,7 @@ public:
             file_.index.reset();
         if (file_.index && metadata_->num_rows() > 0 && std::cmp_not_equal(metadata_->num_rows(), file_.index->size))
             file_.index->refuse_other_size(name());
+        file_.used = context.uses_fields ? context.uses_fields(schema_) : std::vector<bool>();
         next_ = 0;
         shared_.reset();
         checkpoints_ = context.wants_checkpoints;
@@ -385,14 +401,12 @@ private:
 class ParquetFormat final : public Format {
 public:
     [[nodiscard]] std::string name() const override { return Format::parquet; }
+    [[nodiscard]] bool needs_ranges() const override { return true; }
 
     [[nodiscard]] std::shared_ptr<Source> read(std::shared_ptr<const Input> input,
                                                const FormatContext& context) const override {
-        const std::optional<std::uint64_t> size = input->size();
-        if (!size)
-            throw Error(ErrorCode::input, input->name() + " is a pipe, but Parquet is read from its end",
-                        "Save it to a file first.");
-        ParquetInput file{.name = input->name(), .size = *size};
+        ParquetInput file{.name = input->name(), .size = input->size().value()};
+        if (input->is_remote()) file.block_bytes = remote_block_bytes;
         file.read = [input, ranges = input->open_ranges()](std::uint64_t offset, std::span<char> into) {
             ranges(offset, into);
         };

@@ -152,7 +152,7 @@ Schema json_lines_schema(const Head& head, JsonLinesParser::Setup setup, bool& i
         Field& field = fields[i];
         if (creates && samples[i].nested) field.type = Kind::json;
         if (creates && !samples[i].nested) field.looks_like = samples[i].kind(field, context.guess_kind);
-        if (const auto column = context.expected.find(field.name); column && !creates)
+        if (const auto column = context.expected.find(field.name); column)
             field.type = JsonLinesParser::type_for(context.expected[*column].type);
     }
     return Schema(std::move(fields), Match::by_name);

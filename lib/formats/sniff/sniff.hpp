@@ -40,8 +40,11 @@ struct Sniffed {
     std::vector<std::string> warnings{};
 };
 
-/// Format::jsonl if the content is that, and otherwise the options' format, which may be `automatic`.
-/// Throws if it is a document that has no rows, such as one JSON array.
+/// Unlike a header such as [id],[name]. `hint` is what the extension suggests.
+[[nodiscard]] bool starts_as_json_array(std::string_view text, const std::string& hint);
+
+/// Format::jsonl or Format::json if the content is that, and otherwise the options' format, which may be `automatic`.
+/// Throws if it is a document that has no rows, such as an HTML page.
 [[nodiscard]] std::string sniff_format(const Head& head);
 
 [[nodiscard]] Sniffed sniff(const Head& head);

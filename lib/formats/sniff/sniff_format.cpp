@@ -1,4 +1,4 @@
-// Tells JSON Lines, and documents that cannot be loaded, from delimited text.
+// Tells JSON Lines, JSON documents, and documents that cannot be loaded, from delimited text.
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 
 #include "base/strings.hpp"
 #include "data/values/json.hpp"
+#include "formats/json/json_document.hpp"
 #include "formats/sniff/sniff.hpp"
 
 namespace headrace {
@@ -60,25 +61,33 @@ bool is_wanted_whole(const Head& head) {
            ascii_lower(head.text).find(ascii_lower(json_quote(columns[0].name))) == std::string::npos;
 }
 
-void refuse_json_document(const Head& head) {
+/// An object that wraps an array of objects could be one row, or the rows could be those.
+void refuse_wrapped_rows(const Head& head, std::string_view object) {
+    const std::optional<std::string> path = likely_json_path(object);
+    if (!path || head.context->expected.find(path->substr(0, path->find_first_of(".[")))) return;
+    throw Error(
+        ErrorCode::input, head.name + " is one JSON object, with an array of objects inside",
+        fmt::format("If those are the rows, use `json_path` {}. If the whole is one row, use `format` \"json\".",
+                    in_quotes(*path)));
+}
+
+bool is_json_document(const Head& head) {
     const std::string_view text = trim(head.text);
     const std::string_view first_line = trim(text.substr(0, text.find(head.newline)));
-    const bool is_array = text.starts_with('[') &&
-                          (starts_as_object(trim(text.substr(1))) || first_line == "[" || head.hint == Format::jsonl);
-    if (!is_array && !starts_as_object(text)) return;
+    const bool is_array = starts_as_json_array(text, head.hint);
+    if (!is_array && !starts_as_object(text)) return false;
     const std::size_t end = end_of_json(text);
-    const bool is_geojson = head.options->format != Format::jsonl &&
-                            text.substr(0, 200).find("\"FeatureCollection\"") != std::string_view::npos;
     const bool is_only_value = end >= text.size();
     // A first line that is cut short is a bad row of JSON Lines.
-    const bool goes_on = end > first_line.size() &&
-                         (is_array || is_geojson || !has_lines_of_objects(head) || end != std::string_view::npos);
-    if (!goes_on && !(is_only_value && (is_array || is_geojson))) return;
-    const std::string_view filter = is_geojson ? ".features[] | .properties + {geometry}" : (is_array ? ".[]" : ".");
-    throw Error(ErrorCode::input,
-                fmt::format("{}: line 1 starts one {} document, which is not JSON Lines", head.name,
-                            is_geojson ? "GeoJSON" : "JSON"),
-                fmt::format("Put one whole object on each line, as jq -c '{}' does.", filter));
+    const bool goes_on =
+        end > first_line.size() && (is_array || !has_lines_of_objects(head) || end != std::string_view::npos);
+    const bool is_lines = head.options->format == Format::jsonl;
+    if (!is_array && is_only_value && !is_lines && (goes_on || !head.name.ends_with("jsonl")))
+        refuse_wrapped_rows(head, text);
+    if (!goes_on && !(is_array && (is_only_value || head.hint == Format::jsonl))) return false;
+    if (!is_lines) return true;
+    throw Error(ErrorCode::input, head.name + ": line 1 starts a JSON document, which is not JSON Lines",
+                "Use `format` \"json\".");
 }
 
 /// In UTF-16 and UTF-32, every character of ASCII comes with a NUL or three.
@@ -99,13 +108,21 @@ void refuse_markup(const Head& head) {
 
 }  // namespace
 
+bool starts_as_json_array(std::string_view text, const std::string& hint) {
+    text = trim(text);
+    if (!text.starts_with('[')) return false;
+    const std::string_view inside = trim(text.substr(1));
+    return starts_as_object(inside) || inside == "]" || trim(text.substr(0, text.find_first_of("\r\n"))) == "[" ||
+           hint == Format::jsonl;
+}
+
 std::string sniff_format(const Head& head) {
     const FileOptions& options = *head.options;
     if (options.encoding.empty()) refuse_wide_characters(head);
-    if (options.format == Format::jsonl) refuse_json_document(head);
+    if (options.format == Format::jsonl) (void)is_json_document(head);
     if (options.format != Format::automatic || (options.delimiter && head.hint != Format::jsonl)) return options.format;
     refuse_markup(head);
-    refuse_json_document(head);
+    if (is_json_document(head)) return Format::json;
     if (has_lines_of_objects(head)) return is_wanted_whole(head) ? Format::tsv : Format::jsonl;
     const std::string_view text = trim(head.text);
     return head.hint == Format::jsonl && (text.empty() || text.starts_with('{')) ? Format::jsonl : Format::automatic;

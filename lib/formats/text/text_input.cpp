@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "formats/csv/scan.hpp"
+#include "formats/json/json_document.hpp"
 #include "formats/sniff/earlier_reading.hpp"
 #include "formats/sniff/first_rows.hpp"
 #include "formats/sniff/sniff.hpp"
@@ -61,7 +62,7 @@ public:
           options_(std::move(options)),
           context_(&context),
           input_(std::make_unique<Lookahead>(
-              unpacked(std::move(bytes), origin.name, options_.max_expansion, context.stop))),
+              unpacked_text(std::move(bytes), origin.name, options_.max_expansion, context.stop))),
           head_{.text = {}, .name = origin.name, .hint = origin.hint, .options = &options_, .context = &context} {}
 
     TextInput open(std::size_t range_bytes) && {
@@ -71,7 +72,8 @@ public:
             options_.format = head_.hint = Format::automatic;
             options_.keep_lines = true;
         }
-        read_head(context_->guess_kind ? long_head_bytes : head_bytes);
+        if (options_.format == Format::json || (!options_.json_path.empty() && starts_as_json())) take_documents();
+        read_first_head();
         TextInput text{.small = head_.whole && head_.text.size() <= range_bytes};
         RecordSplitter::Setup cutting{.name = origin_->name,
                                       .range_bytes = range_bytes,
@@ -109,6 +111,23 @@ private:
         if (declared == "UTF-8") input_->skip(3);
     }
 
+    /// A `json_path` says nothing about the other files of a load.
+    bool starts_as_json() {
+        if (options_.format != Format::automatic && options_.format != Format::jsonl) return false;
+        const std::string_view start = trim(input_->peek(1024, {.stop = context_->stop, .limit = sample_patience}));
+        return origin_->hint == Format::jsonl || start.starts_with('{') || starts_as_json_array(start, origin_->hint);
+    }
+
+    void take_documents() {
+        if (options_.format == Format::automatic) decide("format", Format::json);
+        input_ = std::make_unique<Lookahead>(
+            as_json_lines(std::move(input_), origin_->name, options_.json_path, options_.max_json_depth));
+        options_.format = Format::jsonl;
+        has_documents_ = true;
+    }
+
+    void read_first_head() { read_head(context_->guess_kind ? long_head_bytes : head_bytes); }
+
     /// Reads about `size` bytes, and at least one whole record if there is one within the limit.
     void read_head(std::size_t size) {
         // What a label has committed is known by its cuts, so nothing about those may depend on timing.
@@ -124,6 +143,10 @@ private:
             if (input_->sees_end() || least > options_.max_row_bytes + head_bytes) break;
             const RecordEnds ends = find_record_ends(seen, dialect);
             if (seen.find_first_not_of("\r\n") < ends.last && ends.lines > options_.skip_lines.value_or(0)) break;
+            // A whole document may stand on one line.
+            if (seen.size() >= least && !has_documents_ && options_.format == Format::automatic &&
+                !options_.delimiter && starts_as_json_array(seen, origin_->hint))
+                break;
             if (seen.size() >= least) least = std::min(least * 4, options_.max_row_bytes + head_bytes + 1);
         }
         if (wait.limit) wait.deadline = std::chrono::steady_clock::now() + sample_patience;
@@ -147,7 +170,13 @@ private:
 
     /// Nothing for JSON Lines.
     std::optional<Sniffed> sniff_head() {
+        if (has_documents_) return std::nullopt;
         const std::string format = sniff_format(head_);
+        if (format == Format::json) {
+            take_documents();
+            read_first_head();
+            return std::nullopt;
+        }
         if (format == Format::jsonl) return std::nullopt;
         // That is how whole lines of JSON are read.
         if (format != options_.format) {
@@ -163,6 +192,7 @@ private:
         if (!origin_->committed) return sniff_head();
         const CommittedRange& range = *origin_->committed;
         std::string text;
+        if (has_documents_) return std::nullopt;
         if (range.hashes_text) {
             // A pipe cannot be looked into any further.
             if (range.offset + range.size > long_head_bytes) return sniff_head();
@@ -175,7 +205,7 @@ private:
         const std::optional<FileOptions> earlier = find_earlier_reading(head_, is_stored);
         try {
             std::optional<Sniffed> found = sniff_head();
-            if (!earlier || (found && is_stored(hash_of(*found)))) return found;
+            if (!earlier || has_documents_ || (found && is_stored(hash_of(*found)))) return found;
         } catch (const Error& error) {
             if (!earlier || error.code() != ErrorCode::input) throw;
         }
@@ -189,8 +219,10 @@ private:
 
     void open_json_lines(TextInput& text) {
         if (options_.format == Format::automatic) decide("format", "jsonl");
-        JsonLinesParser::Setup setup{
-            .input = origin_->name, .expected = context_->expected, .max_depth = options_.max_json_depth};
+        JsonLinesParser::Setup setup{.input = origin_->name,
+                                     .expected = context_->expected,
+                                     .max_depth = options_.max_json_depth,
+                                     .guesses_types = static_cast<bool>(context_->guess_kind)};
         bool is_open = false;
         text.schema = json_lines_schema(head_, setup, is_open);
         if (is_open && read_more()) text.schema = json_lines_schema(head_, setup, is_open);
@@ -218,6 +250,7 @@ private:
     const TextOrigin* origin_;
     FileOptions options_;
     bool are_rejects_ = options_.format == Format::rejects;
+    bool has_documents_ = false;  ///< They are being rewritten as JSON Lines.
     const SourceContext* context_;
     std::unique_ptr<Lookahead> input_;
     Buffer bytes_;

@@ -15,8 +15,8 @@ namespace {
 
 const char* format_by_extension(const Input& input) {
     static const std::map<std::string, const char*> formats{
-        {".csv", Format::csv},     {".tsv", Format::tsv},      {".tab", Format::tsv},   {".txt", Format::text},
-        {".jsonl", Format::jsonl}, {".ndjson", Format::jsonl}, {".json", Format::jsonl}};
+        {".csv", Format::csv},     {".tsv", Format::tsv},      {".tab", Format::tsv},    {".txt", Format::text},
+        {".jsonl", Format::jsonl}, {".ndjson", Format::jsonl}, {".json", Format::jsonl}, {".geojson", Format::jsonl}};
     const auto known = formats.find(extension_of(input));
     return known != formats.end() ? known->second : Format::automatic;
 }

@@ -20,11 +20,12 @@ const std::string* option_for(const std::map<std::string, std::string>& by_colum
 ValueFormat value_format_of(const Field& field, Match match, const std::string& column, const Target& target,
                             const PostgresOptions& options) {
     using enum ValueFormat::PlainNumbers;
+    if (field.origin == Field::Origin::computed) return {.column = column, .raw = true};
     const Spelling& spelling = field.spelling;
     const bool has_own_comma = spelling.own_decimal_mark && spelling.decimal_mark == DecimalMark::comma;
     const bool has_own_point = spelling.own_decimal_mark && !has_own_comma;
     // Named fields come from JSON and from typed sources, whose own numbers cannot be told from strings here.
-    const bool has_own_numbers = match == Match::by_name;
+    const bool has_own_numbers = match == Match::by_name || spelling.has_own_numbers;
     ValueFormat format{.column = column,
                        .mark = spelling.decimal_mark,
                        .mark_is_certain = spelling.own_decimal_mark && !has_own_numbers,
@@ -51,6 +52,11 @@ ValueFormat value_format_of(const Field& field, Match match, const std::string& 
     }
     if (options.time_format != TimeFormat::raw) format.epoch_digits = epoch_digits_of(options.time_format);
     if (const std::string* given = option_for(target.column_format, column, field.name)) format.overrule(*given);
+    // Whatever the option says, 1.234 may have been a number.
+    if (spelling.has_own_numbers && format.mark == DecimalMark::comma && format.plain_numbers == refused) {
+        format.mark_is_certain = false;
+        format.plain_numbers = if_unambiguous;
+    }
     return format;
 }
 

@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
 #include "data/values/numbers.hpp"
+#include "postgres/target/shaping.hpp"
 #include "postgres/write/converter.hpp"
 #include "postgres/write/key_hash.hpp"
 
@@ -57,9 +58,10 @@ bool KeyRouter::can_route_by(const ColumnType& type) {
 
 std::shared_ptr<const Mapping> KeyRouter::mapping_for(const Schema& schema) {
     const std::scoped_lock lock(mutex_);
-    if (!last_ || last_->schema != schema)
+    const Schema shaped = shaped_schema(schema, target_.target, table_.get());
+    if (!last_ || last_->schema != shaped)
         last_ = std::make_shared<const Mapping>(
-            map_fields(schema, table_, target_.target, {.order = target_.column_order, .doubts = target_.doubts}));
+            map_fields(shaped, table_, target_.target, {.order = target_.column_order, .doubts = target_.doubts}));
     return last_;
 }
 
@@ -69,7 +71,7 @@ void KeyRouter::hash(const Batch& batch, std::span<std::uint64_t> hashes) {
     const std::shared_ptr<const Mapping> mapping = mapping_for(batch.schema());
     for (const std::string& name : columns_) {
         const std::optional<std::size_t> binding = mapping->binding_of(name);
-        if (!binding) continue;
+        if (!binding || mapping->bindings[*binding].field >= batch.schema().size()) continue;
         const auto [field, column] = mapping->bindings[*binding];
         const ColumnRewrite rewrite =
             rewrite_for(*mapping, mapping->bindings[*binding], target_.target, sink_->options());

@@ -31,7 +31,11 @@ std::vector<std::string> routing_columns(const std::vector<ConflictIndex>& index
             return std::ranges::find(index.equal_columns, name) == index.equal_columns.end();
         };
         const bool may_take_default = column.has_default && mapping.schema.match() == Match::by_name;
-        return !KeyRouter::can_route_by(column.type) || !mapping.binding_of(name) || may_take_default ||
+        // Rows are routed before they are shaped.
+        const std::optional<std::size_t> binding = mapping.binding_of(name);
+        const bool is_given =
+            binding && mapping.schema[mapping.bindings[*binding].field].origin < Field::Origin::nested;
+        return !KeyRouter::can_route_by(column.type) || !is_given || may_take_default ||
                std::ranges::any_of(indexes, lacks_it);
     });
     const auto costly = [&](const std::string& name) { return !has_true_hash(mapping.table->find(name)->type); };
@@ -95,9 +99,10 @@ std::shared_ptr<const Table> lock_and_check(SinkState& sink, Connection& connect
         if (!name.exists) {
             // Other slots could not see a table made in this transaction, and would wait for it.
             Connection maker(sink.attempt().endpoint);
+            const std::string new_schema = missing_schema(maker, name.sql);
             maker.execute(fmt::format(
-                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); CREATE TABLE IF NOT EXISTS {}",
-                quote_literal(name.sql),
+                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); {} CREATE TABLE IF NOT EXISTS {}",
+                quote_literal(name.sql), new_schema.empty() ? "" : "CREATE SCHEMA IF NOT EXISTS " + new_schema + ';',
                 create_table_sql(maker, name.sql, schema, target.target)
                     .substr(std::string_view("CREATE TABLE ").size())));
         }

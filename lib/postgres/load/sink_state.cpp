@@ -13,6 +13,7 @@
 #include "postgres/schema/sequences.hpp"
 #include "postgres/schema/system_catalog.hpp"
 #include "postgres/target/key.hpp"
+#include "postgres/target/shaping.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -33,7 +34,13 @@ void check(const Target& target) {
             "a replace or a sync takes each key once, so it goes with neither `on_conflict` nor `newest_by`");
     require(target.sync_where.empty() || target.mode == LoadMode::sync, "`sync_where` needs `sync`");
     require(is_storable(target.sync_where), "`sync_where` is not UTF-8 text");
-    require(target.create || target.column_type.empty(), "`column_type` needs `create`");
+    require(target.create || target.new_fields == NewFields::add || target.column_type.empty(),
+            "`column_type` needs `create`, or `new_fields` \"add\"");
+    require(is_storable(target.where), "`where` is not UTF-8 text");
+    for (const auto& [column, sql] : target.set) {
+        require(!column.empty() && column != target.file_column && !trim(sql).empty() && is_storable(sql),
+                "`set` needs a column of its own, and SQL in UTF-8");
+    }
     for (const auto& [column, format] : target.column_format) ValueFormat().overrule(format);
 }
 
@@ -126,6 +133,9 @@ void SinkState::check_min_rows() const {
 
 void SinkState::add_target(Target target) {
     check(target);
+    require(!options_.changes || (target.set.empty() && target.where.empty() && target.file_column.empty() &&
+                                  target.new_fields != NewFields::add),
+            "`changes` cannot go with `set`, `where`, `file_column` or `new_fields` \"add\"");
     const std::scoped_lock lock(mutex_);
     require(targets_.empty() || (target.mode == LoadMode::append && options_.target.mode == LoadMode::append),
             "a table that is replaced or synced must be its sink's only target");
@@ -293,12 +303,21 @@ void SinkState::forget_table() {
     recent_ = {};
 }
 
+std::optional<std::string> SinkState::constant(const std::string& key,
+                                               const std::function<std::optional<std::string>()>& evaluate) {
+    if (const std::scoped_lock lock(mutex_); constants_.contains(key)) return constants_[key];
+    std::optional<std::string> value = evaluate();
+    const std::scoped_lock lock(mutex_);
+    return constants_.try_emplace(key, std::move(value)).first->second;
+}
+
 Mapping SinkState::map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state) {
-    Mapping mapping =
-        map_fields(schema, std::move(table), state.target,
-                   {.order = state.column_order,
-                    .doubts = options_.changes ? Doubts::accepted : state.doubts,
-                    .new_fields = state.guessed_types ? NewFields::refused_after_create : NewFields::ignored});
+    using enum MappingRules::LeftOver;
+    const Schema shaped = options_.changes ? schema : shaped_schema(schema, state.target, table.get());
+    Mapping mapping = map_fields(shaped, std::move(table), state.target,
+                                 {.order = state.column_order,
+                                  .doubts = options_.changes ? Doubts::accepted : state.doubts,
+                                  .left_over = state.guessed_types ? refused_after_create : ignored});
     note_mapping(mapping, state);
     return mapping;
 }

@@ -21,6 +21,7 @@
 #include "postgres/mpp/cluster.hpp"
 #include "postgres/state/init_sql.hpp"
 #include "postgres/state/labels.hpp"
+#include "postgres/target/drift.hpp"
 #include "postgres/target/mapping.hpp"
 #include "postgres/target/widening.hpp"
 
@@ -41,6 +42,9 @@ struct TargetState {
     bool created = false;
     /// The copy of the table that takes the rows, under Way::shadow.
     std::shared_ptr<const Table> shadow{};
+    std::string created_schema{};  ///< Quoted. Empty unless this run has made it.
+    /// What the first input gave the names in `set` and `where`: their SQL types, by name.
+    std::map<std::string, std::string> operand_types{};
 };
 
 /// How an attempt's rows get into the first target.
@@ -83,6 +87,7 @@ public:
         bool regroups = false;  ///< There are several from the start, so no one counts on the order of rows.
         std::size_t slots = 1;
         bool can_restart = false;
+        bool commits_once = true;
         bool may_conflict = false;  ///< Two rows, of this load or another, could have the same key.
         AuditLog* audit_log = nullptr;
         std::shared_ptr<DeadlockDetector> deadlock_detector = std::make_shared<DeadlockDetector>();
@@ -101,6 +106,7 @@ public:
     [[nodiscard]] std::atomic<InitState>& init() { return init_; }
     [[nodiscard]] WriterLock& writer_lock() { return writer_lock_; }
     [[nodiscard]] Widening& widening() { return widening_; }
+    [[nodiscard]] Drift& drift() { return drift_; }
 
     /// What earlier attempts have taught about the input, and the others who use the table.
     struct LearnedLimits {
@@ -157,8 +163,14 @@ public:
 
     void forget_table();
 
-    /// Maps the fields, and logs each warning the first time that it comes up.
+    /// The value of a constant expression, which is the same for all slots even if it is now().
+    [[nodiscard]] std::optional<std::string> constant(const std::string& key,
+                                                      const std::function<std::optional<std::string>()>& evaluate);
+
+    /// Maps the fields, with those that shaping adds, and logs each warning the first time that it comes up.
     [[nodiscard]] Mapping map(const Schema& schema, std::shared_ptr<const Table> table, const TargetState& state);
+
+    void warn_once(const std::string& subject, const std::string& warning);
 
     /// The columns with a sequence that some field has gone to, each with the SQL name of its table.
     [[nodiscard]] std::vector<std::pair<std::string, TableColumn>> loaded_serials() const;
@@ -166,7 +178,6 @@ public:
 private:
     void note_mapping(const Mapping& mapping, const TargetState& state);
     [[nodiscard]] std::future<std::unique_ptr<Connection>> take_early(std::size_t slot);
-    void warn_once(const std::string& subject, const std::string& warning);
 
     PostgresOptions options_;
     std::shared_ptr<Cluster> cluster_;
@@ -180,6 +191,7 @@ private:
     std::int32_t number_;
     WriterLock writer_lock_;
     Widening widening_;
+    Drift drift_;
 
     mutable std::mutex mutex_;
     std::map<std::string, TargetState> targets_;
@@ -187,6 +199,7 @@ private:
     std::map<std::size_t, std::future<std::unique_ptr<Connection>>> early_;  ///< By slot.
     std::vector<OrphanTransaction> orphans_;
     std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
+    std::map<std::string, std::optional<std::string>> constants_;
     std::set<std::string> warned_;
     std::vector<std::pair<std::string, TableColumn>> loaded_serials_;
     struct {

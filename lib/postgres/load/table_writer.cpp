@@ -8,6 +8,7 @@
 #include "postgres/load/planning.hpp"
 #include "postgres/mpp/pull_statement.hpp"
 #include "postgres/target/key.hpp"
+#include "postgres/target/shaping.hpp"
 #include "postgres/write/copy_statement.hpp"
 #include "postgres/write/insert_statement.hpp"
 
@@ -35,6 +36,8 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
       session_(std::move(session)),
       target_(std::move(target)),
       table_(std::move(table)),
+      added_(sink.drift().added_to(target_.sql_name)),
+      is_shaped_(shapes(target_.target) && !sink.options().changes),
       inserting_(table_->traits.needs_insert || upserts(target_.target)),
       reading_{.day_month = day_month(sink.options().date_order), .zone = [this]() -> const ZoneTable& {
                    if (!zone_) {
@@ -87,13 +90,15 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
     if (must_find_rows) precheck_.emplace(connection, [this] { sender_->pause(); });
 }
 
-const Converter& TableWriter::converter_for(const Schema& schema) {
+TableWriter::Plan& TableWriter::plan_for(const Schema& schema) {
     const auto known = std::ranges::find_if(
-        converters_, [&](const Converter& converter) { return converter.mapping().schema == schema; });
-    if (known != converters_.end()) return *known;
-    if (converters_.size() == most_converters) converters_.erase(converters_.begin());
-    const Converter& made = converters_.emplace_back(sink_->map(schema, table_, target_), target_.target,
-                                                     sink_->options(), !unbroken_ && !pulling_);
+        plans_, [&](const Plan& plan) { return plan.given == schema || plan.converter.mapping().schema == schema; });
+    if (known != plans_.end()) return *known;
+    if (plans_.size() == most_converters) plans_.erase(plans_.begin());
+    plans_.push_back({.given = schema,
+                      .converter = Converter(sink_->map(schema, table_, target_), target_.target, sink_->options(),
+                                             !unbroken_ && !pulling_)});
+    const Converter& made = plans_.back().converter;
     std::string_view way = inserting_ ? "INSERT" : (made.encodes_all() ? "binary COPY" : "text COPY");
     if (pulling_) way = "segment pull";
     if (made.passes_through()) way = "binary COPY of the source's own bytes";
@@ -102,12 +107,46 @@ const Converter& TableWriter::converter_for(const Schema& schema) {
     connection_->endpoint().trace(1,
                                   fmt::format("stream {}: {} into {} ({})", context_->index + 1, way, table_->sql_name,
                                               column_names(made.mapping(), all_columns(made.mapping()))));
-    return made;
+    return plans_.back();
+}
+
+bool TableWriter::has_drifted(const Batch& batch) {
+    if (target_.target.new_fields != NewFields::add) return false;
+    const Mapping& mapping = converter_for(batch.schema()).mapping();
+    const bool has_fields = sink_->drift().note_fields(mapping, target_.sql_name, target_.target);
+    // The types of a new table are guesses, which are widened by other rules.
+    return (!target_.guessed_types &&
+            sink_->drift().note_values(batch, mapping, target_.sql_name, target_.target, sink_->options())) ||
+           has_fields;
+}
+
+Batch TableWriter::shaped(const Batch& batch, const std::function<void()>& on_reject) {
+    if (!is_shaped_ || batch.size() == 0) return batch;
+    Plan& plan = plan_for(batch.schema());
+    try {
+        if (!plan.shaper)
+            plan.shaper =
+                std::make_unique<Shaper>(*sink_, *connection_, plan.converter.mapping(), target_, [this] { pause(); });
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::input) throw;
+        Failure failure = error.failure();
+        failure.message.insert(0, batch.provenance().input + ": ");
+        throw Error(std::move(failure));
+    }
+    Shaper::Shaped rows = plan.shaper->shape(batch, reading_);
+    for (Reject& reject : rows.rejects) {
+        if (on_reject) on_reject();
+        context_->reject(std::move(reject));
+    }
+    sink_->good_rows() -= rows.skipped;
+    context_->skip(rows.skipped);
+    return std::move(rows.batch);
 }
 
 Batch TableWriter::examine(const Batch& batch) {
-    std::map<std::uint32_t, Reject> refused = sink_->widening().examine(
-        batch, converter_for(batch.schema()).mapping(), target_.sql_name, target_.target, sink_->options());
+    std::map<std::uint32_t, Reject> refused =
+        sink_->widening().examine(batch, converter_for(batch.schema()).mapping(), target_.sql_name, target_.target,
+                                  sink_->options(), target_.guessed_types ? nullptr : &added_);
     if (refused.empty()) return batch;
     std::vector<std::uint32_t> good;
     for (std::uint32_t row = 0; row < batch.size(); ++row) {
@@ -122,6 +161,7 @@ Converted TableWriter::convert(const Batch& batch) {
 }
 
 void TableWriter::write(const Batch& batch) {
+    if (batch.size() == 0) return;
     // A large batch is converted a part at a time, so that the work stays in the cache.
     const std::size_t step = std::max<std::size_t>(part_cells / batch.columns().size(), 1);
     if (batch.size() <= step) return write_part(batch);

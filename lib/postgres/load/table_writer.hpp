@@ -1,9 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
+#include "postgres/load/shaper.hpp"
 #include "postgres/load/sink_state.hpp"
 #include "postgres/write/converter.hpp"
 #include "postgres/write/sender.hpp"
@@ -31,11 +34,18 @@ public:
     TableWriter& operator=(const TableWriter&) = delete;
     ~TableWriter() = default;
 
-    /// For a new table: the rows of the batch that its columns hold, or will once SinkState::widening() is applied.
+    /// For new columns: the rows of the batch that its columns hold, or will once SinkState::widening() is applied.
     [[nodiscard]] Batch examine(const Batch& batch);
     [[nodiscard]] const Table& table() const { return *table_; }
-    [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types; }
+    [[nodiscard]] const TargetState& target() const { return target_; }
+    [[nodiscard]] bool has_guessed_types() const { return target_.guessed_types || !added_.empty(); }
+    /// Whether the table must be altered for this batch, as SinkState::drift() then knows.
+    [[nodiscard]] bool has_drifted(const Batch& batch);
 
+    /// The batch as its target's options shape it. The rows that it lacks have been rejected or skipped.
+    [[nodiscard]] Batch shaped(const Batch& batch, const std::function<void()>& on_reject = {});
+
+    /// Takes a batch that has been shaped.
     void write(const Batch& batch);
     /// The same in two steps, for a caller that looks at the values, or adds some.
     [[nodiscard]] Converted convert(const Batch& batch);
@@ -50,7 +60,15 @@ public:
     void finish();
 
 private:
-    const Converter& converter_for(const Schema& schema);
+    /// What is made once for the batches of one schema.
+    struct Plan {
+        Schema given;
+        Converter converter;
+        std::unique_ptr<Shaper> shaper{};
+    };
+
+    Plan& plan_for(const Schema& schema);
+    const Converter& converter_for(const Schema& schema) { return plan_for(schema).converter; }
     void write_part(const Batch& batch);
     void precheck_held();
     void send(Converted converted);
@@ -61,13 +79,15 @@ private:
     Session session_;
     TargetState target_;
     std::shared_ptr<const Table> table_;
+    std::set<std::string> added_;  ///< The columns that this run has added.
+    bool is_shaped_;
     bool inserting_;
     bool unbroken_ = false;
     bool pulling_ = false;
 
     std::shared_ptr<const ZoneTable> zone_;
     Reading reading_;
-    std::vector<Converter> converters_;
+    std::vector<Plan> plans_;
     std::unique_ptr<Statement> statement_;
     std::unique_ptr<RowSender> sender_;
     std::optional<ValuePrecheck> precheck_;

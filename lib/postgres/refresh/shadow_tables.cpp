@@ -31,7 +31,7 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
 }  // namespace
 
 ShadowTables::ShadowTables(SinkState& sink, Connection& guard, const Table& live)
-    : sink_(&sink), live_(&live), number_(static_cast<std::int32_t>(std::random_device()() >> 1U)) {
+    : sink_(&sink), number_(static_cast<std::int32_t>(std::random_device()() >> 1U)) {
     guard.defer(fmt::format("SELECT pg_catalog.pg_advisory_xact_lock({}, {})", in_use_key, number_));
     for (const Record& row : ask_catalog(guard, fmt::format(R"(
         WITH tree (id, level) AS (SELECT {0}::regclass, 0 UNION SELECT relid, level FROM pg_partition_tree({0}::regclass))

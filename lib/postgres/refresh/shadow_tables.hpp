@@ -51,7 +51,6 @@ private:
     void begin(Connection& connection) const;
 
     SinkState* sink_;
-    const Table* live_;
     std::int32_t number_;
     std::vector<Node> nodes_;
     std::map<std::string, std::string> live_names_;  ///< Of tables and indexes, by the names of their shadows.

@@ -20,6 +20,7 @@ constexpr std::uint64_t least_shadowed_append_bytes = std::uint64_t{16} << 20;
 
 std::string obstacle_in_options(SinkState& sink) {
     if (sink.init() == InitState::pending) return "`init_sql` has changed rows, and must commit with the load";
+    if (!sink.drift().is_empty()) return "columns are added or widened, which must commit with the rows";
     if (keeps_state(sink.options()))
         return "the catalog's entry, or a program's own statements, must commit with the rows";
     return sink.options().hosts.empty() ? "" : "the rows would go to several `hosts`";

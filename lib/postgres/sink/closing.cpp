@@ -86,6 +86,7 @@ void drop_created_tables(SinkState& sink) {
             if (const std::optional<Label>& label = sink.attempt().label; label && empty)
                 label->note(connection, Label::Step::created, false);
             connection.execute(empty ? fmt::format("DROP TABLE {}; COMMIT", state.sql_name) : "ROLLBACK");
+            if (empty && !state.created_schema.empty()) connection.execute("DROP SCHEMA " + state.created_schema);
         });
     }
 }

@@ -7,6 +7,7 @@
 #include "base/strings.hpp"
 #include "headrace/postgres.hpp"
 #include "postgres/audit/load_audit.hpp"
+#include "postgres/load/expressions.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/refresh/way.hpp"
 #include "postgres/schema/system_catalog.hpp"
@@ -15,6 +16,7 @@
 #include "postgres/sink/postgres_slot.hpp"
 #include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
+#include "postgres/target/shaping.hpp"
 
 namespace headrace {
 namespace pg {
@@ -108,6 +110,7 @@ public:
             attempt.spread = rules.max_slots != 1;
             attempt.slots = rules.max_slots > 0 ? std::min(context.slots, rules.max_slots) : context.slots;
             attempt.can_restart = context.can_restart;
+            attempt.commits_once = context.commits_once;
             // Sinks that commit only at the end of the run could wait for each other just as slots can.
             if (context.commits_once && context.shared != nullptr) {
                 const auto shared =
@@ -244,6 +247,13 @@ private:
         if (label) label->move_to(*connection, target());
     }
 
+    bool adds_columns() {
+        const auto adds = [&](const std::string& name) {
+            return sink_.target(name).target.new_fields == NewFields::add;
+        };
+        return std::ranges::any_of(sink_.target_names(), adds);
+    }
+
     void limit_slots(const PlanContext& context, SlotRules& rules) {
         SinkState::Attempt& attempt = sink_.attempt();
         const auto limit = [&](std::size_t most, std::string_view why) {
@@ -254,6 +264,10 @@ private:
         if (const std::size_t most = sink_.learned().most_slots; most > 0) limit(most, {});
         if (is_init_pending()) {
             limit(1, "`init_sql` has changed rows, and must commit with the load");
+            attempt.hosts.clear();
+        }
+        if (!sink_.drift().is_empty() || (!context.can_restart && adds_columns())) {
+            limit(1, sink_.drift().is_empty() ? "" : "columns are added or widened, which must commit with the rows");
             attempt.hosts.clear();
         }
         // Only one transaction at a time can add a chunk, and a pipe could not start again on finding that out.
@@ -287,8 +301,19 @@ private:
             if (found.exists) {
                 const Table& table = *(tables_[name] = describe(connection, state));
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
+                if (!state.guessed_types) describe_fields(tables_[name], state.target, connection.endpoint().log, info);
             }
             sink_.update(state);
+        }
+    }
+
+    /// Tells the source to sample the fields that could become columns, or else which fields it need not read.
+    void describe_fields(const std::shared_ptr<const Table>& table, const Target& target, const Log& log,
+                         SinkInfo& info) {
+        if (target.new_fields == NewFields::add) {
+            info.guess_kind = new_field_guesser(info.expected, target, sink_.options(), log);
+        } else if (sink_.target_names().size() == 1 && !sink_.options().changes) {
+            info.uses_fields = [table, target](const Schema& schema) { return fields_in_use(schema, *table, target); };
         }
     }
 
@@ -297,6 +322,7 @@ private:
         const std::vector<std::string> names = sink_.target_names();
         if (names.size() != 1 || sink_.options().changes || sink_.attempt().rejects_allowed) return false;
         const TargetState state = sink_.target(names[0]);
+        if (shapes(state.target) || state.target.new_fields == NewFields::add) return false;
         if (!tables_.contains(names[0])) return !upserts(state.target);
         const std::shared_ptr<const Table>& table = tables_.at(names[0]);
         if (order_matters(sink_, *table, state.target)) return false;
@@ -325,7 +351,9 @@ private:
             TargetState state = sink_.target(name);
             if (state.sql_name.empty()) continue;
             if (!tables_.contains(name)) {
-                const std::string sql = create_table_sql(connection, state.sql_name, schema, state.target);
+                std::string sql = create_table_sql(connection, state.sql_name, schema, state.target);
+                state.created_schema = missing_schema(connection, state.sql_name);
+                if (!state.created_schema.empty()) sql = fmt::format("CREATE SCHEMA {}; {}", state.created_schema, sql);
                 const std::optional<Label>& label = sink_.attempt().label;
                 if (label && !is_init_pending()) {
                     label->run_once(connection, Label::Step::created, sql);
@@ -347,6 +375,8 @@ private:
                 if (!schema.empty()) {
                     const Mapping mapping = sink_.map(schema, table, state);
                     if (upserts(state.target)) check_upsert(connection, mapping, state.target);
+                    sink_.drift().note_fields(mapping, state.sql_name, state.target);
+                    state.operand_types = operand_types(mapping, state.target);
                 }
                 shadow_load_ = choose_way(sink_, connection, state, context, has_positions_);
                 sink_.update(state);
@@ -378,7 +408,10 @@ private:
             std::ranges::any_of(context.schema.fields(), may_need_widening))
             rules.max_slots = 1;
         using enum Widening::Way;
-        sink_.widening().begin(context.can_restart ? restart : (rules.max_slots == 1 ? in_place : none),
+        // A column that is added in the load's transaction can be widened only there.
+        const bool has_drift = !sink_.drift().is_empty() || (rules.max_slots == 1 && adds_columns());
+        const bool can_alter = rules.max_slots == 1 && !(has_drift && sink_.attempt().way == Way::in_place);
+        sink_.widening().begin(context.can_restart && !has_drift ? restart : (can_alter ? in_place : none),
                                has_earlier_rows_.value_or(false));
     }
 

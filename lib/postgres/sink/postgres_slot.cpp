@@ -69,7 +69,7 @@ public:
             if (refresh_) {
                 (void)sink_->target(batch.target());  // It refuses rows for another table.
                 if (record_) record_->add_rows(batch);
-                refresh_->write(batch);
+                write_to_refresh(batch);
             } else {
                 write_rows(batch);
             }
@@ -250,13 +250,47 @@ private:
     }
 
     void write_rows(const Batch& batch) {
-        TableWriter& writer = writer_for(batch.target(), batch.schema());
         if (record_) record_->add_rows(batch);
-        writer.has_guessed_types() ? write_to_new_table(writer, batch) : writer.write(batch);
+        // Further rounds are for a column that has just been added, or that another load has.
+        constexpr int most_rounds = 3;
+        for (int round = 0; writer_for(batch.target(), batch.schema()).has_drifted(batch); ++round) {
+            if (round == most_rounds)
+                throw Error(ErrorCode::input, "a new field cannot be told from another by its name");
+            alter_table();
+        }
+        TableWriter& writer = *current_;
+        writer.has_guessed_types() ? write_to_new_table(batch) : writer.write(writer.shaped(batch));
+    }
+
+    void write_to_refresh(const Batch& batch) {
+        TableWriter& writer = refresh_->writer();
+        if (writer.has_drifted(batch)) alter_table();
+        const Batch rows = writer.has_guessed_types() && !writer.target().guessed_types ? writer.examine(batch) : batch;
+        if (rows.size() < batch.size()) refresh_->note_unread_row();
+        refresh_->write(writer.shaped(rows, [&] { refresh_->note_unread_row(); }));
+    }
+
+    /// ALTER TABLE would wait for the other slots, and miss a staging table. The next attempt does it first.
+    void alter_table() {
+        const SinkState::Attempt& attempt = sink_->attempt();
+        if (attempt.spread || attempt.way == Way::shadow || attempt.way == Way::in_place)
+            throw Error(ErrorCode::restart, "the table needs another column, or a wider one");
+        const TargetState target = current_->target();
+        current_->finish();
+        current_ = nullptr;
+        writers_.clear();
+        (void)sink_->drift().apply(*connection_, target.sql_name, target.target, attempt.decided);
     }
 
     void take_table(bool extra) {
         const SinkState::Attempt& attempt = sink_->attempt();
+        if (!sink_->drift().is_empty() && !attempt.spread) {
+            const TargetState target = sink_->target({});
+            // Widening rewrites the rows, which would then look like another session's work.
+            if (attempt.way == Way::in_place)
+                sink_->writer_lock().take(*connection_, target.sql_name, target.target, attempt.can_restart);
+            (void)sink_->drift().apply(*connection_, target.sql_name, target.target, attempt.decided);
+        }
         if (attempt.way == Way::in_place) {
             current_ = &refresh_.emplace(*sink_, *connection_, context_, session_).writer();
             return;
@@ -269,18 +303,27 @@ private:
         connection_->defer("SET LOCAL lock_timeout = '10s'");
     }
 
-    void write_to_new_table(TableWriter& writer, const Batch& batch) {
-        const Batch rows = writer.examine(batch);
+    void write_to_new_table(const Batch& batch) {
+        Batch rows = widened_for(batch);
+        rows = current_->shaped(rows);
+        if (!current_->target().target.set.empty()) rows = widened_for(rows);
+        current_->write(rows);
+    }
+
+    /// The rows that the new columns hold, once those have been widened for them.
+    Batch widened_for(const Batch& batch) {
+        if (batch.size() == 0) return batch;
+        Batch rows = current_->examine(batch);
         Widening& widening = sink_->widening();
+        if (!widening.is_due()) return rows;
         // These rows will be read again, since prepare() starts the run anew.
-        if (widening.is_due() && widening.way() == Widening::Way::restart) return;
-        if (widening.is_due()) {
-            writer.finish();
-            current_ = nullptr;
-            writers_.clear();
-            widening.apply(*connection_, sink_->attempt().decided);
-        }
-        if (rows.size() > 0) writer_for(rows.target(), rows.schema()).write(rows);
+        if (widening.way() == Widening::Way::restart) return rows.slice(0, 0);
+        current_->finish();
+        current_ = nullptr;
+        writers_.clear();
+        widening.apply(*connection_, sink_->attempt().decided);
+        (void)writer_for(rows.target(), rows.schema());
+        return rows;
     }
 
     void write_changes(const Batch& batch) {

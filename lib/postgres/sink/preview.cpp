@@ -40,9 +40,11 @@ Chunk first_rows(Source& source, std::size_t rows) {
     return first;
 }
 
-void describe_mapping(const Mapping& mapping, Preview& preview) {
+void describe_mapping(const Mapping& mapping, const Target& target, Preview& preview) {
     for (const Binding& binding : mapping.bindings) {
-        preview.mapping.push_back({.field = mapping.schema[binding.field].name,
+        const Field& field = mapping.schema[binding.field];
+        const std::string computed = target.set.contains(field.name) ? "= " + target.set.at(field.name) : "(the file)";
+        preview.mapping.push_back({.field = field.origin == Field::Origin::computed ? computed : field.name,
                                    .column = binding.column->name,
                                    .type = binding.column->type_name});
     }
@@ -54,6 +56,30 @@ void describe_mapping(const Mapping& mapping, Preview& preview) {
         for (const std::size_t field : *fields)
             preview.mapping.push_back({.field = mapping.schema[field].name, .column = {}, .type = {}});
     }
+}
+
+Session session_of(Connection& connection) {
+    return Session::read(connection.query(fmt::format("SELECT {}", Session::columns)).at(0));
+}
+
+SlotContext noting_rejects(Preview& preview) {
+    return {.reject = [&preview](Reject reject) { preview.rejects.push_back(std::move(reject)); },
+            .skip = [](std::uint64_t) {}};
+}
+
+/// The changes are made to a temporary copy, so that the table's readers do not wait. Returns that, if there are any.
+std::shared_ptr<const Table> with_drift(SinkState& sink, Connection& connection, const Mapping& mapping,
+                                        const Chunk& first, const Target& target, Preview& preview) {
+    const std::string copy = "pg_temp.headrace_altered";
+    Drift& drift = sink.drift();
+    drift.note_fields(mapping, copy, target);
+    for (const Batch& batch : first.batches) drift.note_values(batch, mapping, copy, target, sink.options());
+    if (drift.is_empty()) return mapping.table;
+    connection.execute(fmt::format("CREATE TABLE {} (LIKE {} INCLUDING ALL)", copy, preview.table));
+    preview.alter_sql = drift.apply(connection, copy, target, sink.attempt().decided);
+    for (std::size_t at = 0; (at = preview.alter_sql.find(copy, at)) != std::string::npos; at += preview.table.size())
+        preview.alter_sql.replace(at, copy.size(), preview.table);
+    return describe_table(connection, copy, upserts(target));
 }
 
 /// Loads the rows into a scratch table with the same types, so that no trigger fires and no sequence moves.
@@ -69,17 +95,17 @@ void convert_rows(SinkState& sink, Connection& connection, const Mapping& mappin
         if (const std::string* format =
                 option_for(sink.options().target.column_format, column->name, fields.back().name))
             scratch.column_format[column->name] = *format;
+        if (fields.back().origin == Field::Origin::computed) scratch.column_format[column->name] = "raw";
         fields.back().name = column->name;
+        fields.back().origin = Field::Origin::record;
         columns.push_back(batch.column(field));
     }
     const std::string name = "pg_temp.headrace_preview";
     connection.execute(fmt::format("CREATE TABLE {} ({}){}", name, fmt::join(definitions, ", "),
                                    connection.is_mpp() ? " DISTRIBUTED REPLICATED" : ""));
-    const Session session = Session::read(connection.query(fmt::format("SELECT {}", Session::columns)).at(0));
-    const SlotContext context{.reject = [&](Reject reject) { preview.rejects.push_back(std::move(reject)); },
-                              .skip = [](std::uint64_t) {}};
-    TableWriter writer(sink, connection, context, session, {.target = std::move(scratch), .sql_name = name},
-                       describe_table(connection, name, false));
+    const SlotContext context = noting_rejects(preview);
+    TableWriter writer(sink, connection, context, session_of(connection),
+                       {.target = std::move(scratch), .sql_name = name}, describe_table(connection, name, false));
     const Match match = mapping.schema.match() == Match::by_name ? Match::by_name : Match::automatic;
     writer.write(batch.with_columns(Schema(std::move(fields), match), std::move(columns)));
     writer.finish();
@@ -107,32 +133,46 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
 
     const bool upserting = upserts(options.target);
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
+    const Schema expected = table ? expected_fields(*table, options.target) : Schema();
+    const bool guesses = !table || options.target.new_fields == NewFields::add;
     source.open({.log = log,
-                 .expected = table ? expected_fields(*table, options.target) : Schema(),
-                 .guess_kind = table ? KindGuesser() : kind_guesser(options.target, options, log),
-                 .decided = sink.attempt().decided});
+                 .expected = expected,
+                 .guess_kind = guesses ? new_field_guesser(expected, options.target, options, log) : KindGuesser(),
+                 .decided = sink.attempt().decided,
+                 .uses_fields = guesses ? FieldFilter() : [table, &options](const Schema& fields) {
+                     return fields_in_use(fields, *table, options.target);
+                 }});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 
     Preview preview{
         .table = name.sql, .create_sql = {}, .mapping = {}, .rows = {}, .rejects = std::move(first.rejects)};
     if (!table) {
-        connection.execute(preview.create_sql = create_table_sql(connection, name.sql, schema, options.target));
+        if (const std::string missing = missing_schema(connection, name.sql); !missing.empty())
+            preview.create_sql = fmt::format("CREATE SCHEMA {}; ", missing);
+        connection.execute(preview.create_sql += create_table_sql(connection, name.sql, schema, options.target));
         table = describe_table(connection, name.sql, upserting);
         for (Decision& decision : type_decisions(*table, options.target)) sink.attempt().decided(std::move(decision));
     }
     Target target = options.target;
     settle_key(*table, target);
     check_refresh(connection, *table, target);
-    if (target.mode != LoadMode::append && name.exists) preview.method = describe_way(sink, connection, *table, target);
+    const TargetState state{.target = target, .sql_name = name.sql, .column_order = column_order(*table)};
+    const std::shared_ptr<const Table> live = table;
+    if (name.exists && guesses && !schema.empty())
+        table = with_drift(sink, connection, sink.map(schema, table, state), first, target, preview);
+    if (target.mode != LoadMode::append && name.exists) preview.method = describe_way(sink, connection, *live, target);
     if (preview.rejects.empty() && (first.batches.empty() || first.batches[0].size() == 0)) sink.check_min_rows();
     if (schema.empty()) return preview;
-    const Mapping mapping =
-        sink.map(schema, table, {.target = target, .sql_name = name.sql, .column_order = column_order(*table)});
+    const Mapping mapping = sink.map(schema, table, state);
     if (upserting) check_upsert(connection, mapping, target);
-    describe_mapping(mapping, preview);
-    if (!first.batches.empty() && first.batches[0].size() > 0)
-        convert_rows(sink, connection, mapping, first.batches[0], preview);
+    describe_mapping(mapping, target, preview);
+    if (!first.batches.empty()) {
+        const SlotContext context = noting_rejects(preview);
+        const Batch shaped =
+            TableWriter(sink, connection, context, session_of(connection), state, table).shaped(first.batches[0]);
+        if (shaped.size() > 0) convert_rows(sink, connection, mapping, shaped, preview);
+    }
     std::ranges::stable_sort(preview.rejects, {}, &Reject::line);
     return preview;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "postgres/state/state_schema.hpp"
 
@@ -67,6 +68,10 @@ std::string reading_of(const PostgresOptions& options, Doubts doubts) {
     if (target.mode != LoadMode::append || !target.newest_by.empty())
         reading += fmt::format(", mode {}, where {}, newest {}", fmt::underlying(target.mode), target.sync_where,
                                target.newest_by);
+    // SQL may hold a secret, such as a key to encrypt with.
+    if (!target.set.empty() || !target.where.empty() || !target.file_column.empty())
+        reading += fmt::format(", shaping {:016x}",
+                               hash_bytes(fmt::format("{} {} {}", target.set, target.where, target.file_column)));
     if (doubts == Doubts::refused || !target.skip.empty() || !target.column_format.empty())
         reading += fmt::format(", skip {}, formats {}", target.skip, target.column_format);
     return printable(reading, std::string::npos);

@@ -72,8 +72,10 @@ void migrate_program(Connection& connection, const std::string& program, std::sp
             .number(0);
     };
     const auto write = [&](std::size_t version) {
-        connection.query("INSERT INTO headrace.programs VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET version = $2",
-                         {program, std::to_string(version)});
+        // Greenplum 6 has no ON CONFLICT.
+        const std::vector<std::string> row{program, std::to_string(version)};
+        if (connection.query("UPDATE headrace.programs SET version = $2 WHERE name = $1 RETURNING 1", row).empty())
+            connection.query("INSERT INTO headrace.programs VALUES ($1, $2)", row);
     };
     run_due_steps(connection,
                   {fmt::format("the tables of {} have", program),

@@ -24,6 +24,8 @@ struct Mapping {
     std::vector<std::size_t> skipped{};
     bool by_position = false;
     std::vector<std::string> warnings{};
+    std::vector<Binding> replaced{};   ///< Fields whose columns take a computed value in their place.
+    std::vector<std::size_t> added{};  ///< Fields whose columns are yet to be added, under NewFields::add.
 
     /// The index of the column's binding.
     [[nodiscard]] std::optional<std::size_t> binding_of(std::string_view column) const;
@@ -33,18 +35,12 @@ struct Mapping {
 /// column gets nothing, or too few that have no names.
 enum class Doubts { refused, accepted };
 
-/// What becomes of a field that has no column.
-enum class NewFields {
-    ignored,  ///< With a warning.
-    refused,
-    refused_after_create,  ///< The same, for a table that was made from the input's first rows.
-};
-
 struct MappingRules {
     /// The columns that positions refer to, which DDL during the run must not shift.
     std::vector<std::string> order{};
     Doubts doubts = Doubts::refused;
-    NewFields new_fields = NewFields::ignored;
+    /// What the target's NewFields::automatic does with a field that has no column.
+    enum class LeftOver { ignored, refused, refused_after_create } left_over = LeftOver::ignored;
 };
 
 /// Throws if the rows could not load, or not without a loss that nobody asked for.
@@ -59,6 +55,9 @@ struct FieldName {
     bool is_skipped = false;
 };
 [[nodiscard]] std::vector<FieldName> names_for_columns(const Schema& schema, const Target& target);
+
+/// For each field of a typed input, whether the mapping could have a use for its values.
+[[nodiscard]] std::vector<bool> fields_in_use(const Schema& schema, const Table& table, const Target& target);
 
 /// The names of the columns that take values, in the table's order.
 [[nodiscard]] std::vector<std::string> column_order(const Table& table);

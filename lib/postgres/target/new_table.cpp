@@ -11,7 +11,9 @@
 #include "base/strings.hpp"
 #include "data/values/guess.hpp"
 #include "postgres/encode/column_format.hpp"
+#include "postgres/schema/system_catalog.hpp"
 #include "postgres/target/mapping.hpp"
+#include "postgres/target/shaping.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -129,6 +131,25 @@ void check_column_name(const std::string& name) {
     }
 }
 
+/// `operands` is a list of NULLs under the fields' names and with their types.
+std::string expression_type(Connection& connection, const std::string& column, const std::string& sql,
+                            const std::string& operands) {
+    try {
+        return connection
+            .query_binary(
+                fmt::format("SELECT pg_catalog.format_type(coalesce(nullif(pg_catalog.pg_typeof((SELECT {} FROM "
+                            "(SELECT {}) input LIMIT 0)), 'unknown'::regtype), 'text'::regtype), -1)",
+                            enclosed(sql), operands),
+                {})
+            .at(0)
+            .text(0);
+    } catch (const ServerError& error) {
+        if (!error.sqlstate.starts_with("42") && !error.sqlstate.starts_with("22")) throw;
+        throw Error(ErrorCode::usage, fmt::format("the SQL that `set` has for {} is not valid: {}", in_quotes(column),
+                                                  printable(error.message, 500)));
+    }
+}
+
 }  // namespace
 
 std::vector<std::string> distinct_names(std::vector<std::string> names) {
@@ -173,6 +194,14 @@ KindGuesser kind_guesser(const Target& target, const PostgresOptions& options, L
     };
 }
 
+KindGuesser new_field_guesser(const Schema& expected, const Target& target, const PostgresOptions& options, Log log) {
+    return [expected, guess = kind_guesser(target, options, std::move(log))](const Field& field,
+                                                                             std::span<const Column> sample) {
+        const std::optional<std::size_t> column = expected.find(field.name);
+        return column ? expected[*column].type.kind : guess(field, sample);
+    };
+}
+
 std::vector<Decision> type_decisions(const Table& table, const Target& target) {
     std::vector<Decision> decisions;
     for (const TableColumn& column : table.columns) {
@@ -182,20 +211,53 @@ std::vector<Decision> type_decisions(const Table& table, const Target& target) {
     return decisions;
 }
 
-std::string create_table_sql(Connection& connection, const std::string& sql_name, const Schema& schema,
+std::string new_column_type(Connection& connection, const std::string& name, const Field& field, const Target& target) {
+    check_column_name(name);
+    const std::string* given = option_for(target.column_type, name, field.name);
+    return given != nullptr ? checked_type(connection, *given) : type_of_field(field);
+}
+
+std::string missing_schema(Connection& connection, const std::string& sql_name) {
+    const std::vector<std::string> name = readings_of(sql_name).front();
+    const bool is_missing =
+        name.size() == 2 && name[0] != "pg_temp" &&
+        connection.query("SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1::name", {name[0]}).empty();
+    return is_missing ? quote_name(name[0]) : "";
+}
+
+std::string create_table_sql(Connection& connection, const std::string& sql_name, const Schema& input,
                              const Target& target) {
-    if (schema.empty()) throw Error(ErrorCode::input, "the input is empty, so there is nothing to make the table from");
+    if (input.empty()) throw Error(ErrorCode::input, "the input is empty, so there is nothing to make the table from");
+    const Schema schema = shaped_schema(input, target, nullptr);
     const std::vector<FieldName> names = names_for_columns(schema, target);
     std::vector<Field> columns;
     std::vector<std::string> definitions;
-    for (std::size_t i = 0; i < schema.size(); ++i) {
-        if (names[i].is_skipped) continue;
+    std::map<std::string, std::string> operands;
+    for (std::size_t i = 0; i < schema.size() && schema[i].origin != Field::Origin::computed; ++i) {
         const std::string& name = names[i].distinct;
-        check_column_name(name);
+        Field field = schema[i];
+        if (name != names[i].name) field.name = name;
+        const std::string type =
+            names[i].is_skipped ? sql_type_of(field.type) : new_column_type(connection, name, field, target);
+        for (const std::string& alias : sql_names_of(schema[i])) operands.try_emplace(alias, type);
+        if (names[i].is_skipped) continue;
+        operands[name] = type;
         columns.push_back({.name = name});
-        const std::string* given = option_for(target.column_type, name, name == names[i].name ? schema[i].name : name);
-        definitions.push_back(quote_name(name) + ' ' +
-                              (given != nullptr ? checked_type(connection, *given) : type_of_field(schema[i])));
+        definitions.push_back(quote_name(name) + ' ' + type);
+    }
+    std::string nulls = "NULL AS headrace_row";
+    for (const std::string& name : names_in_sql(target)) {
+        if (operands.contains(name)) nulls += fmt::format(", NULL::{} AS {}", operands[name], quote_name(name));
+    }
+    for (const Field& field : schema.fields()) {
+        if (field.origin != Field::Origin::computed) continue;
+        std::string type = new_column_type(connection, field.name, field, target);
+        if (target.set.contains(field.name) && option_for(target.column_type, field.name, field.name) == nullptr)
+            type = expression_type(connection, field.name, target.set.at(field.name), nulls);
+        const std::size_t place = Schema(columns).find(field.name).value_or(columns.size());
+        if (place == columns.size()) columns.push_back({.name = field.name});
+        definitions.resize(columns.size());
+        definitions[place] = quote_name(columns[place].name) + ' ' + type;
     }
     const Schema made(std::move(columns));
     std::vector<std::string> keys;

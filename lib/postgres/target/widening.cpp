@@ -70,7 +70,8 @@ bool Widening::want(const ColumnKey& key, Kind kind, std::string reason) {
 void Widening::examine_text(const Batch& batch, const Binding& binding, const ColumnKey& key, const ValueFormat& format,
                             std::map<std::uint32_t, Reject>& refused) {
     const Column& column = batch.column(binding.field);
-    const bool is_sampled = batch.schema()[binding.field].spelling.sampled;
+    const Field& field = batch.schema()[binding.field];
+    const bool is_sampled = field.spelling.sampled || field.looks_like || field.origin == Field::Origin::computed;
     Kind kind = binding.column->type.as_type().kind;
     const bool is_number = kind == Kind::int64 || kind == Kind::decimal;
     const int points = kind == Kind::decimal && format.mark != DecimalMark::comma && !format.marks_are_mixed ? 1 : 0;
@@ -104,9 +105,14 @@ void Widening::examine_text(const Batch& batch, const Binding& binding, const Co
 
 std::map<std::uint32_t, Reject> Widening::examine(const Batch& batch, const Mapping& mapping,
                                                   const std::string& sql_name, const Target& target,
-                                                  const PostgresOptions& options) {
+                                                  const PostgresOptions& options, const std::set<std::string>* only) {
     std::map<std::uint32_t, Reject> refused;
     for (const Binding& binding : mapping.bindings) {
+        if (binding.field >= batch.schema().size() || (only != nullptr && !only->contains(binding.column->name)))
+            continue;
+        // Once a batch is shaped, only its computed values are new.
+        const bool is_computed = batch.schema()[binding.field].origin == Field::Origin::computed;
+        if (!is_computed && batch.schema().fields().back().origin == Field::Origin::computed) continue;
         const Field& field = batch.schema()[binding.field];
         const ColumnType& type = binding.column->type;
         const ColumnKey key(sql_name, binding.column->name);
@@ -116,13 +122,25 @@ std::map<std::uint32_t, Reject> Widening::examine(const Batch& batch, const Mapp
                                 type.codec != Codec::float8 && type.codec != Codec::int2 && type.codec != Codec::int4 &&
                                 type.codec != Codec::interval &&
                                 (field.spelling.sampled || (!type.is_json() && type.codec != Codec::bytea));
-        if (field.type == Type(Kind::text) && is_guessed) {
+        const auto later = [&](std::string_view what) {
+            return fmt::format("{} has {} from line {} on", batch.provenance().input, what, batch.line(0));
+        };
+        if (is_computed) {
+            // Other types come back in spellings of the server's own, which are not looked into.
+            if (type.is(Codec::int8) || type.is(Codec::date))
+                examine_text(batch, binding, key, {.mark = DecimalMark::point}, refused);
+        } else if (type.is(Codec::date) && field.type == Type(Kind::timestamp)) {
+            (void)want(key, Kind::timestamp, later("times of day"));
+        } else if (type.is(Codec::float4) && field.type == Type(Kind::float64)) {
+            (void)want(key, Kind::float64, later("more digits"));
+        } else if ((type.is(Codec::int2) || type.is(Codec::int4)) && field.type == Type(Kind::int64)) {
+            (void)want(key, Kind::int64, later("larger numbers"));
+        } else if (field.type == Type(Kind::text) && is_guessed) {
             examine_text(batch, binding, key,
                          value_format_of(field, mapping.schema.match(), key.second, target, options), refused);
         } else if (type.is_integer() && !field.looks_like &&
                    (field.type == Type(Kind::float64) || field.type.scale > 0)) {
-            (void)want(key, Kind::decimal,
-                       fmt::format("{} has fractions from line {} on", batch.provenance().input, batch.line(0)));
+            (void)want(key, Kind::decimal, later("fractions"));
         }
     }
     return refused;

@@ -28,9 +28,11 @@ public:
     [[nodiscard]] Way way() const { return way_; }
 
     /// Notes which columns the batch needs wider. Returns the rows that no column can be made to hold, in order.
+    /// Without `only`, all columns are new.
     [[nodiscard]] std::map<std::uint32_t, Reject> examine(const Batch& batch, const Mapping& mapping,
                                                           const std::string& sql_name, const Target& target,
-                                                          const PostgresOptions& options);
+                                                          const PostgresOptions& options,
+                                                          const std::set<std::string>* only);
     /// Whether some column must be widened before any more rows are sent.
     [[nodiscard]] bool is_due() const { return is_due_; }
 

@@ -448,3 +448,15 @@ def test_merge_modes_count_what_they_do(db, load_text):
     )
     assert (counts(summary), summary["rows_skipped"]) == ((1, 0, 0, 0), 2)
     assert db.table() == [(1, 5, 1), (2, 6, 2), (3, 5, 1), (4, 1, 2), (5, 1, 5)]
+
+
+def test_new_files_are_shaped_and_add_their_columns(mpp, load, write, tmp_path):
+    mpp.execute("CREATE TABLE t (id int, body text, twice int, file text) DISTRIBUTED BY (id)")
+    flags = ["--new-files", "--quiet-period", 0, "--new-fields", "add", "--file-column", "file"]
+    flags += ["--set", "twice=id * 2", "--where", "id > 1", "--target", "t", "--json"]
+    write(numbered(), "a.csv")
+    assert report(load(tmp_path, *flags, conninfo=mpp.conninfo))["rows_loaded"] == MANY - 1
+    write("id,score\n5,0.5\n", "b.csv")
+    assert report(load(tmp_path, *flags, conninfo=mpp.conninfo))["rows_loaded"] == 1
+    query = "SELECT count(*), count(DISTINCT file), sum(score)::text FROM t WHERE twice = id * 2"
+    assert mpp.rows(query) == [(MANY, 2, "0.5")]

@@ -16,10 +16,6 @@ NAMES = sorted(
     for path in DATA.glob(f"{suite}/*/expect.json")
 )
 UNPACKERS = {".gz": "gzip", ".zst": "zstd"}
-UNREAD_FORMATS = {
-    "saved-files/json-array": "JSON arrays",
-    "saved-files/zip-one-file": "zip archives",
-}
 
 
 @pytest.mark.parametrize("suite", SUITES)
@@ -41,8 +37,6 @@ def variants():
 def test_case(name, unpack, db, load, tmp_path):
     if name == "cases/numeric-scale-rounding" and int(db.value("SHOW server_version_num")) < 140000:
         pytest.skip("numeric has no infinity before PostgreSQL 14")
-    if name in UNREAD_FORMATS:
-        pytest.skip(f"{UNREAD_FORMATS[name]} are not read")
     case = DATA / name
     expect = json.loads((case / "expect.json").read_text())
     source = next(case.glob("input.*"))

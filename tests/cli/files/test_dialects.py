@@ -96,10 +96,12 @@ def test_lines_of_json_go_whole_into_a_table_of_one_column(db, load_text):
 @pytest.mark.parametrize(
     ("text", "word"),
     [
-        ('{\n"type": "FeatureCollection",\n"features": []\n}\n', "GeoJSON"),
-        ('{"type":"FeatureCollection","features":[{"type":"Feature"}]}', "GeoJSON"),
-        ('{"type":"FeatureCollection","features":[\n{"a":1},\n{"a":2}\n]}\n', "GeoJSON"),
-        ('[\n  {"id": 1},\n  {"id": 2}\n]\n', "JSON document"),
+        ('{\n"type": "FeatureCollection",\n"features": [{}]\n}\n', "--json-path features"),
+        ('{"type":"FeatureCollection","features":[{"type":"Feature"}]}', "--json-path features"),
+        (
+            '{"type":"FeatureCollection","features":[\n{"a":1},\n{"a":2}\n]}\n',
+            "--json-path features",
+        ),
         ('<?xml version="1.0"?>\n<rows/>\n', "XML"),
     ],
 )

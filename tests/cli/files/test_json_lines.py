@@ -129,9 +129,9 @@ def test_a_missing_key_of_a_not_null_column_is_a_bad_row(db, load_rejecting, wri
 
 
 @pytest.mark.parametrize("text", ['[\n{"id":1},\n{"id":2}\n]\n', '{\n  "id": 1\n}\n'])
-def test_a_json_document_is_refused(db, load_lines, text):
+def test_a_json_document_is_refused_as_json_lines(db, load_lines, text):
     db.execute(NUMBERED_TABLE)
-    refused(load_lines(text), "line 1")
+    refused(load_lines(text, "--format", "jsonl"), "line 1", "--format json")
     assert db.table() == []
 
 

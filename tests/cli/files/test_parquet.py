@@ -279,16 +279,12 @@ def test_csv_and_parquet_share_a_load(db, load, parquet, write):
     assert len(db.table()) == 8
 
 
-def test_parquet_is_never_read_as_text(db, load, parquet, write):
+def test_parquet_comes_from_a_pipe_too_and_is_never_read_as_text(db, load, parquet):
     db.execute(NUMBERED_TABLE)
     path = parquet(numbered_columns(5))
-    for result in (
-        load("-", "--target", "t", stdin=path.read_bytes()),
-        load("-", "--target", "t", "--format", "parquet", stdin=path.read_bytes()),
-    ):
-        assert result.returncode in (1, 2)
-        assert "parquet" in result.stderr.lower()
-    assert db.table() == []
+    refused(load(path, "--target", "t", "--format", "csv"), "Parquet")
+    assert load("-", "--target", "t", stdin=path.read_bytes()).returncode == 0
+    assert len(db.table()) == 5
 
 
 def test_int96_holds_instants(db, load, tmp_path):

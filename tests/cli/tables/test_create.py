@@ -206,11 +206,6 @@ def test_a_word_for_null_among_json_numbers_leaves_them_numbers(db, load_text):
     assert db.table() == [(1, "NA"), (None, "NA")]
 
 
-def test_a_json_document_is_not_called_empty(db, load_text):
-    refused(load_text('[{"id":1}]\n', "--create", name="a.json"), "object")
-    assert not db.exists()
-
-
 def test_a_system_columns_name_suggests_rename(db, load_text):
     refused(load_text("id,xmin\n1,2\n", "--create"), "xmin", "--rename")
     loaded(load_text("id,xmin\n1,2\n", "--create", "--rename", "xmin=west"))

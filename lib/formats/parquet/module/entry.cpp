@@ -1,7 +1,8 @@
+#include "headrace/files.hpp"
 #include "headrace/parquet.hpp"
 
-/// What parquet_module() looks for.
-extern "C" [[gnu::visibility("default")]] void headrace_parquet_format(
-    std::shared_ptr<const headrace::Format>* format) {
-    *format = headrace::parquet_format();
+/// What add_modules() looks for.
+extern "C" [[gnu::visibility("default")]] void headrace_module(headrace::FileOptions* options) {
+    options->formats.add(headrace::parquet_format());
+    options->formats.add(headrace::arrow_format());
 }

@@ -1,0 +1,72 @@
+import gzip
+import io
+import itertools
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from servers import Web
+
+from support import MANY, NUMBERED_TABLE, assert_numbered, body, loaded, numbered, refused, report
+
+CSV = numbered(3 * MANY).encode()
+
+
+@pytest.fixture(params=[True, False], ids=["ranges", "whole"])
+def web(request, db):
+    db.execute(NUMBERED_TABLE)
+    with Web(has_ranges=request.param) as server:
+        server.files["/a.csv"] = CSV
+        yield server
+
+
+def test_text_and_parquet_load_from_an_address(web, load, db):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(
+        pyarrow.table({"id": [3 * MANY + 1], "body": [body(3 * MANY + 1)]}), file
+    )
+    web.files |= {"/a.gz": gzip.compress(CSV), "/b": file.getvalue(), "/empty": b""}
+    web.fault = lambda request: (
+        (302, {"Location": "/b"}, b"moved") if request.path == "/old" else None
+    )
+    loaded(load(f"{web.url}/a.gz", f"{web.url}/old", "--target", "t"))
+    assert_numbered(db, 3 * MANY + 1)
+
+
+def test_cut_bodies_and_busy_servers_are_got_over(web, load, db):
+    faults = itertools.chain(
+        [(503, {}, b""), None, "cut", (429, {}, b""), "cut"], itertools.repeat(None)
+    )
+    web.fault = lambda _: next(faults)
+    loaded(load(f"{web.url}/a.csv", "--target", "t"))
+    assert_numbered(db, 3 * MANY)
+    assert len(web.requests) > 5
+
+
+def test_a_file_that_changes_in_mid_read_fails_the_load(web, load, db):
+    def change(_):
+        if len(web.requests) > 2:
+            web.files["/a.csv"] = CSV.replace(b"0000000007", b"7777777777")
+        return "cut" if len(web.requests) == 2 else None
+
+    web.fault = change
+    refused(load(f"{web.url}/a.csv", "--target", "t"), "has changed while")
+    assert db.table() == []
+
+
+def test_a_missing_file_fails_the_load_and_no_secret_is_shown(web, load, db):
+    address = web.url.replace("//", "//me:hunter2@")
+    result = load(f"{web.url}/a.csv", f"{address}/b.csv?key=hunter2", "--target", "t", "--json")
+    refused(result, "/b.csv", "404")
+    assert "hunter2" not in result.stdout + result.stderr
+    assert db.table() == []
+
+
+def test_a_signed_address_is_the_same_file_under_another_signature(web, load, db):
+    for signature, count in ("hunter2", 1), ("other", 0):
+        result = load(
+            f"{web.url}/a.csv?X-Amz-Signature={signature}", "--target", "t", "--new-files", "--json"
+        )
+        assert report(result)["files_loaded"] == count
+    assert db.rows("SELECT file FROM headrace.files") == [(f"{web.url}/a.csv",)]
+    assert_numbered(db, 3 * MANY)

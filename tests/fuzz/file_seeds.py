@@ -1,0 +1,35 @@
+"""Writes a few valid inputs for the fuzzers of files to start from: file_seeds.py CORPUS"""
+
+import io
+import sys
+from pathlib import Path
+
+import fastavro
+
+SHEET = """<x><si><r><t>a_x000D_</t></r><rPh><t>b</t></rPh></si>
+<numFmts><numFmt numFmtId="164" formatCode="[h]:mm"/></numFmts>
+<cellXfs><xf/><xf numFmtId="22"/><xf numFmtId="164"/></cellXfs><sheetData>
+<row r="2"><c r="B2" t="s"><v>0</v></c><c s="1"><v>45296.5</v></c><c s="2"><f/><v>1E-1</v></c></row>
+<row><c t="b"><v>1</v></c><c t="inlineStr"><is><t>c</t></is></c></row></sheetData></x>"""
+
+
+def avro(codec):
+    kinds = {"a": ["null", "long"], "b": {"type": "array", "items": "string"}}
+    fields = [{"name": name, "type": kind} for name, kind in kinds.items()]
+    rows = [{"a": 1, "b": ["x"]}, {"a": None, "b": []}]
+    schema = {"type": "record", "name": "r", "fields": fields}
+    fastavro.writer(file := io.BytesIO(), schema, rows, codec, sync_marker=b"0123456789abcdef")
+    return file.getvalue()
+
+
+SEEDS = {
+    "avro_file": [avro(codec) for codec in ("null", "deflate", "snappy", "bzip2")],
+    "json_documents": [b'\0[{"a": "]\\""},\n 1, "x"]', b'\2{"a": [{"b": [{"c": [1]}]}, null]}'],
+    "xlsx_sheet": [SHEET.encode(), b"45296.5 yyyy-mm-dd hh:mm"],
+}
+
+for target, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
