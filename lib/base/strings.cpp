@@ -21,9 +21,11 @@ std::size_t character_length(std::string_view text) {
 }  // namespace
 
 std::string_view trim(std::string_view text, std::string_view spaces) {
-    const std::size_t first = text.find_first_not_of(spaces);
-    if (first == std::string_view::npos) return text.substr(0, 0);
-    return text.substr(first, text.find_last_not_of(spaces) - first + 1);
+    // The members of string_view would call memchr() for each character.
+    const auto is_space = [spaces](char c) { return std::ranges::find(spaces, c) != spaces.end(); };
+    const auto* const first = std::ranges::find_if_not(text, is_space);
+    if (first == text.end()) return text.substr(0, 0);
+    return {first, std::find_if_not(text.rbegin(), text.rend(), is_space).base()};
 }
 
 std::string ascii_lower(std::string_view text) {

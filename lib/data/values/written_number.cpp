@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/strings.hpp"
 
@@ -106,6 +107,18 @@ std::optional<std::string> plain_reading(std::string_view sign, std::string_view
     return plain.append(exponent);
 }
 
+/// A quick test that spares dates, times and most codes the slow one: what may stand between a number's digits?
+bool could_be_digits_of_number(std::string_view text) {
+    while (!is_digit(text.front())) text.remove_prefix(1);
+    while (!is_digit(text.back())) text.remove_suffix(1);
+    char before = 0;
+    return std::ranges::all_of(text, [&before](char c) {
+        const char last = std::exchange(before, c);
+        if (c == '-') return last == 'e' || last == 'E';
+        return c != ':' && (!is_letter(c) || c == 'e' || c == 'E');
+    });
+}
+
 }  // namespace
 
 std::optional<WrittenNumber> read_number(std::string_view text) {
@@ -116,6 +129,7 @@ std::optional<WrittenNumber> read_number(std::string_view text) {
         if (std::ranges::count(text, '-') != 1 || !is_currency(sign)) return std::nullopt;
         return WrittenNumber{.with_point = "0", .with_comma = "0", .currency = *std::ranges::find(currencies, sign)};
     }
+    if (!could_be_digits_of_number(text)) return std::nullopt;
     WrittenNumber number;
     const std::string_view sign = take_affixes(text, number);
     number.with_point = plain_reading(sign, text, '.');

@@ -76,6 +76,7 @@ Sample::Sample(std::string_view text, const Dialect& read_as) : dialect(read_as)
                             .start = start,
                             .end = text.find(dialect.newline, start + raw.size()) + 1,
                             .after_gap = after_gap};
+        record.fields.reserve(fields.size());
         for (const std::string_view field : fields) record.fields.push_back(content_of(field, dialect, scratch));
         after_gap = record.filled() == 0;
         if (!after_gap) records.push_back(std::move(record));

@@ -131,6 +131,11 @@ private:
         dialect.delimiter = delimiter;
         Quoting quoting = sniff_quoting(*head_, text_, std::move(dialect));
         Reading reading{.quoting = quoting, .sample = sample_of(quoting.dialect)};
+        if (const std::optional<std::size_t> header = names_.clear_header(reading.sample)) {
+            reading.support = Reading::Support::column_names;
+            reading.score = names_.matches(reading.sample.records[*header]);
+            return reading;
+        }
         Sample rows = reading.sample;
         std::erase_if(rows.records, [&](const SampleRecord& record) {
             return is_plain_comment(record.raw) || is_rule(record.raw, delimiter);
@@ -144,10 +149,7 @@ private:
             return static_cast<std::size_t>(std::ranges::count_if(rows.records, test));
         };
         const std::size_t full_rows = count(is_full);
-        if (const std::optional<std::size_t> header = names_.clear_header(reading.sample)) {
-            reading.support = Reading::Support::column_names;
-            reading.score = names_.matches(reading.sample.records[*header]);
-        } else if (columns > 1 && full_rows > 0 && 2 * full_rows >= rows.records.size()) {
+        if (columns > 1 && full_rows > 0 && 2 * full_rows >= rows.records.size()) {
             reading.support = Reading::Support::width_of_table;
             reading.score = count([&](const SampleRecord& row) { return is_full(row) && names_.misfits(row) == 0; });
             reading.rows = full_rows;

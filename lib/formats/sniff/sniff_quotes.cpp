@@ -136,6 +136,8 @@ private:
     }
 
     [[nodiscard]] bool opens_fields(char quote, const Dialect& dialect) const {
+        // Looking for one rare character is much quicker than stopping at every delimiter.
+        if (!contains(text_, {&quote, 1})) return false;
         return text_.starts_with(quote) || contains(text_, dialect.delimiter + quote) ||
                contains(text_, dialect.delimiter + ' ' + quote) || contains(text_, std::string{dialect.newline, quote});
     }
