@@ -17,6 +17,7 @@ import chart
 import converting
 import gateway
 import hudi_sync
+import inputs
 import kafka
 import refresh
 import report
@@ -76,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--suites",
         nargs="+",
-        choices=[*SUITES, *PROGRAM_SUITES, "refresh", "all"],
+        choices=[*SUITES, *PROGRAM_SUITES, "refresh", "inputs", "all"],
         default=["csv"],
         help="default: csv",
     )
@@ -87,7 +88,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         default=[""],
         metavar="WORD",
-        help="of the refresh suite, those that start so",
+        help="of refresh and inputs, those that start so",
     )
     add("--runs", type=int, default=5, help="default: 5; 0 only makes the data")
     add("--scale", type=float, default=1, help="multiplies the generated shapes' rows")
@@ -101,7 +102,9 @@ def parse_arguments() -> argparse.Namespace:
     if "all" in options.suites:
         needs_cluster = set() if "HEADRACE_TEST_MPP" in os.environ else set(segments.SUITES)
         options.suites = [
-            name for name in (*SUITES, *PROGRAM_SUITES, "refresh") if name not in needs_cluster
+            name
+            for name in (*SUITES, *PROGRAM_SUITES, "refresh", "inputs")
+            if name not in needs_cluster
         ]
         for name in sorted(needs_cluster):
             print(f"Skipped {name}: HEADRACE_TEST_MPP names no cluster.")
@@ -109,10 +112,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def build_headrace(suites: list[str]) -> None:
-    targets = [
-        "headrace_cli",
-        *(["headrace_parquet_module"] if {"formats", "serving"} & set(suites) else []),
-    ]
+    targets = ["headrace_cli"]
     if (PYTHON_SUITES | {"spark"}).intersection(suites):
         targets.append("headrace_core_module")
     if converting.SUITES.keys() & suites:
@@ -221,7 +221,7 @@ def main() -> None:
         install_python_peers(cache / "python-peers")
     headrace = (options.headrace or ROOT / "build/release/bin/headrace").absolute()
     parallel_copy = os.environ.get("TIMESCALEDB_PARALLEL_COPY", PARALLEL_COPY)
-    # The refresh suite installs its own.
+    # The suites refresh and inputs install their own.
     wanted = options.contenders
     skipped = missing_peers(options.contenders, parallel_copy)
     options.contenders = [name for name in options.contenders if name not in skipped]
@@ -239,8 +239,15 @@ def main() -> None:
         by_suite: dict[str, dict[str, list[Result]]] = {}
         figures: list[refresh.Figure] = []
         for name in options.suites:
+            rows = round(1_000_000 * options.scale)
+            if name == "inputs":
+                table = inputs.run_suite(
+                    contenders, cache, rows, options.runs, wanted, options.jobs
+                )
+                print(report.markdown("Inputs", table, 2), flush=True)
+                results[name] = table
+                continue
             if name == "refresh":
-                rows = round(1_000_000 * options.scale)
                 figures = refresh.run_suite(
                     contenders, cache, rows, options.runs, wanted, options.jobs
                 )

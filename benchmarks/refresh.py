@@ -23,6 +23,8 @@ PEERS = (
     "sling-linux-amd64==1.4.11",
     "duckdb==1.5.5",
     "duckdb-extension-postgres-scanner==1.5.5",
+    "duckdb-extension-avro==1.5.5",
+    "duckdb-extension-excel==1.5.5",
 )
 COLUMNS = """id bigint, token uuid, customer int, placed timestamptz, amount numeric(12, 2),
              status text, note text"""
@@ -36,7 +38,7 @@ CSV = "FORMAT csv, HEADER"
 REPLACE = "Replace"
 
 
-def _snapshot(rows: int, every: int) -> str:
+def snapshot(rows: int, every: int) -> str:
     """One of `every` rows differs from the stored table, and a tenth of those have a new key."""
     differs = f"i % {every} = 0" if every else "false"
     is_new = f"{differs} AND i / {every or 1} % 10 = 1"
@@ -57,7 +59,7 @@ class Case:
     contender: str
     way: str
     every: int
-    """Which file it loads, as for `_snapshot`."""
+    """Which file it loads, as for `snapshot`."""
     command: list[str]
     most_runs: int = 99
     starts_empty: bool = False
@@ -72,8 +74,8 @@ class Figure:
     peak_rss_bytes: int
 
 
-def _peers_environment(cache: Path) -> Path:
-    folder = cache / "refresh-peers"
+def peers_environment(cache: Path) -> Path:
+    folder = cache / "peers"
     if not folder.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run(
@@ -82,12 +84,26 @@ def _peers_environment(cache: Path) -> Path:
     return folder
 
 
+def url_of(db: Database) -> str:
+    parts = conninfo_to_dict(db.conninfo)
+    return "postgresql://{user}:none@{host}:{port}/{dbname}?sslmode=disable".format(**parts)
+
+
+def sling_command(peers: Path, url: str, scratch: str, closed_port: int) -> list[str]:
+    """Replaces the rows of `t` with those of standard input, unless a source is added."""
+    # No setting stops Sling's check for updates, so it goes to a port that refuses it.
+    proxies = [f"{scheme}_PROXY=http://127.0.0.1:{closed_port}" for scheme in ("HTTP", "HTTPS")]
+    quiet = ["SLING_DISABLE_TELEMETRY=true", "SLING_LOADED_AT_COLUMN=false"]
+    program = str(next(peers.glob("lib/*/site-packages/sling_*/bin/sling*")))
+    target = ["--tgt-conn", url, "--tgt-object", "public.t"]
+    environment = ["env", *proxies, *quiet, f"SLING_HOME_DIR={scratch}"]
+    return [*environment, program, "run", "--mode", "truncate", *target]
+
+
 def _cases(
     run: Contenders, files: dict[int, Path], peers: Path, scratch: str, closed_port: int
 ) -> list[Case]:
-    url = "postgresql://{user}:none@{host}:{port}/{dbname}?sslmode=disable".format(
-        **conninfo_to_dict(run.db.conninfo)
-    )
+    url = url_of(run.db)
 
     def ours(job: str, every: int, *flags: str) -> Case:
         command = [
@@ -119,24 +135,7 @@ def _cases(
         WHEN NOT MATCHED BY SOURCE THEN DELETE"""
     copy = rf"\copy t FROM {literal(files[1])} ({CSV})"
     in_python = [str(peers / "bin/python"), str(Path(__file__).with_name("refresh_peers.py"))]
-    # No setting stops Sling's check for updates, so it goes to a port that refuses it.
-    proxies = [f"{scheme}_PROXY=http://127.0.0.1:{closed_port}" for scheme in ("HTTP", "HTTPS")]
-    sling = [
-        *(
-            "env",
-            *proxies,
-            "SLING_DISABLE_TELEMETRY=true",
-            "SLING_LOADED_AT_COLUMN=false",
-            f"SLING_HOME_DIR={scratch}",
-        ),
-        *(
-            str(next(peers.glob("lib/*/site-packages/sling_*/bin/sling*"))),
-            "run",
-            "--mode",
-            "truncate",
-        ),
-        *("--src-stream", f"file://{files[1]}", "--tgt-conn", url, "--tgt-object", "public.t"),
-    ]
+    sling = [*sling_command(peers, url, scratch, closed_port), "--src-stream", f"file://{files[1]}"]
     cases = [
         Case(
             REPLACE,
@@ -183,10 +182,10 @@ def _cases(
 
 def _prepare(db: Database, rows: int, folder: Path) -> tuple[dict[int, Path], dict[int, Contents]]:
     files = {every: folder / f"refresh-{rows}-{every}.csv" for every in (0, 100, 1)}
-    contents = {every: db.contents(f"({_snapshot(rows, every)})") for every in files}
+    contents = {every: db.contents(f"({snapshot(rows, every)})") for every in files}
     for every, file in files.items():
         if not file.exists():
-            db.run(rf"\copy ({_snapshot(rows, every)}) TO {literal(file)} ({CSV})")
+            db.run(rf"\copy ({snapshot(rows, every)}) TO {literal(file)} ({CSV})")
     return files, contents
 
 
@@ -224,7 +223,7 @@ def run_suite(
         results: list[tuple[Case, list[Usage]]] = [
             (case, [])
             for case in _cases(
-                run, files, _peers_environment(cache), scratch, closed.getsockname()[1]
+                run, files, peers_environment(cache), scratch, closed.getsockname()[1]
             )
             if case.contender in chosen and case.job.lower().startswith(tuple(jobs))
         ]

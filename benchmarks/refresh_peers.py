@@ -14,12 +14,27 @@ def by_duckdb(file: str, url: str, _: str) -> None:
     import duckdb
 
     session = duckdb.connect(config={"autoinstall_known_extensions": False})
-    folder = files("duckdb_extension_postgres_scanner") / "extensions" / f"v{duckdb.__version__}"
-    session.load_extension(str(folder / "postgres_scanner.duckdb_extension"))
+    kind = file.rpartition(".")[2]
+    for name in "postgres_scanner", *{"avro": ["avro"], "xlsx": ["excel"]}.get(kind, []):
+        folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
+        session.load_extension(str(folder / f"{name}.duckdb_extension"))
+    if kind == "arrow":
+        import pyarrow.dataset
+
+        session.register("batches", pyarrow.dataset.dataset(file, format="ipc"))
+    sources = {
+        "arrow": "batches",
+        "avro": f"read_avro('{file}')",
+        "json": f"read_json('{file}')",
+        "xlsx": f"read_xlsx('{file}')",
+    }
     with time_itself():
-        session.execute(f"ATTACH '{url}' AS server (TYPE postgres)")
+        session.execute(f"SET TimeZone = UTC; ATTACH '{url}' AS server (TYPE postgres)")
         session.execute("BEGIN; CALL postgres_execute('server', 'TRUNCATE t')")
-        session.execute(f"COPY server.t FROM '{file}' (FORMAT csv, HEADER); COMMIT")
+        if kind in sources:
+            session.execute(f"INSERT INTO server.t FROM {sources[kind]}; COMMIT")
+        else:
+            session.execute(f"COPY server.t FROM '{file}' (FORMAT csv, HEADER); COMMIT")
 
 
 def by_dlt(file: str, url: str, folder: str) -> None:
