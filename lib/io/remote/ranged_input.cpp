@@ -18,8 +18,8 @@ constexpr unsigned most_request_failures = 6;
 constexpr std::uint64_t whole_input_bytes = std::uint64_t{1} << 20;
 /// A reader may only want to see what kind of input it is.
 constexpr std::uint64_t first_range_bytes = std::uint64_t{32} << 10;
-constexpr std::uint64_t largest_range_bytes = std::uint64_t{8} << 20;
-constexpr std::size_t most_ranges_ahead = 4;
+constexpr std::uint64_t largest_range_bytes = std::uint64_t{2} << 20;
+constexpr std::size_t most_ranges_ahead = 16;
 
 class ReadAhead final : public ByteStream {
 public:
@@ -38,10 +38,13 @@ public:
     }
 
 private:
-    /// The ranges grow, and more are asked for, as the reader shows that it goes on.
+    /// The ranges grow as the reader goes on. More are asked for at once only while it has to wait for them, since
+    /// ranges that lie ready cost memory and gain nothing.
     bool take_next(const std::stop_token& stop) {
         current_.reset();
-        for (window_ = std::min(window_ + 1, most_ranges_ahead); ahead_.size() < window_ && asked_ < size_;) {
+        if (ahead_.empty() || ahead_.front().wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+            window_ = std::min(window_ + 1, most_ranges_ahead);
+        while (ahead_.size() < window_ && asked_ < size_) {
             const auto count = static_cast<std::size_t>(std::min(range_bytes_, size_ - asked_));
             ahead_.push_back(std::async(std::launch::async, [this, count, offset = asked_] {
                 std::shared_ptr<Buffer> range = buffers_.take();
