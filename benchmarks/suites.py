@@ -70,7 +70,9 @@ def _indexes(data: Dataset, run: Contenders, scratch: Path) -> list[Trial]:
         "lineitem": ("l_orderkey, l_linenumber", "l_partkey", "l_shipdate"),
         "events": ("id", "account", "time"),
     }[data.shape.name]
-    setup = [data.shape.create("t", f"PRIMARY KEY ({key})")]
+    # A table that has never had a row would get its indexes last, which the refresh suite measures.
+    setup = [data.shape.create("t"), "INSERT INTO t DEFAULT VALUES", "DELETE FROM t"]
+    setup += [f"ALTER TABLE t ADD PRIMARY KEY ({key})"]
     setup += [f"CREATE INDEX ON t ({column})" for column in others]
     return [replace(trial, setup=setup) for trial in _csv(data, run, scratch)]
 
