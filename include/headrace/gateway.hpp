@@ -9,6 +9,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "headrace/api.hpp"
@@ -62,6 +63,8 @@ struct GatewayOptions {
     std::vector<GatewayTable> tables{};
     /// With this, any other table takes rows too, up to 1000 of them, except in the system's schemas and our own.
     std::optional<GatewayTable> other_tables{};
+    /// With this, the constructor does not throw if the database is down. See Gateway::connect().
+    bool starts_without_database = false;
 
     /// The most transactions at once for each table. 0 is 10, or one for a table with triggers.
     std::size_t slots = 0;
@@ -114,6 +117,9 @@ struct Request {
     std::stop_token abandoned{};
     /// If one of the table's FileOptions::formats has this media type, it reads the body, whatever `form` says.
     std::string media_type{};
+    /// If there are any, it is `forbidden` for other tables. Each is spelt as a target is, or else as in SQL, where no
+    /// schema means `public`. With schema.* it is all of a schema's.
+    std::vector<std::string> allowed_tables{};
 };
 
 /// What became of a request. Unless it is `committed` or `unknown`, no row of it was loaded.
@@ -122,6 +128,7 @@ struct Receipt {
         committed,  ///< Every row is settled: loaded, rejected or skipped.
         malformed,
         no_table,
+        forbidden,
         too_large,
         key_reused,  ///< Its key came with other rows before.
         busy,        ///< There is no room, or the gateway is closing. Send it again later.
@@ -187,6 +194,16 @@ public:
     /// Closes it without waiting.
     ~Gateway();
 
+    /// Whether the tables have been checked. If the database was down, it tries again, and throws as the constructor
+    /// would have. Until it succeeds, requests are `busy`.
+    bool connect();
+
+    /// Adds a target, or replaces the one that is spelt alike. Requests that have been queued finish as they began.
+    /// It throws, and changes nothing, if the table cannot take rows, or the job that it would replace is paused.
+    void add_table(const GatewayTable& table);
+    /// For a target, as it was spelt. Its queued requests finish. Throws if its job is paused.
+    void remove_table(const std::string& table);
+
     /// Returns at once. `done` is called once, on this thread or another. It must neither block nor throw.
     void submit(Request request, std::function<void(Receipt)> done);
 
@@ -199,7 +216,10 @@ public:
     Report load(const GatewayInput& input);
 
     /// Asks the database. Throws ErrorCode::input if the table takes no rows here.
-    [[nodiscard]] TableInfo describe(const std::string& table);
+    [[nodiscard]] TableInfo describe(const std::string& table, const std::vector<std::string>& allowed_tables = {});
+
+    /// For a server of your own: logs why it turned a sender away. Past ten in ten seconds, they are only counted.
+    void log_refusal(std::string_view sender, std::string_view why);
 
     /// Each as schema.table.
     [[nodiscard]] std::vector<std::string> tables() const;

@@ -5,19 +5,34 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "headrace/api.hpp"
 #include "headrace/gateway.hpp"
 
 namespace headrace {
 
+struct AccessToken {
+    std::string secret{};
+    std::vector<std::string> tables{};  ///< As Request::allowed_tables. With any, it cannot read /metrics.
+};
+
+/// Each line is a token and then its tables, or is blank, or a comment that starts with #. Throws Error.
+[[nodiscard]] HEADRACE_API std::vector<AccessToken> read_tokens(const std::filesystem::path& file);
+
+/// The one that the value of an Authorization header carries, or null.
+[[nodiscard]] HEADRACE_API const AccessToken* find_token(std::span<const AccessToken> tokens,
+                                                         std::string_view authorization);
+
 struct HttpOptions {
-    /// An IP address. One that is not loopback needs a `token`, or `no_auth`.
+    /// An IP address. One that is not loopback needs `tokens`, or `no_auth`.
     std::string address = "127.0.0.1";
     std::uint16_t port = 8086;  ///< 0 is any free one.
-    /// Requests must then carry it, as "Authorization: Bearer".
-    std::string token{};
+    /// Requests must then carry one, as "Authorization: Bearer".
+    std::vector<AccessToken> tokens{};
     bool no_auth = false;
     /// PEM files. With them, it speaks only TLS.
     std::filesystem::path tls_cert{};
@@ -32,6 +47,9 @@ struct HttpOptions {
 
 /// Throws what HttpServer's constructor would for these options, without listening.
 HEADRACE_API void check_http_options(const HttpOptions& options);
+/// Throws what HttpServer::reload() would: if the TLS files cannot be used, TLS would go on or off, or the last token
+/// would go.
+HEADRACE_API void check_http_reload(const HttpOptions& present, const HttpOptions& next);
 
 /// Feeds a Gateway from HTTP: mxgate's API on any path, and POST /v1/tables/{table}.
 /// GET has /metrics for Prometheus and, with no token needed, /healthz and /readyz.
@@ -45,6 +63,10 @@ public:
     ~HttpServer();
 
     [[nodiscard]] std::uint16_t port() const;
+
+    /// Takes the tokens for later requests, and reads the TLS files for later connections. The other options stay.
+    /// If it throws, nothing has changed.
+    void reload(const HttpOptions& options);
 
 private:
     struct HEADRACE_HIDDEN State;

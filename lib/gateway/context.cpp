@@ -15,19 +15,6 @@ namespace {
 constexpr std::size_t usual_connections = 32;
 constexpr std::size_t largest_body_limit = std::size_t{1} << 30;
 
-void check(GatewayTable table, PostgresOptions postgres) {
-    require(!table.target.create, "a gateway does not `create` tables");
-    require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
-    if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
-    check_file_options(table.file);
-    for (const OperatorFactory& factory : table.operators) {
-        const std::unique_ptr<Operator> sample = factory ? factory() : nullptr;
-        require(sample && sample->partition_key().empty(), "a gateway's operators cannot have a partition key");
-    }
-    postgres.target = std::move(table.target);
-    const pg::SinkState checked(std::move(postgres));
-}
-
 GatewayOptions checked(GatewayOptions options) {
     PostgresOptions& postgres = options.postgres;
     require(postgres.target.table.empty() && postgres.init_sql.empty() && postgres.finalize_sql.empty() &&
@@ -42,10 +29,10 @@ GatewayOptions checked(GatewayOptions options) {
     require(options.max_queue_bytes >= 1 && options.batch_bytes >= 1, "a gateway's queue and batches need some bytes");
     require(options.interval.count() >= 0 && options.request_timeout.count() >= 0 && options.key_lifetime.count() > 0,
             "a gateway's times cannot be negative, and its `key_lifetime` cannot be 0");
-    for (const GatewayTable& table : options.tables) check(table, postgres);
+    for (const GatewayTable& table : options.tables) check_table_options(table, postgres);
     if (options.other_tables) {
         options.other_tables->target.table = "any";
-        check(*options.other_tables, postgres);
+        check_table_options(*options.other_tables, postgres);
     }
     if (postgres.max_connections == 0) postgres.max_connections = std::max(usual_connections, options.slots + 1);
     options.log = [log = std::move(options.log), mutex = std::make_shared<std::mutex>()](LogLevel level,
@@ -57,6 +44,19 @@ GatewayOptions checked(GatewayOptions options) {
 }
 
 }  // namespace
+
+void check_table_options(GatewayTable table, PostgresOptions postgres) {
+    require(!table.target.create, "a gateway does not `create` tables");
+    require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
+    if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
+    check_file_options(table.file);
+    for (const OperatorFactory& factory : table.operators) {
+        const std::unique_ptr<Operator> sample = factory ? factory() : nullptr;
+        require(sample && sample->partition_key().empty(), "a gateway's operators cannot have a partition key");
+    }
+    postgres.target = std::move(table.target);
+    const pg::SinkState checked(std::move(postgres));
+}
 
 GatewayContext::GatewayContext(GatewayOptions given)
     : options(checked(std::move(given))),

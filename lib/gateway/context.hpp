@@ -9,12 +9,16 @@
 
 #include "gateway/memory_budget.hpp"
 #include "gateway/pending.hpp"
+#include "gateway/refusal_log.hpp"
 #include "headrace/gateway.hpp"
 #include "postgres/audit/audit_log.hpp"
 #include "postgres/client/connection_pool.hpp"
 #include "postgres/mpp/cluster.hpp"
 
 namespace headrace {
+
+/// Throws if a gateway cannot have a table with these options.
+void check_table_options(GatewayTable table, PostgresOptions postgres);
 
 /// What a gateway's tables share. Any thread may use it.
 struct GatewayContext {
@@ -28,6 +32,7 @@ struct GatewayContext {
     pg::ConnectionPool pool;
     std::optional<pg::AuditLog> audit_log;
     Answers answers;
+    RefusalLog refusals{options.log};
     std::atomic<std::size_t> tables = 0;
     std::atomic<std::size_t> running_tables = 0;  ///< Those whose graphs have threads.
     std::atomic<bool> keys_ready = false;         ///< The table of idempotency keys is there.

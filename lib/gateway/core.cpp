@@ -86,12 +86,12 @@ void GatewayCore::route(const PendingPtr& pending) {
     find_rows(*pending);
     if (const std::size_t size = request.body.size() + MemoryBudget::overhead; size != request.reservation->size())
         context_.budget->resize(*request.reservation, size);
-    if (TableJob* table = directory_.find(request.table)) return table->push(pending);
+    if (TableJob* table = directory_.find(request.table, request.allowed_tables)) return table->push(pending);
     query_worker_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
 }
 
 void GatewayCore::resolve(const PendingPtr& pending) {
-    directory_.resolve(pending->request.table).push(pending);
+    directory_.resolve(pending->request.table, pending->request.allowed_tables).push(pending);
 }
 
 void GatewayCore::keep_time(const std::stop_token& stop) {
@@ -106,6 +106,7 @@ void GatewayCore::keep_time(const std::stop_token& stop) {
         const Clock::time_point now = Clock::now();
         if (context_.answers.owed > 0 || context_.budget->held() > 0) busy = now;
         tick(now);
+        context_.refusals.flush(now);
         if (const bool is_crowded = context_.running_tables > most_idle_tables;
             is_crowded || now - rested >= idle_table) {
             rested = now;
@@ -147,7 +148,7 @@ void GatewayCore::tick(Clock::time_point now) {
     for (TableJob* table : stalled) table->queue().shed(context_.budget->limit() / 2 / stalled.size());
 }
 
-/// A part at a time, so that the clerk's other work does not wait.
+/// A part at a time, so that the query worker's other work does not wait.
 void GatewayCore::forget_keys() {
     run_query(forgetting_, [this](pg::Connection& connection) {
         if (pg::forget_expired_keys(connection)) query_worker_.post([this] { forget_keys(); });
@@ -170,9 +171,9 @@ void GatewayCore::run_query(std::atomic_flag& under_way, std::function<void(pg::
 
 std::string GatewayCore::why_not_ready() {
     if (closing_) return "it is shutting down";
-    if (!heartbeat_.hears_server()) return "the database does not answer";
+    if (!directory_.is_open() || !heartbeat_.hears_server()) return "the database does not answer";
     if (heartbeat_.is_read_only()) return "the database is read-only";
-    const std::vector<TableJob*> tables = directory_.all();
+    const std::vector<TableJob*> tables = directory_.listed();
     const auto all = [&](auto is_so) { return !tables.empty() && std::ranges::all_of(tables, is_so); };
     if (all([](TableJob* table) { return table->job().status().paused; })) return "its jobs are paused";
     if (context_.budget->contended() && all([](TableJob* table) { return table->queue().is_stalled(Clock::now()); }))
@@ -198,6 +199,7 @@ bool GatewayCore::close(std::chrono::milliseconds patience) {
     for (TableJob* table : directory_.all()) table->end();
     wait(last_grace, {});
     heartbeat_.end();
+    context_.refusals.flush(Clock::time_point::max());
     return !cut_short_;
 }
 

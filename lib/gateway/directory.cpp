@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/require.hpp"
 #include "base/strings.hpp"
 
@@ -13,65 +15,164 @@ using Status = Receipt::Status;
 constexpr std::size_t most_tables = 1000;
 constexpr std::size_t most_spellings = 10'000;
 constexpr const char* usual_schema = "public";
+constexpr const char* unopened = "the database has not answered since the start";
 
 bool is_reserved(const std::string& schema) {
     return schema.starts_with("pg_") || schema == "information_schema" || schema == "headrace" ||
            schema == "matrixgate_internal";
 }
 
+std::vector<std::string> name_of(const TableJob& table) {
+    return {table.name().schema, table.name().name};
+}
+
+std::vector<std::vector<std::string>> full_readings_of(const std::string& text) {
+    std::vector<std::vector<std::string>> readings = pg::readings_of(text);
+    for (std::vector<std::string>& reading : readings) {
+        if (reading.size() == 1) reading.insert(reading.begin(), usual_schema);
+    }
+    return readings;
+}
+
+Refused forbidden(const std::string& text) {
+    return {Status::forbidden, fmt::format("the token does not allow the table {}", in_quotes(text))};
+}
+
 }  // namespace
 
 Directory::Directory(GatewayContext& context) : context_(&context) {
-    const pg::ConnectionPool::Lease connection = context.pool.take();
-    for (const GatewayTable& options : context.options.tables) {
-        pg::with_errors([&] {
-            const pg::TableName name = pg::resolve_target(*connection, options.target.table);
-            if (!name.exists)
-                throw Error(ErrorCode::destination,
-                            fmt::format("the table {} does not exist", printable(name.sql, 300)));
-            require(!tables_.contains({name.schema, name.name}), printable(name.sql, 300) + " is a target twice");
-            TableJob& table = add(options, name);
-            table.check(*connection);
-            table.look(*connection);
-            remember(options.target.table, table);
-        });
+    const std::optional<Error> down = open();
+    if (!down) return;
+    if (!context.options.starts_without_database) throw Error(*down);
+    context.options.log(LogLevel::warning, "waiting for the database: " + down->failure().message);
+}
+
+std::optional<Error> Directory::open() {
+    const std::scoped_lock lock(opening_);
+    if (open_) return std::nullopt;
+    try {
+        const pg::ConnectionPool::Lease connection = context_->pool.take();
+        const std::vector<GatewayTable>& targets = context_->options.tables;
+        for (; opened_ < targets.size(); ++opened_) {
+            const std::string& text = targets[opened_].target.table;
+            const auto is_alike = [&](const GatewayTable& other) { return other.target.table == text; };
+            require(std::ranges::count_if(targets, is_alike) == 1, printable(text, 300) + " is a target twice");
+            add_target(*connection, targets[opened_]);
+        }
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::transient) throw;
+        return error;
+    }
+    open_ = true;
+    return std::nullopt;
+}
+
+void Directory::add_target(const GatewayTable& options) {
+    if (!open_) throw Error(ErrorCode::transient, unopened);
+    check_table_options(options, context_->options.postgres);
+    add_target(*context_->pool.take_briefly(), options);
+}
+
+void Directory::add_target(pg::Connection& connection, const GatewayTable& options) {
+    const std::string& text = options.target.table;
+    std::unique_ptr<TableJob> table;
+    pg::with_errors([&] {
+        const pg::TableName name = pg::resolve_target(connection, text);
+        if (!name.exists)
+            throw Error(ErrorCode::destination, fmt::format("the table {} does not exist", printable(name.sql, 300)));
+        table = std::make_unique<TableJob>(*context_, options, name);
+        table->check(connection);
+        table->look(connection);
+    });
+    const Name name = name_of(*table);
+    const std::scoped_lock lock(mutex_);
+    std::vector<Name> replaced{name};
+    for (const auto& [other_text, other] : targets_) {
+        if (other_text == text) replaced.push_back(name_of(*other));
+        require(other_text == text || name_of(*other) != name,
+                printable(table->name().sql, 300) + " is a target twice");
+    }
+    retire(replaced);
+    spellings_[text] = targets_[text] = table.get();
+    tables_[name] = std::move(table);
+}
+
+void Directory::remove_target(const std::string& text) {
+    const std::scoped_lock lock(mutex_);
+    require(targets_.contains(text), in_quotes(text) + " is not a target of this gateway");
+    retire({name_of(*targets_.at(text))});
+}
+
+/// Nobody could resume a retired job, and its requests would wait for ever.
+void Directory::retire(const std::vector<Name>& names) {
+    for (const Name& name : names) {
+        if (const auto known = tables_.find(name); known != tables_.end())
+            require(!known->second->job().status().paused, known->second->label() + " is paused; resume it first");
+    }
+    for (const Name& name : names) {
+        auto node = tables_.extract(name);
+        if (!node) continue;
+        const auto is_its = [&](const auto& entry) { return entry.second == node.mapped().get(); };
+        std::erase_if(targets_, is_its);
+        std::erase_if(spellings_, is_its);
+        retired_.push_back(std::move(node.mapped()));
     }
 }
 
-TableJob& Directory::add(const GatewayTable& options, const pg::TableName& name) {
-    auto table = std::make_unique<TableJob>(*context_, options, name);
-    return *(tables_[{name.schema, name.name}] = std::move(table));
-}
-
 void Directory::remember(const std::string& text, TableJob& table) {
-    if (spellings_.size() < most_spellings) spellings_[text] = &table;
+    if (spellings_.size() < most_spellings) spellings_.try_emplace(text, &table);
 }
 
-TableJob* Directory::find_running(const std::string& text) const {
-    const std::scoped_lock lock(mutex_);
+bool Directory::allows(const Allowed& allowed, const Name& name) const {
+    return allowed.empty() || std::ranges::any_of(allowed, [&](const std::string& entry) {
+               if (const auto target = targets_.find(entry); target != targets_.end())
+                   return name_of(*target->second) == name;
+               if (!entry.ends_with(".*")) return full_readings_of(entry).front() == name;
+               return pg::readings_of(entry.substr(0, entry.size() - 2)).front() == Name{name.front()};
+           });
+}
+
+TableJob& Directory::permitted(TableJob& table, const std::string& text, const Allowed& allowed) const {
+    if (!allowed.empty() && !allows(allowed, name_of(table))) throw forbidden(text);
+    return table;
+}
+
+/// A sender does not learn which of the tables that it may not use exist.
+void Directory::refuse_unknown(const std::string& text, const Allowed& allowed, const std::string& why) const {
+    if (!allows(allowed, full_readings_of(text).front())) throw forbidden(text);
+    throw Refused(Status::no_table, why);
+}
+
+TableJob* Directory::running(const std::string& text) const {
     if (const auto known = spellings_.find(text); known != spellings_.end()) return known->second;
-    for (std::vector<std::string>& reading : pg::readings_of(text)) {
-        if (reading.size() == 1) reading.insert(reading.begin(), usual_schema);
+    for (const Name& reading : full_readings_of(text)) {
         if (const auto known = tables_.find(reading); known != tables_.end()) return known->second.get();
     }
     return nullptr;
 }
 
-TableJob* Directory::find(const std::string& text) {
-    if (const std::scoped_lock lock(mutex_); spellings_.contains(text)) return spellings_.at(text);
+TableJob* Directory::find_running(const std::string& text) const {
+    const std::scoped_lock lock(mutex_);
+    return running(text);
+}
+
+TableJob* Directory::find(const std::string& text, const Allowed& allowed) {
+    if (!open_) throw Refused(Status::busy, unopened);
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = spellings_.find(text); known != spellings_.end())
+        return &permitted(*known->second, text, allowed);
     // A likelier reading of the text may name a table that has no job yet.
     if (context_->options.other_tables) return nullptr;
-    TableJob* table = find_running(text);
-    if (table == nullptr) throw Refused(Status::no_table, in_quotes(text) + " is not a target of this gateway");
-    const std::scoped_lock lock(mutex_);
+    TableJob* table = running(text);
+    if (table == nullptr) refuse_unknown(text, allowed, in_quotes(text) + " is not a target of this gateway");
     remember(text, *table);
-    return table;
+    return &permitted(*table, text, allowed);
 }
 
 /// Such a table keeps its job's figures, but no threads, and no place under the limit.
 std::size_t Directory::count_dropped() const {
     std::vector<std::string> names;
-    for (const TableJob* table : all()) names.push_back(table->name().sql);
+    for (const TableJob* table : listed()) names.push_back(table->name().sql);
     try {
         return static_cast<std::size_t>(pg::with_errors([&] {
             return context_->pool.take_briefly()
@@ -87,40 +188,50 @@ std::size_t Directory::count_dropped() const {
     }
 }
 
-TableJob& Directory::resolve(const std::string& text) {
-    if (TableJob* known = find(text)) return *known;
+TableJob& Directory::resolve(const std::string& text, const Allowed& allowed) {
+    if (TableJob* known = find(text, allowed)) return *known;
     pg::TableName name;
     try {
         name = pg::with_errors([&] { return pg::resolve_target(*context_->pool.take_briefly(), text, usual_schema); });
     } catch (const Error& error) {
-        if (TableJob* running = find_running(text)) return *running;
-        throw Refused(error.code() == ErrorCode::destination ? Status::no_table : Status::busy, error);
+        const std::scoped_lock lock(mutex_);
+        if (TableJob* table = running(text)) return permitted(*table, text, allowed);
+        if (error.code() != ErrorCode::destination) throw Refused(Status::busy, error);
+        refuse_unknown(text, allowed, Refused(Status::no_table, error).what());
     }
-    if (!name.exists) throw Refused(Status::no_table, fmt::format("the table {} does not exist", in_quotes(text)));
-
-    const std::size_t most = context_->options.tables.size() + most_tables;
-    const std::size_t dropped = context_->tables >= most ? count_dropped() : 0;
+    const std::size_t dropped = name.exists && context_->tables >= most_tables ? count_dropped() : 0;
     const std::scoped_lock lock(mutex_);
-    const auto known = tables_.find({name.schema, name.name});
-    TableJob* table = known != tables_.end() ? known->second.get() : nullptr;
-    if (table == nullptr) {
+    if (!name.exists) refuse_unknown(text, allowed, fmt::format("the table {} does not exist", in_quotes(text)));
+    const Name key{name.schema, name.name};
+    if (!allows(allowed, key)) throw forbidden(text);
+    if (!tables_.contains(key)) {
         if (is_reserved(name.schema))
             throw Refused(Status::no_table,
                           fmt::format("tables in the schema {} take no rows", in_quotes(name.schema)));
-        if (tables_.size() >= most + dropped)
+        if (tables_.size() >= targets_.size() + most_tables + dropped)
             throw Refused(Status::no_table,
                           fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
-        table = &add(*context_->options.other_tables, name);
+        auto table = std::make_unique<TableJob>(*context_, *context_->options.other_tables, name);
         context_->options.log(LogLevel::info, table->label() + ": started its job");
+        tables_[key] = std::move(table);
     }
-    remember(text, *table);
-    return *table;
+    TableJob& table = *tables_.at(key);
+    remember(text, table);
+    return table;
+}
+
+std::vector<TableJob*> Directory::listed() const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<TableJob*> tables;
+    for (const auto& [name, table] : tables_) tables.push_back(table.get());
+    return tables;
 }
 
 std::vector<TableJob*> Directory::all() const {
     const std::scoped_lock lock(mutex_);
     std::vector<TableJob*> tables;
     for (const auto& [name, table] : tables_) tables.push_back(table.get());
+    for (const auto& table : retired_) tables.push_back(table.get());
     return tables;
 }
 

@@ -33,6 +33,32 @@ def test_a_restart_is_ridden_out(own_server, serve, mode):
     assert server.db.table() == [(1, "a"), (2, "b"), (3, "c")]
 
 
+def test_it_starts_while_the_database_is_down(own_server, serve, mxgate):
+    server = own_server()
+    server.db.execute("CREATE TABLE t (id int PRIMARY KEY, body text)")
+    server.stop("fast")
+    flags = ["--db", server.conninfo, "--target", "t"]
+    gateway = serve(*flags, "--upsert-key", "id")
+    mistaken, impatient = serve(*flags, "--target", "missing"), serve(*flags)
+    assert mxgate(*flags).returncode == 1
+    assert gateway.post("t\n1,early").status == 503
+    assert [gateway.request("GET", path).status for path in ("/healthz", "/readyz")] == [200, 503]
+    impatient.terminate()
+    assert impatient.wait() == 0
+    server.start()
+    wait_until(lambda: gateway.request("GET", "/readyz").status == 200, "the gateway to be ready")
+    assert [gateway.post(f"t\n1,{body}").status for body in "ab"] == [204, 204]
+    assert server.db.table() == [(1, "b")]
+    assert mistaken.wait() == 1
+    assert "missing" in mistaken.output
+
+
+def test_a_database_that_does_not_exist_is_not_waited_for(db, mxgate):
+    flags = ["--db", db.with_options(dbname="missing"), "--target", "t"]
+    result = mxgate("serve", *flags, program="headrace")
+    assert (result.returncode, "missing" in result.stderr) == (1, True)
+
+
 def test_a_transaction_that_is_killed_is_run_again(db, serve):
     db.execute(PAIRS)
     gate = Gate(db, at=2)

@@ -21,7 +21,7 @@ target_include_directories(headrace_gateway_program SYSTEM PRIVATE "${BOOST_INCL
 set_property(SOURCE admin/control_socket.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(headrace_gateway_program PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_gateway_program PRIVATE headrace::gateway headrace_consumer headrace_common headrace_messages
-    CLI11::CLI11 gRPC::grpc++ OpenSSL::Crypto
+    CLI11::CLI11 gRPC::grpc++
     nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)
 headrace_unity(headrace_gateway_program)
 headrace_warnings(headrace_gateway_program)

@@ -59,6 +59,11 @@ void Values::add(const Flag& flag, std::string value) {
     values.push_back(std::move(value));
 }
 
+void Values::copy(std::string_view name, const Values& those) {
+    given_.erase(std::string(name));
+    if (those.has(name)) set(name, those.list(name));
+}
+
 Values Values::with(const Values& those) const {
     Values both = those;
     both.given_.insert(given_.begin(), given_.end());

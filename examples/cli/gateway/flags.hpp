@@ -33,6 +33,9 @@ public:
     void set(std::string_view name, std::vector<std::string> values) { given_[std::string(name)] = std::move(values); }
     /// These, overruled by those.
     [[nodiscard]] Values with(const Values& those) const;
+    /// Gives one flag the value that it has in those, or none if it has none there.
+    void copy(std::string_view name, const Values& those);
+    [[nodiscard]] bool operator==(const Values&) const = default;
 
     [[nodiscard]] bool has(std::string_view name) const { return given_.contains(name); }
     [[nodiscard]] std::string text(std::string_view name, std::string_view otherwise = {}) const;

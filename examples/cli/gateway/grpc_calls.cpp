@@ -31,7 +31,8 @@ api::Code code_of(const headrace::Receipt& receipt) {
         case Status::malformed:
         case Status::too_large:
         case Status::key_reused: return api::CODE_INVALID_REQUEST;
-        case Status::no_table: return api::CODE_INVALID_TABLE;
+        case Status::no_table:
+        case Status::forbidden: return api::CODE_INVALID_TABLE;
         case Status::busy: return api::CODE_NOT_READY;
         case Status::timed_out: return api::CODE_TIMEOUT;
         default: return api::CODE_ERROR;
@@ -93,31 +94,38 @@ std::string invalid_request(const std::string& why) {
     return refusal(api::CODE_INVALID_REQUEST, why);
 }
 
-void send_data(headrace::Gateway& gateway, std::string_view message, headrace::Request request, Reply reply) {
+void send_data(headrace::Gateway& gateway, std::string_view message, headrace::Request request, std::string sender,
+               Reply reply) {
     api::DataRequest data;
-    if (!data.ParseFromString(message)) return reply(invalid_request("the message cannot be read"));
-    if (data.table().empty()) return reply(invalid_request("the request names no table"));
+    if (const bool is_read = data.ParseFromString(message); !is_read || data.table().empty()) {
+        const std::string why = is_read ? "the request names no table" : "the message cannot be read";
+        gateway.log_refusal(sender, why);
+        return reply(invalid_request(why));
+    }
     request.table = table_of(data);
     request.body = std::move(*data.mutable_data());
     request.encoding = "UTF8";
-    gateway.submit(std::move(request), [reply = std::move(reply)](const headrace::Receipt& receipt) {
-        api::DataReply answer;
-        answer.set_code(code_of(receipt));
-        answer.set_msg(answer.code() == api::CODE_ALL_ROWS_FAILED
-                           ? "every row was rejected: " + receipt.rejects[0].error
-                           : receipt.message);
-        answer.set_tuple_count(static_cast<std::int64_t>(receipt.rows_loaded));
-        add_error_lines(answer, receipt.rejects);
-        reply(answer.SerializeAsString());
-    });
+    gateway.submit(std::move(request),
+                   [&gateway, sender = std::move(sender), reply = std::move(reply)](const headrace::Receipt& receipt) {
+                       if (receipt.status != Status::committed) gateway.log_refusal(sender, receipt.message);
+                       api::DataReply answer;
+                       answer.set_code(code_of(receipt));
+                       answer.set_msg(answer.code() == api::CODE_ALL_ROWS_FAILED
+                                          ? "every row was rejected: " + receipt.rejects[0].error
+                                          : receipt.message);
+                       answer.set_tuple_count(static_cast<std::int64_t>(receipt.rows_loaded));
+                       add_error_lines(answer, receipt.rejects);
+                       reply(answer.SerializeAsString());
+                   });
 }
 
-std::string job_metadata(headrace::Gateway& gateway, std::string_view message, Logger& log) {
+std::string job_metadata(headrace::Gateway& gateway, std::string_view message,
+                         const std::vector<std::string>& allowed_tables, Logger& log) {
     api::MetadataRequest request;
     if (!request.ParseFromString(message) || request.table().empty())
         return invalid_request("the request names no table");
     try {
-        const headrace::TableInfo info = gateway.describe(table_of(request));
+        const headrace::TableInfo info = gateway.describe(table_of(request), allowed_tables);
         if (info.format == headrace::Format::text)
             log.warn(fmt::format("a client asks about {:?}; the Java SDK sends CSV, and needs --format csv",
                                  table_of(request)));

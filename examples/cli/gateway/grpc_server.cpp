@@ -5,9 +5,10 @@
 #include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/security/tls_certificate_provider.h>
+#include <grpcpp/security/tls_credentials_options.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <openssl/crypto.h>
 #include <strings.h>
 
 #include <fstream>
@@ -40,6 +41,8 @@ struct Site {
     Logger* log;
     std::time_t started = std::time(nullptr);
     std::atomic<int> lookups = 0;
+    std::mutex mutex{};  ///< Guards what follows.
+    std::vector<headrace::AccessToken> tokens{};
 };
 
 /// Unary on the wire, but taken as a stream: so its message is read only once it is allowed and has room.
@@ -47,8 +50,10 @@ class Call final : public grpc::ServerGenericBidiReactor {
 public:
     Call(grpc::GenericCallbackServerContext& context, Site& site) : context_(&context), site_(&site) {
         const std::string& method = context.method();
-        if (!is_authorized()) {
-            Finish({grpc::StatusCode::UNAUTHENTICATED, "the bearer token is missing or wrong"});
+        if (!authorize()) {
+            const std::string why = "the bearer token is missing or wrong";
+            site.gateway->log_refusal(context.peer(), why);
+            Finish({grpc::StatusCode::UNAUTHENTICATED, why});
         } else if (method == "/api.MXGate/GetMxGateStatus") {
             reply(process_status(*site.plan, *site.log, site.started));
         } else if (method != "/api.MXGate/SendData" && method != "/api.MXGate/GetJobMetadata") {
@@ -56,13 +61,13 @@ public:
         } else if (!sends_data()) {
             read();
         } else if (site.plan->source == Plan::Source::standard_input) {
-            reply(invalid_request("this process loads its standard input, and takes no other rows"));
+            refuse(invalid_request, "this process loads its standard input, and takes no other rows");
         } else if (site.plan->source == Plan::Source::kafka || site.plan->source == Plan::Source::transfer) {
-            reply(invalid_request("this process has a source of its own, and takes no other rows"));
+            refuse(invalid_request, "this process has a source of its own, and takes no other rows");
         } else {
             site.gateway->reserve(assumed_bytes, [this](std::shared_ptr<headrace::Reservation> reservation) {
                 room_ = std::move(reservation);
-                room_ ? read() : reply(not_ready("the gateway's queue is full"));
+                room_ ? read() : refuse(not_ready, "the gateway's queue is full");
             });
         }
     }
@@ -81,11 +86,16 @@ private:
                                                           : "";
     }
 
-    [[nodiscard]] bool is_authorized() const {
-        const std::string wanted = "Bearer " + site_->plan->http.token;
-        const std::string given = metadata("authorization");
-        return site_->plan->http.token.empty() ||
-               (given.size() == wanted.size() && CRYPTO_memcmp(given.data(), wanted.data(), wanted.size()) == 0);
+    [[nodiscard]] bool authorize() {
+        const std::scoped_lock lock(site_->mutex);
+        const headrace::AccessToken* token = headrace::find_token(site_->tokens, metadata("authorization"));
+        if (token != nullptr) allowed_tables_ = token->tables;
+        return token != nullptr || site_->tokens.empty();
+    }
+
+    void refuse(std::string (*answer)(const std::string&), const std::string& why) {
+        site_->gateway->log_refusal(context_->peer(), why);
+        reply(answer(why));
     }
 
     void read() {
@@ -114,15 +124,16 @@ private:
         using Compression = headrace::Request::Compression;
         const std::string method = metadata("encoding-method");
         if (!method.empty() && method != "zstd" && method != "gzip")
-            return reply(invalid_request("the encoding-method is not zstd or gzip"));
+            return refuse(invalid_request, "the encoding-method is not zstd or gzip");
         send_data(*site_->gateway, message,
                   {.compression =
                        method.empty() ? Compression::none : (method == "zstd" ? Compression::zstd : Compression::gzip),
                    .base64 = strcasecmp(metadata("bytes-encoding").c_str(), "base64") == 0,
                    .idempotency_key = metadata("idempotency-key"),
                    .reservation = std::move(room_),
-                   .abandoned = cancelled_.get_token()},
-                  [this](const std::string& answer) { reply(answer); });
+                   .abandoned = cancelled_.get_token(),
+                   .allowed_tables = std::move(allowed_tables_)},
+                  context_->peer(), [this](const std::string& answer) { reply(answer); });
     }
 
     /// gRPC's own threads must not wait for the database.
@@ -133,7 +144,7 @@ private:
             return reply(not_ready("too many clients ask about tables at once"));
         }
         std::thread([this, request = std::string(message)] {
-            const std::string answer = job_metadata(*site_->gateway, request, *site_->log);
+            const std::string answer = job_metadata(*site_->gateway, request, allowed_tables_, *site_->log);
             --site_->lookups;
             reply(answer);
         }).detach();
@@ -150,6 +161,7 @@ private:
 
     grpc::GenericCallbackServerContext* context_;
     Site* site_;
+    std::vector<std::string> allowed_tables_;
     std::shared_ptr<headrace::Reservation> room_;
     std::shared_ptr<Reading> reading_ = std::make_shared<Reading>();
     std::stop_source cancelled_;
@@ -157,25 +169,23 @@ private:
     grpc::ByteBuffer buffer_;
 };
 
-std::shared_ptr<grpc::ServerCredentials> credentials(const headrace::HttpOptions& options) {
-    if (options.tls_cert.empty()) return grpc::InsecureServerCredentials();
-    const auto content = [](const std::filesystem::path& path) {
-        std::string text;
-        if (!std::getline(std::ifstream(path), text, '\0'))
-            throw headrace::Error(headrace::ErrorCode::input, path.string() + " cannot be read");
-        return text;
-    };
-    grpc::SslServerCredentialsOptions tls;
-    tls.pem_key_cert_pairs.push_back({content(options.tls_key), content(options.tls_cert)});
-    return grpc::SslServerCredentials(tls);
+std::string content_of(const std::filesystem::path& path) {
+    std::string text;
+    if (!std::getline(std::ifstream(path), text, '\0'))
+        throw headrace::Error(headrace::ErrorCode::input, path.string() + " cannot be read");
+    return text;
 }
 
 }  // namespace
 
-/// Makes one object for each call, on gRPC's threads. What the calls share does not change while it runs.
+/// Makes one object for each call, on gRPC's threads.
 class GrpcServer::Service final : public grpc::CallbackGenericService {
 public:
-    Service(headrace::Gateway& gateway, const Plan& plan, Logger& log) : site_{&gateway, &plan, &log} {}
+    Service(headrace::Gateway& gateway, const Plan& plan, Logger& log)
+        : site_{.gateway = &gateway, .plan = &plan, .log = &log} {
+        headrace::check_http_reload(plan.http, plan.http);
+        reload(plan.http);
+    }
     Service(const Service&) = delete;
     Service& operator=(const Service&) = delete;
     ~Service() override {
@@ -187,7 +197,7 @@ public:
         const bool six = options.address.find(':') != std::string::npos;
         grpc::ServerBuilder builder;
         builder.AddListeningPort(fmt::format("{}:{}", six ? '[' + options.address + ']' : options.address, port),
-                                 credentials(options), &port_);
+                                 credentials(), &port_);
         builder.RegisterCallbackGenericService(this);
         builder.SetMaxReceiveMessageSize(static_cast<int>(site_.plan->max_request_bytes));
         builder.SetResourceQuota(grpc::ResourceQuota().Resize(transport_bytes + (4 * site_.plan->max_request_bytes)));
@@ -210,12 +220,32 @@ public:
 
     [[nodiscard]] std::uint16_t port() const { return static_cast<std::uint16_t>(port_); }
 
+    void reload(const headrace::HttpOptions& options) {
+        if (!options.tls_cert.empty()) {
+            const std::vector<grpc::experimental::IdentityKeyOrSignerCertPair> pairs{
+                {.private_key = content_of(options.tls_key), .certificate_chain = content_of(options.tls_cert)}};
+            if (!certificates_->UpdateIdentityKeyCertPair(pairs).ok())
+                throw headrace::Error(headrace::ErrorCode::input, "gRPC cannot use the TLS files");
+        }
+        const std::scoped_lock lock(site_.mutex);
+        site_.tokens = options.tokens;
+    }
+
 private:
+    using Certificates = grpc::experimental::InMemoryCertificateProvider;
+
+    [[nodiscard]] std::shared_ptr<grpc::ServerCredentials> credentials() const {
+        if (site_.plan->http.tls_cert.empty()) return grpc::InsecureServerCredentials();
+        return grpc::experimental::TlsServerCredentials(
+            grpc::experimental::TlsServerCredentialsOptions::Create(certificates_).value());
+    }
+
     grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
         return new Call(*context, site_);
     }
 
     Site site_;
+    std::shared_ptr<Certificates> certificates_ = std::make_shared<Certificates>();
     int port_ = 0;
     std::unique_ptr<grpc::Server> server_;
 };
@@ -228,13 +258,16 @@ GrpcServer::GrpcServer(headrace::Gateway& gateway, const Plan& plan, Logger& log
     if (plan.grpc_port || !service_->listen(0)) {
         throw headrace::Error(
             headrace::ErrorCode::input,
-            fmt::format("cannot listen for gRPC on port {} of {}: the port is taken{}", port, plan.http.address,
-                        plan.http.tls_cert.empty() ? "" : ", or the TLS files are not valid"));
+            fmt::format("cannot listen for gRPC on port {} of {}: the port is taken", port, plan.http.address));
     }
     log.info(fmt::format("port {} is taken, so gRPC gets another", port));
 }
 
 GrpcServer::~GrpcServer() = default;
+
+void GrpcServer::reload(const headrace::HttpOptions& options) {
+    service_->reload(options);
+}
 
 std::uint16_t GrpcServer::port() const {
     return service_->port();

@@ -19,6 +19,8 @@ public:
     ~GrpcServer();
 
     [[nodiscard]] std::uint16_t port() const;
+    /// As HttpServer::reload(), for options that check_http_reload() has passed.
+    void reload(const headrace::HttpOptions& options);
 
 private:
     class Service;

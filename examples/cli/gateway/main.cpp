@@ -35,12 +35,21 @@ ExitStatus print_version(const CommandLine& /*line*/) {
     return all_loaded;
 }
 
+Plan plan_to_run(const CommandLine& line, bool mxgate) {
+    const auto read = [given = line.values, mxgate] { return settings_from(given, mxgate); };
+    Plan plan = plan_from(read());
+    plan.read_settings = read;
+    // Scripts that run mxgate, or `start`, learn from the exit status that the database is down.
+    plan.gateway.starts_without_database = !mxgate && plan.takes_requests();
+    return plan;
+}
+
 Command command_named(std::string_view name, bool mxgate) {
     const std::vector<Flag> all(gateway_flags().begin(), gateway_flags().end());
     const std::map<std::string_view, Command> commands{
-        {"serve", {all, [=](const CommandLine& line) { return serve(plan_from(settings_from(line.values, mxgate))); }}},
+        {"serve", {all, [=](const CommandLine& line) { return serve(plan_to_run(line, mxgate)); }}},
         {"config", {all, print_config}},
-        {"start", {all, [](const CommandLine& line) { return start(plan_from(settings_from(line.values, true))); }}},
+        {"start", {all, [](const CommandLine& line) { return start(plan_to_run(line, true)); }}},
         {"stop",
          {process_flags({{"", "force", boolean, "", "Do not drain the queue", 'f'}}),
           [](const CommandLine& line) { return stop(line.values); }}},

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <fstream>
 #include <headrace/operators.hpp>
 #include <headrace/options.hpp>
 
@@ -169,19 +168,18 @@ headrace::GatewayOptions gateway_options(const Settings& settings) {
     return gateway;
 }
 
-std::string token_of(const Values& values) {
-    const std::string path = values.text("token-file");
-    if (path.empty()) return values.text("token").empty() ? environment("HEADRACE_TOKEN") : values.text("token");
-    std::string token;
-    if (!(std::ifstream(path) >> token)) wrong(fmt::format("--token-file: {} is empty, or cannot be read", path));
-    return token;
+std::vector<headrace::AccessToken> tokens_of(const Values& values) {
+    if (!values.text("token-file").empty()) return headrace::read_tokens(values.text("token-file"));
+    const std::string secret = values.text("token").empty() ? environment("HEADRACE_TOKEN") : values.text("token");
+    if (secret.empty()) return {};
+    return {{.secret = secret}};
 }
 
 headrace::HttpOptions http_options(const Values& values) {
     headrace::HttpOptions http;
     if (values.text("listen", "localhost") != "localhost") http.address = values.text("listen");
     http.port = static_cast<std::uint16_t>(values.number("http-port", http.port, 0, 65535));
-    http.token = token_of(values);
+    http.tokens = tokens_of(values);
     http.no_auth = values.boolean("no-auth");
     http.tls_cert = values.text("tls-cert");
     http.tls_key = values.text("tls-key");
@@ -256,6 +254,7 @@ Plan plan_from(const Settings& settings) {
             .sample_interval = std::chrono::seconds(values.number("metrics-sample-interval", 3))};
     }
     plan.config_file = settings.file;
+    plan.settings = settings;
     plan.notices = settings.notices;
     if (values.which("writer", {"stream", "nil"}) == 1)
         plan.notices.emplace_back("--writer nil: no row will be stored");

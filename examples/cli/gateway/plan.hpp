@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <headrace/http.hpp>
 #include <headrace/postgres_source.hpp>
 #include <optional>
@@ -21,7 +22,7 @@ struct Plan {
 
     Source source = Source::http;
     headrace::GatewayOptions gateway;
-    /// Its address, token, TLS files and limits hold for gRPC too.
+    /// Its address, tokens, TLS files and limits hold for gRPC too.
     headrace::HttpOptions http;
     std::optional<std::uint16_t> grpc_port;
     std::vector<kafka::Request> topics;
@@ -38,6 +39,11 @@ struct Plan {
     std::chrono::milliseconds pause_patience{};
     std::filesystem::path config_file;
     std::vector<std::string> notices;
+    Settings settings;
+    /// Gives the settings as the configuration file now has them.
+    std::function<Settings()> read_settings;
+
+    [[nodiscard]] bool takes_requests() const { return source == Source::http || source == Source::grpc; }
 };
 
 /// As libpq takes it.

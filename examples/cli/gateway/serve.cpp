@@ -14,6 +14,7 @@
 #include "gateway/admin/control_socket.hpp"
 #include "gateway/grpc_server.hpp"
 #include "gateway/kafka_source.hpp"
+#include "gateway/reloader.hpp"
 #include "gateway/transfer_source.hpp"
 
 namespace cli {
@@ -25,17 +26,46 @@ constexpr milliseconds signal_period{25};
 /// For the database, gRPC and the log.
 constexpr rlim_t spare_descriptors = 256;
 
-std::atomic<int> urgency = 0;  // NOLINT(*-non-const-global-variables): set by a signal handler
+constexpr milliseconds connect_period{500};
 
-void on_stop_signals(void (*handler)(int)) {
+// NOLINTBEGIN(*-non-const-global-variables): set by signal handlers
+std::atomic<int> urgency = 0;
+std::atomic<bool> wants_reload = false;
+// NOLINTEND(*-non-const-global-variables)
+
+void on_signal(int number, void (*handler)(int)) {
     struct sigaction action{};
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;
-    for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1}) sigaction(number, &action, nullptr);
-    // nohup has it ignored.
+    sigaction(number, &action, nullptr);
+}
+
+/// A process whose input has an end is a command, which a hang-up stops unless nohup has it ignored.
+void on_stop_signals(bool has_end, void (*handler)(int)) {
+    for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1}) on_signal(number, handler);
+    if (!has_end) return on_signal(SIGHUP, [](int) { wants_reload = true; });
     struct sigaction hang_up{};
     sigaction(SIGHUP, nullptr, &hang_up);
-    if (hang_up.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+    if (hang_up.sa_handler != SIG_IGN) on_signal(SIGHUP, handler);
+}
+
+/// Connects if the database was down at the start, and reloads when asked. It has a thread of its own, since both may
+/// wait for the database.
+void maintain(headrace::Gateway& gateway, Reloader& reloader, const std::stop_token& stop) {
+    bool is_connected = false;
+    bool has_reloaded = false;
+    for (std::uint64_t turn = 0; !stop.stop_requested(); ++turn) {
+        if (!is_connected && turn % (connect_period / signal_period) == 0) {
+            is_connected = gateway.connect();
+            // An earlier reload could not change the targets.
+            if (is_connected && has_reloaded) wants_reload = true;
+        }
+        if (wants_reload.exchange(false)) {
+            reloader.reload();
+            has_reloaded = true;
+        }
+        std::this_thread::sleep_for(signal_period);
+    }
 }
 
 /// How many connections there are descriptors for.
@@ -108,10 +138,10 @@ bool drain(headrace::Gateway& gateway, milliseconds patience) {
 
 ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready) {
     (void)signal(SIGPIPE, SIG_IGN);
-    on_stop_signals([](int) { _exit(failed); });
+    const bool has_end = plan.source == Plan::Source::standard_input || plan.source == Plan::Source::transfer;
+    on_stop_signals(has_end, [](int) { _exit(failed); });
     // Scripts take any word on standard error for a failure.
     setenv("GRPC_VERBOSITY", "NONE", 0);
-    const bool has_end = plan.source == Plan::Source::standard_input || plan.source == Plan::Source::transfer;
     Logger log(plan.log, !has_end);
     for (const std::string& notice : plan.notices) log.info("notice: " + notice);
     if (const std::size_t most = raise_descriptor_limit(); most < plan.http.max_connections && !has_end) {
@@ -140,7 +170,7 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
     const std::uint16_t port = grpc->port();
     gateway.update_catalog(port);
 
-    on_stop_signals([](int number) { urgency += number == SIGUSR1 ? 2 : 1; });
+    on_stop_signals(has_end, [](int number) { urgency += number == SIGUSR1 ? 2 : 1; });
     std::optional<KafkaSource> topics;
     if (plan.source == Plan::Source::kafka) topics.emplace(plan, controller, log);
     std::optional<TransferSource> transfer;
@@ -167,7 +197,14 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
     if (has_end)
         input = std::async(std::launch::async, load_to_end, std::ref(gateway), transfer ? &*transfer : nullptr,
                            only_table, std::ref(log), reading.get_token());
-    for (std::uint64_t turn = 0; urgency == 0; ++turn) {
+    Reloader reloader(plan, gateway, http ? &*http : nullptr, *grpc, log);
+    std::packaged_task<void(const std::stop_token&)> task(
+        [&](const std::stop_token& stop) { maintain(gateway, reloader, stop); });
+    std::future<void> maintenance = task.get_future();
+    std::jthread maintainer(std::move(task));
+    bool cannot_start = false;
+    for (std::uint64_t turn = 0; urgency == 0 && !cannot_start; ++turn) {
+        cannot_start = maintenance.wait_for(milliseconds(0)) == std::future_status::ready;
         if (turn % (std::chrono::hours(1) / signal_period) == 0) log.remove_old_files();
         if (turn % (milliseconds(500) / signal_period) == 0) controller.explain_marks(gateway);
         if (has_end && input.wait_for(signal_period) == std::future_status::ready) break;
@@ -175,9 +212,11 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
         if (!has_end) std::this_thread::sleep_for(signal_period);
     }
     reading.request_stop();
+    maintainer.request_stop();
     if (urgency > 0) log.info("shutting down");
     const ExitStatus of_topics = topics ? topics->finish() : all_loaded;
     const bool drained = drain(gateway, plan.drain_timeout);
+    maintainer.join();
     http.reset();
     if (!drained) {
         log.error("some rows could not be loaded before the end; their senders were told");
@@ -189,6 +228,7 @@ ExitStatus serve(Plan plan, const std::function<void(const Process&)>& on_ready)
         std::_Exit(failed);
     }
     grpc.reset();
+    if (cannot_start) maintenance.get();
     if (has_end) return input.get();
     if (topics) return of_topics;
     for (const std::string& table : gateway.tables()) {

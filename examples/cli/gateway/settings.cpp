@@ -82,7 +82,7 @@ const auto flags = std::to_array<Flag>({
     {"source", "source", text, "http", "http, grpc, stdin, kafka or transfer; it brings mxgate's defaults"},
     {"source", "listen", text, "127.0.0.1", "The address to listen on (default: 127.0.0.1)"},
     {"source", "token", text, "", "The bearer token that requests must carry; HEADRACE_TOKEN works too"},
-    {"source", "token-file", text, "", "A file that holds it"},
+    {"source", "token-file", text, "", "A file of tokens, one a line, each followed by the tables that it is limited to"},
     {"source", "no-auth", boolean, "false", "Let anyone who can reach that address load rows"},
     {"source", "tls-cert", text, "", "Speak TLS, with the certificates in this PEM file"},
     {"source", "tls-key", text, "", "... and this key"},

@@ -18,12 +18,16 @@ struct Settings {
         std::string table;
         Values own{};
         std::string name{};
+
+        [[nodiscard]] bool operator==(const Table&) const = default;
     };
     struct Topic {
         std::string topic{};
         std::string group{};
         std::string partition = "*";
         std::string job{};
+
+        [[nodiscard]] bool operator==(const Topic&) const = default;
     };
     Values values;
     std::vector<Table> tables;

@@ -2,7 +2,6 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <openssl/crypto.h>
 
 #include <iterator>
 #include <map>
@@ -61,6 +60,7 @@ int status_of(Status status, bool v1) {
         case Status::committed: return 200;
         case Status::malformed: return 400;
         case Status::no_table: return v1 ? 404 : 400;
+        case Status::forbidden: return 403;
         case Status::too_large: return 413;
         case Status::key_reused: return 422;
         case Status::busy: return 503;
@@ -106,19 +106,16 @@ std::string_view phrase_of(int status) {
 
 }  // namespace
 
-void authorize(const HttpHeader& header, const HttpOptions& options) {
-    if (options.token.empty()) {
+std::vector<std::string> authorize(const HttpHeader& header, const HttpSite& site) {
+    const std::scoped_lock lock(site.tokens_mutex);
+    if (site.options.tokens.empty()) {
         // Any page that is open in a browser on this machine could post to loopback.
         if (header.find("origin") != nullptr) throw HttpError(403, "a request from a web page needs a token");
-        return;
+        return {};
     }
-    const std::string_view given = header["authorization"];
-    const std::string_view scheme = "bearer ";
-    const std::string_view token = trim(given.substr(std::min(scheme.size(), given.size())));
-    if (ascii_lower(given.substr(0, scheme.size())) != scheme || token.size() != options.token.size() ||
-        CRYPTO_memcmp(token.data(), options.token.data(), token.size()) != 0) {
-        throw HttpError(401, "the bearer token is missing or wrong");
-    }
+    const AccessToken* token = find_token(site.options.tokens, header["authorization"]);
+    if (token == nullptr) throw HttpError(401, "the bearer token is missing or wrong");
+    return token->tables;
 }
 
 std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site) {
@@ -127,11 +124,12 @@ std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site
     if (path == "/healthz") return HttpReply{.status = 200, .body = "ok\n"};
     if (path == "/readyz") {
         const std::string why = GatewayCore::of(*site.gateway).why_not_ready();
-        if (!why.empty()) throw HttpError(503, "not ready: " + why);
+        // A probe is no request for rows, so its answer is not logged as a refusal.
+        if (!why.empty()) return reply_to(header, HttpError(503, "not ready: " + why));
         return HttpReply{.status = 200, .body = "ready\n"};
     }
     if (path != "/metrics") return std::nullopt;
-    authorize(header, site.options);
+    if (!authorize(header, site).empty()) throw HttpError(403, "the metrics need a token that allows every table");
     return HttpReply{.status = 200, .body = metrics_of(site), .type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 

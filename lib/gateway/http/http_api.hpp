@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gateway/http/http_parser.hpp"
 #include "gateway/http/http_session.hpp"
@@ -18,8 +19,8 @@ struct HttpReply {
     std::string_view fields{};  ///< Whole lines.
 };
 
-/// Throws HttpError unless the sender may talk to us.
-void authorize(const HttpHeader& header, const HttpOptions& options);
+/// Throws HttpError unless the sender may talk to us. Returns the tables that it is limited to.
+[[nodiscard]] std::vector<std::string> authorize(const HttpHeader& header, const HttpSite& site);
 
 /// For GET or HEAD of one of the pages that operators poll; otherwise nothing. Throws HttpError.
 [[nodiscard]] std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site);

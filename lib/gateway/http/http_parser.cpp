@@ -12,6 +12,15 @@ namespace http = boost::beast::http;
 using Fault = boost::beast::error_code;
 using Text = boost::beast::string_view;
 
+/// A client that takes us for a proxy sends the whole address.
+std::string path_of(std::string_view target) {
+    const std::size_t scheme_end = target.find("://");
+    const std::string scheme = ascii_lower(target.substr(0, std::min<std::size_t>(scheme_end, 6)));
+    if (scheme_end == std::string_view::npos || (scheme != "http" && scheme != "https")) return std::string(target);
+    target.remove_prefix(std::min(target.find_first_of("/?", scheme_end + 3), target.size()));
+    return (target.starts_with('/') ? "" : "/") + std::string(target);
+}
+
 /// Fills in an HttpHeader as Beast parses one request, and gathers a chunked body.
 class BeastParser final : public http::basic_parser<true> {
 public:
@@ -36,7 +45,7 @@ public:
 private:
     void on_request_impl(http::verb /*verb*/, Text method, Text target, int version, Fault& /*fault*/) override {
         header_->method = method;
-        header_->target = target;
+        header_->target = path_of(target);
         header_->is_1_0 = version == 10;
     }
 

@@ -145,9 +145,10 @@ private:
         // A POST that gives no length may have a body all the same.
         in_step_ = header.length == 0 && (header.method != "POST" || header.find("content-length") != nullptr);
         if (const std::optional<HttpReply> page = page_for(header, *site_)) return send(*page);
-        authorize(header, site_->options);
+        std::vector<std::string> allowed = authorize(header, *site_);
         if (!site_->options.takes_rows) throw HttpError(404, "this process takes no rows over HTTP");
         request_ = request_of(header);
+        request_.allowed_tables = std::move(allowed);
         request_.reservation = budget_->empty_reservation();
         received_ = 0;
         if (header.length > max_body_) return answer(too_large(max_body_).receipt);
@@ -220,6 +221,7 @@ private:
         in_step_ = true;
         request_.abandoned = sender_gone_.get_token();
         core_->submit(std::exchange(request_, {}), [self = shared_from_this()](const Receipt& receipt) {
+            if (receipt.status != Receipt::Status::committed) self->log_refusal(receipt.message);
             // A long list of rejects is memory too, for as long as the sender takes to read it.
             HttpReply reply = reply_to(self->parser_.header(), receipt);
             std::shared_ptr<Reservation> reservation;
@@ -232,23 +234,28 @@ private:
         });
     }
 
+    void log_refusal(std::string_view why) const { core_->context().refusals.add(socket_->sender(), why); }
+
     /// For a request that never gets to the gateway.
     void answer(const Receipt& receipt) {
+        log_refusal(receipt.message);
         ++core_->context().answers.given.at(static_cast<std::size_t>(receipt.status));
         request_ = {};
         send(reply_to(parser_.header(), receipt));
     }
 
     void refuse(const HttpError& error) {
+        log_refusal(error.what());
         request_ = {};
         send(reply_to(parser_.header(), error));
     }
 
     /// A read is under way, so its memory stays until the connection has closed.
     void too_slow() {
+        const HttpError error(408, "the request came too slowly");
+        log_refusal(error.what());
         enter(Phase::replying, seconds(1));
-        output_ = serialize(reply_to(parser_.header(), HttpError(408, "the request came too slowly")), parser_.header(),
-                            false);
+        output_ = serialize(reply_to(parser_.header(), error), parser_.header(), false);
         socket_->write(output_, [self = shared_from_this()](std::size_t) { self->close(); });
     }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 
 #include "gateway/http/listener.hpp"
 #include "headrace/http.hpp"
@@ -14,6 +15,7 @@ struct HttpSite {
     Gateway* gateway = nullptr;
     HttpOptions options{};
     std::atomic<std::size_t> connections = 0;
+    mutable std::mutex tokens_mutex{};  ///< For `options.tokens`, the only option that changes.
 };
 
 /// Takes one connection's requests, one at a time. Null if there are far too many connections.

@@ -106,8 +106,11 @@ public:
         : loop_(std::move(loop)), socket_(std::move(socket)) {
         Fault ignored;
         ignored = socket_.set_option(Tcp::no_delay(true), ignored);
+        sender_ = socket_.remote_endpoint(ignored).address().to_string();
         if (tls != nullptr) tls_ = std::make_unique<asio::ssl::stream<TcpSocket&>>(socket_, *tls);
     }
+
+    [[nodiscard]] const std::string& sender() const override { return sender_; }
 
     void read(std::span<char> into, Done done) override {
         if (!tls_) return socket_.async_read_some(asio::buffer(into.data(), into.size()), handler(std::move(done)));
@@ -153,6 +156,7 @@ private:
 
     std::shared_ptr<Loop> loop_;
     TcpSocket socket_;
+    std::string sender_;
     std::unique_ptr<asio::ssl::stream<TcpSocket&>> tls_;
     bool greeted_ = false;
 };
@@ -171,6 +175,9 @@ std::unique_ptr<asio::ssl::context> tls_context(const ListenOptions& options) {
     Fault fault;
     check(context->use_certificate_chain_file(options.tls_cert, fault), options.tls_cert);
     check(context->use_private_key_file(options.tls_key, asio::ssl::context::pem, fault), options.tls_key);
+    if (SSL_CTX_check_private_key(context->native_handle()) != 1)
+        throw Error(ErrorCode::input,
+                    options.tls_key.string() + " cannot be used for TLS: it is not the certificate's");
     return context;
 }
 
@@ -178,6 +185,10 @@ std::unique_ptr<asio::ssl::context> tls_context(const ListenOptions& options) {
 
 bool is_loopback(const std::string& address) {
     return address_of(address).is_loopback();
+}
+
+void check_tls_files(const ListenOptions& options) {
+    tls_context(options);
 }
 
 /// Accepts connections, and deals them out to loops that have a thread each.
@@ -215,6 +226,13 @@ public:
 
     [[nodiscard]] std::uint16_t port() const { return port_; }
 
+    /// OpenSSL keeps the old context for as long as its connections last.
+    void reload_tls(const ListenOptions& options) {
+        auto fresh = tls_context(options);
+        const std::scoped_lock lock(tls_mutex_);
+        tls_ = std::move(fresh);
+    }
+
 private:
     void accept() {
         if (!acceptor_.is_open()) return;
@@ -225,13 +243,16 @@ private:
                 rest_.expires_after(accept_rest);
                 return rest_.async_wait([this](Fault) { accept(); });
             }
-            if (auto peer = make_peer_(std::make_unique<AsioSocket>(loop, std::move(socket), tls_.get())))
-                loop->post([loop = loop.get(), peer] { loop->add(peer); });
+            std::unique_lock lock(tls_mutex_);
+            auto accepted = std::make_unique<AsioSocket>(loop, std::move(socket), tls_.get());
+            lock.unlock();
+            if (auto peer = make_peer_(std::move(accepted))) loop->post([loop = loop.get(), peer] { loop->add(peer); });
             accept();
         });
     }
 
     std::function<std::shared_ptr<Peer>(std::unique_ptr<Socket>)> make_peer_;
+    std::mutex tls_mutex_;
     std::unique_ptr<asio::ssl::context> tls_;
     std::vector<std::shared_ptr<Loop>> loops_;
     Tcp::acceptor acceptor_;
@@ -246,6 +267,10 @@ Listener::Listener(const ListenOptions& options,
     : acceptor_(std::make_unique<Acceptor>(options, std::move(make_peer))) {}
 
 Listener::~Listener() = default;
+
+void Listener::reload_tls(const ListenOptions& options) {
+    acceptor_->reload_tls(options);
+}
 
 std::uint16_t Listener::port() const {
     return acceptor_->port();

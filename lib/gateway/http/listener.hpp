@@ -24,6 +24,8 @@ public:
     Socket& operator=(const Socket&) = delete;
     virtual ~Socket() = default;
 
+    /// The other end's IP address. Any thread may call this.
+    [[nodiscard]] virtual const std::string& sender() const = 0;
     /// Reads at least one byte.
     virtual void read(std::span<char> into, Done done) = 0;
     /// Writes all.
@@ -62,6 +64,9 @@ struct ListenOptions {
 /// Throws unless it is an IP address or "localhost".
 [[nodiscard]] bool is_loopback(const std::string& address);
 
+/// Throws unless its TLS files, if any, can be used.
+void check_tls_files(const ListenOptions& options);
+
 /// Accepts connections, and runs them on threads of its own.
 class Listener {
 public:
@@ -73,6 +78,8 @@ public:
     ~Listener();
 
     [[nodiscard]] std::uint16_t port() const;
+    /// Reads these TLS files for the connections that are accepted from now on.
+    void reload_tls(const ListenOptions& options);
 
 private:
     class Acceptor;

@@ -101,7 +101,7 @@ void add_stages(Page& page, const std::vector<TableFigures>& tables) {
 std::string metrics_of(const HttpSite& site) {
     GatewayCore& core = GatewayCore::of(*site.gateway);
     std::vector<TableFigures> tables;
-    for (const TableJob* table : core.directory().all()) {
+    for (const TableJob* table : core.directory().listed()) {
         const Job job = table->job();
         tables.push_back({.label = table_label(table->label()),
                           .report = job.report(),
@@ -112,8 +112,8 @@ std::string metrics_of(const HttpSite& site) {
     add_tables(page, tables);
     add_stages(page, tables);
 
-    static constexpr std::array outcomes{"committed", "malformed", "no_table", "too_large", "key_reused",
-                                         "busy",      "timed_out", "failed",   "unknown"};
+    static constexpr std::array outcomes{"committed",  "malformed", "no_table",  "forbidden", "too_large",
+                                         "key_reused", "busy",      "timed_out", "failed",    "unknown"};
     const Answers& answers = core.context().answers;
     static_assert(outcomes.size() == std::tuple_size_v<decltype(answers.given)>);
     page.family("requests_total", "counter", "Requests from any source, by what became of them.");
