@@ -133,7 +133,7 @@ std::optional<std::string> ArchiveReader::next(std::stop_token stop) {
         check(status == ARCHIVE_WARN ? ARCHIVE_OK : status);
         if (status == ARCHIVE_EOF) break;
         const char* given = archive_entry_pathname(entry);
-        const std::string path = given != nullptr ? given : "unnamed";
+        std::string path = given != nullptr ? given : "unnamed";
         const bool is_link = archive_entry_hardlink(entry) != nullptr;
         if (is_link || archive_entry_is_encrypted(entry) != 0) {
             throw Error(ErrorCode::input,

@@ -39,7 +39,7 @@ std::string path_without_secrets(const Place::Address& address) {
     const std::string_view host = start.substr(start.rfind('@') + 1);
     const bool is_host =
         host.find(':') == std::string_view::npos || host.ends_with(']') || is_digits(host.substr(host.rfind(':') + 1));
-    const std::string path =
+    std::string path =
         address.scheme + "://" + address.path.substr((is_host ? start : std::string_view(address.path)).rfind('@') + 1);
     const std::string query = ascii_lower(address.query);
     const auto has = [&](const char* name) { return query.find(name) != std::string::npos; };
