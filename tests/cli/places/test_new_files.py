@@ -259,13 +259,16 @@ def test_ten_thousand_files_in_waves_under_kills_are_each_in_once(
     for wave in range(5):
         for i in numbers[2000 * wave : 2000 * (wave + 1)]:
             drop(f"{i:05}.csv", numbered(2, first=1 + 2 * i), age=chance.choice([10, 10**8]))
-        for _ in range(5):
+        for turn in range(5):
             running = start(inbox, *FLAGS, "--follow", "--parallel", 3)
             wait_until(lambda: loader_backends(db), "the load")
+            # On a slow machine, every kill could come before the first commit.
+            if turn == 4:
+                wait_until(lambda: db.exists("headrace.files") and ledger(db), "a commit")
             time.sleep(chance.uniform(0, 0.3))
             running.kill()
             kills += running.wait() == -signal.SIGKILL
-        names = [name for name, _, _ in ledger(db)] if db.exists("headrace.files") else []
+        names = [name for name, _, _ in ledger(db)]
         for name in chance.sample(names, min(len(names), 10)):
             drop(name, numbered(3, first=10**6))
             rewritten.add(name)
