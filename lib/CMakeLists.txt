@@ -33,6 +33,10 @@ file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*
 file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
 file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
 list(FILTER core EXCLUDE REGEX "/(formats/(parquet|archives|xlsx)|io/remote)/")
+# headrace-kafka serves its metrics with the gateway's HTTP server.
+if(HEADRACE_KAFKA AND HEADRACE_BUILD_PROGRAMS)
+    set(HEADRACE_GATEWAY ON)
+endif()
 # The gateway uses parts of the core that a shared library does not export.
 if(HEADRACE_GATEWAY AND BUILD_SHARED_LIBS)
     list(APPEND core ${gateway})
@@ -99,7 +103,13 @@ if(HEADRACE_KAFKA OR (HEADRACE_GATEWAY AND HEADRACE_BUILD_PROGRAMS))
     find_package(PkgConfig REQUIRED)
     pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.4)
     headrace_connector(kafka kafka/*.cpp)
-    target_link_libraries(headrace_kafka PRIVATE OpenSSL::Crypto PkgConfig::rdkafka simdjson::simdjson)
+    find_package(CURL 7.85 REQUIRED)
+    find_package(Protobuf CONFIG REQUIRED)
+    if(BUILD_SHARED_LIBS)
+        target_sources(headrace_kafka PRIVATE formats/avro/avro_schema.cpp formats/avro/json.cpp)
+    endif()
+    target_link_libraries(headrace_kafka PRIVATE
+        CURL::libcurl OpenSSL::Crypto PkgConfig::rdkafka protobuf::libprotobuf simdjson::simdjson)
 endif()
 
 if(HEADRACE_HUDI AND HEADRACE_PARQUET)

@@ -1,9 +1,11 @@
 """Assertions, inputs and means of waiting that the test files share."""
 
+import functools
 import json
 import os
 import re
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -102,6 +104,12 @@ def succeeds(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout
+
+
+@functools.cache
+def use_clients():
+    """Makes the packages of tests/requirements.txt importable."""
+    sys.path.append(succeeds(ROOT / "scripts/env", "--clients").strip())
 
 
 def code_blocks(page, language):

@@ -1,10 +1,11 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS properties.cpp running/*.cpp store/*.cpp)
-file(GLOB program_sources CONFIGURE_DEPENDS main.cpp setting_names.cpp sql/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS properties.cpp subscription.cpp running/*.cpp store/*.cpp)
+file(GLOB program_sources CONFIGURE_DEPENDS main.cpp monitor.cpp replay.cpp setting_names.cpp sql/*.cpp)
 
 add_library(headrace_consumer STATIC ${sources})
-target_link_libraries(headrace_consumer PUBLIC headrace::kafka headrace_common)
+target_link_libraries(headrace_consumer PUBLIC headrace::kafka headrace_common PRIVATE nlohmann_json::nlohmann_json)
 headrace_unity(headrace_consumer)
 headrace_warnings(headrace_consumer)
 
@@ -14,7 +15,7 @@ endif()
 add_executable(headrace_kafka_program ${program_sources})
 set_target_properties(headrace_kafka_program PROPERTIES OUTPUT_NAME headrace-kafka)
 target_compile_definitions(headrace_kafka_program PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(headrace_kafka_program PRIVATE headrace_consumer headrace_common CLI11::CLI11)
+target_link_libraries(headrace_kafka_program PRIVATE headrace_consumer headrace_common headrace::gateway CLI11::CLI11)
 headrace_unity(headrace_kafka_program)
 headrace_warnings(headrace_kafka_program)
 headrace_install_program(headrace_kafka_program)

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
@@ -7,9 +8,12 @@
 #include "common/process.hpp"
 #include "common/secrets.hpp"
 #include "common/wording.hpp"
+#include "kafka/monitor.hpp"
+#include "kafka/replay.hpp"
 #include "kafka/running/consumer.hpp"
 #include "kafka/setting_names.hpp"
 #include "kafka/sql/statements.hpp"
+#include "kafka/text.hpp"
 
 namespace kafka {
 namespace {
@@ -23,14 +27,44 @@ struct Arguments {
     std::vector<std::string> words;
     std::string properties_file;
     std::vector<std::string> properties;
+    std::vector<std::string> topics;
+    std::string topic_pattern;
+    std::optional<std::uint16_t> metrics_port;
+    std::string metrics_address = "127.0.0.1";
+    bool forced = false;
     bool json = false;
 };
+
+/// Null unless it is asked for.
+std::unique_ptr<Monitor> start_monitor(const Arguments& arguments) {
+    if (!arguments.metrics_port) return nullptr;
+    auto monitor = std::make_unique<Monitor>(arguments.metrics_address, *arguments.metrics_port);
+    arguments.host.log(headrace::LogLevel::info, fmt::format("serving metrics on port {}", monitor->port()));
+    return monitor;
+}
+
+/// The setting is stored, so a login in it stays with this process, which has chosen where its login goes.
+void keep_registry_login(Arguments& arguments) {
+    const auto setting = arguments.request.given.find("schema_registry");
+    if (setting == arguments.request.given.end()) return;
+    arguments.host.properties.add("schema.registry.url=" + setting->second);
+    std::vector<std::string> urls = items_of(setting->second);
+    for (std::string& url : urls) {
+        const std::size_t host = url.find("//") == std::string::npos ? 0 : url.find("//") + 2;
+        if (const std::size_t at = url.rfind('@'); at != std::string::npos) url.erase(host, at + 1 - host);
+    }
+    setting->second = fmt::format("{}", fmt::join(urls, ","));
+}
 
 ExitStatus run(Arguments& arguments) {
     const std::stop_token stop = cli::stop_on_signals();
     const auto began = std::chrono::steady_clock::now();
     arguments.host.impatient = true;
+    arguments.request.topics = {fmt::format("{}", fmt::join(arguments.topics, ",")), arguments.topic_pattern};
+    keep_registry_login(arguments);
+    const std::unique_ptr<Monitor> monitor = start_monitor(arguments);
     Consumer consumer(arguments.host, enter_foreground(arguments.host, arguments.request), true);
+    if (monitor) monitor->show({.running = {{consumer.name(), consumer.shared_stats()}}});
     const std::stop_callback on_signal(stop, [&] { consumer.ask_to_end(); });
     const Consumer::Ending& ending = consumer.wait();
 
@@ -60,6 +94,26 @@ ExitStatus run(Arguments& arguments) {
         return cli::failed;
     }
     return dead_letters > 0 ? cli::loaded_with_rejects : cli::all_loaded;
+}
+
+void run_worker(const Arguments& arguments) {
+    const std::stop_token stop = cli::stop_on_signals();
+    const std::unique_ptr<Monitor> monitor = start_monitor(arguments);
+    work(arguments.host, stop, [&](Overview overview) {
+        if (monitor) monitor->show(std::move(overview));
+    });
+}
+
+ExitStatus run_replay(const Arguments& arguments) {
+    const auto [applied, failed, outdated] =
+        replay_dead_letters(arguments.host, arguments.request.name, arguments.forced);
+    if (arguments.json) {
+        fmt::print("{{\"applied\":{},\"failed\":{},\"outdated\":{}}}\n", applied, failed, outdated);
+    } else {
+        fmt::print("Applied {} dead {}; failed again: {}; outdated by later changes: {}\n", cli::grouped(applied),
+                   applied == 1 ? "letter" : "letters", cli::grouped(failed), cli::grouped(outdated));
+    }
+    return failed + outdated > 0 ? cli::loaded_with_rejects : cli::all_loaded;
 }
 
 void run_sql(const Arguments& arguments) {
@@ -107,16 +161,28 @@ ExitStatus dispatch(int argc, char** argv) {
     CLI::App app("Applies change streams and plain rows from Kafka to PostgreSQL, exactly once.", "headrace-kafka");
     app.set_version_flag("--version", "headrace " HEADRACE_VERSION);
     app.require_subcommand(1);
-    CLI::App* foreground = app.add_subcommand("run", "Load one topic, in the foreground");
+    CLI::App* foreground = app.add_subcommand("run", "Load topics, in the foreground");
     CLI::App* sql = app.add_subcommand("sql", "CREATE, START, STOP, SKIP, ALTER, DROP or SHOW a stored consumer");
     CLI::App* worker = app.add_subcommand("worker", "Run the stored consumers that are started");
+    CLI::App* replay = app.add_subcommand("replay", "Apply a stopped consumer's dead letters again");
+    replay->add_option("name", arguments.request.name, "The consumer")->required();
+    replay->add_flag("--force", arguments.forced, "Also those that a later change of the same row has outdated");
     foreground->add_option("--brokers", arguments.request.brokers, "host:port,host:port")->required();
-    foreground->add_option("--topic", arguments.request.topic, "The topic to read")->required();
+    foreground->add_option("--topic", arguments.topics, "A topic to read; it may be repeated")->allow_extra_args(false);
+    foreground
+        ->add_option("--topic-pattern", arguments.topic_pattern,
+                     "Read every topic whose whole name matches, also new ones")
+        ->type_name("REGEX");
+    for (CLI::App* command : {foreground, worker}) {
+        command->add_option("--metrics-port", arguments.metrics_port, "Serve /metrics, /healthz and /readyz there")
+            ->type_name("PORT");
+        command->add_option("--metrics-address", arguments.metrics_address, "On this IP address (default: 127.0.0.1)");
+    }
     foreground->add_option("--name", arguments.request.name,
-                           "What its offsets are stored under (default: TOPIC, or TOPIC/SCHEMA.TABLE with a target)");
+                           "What its offsets are stored under (default: TOPICS, or TOPICS/SCHEMA.TABLE with a target)");
     foreground->add_flag("--until-idle", arguments.host.until_idle, "Stop once it has caught up");
     sql->add_option("statement", arguments.words, "Statements, between semicolons (default: standard input)");
-    for (CLI::App* command : {foreground, sql, worker}) {
+    for (CLI::App* command : {foreground, sql, worker, replay}) {
         command->add_option("--db", arguments.host.db, "A libpq URI or conninfo (default: the PG* variables)");
         command
             ->add_option("--kafka-config", arguments.properties_file,
@@ -140,7 +206,8 @@ ExitStatus dispatch(int argc, char** argv) {
     for (const std::string& property : arguments.properties) arguments.host.properties.add(property);
     arguments.host.properties.trust(arguments.request.brokers);
     if (foreground->parsed()) return run(arguments);
-    sql->parsed() ? run_sql(arguments) : work(arguments.host, cli::stop_on_signals());
+    if (replay->parsed()) return run_replay(arguments);
+    sql->parsed() ? run_sql(arguments) : run_worker(arguments);
     return cli::all_loaded;
 }
 

@@ -74,7 +74,7 @@ private:
 
 /// What a row does to the stored row with its key. An absent value keeps the stored one, or takes the default.
 enum class Operation : std::uint8_t {
-    insert,    ///< Updates the row if it is there already. A table with no key takes only these.
+    insert,    ///< Updates the row if it is there already. A table with no key takes only these, by default.
     update,    ///< Inserts the row if it is missing.
     patch,     ///< An update that gives only part of the row, so the row must be there.
     move,      ///< A patch for which a missing row is no error.

@@ -83,6 +83,11 @@ public:
     /// Takes a name as Target::table does. Nothing if there is no such table.
     [[nodiscard]] std::optional<TableDefinition> describe(const std::string& table);
 
+    /// The qualified and quoted name that such a table has, or would have if it were created.
+    [[nodiscard]] std::string qualified_name(const std::string& table);
+    /// Whether it is Greenplum, Cloudberry or YMatrix, whose SQL may be that of an old PostgreSQL.
+    [[nodiscard]] bool is_mpp();
+
     /// Keeps a program's tables in the schema headrace up to date. Step i leads from version i to version i + 1;
     /// those that have not run yet run in one transaction. Throws if the database has a later version.
     void migrate(const std::string& program, const std::vector<std::string>& steps);

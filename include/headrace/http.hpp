@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -67,6 +68,30 @@ public:
     /// Takes the tokens for later requests, and reads the TLS files for later connections. The other options stay.
     /// If it throws, nothing has changed.
     void reload(const HttpOptions& options);
+
+private:
+    struct HEADRACE_HIDDEN State;
+    std::unique_ptr<State> state_;
+};
+
+struct MonitorOptions {
+    std::string address = "127.0.0.1";  ///< An IP address. Whoever can reach it can read the pages.
+    std::uint16_t port = 0;             ///< 0 is any free one.
+    // These are called from the server's threads, and must not block.
+    std::function<std::string()> metrics{};        ///< In Prometheus's text format.
+    std::function<std::string()> why_not_ready{};  ///< Empty if it is ready.
+};
+
+/// Serves /metrics, /healthz and /readyz for a program that has no Gateway.
+class HEADRACE_API MonitorServer {
+public:
+    /// Listens at once, on threads of its own. Throws Error.
+    explicit MonitorServer(MonitorOptions options);
+    MonitorServer(const MonitorServer&) = delete;
+    MonitorServer& operator=(const MonitorServer&) = delete;
+    ~MonitorServer();
+
+    [[nodiscard]] std::uint16_t port() const;
 
 private:
     struct HEADRACE_HIDDEN State;

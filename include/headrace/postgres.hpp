@@ -107,6 +107,9 @@ enum class Route {
 struct ChangeOptions {
     /// A patch that finds no row is skipped. Otherwise it is a bad row.
     bool skip_missing = false;
+    /// A remove for a table without a key gives the old row, and deletes one row with those values. It is then like a
+    /// patch if there is none. Each statement of such removes reads the whole table.
+    bool removes_whole_rows = false;
 };
 
 struct PostgresOptions {

@@ -12,9 +12,10 @@ constexpr std::size_t longest_shown = 120;
 }  // namespace
 
 MessageFailure failure_of(const Batch& messages, std::size_t message, Fault fault) {
-    const auto offset = static_cast<std::int64_t>(messages.line(message));
+    const std::int64_t offset = messages.column(MessageRun::message_offset).values<std::int64_t>()[message];
     return {.fault = std::move(fault),
-            .partition = std::stoi(messages.provenance().input),
+            .partition = {std::string(messages.column(MessageRun::topic_name).text(message)),
+                          messages.column(MessageRun::partition_number).values<std::int32_t>()[message]},
             .offset = offset,
             .skip_to = offset + 1,
             .has_message = true,
@@ -34,14 +35,17 @@ std::string bytea(std::string_view bytes) {
     return text;
 }
 
-std::string describe(const MessageFailure& failed_message, std::string_view topic) {
+std::string describe(const MessageFailure& failed_message) {
     const Fault& fault = failed_message.fault;
-    std::string text = fmt::format("{}: topic {}", fault.error_class, topic);
-    if (failed_message.partition >= 0) text += fmt::format(", partition {}", failed_message.partition);
-    if (failed_message.offset >= 0) text += fmt::format(", offset {}", failed_message.offset);
-    if (!fault.table.empty()) text += ", table " + fault.table;
-    if (!fault.column.empty()) text += ", column " + fault.column;
-    return plain_text(text + ": " + fault.reason);
+    const auto& [topic, number] = failed_message.partition;
+    std::string place;
+    if (!topic.empty()) place += ", topic " + topic;
+    if (number >= 0) place += fmt::format(", partition {}", number);
+    if (failed_message.offset >= 0) place += fmt::format(", offset {}", failed_message.offset);
+    if (!fault.table.empty()) place += ", table " + fault.table;
+    if (!fault.column.empty()) place += ", column " + fault.column;
+    if (!place.empty()) place[0] = ':';
+    return plain_text(fmt::format("{}{}: {}", fault.error_class, place, fault.reason));
 }
 
 }  // namespace headrace::kafka

@@ -15,8 +15,11 @@ using namespace option_values;
 
 // clang-format off
 constexpr auto settings = std::to_array<Setting>({
-    {"format", "ogg", "ogg, debezium, canal or maxwell; for plain rows json, csv, tsv or text"},
-    {"target", "", "The table of every message, whichever it names"},
+    {"format", "auto", "debezium, debezium-flat, ogg, canal or maxwell; for plain rows json, csv, tsv or text; auto recognises all but the last three"},
+    {"schema_registry", "", "The URL of the registry for Avro, Protobuf and JSON Schema"},
+    {"target", "", "The table of every message (default: the one that the message or its topic names)"},
+    {"create", "off", "Make the tables that do not exist", true},
+    {"new_fields", "", "What a field with no column does: fail, ignore or add (default: add with create, and else fail)"},
     {"map", "", "Other tables than the messages name: shop.item=items,shop.sale=sales.all"},
     {"key", "", "Columns in place of the primary key: id,region or items:id,sales.all:number"},
     {"group", "", "The consumer group that offsets are mirrored to (default: headrace-NAME)"},
@@ -24,6 +27,8 @@ constexpr auto settings = std::to_array<Setting>({
     {"start_from", "oldest", "Where a new consumer begins: oldest, newest, or group for the offsets that its group has"},
     {"parallel", "0", "The most connections that a worker loads with; 0 is one a core, from 2 to 4"},
 
+    {"order", "auto", "How the changes of several topics are ordered: source, none, or auto for source if the database has foreign keys"},
+    {"parent_wait", "60", "Seconds for which a change that breaks a foreign key waits for other topics"},
     {"batch_size", "100000", "Row changes for each commit"},
     {"max_latency", "10000", "Milliseconds until a batch commits although more messages wait"},
     {"queue_size", "201000", "Messages that each connection fetches ahead, up to 20000 or 4 MB"},
@@ -37,7 +42,8 @@ constexpr auto settings = std::to_array<Setting>({
     {"partial_updates", "on", "Take the operation UN of the format ogg", true},
     {"skip_missing_rows", "off", "Drop a partial update that finds no row", true},
     {"skip_missing_tables", "off", "Drop changes for tables that do not exist", true},
-    {"skip_unknown_columns", "off", "Drop values for columns that do not exist", true},
+    {"skip_unknown_columns", "off", "The same as new_fields ignore", true},
+    {"skip_resent", "on", "Drop the changes that Debezium sends again after a crash of its own", true},
     {"ignore_pos", "on", "If off, drop a GoldenGate change whose pos is not above the last", true},
     {"null_keys", "off", "A key may hold NULL, which then equals NULL", true},
     {"escape_zero", "off", "Store a NUL in a string as \\0", true},
@@ -129,7 +135,9 @@ LoadOptions shared_options(const Values& in, std::initializer_list<const char*> 
 void read_source(const Values& in, Settings& out) {
     using File = headrace::Format;
     std::tie(out.format, out.file.format) =
-        in.choice<std::pair<Format, std::string>>("format", {{"ogg", {Format::ogg, {}}},
+        in.choice<std::pair<Format, std::string>>("format", {{"auto", {Format::automatic, {}}},
+                                                             {"ogg", {Format::ogg, {}}},
+                                                             {"debezium-flat", {Format::flattened, {}}},
                                                              {"debezium", {Format::debezium, {}}},
                                                              {"canal", {Format::canal, {}}},
                                                              {"maxwell", {Format::maxwell, {}}},
@@ -137,7 +145,16 @@ void read_source(const Values& in, Settings& out) {
                                                              {"csv", {Format::delimited, File::csv}},
                                                              {"tsv", {Format::delimited, File::tsv}},
                                                              {"text", {Format::delimited, File::text}}});
+    out.schema_registry = in.text("schema_registry");
+    for (const std::string& url : items_of(out.schema_registry)) {
+        if (url.find('@') != std::string::npos)
+            wrong("schema_registry is stored, so it takes no login; give the property basic.auth.user.info");
+        if (!url.starts_with("http://") && !url.starts_with("https://"))
+            wrong("schema_registry takes URLs that start with http:// or https://");
+    }
     out.target = in.text("target");
+    out.order =
+        in.choice<Order>("order", {{"auto", Order::automatic}, {"source", Order::source}, {"none", Order::none}});
     for (const auto& [from, to] : in.pairs("map")) out.tables[ascii_lower(from)] = to;
     for (const std::string& column : items_of(in.text("key"))) out.key.push_back(for_column(column, true));
     out.group = in.text("group");
@@ -154,6 +171,7 @@ void read_sizes(const Values& in, Settings& out) {
     out.queue_size = in.number("queue_size", 1, 10'000'000);
     out.consume_batch = in.number("consume_batch", 1, 100'000);
     out.max_message_size = in.number("max_message_size", 1, 1'000'000'000);
+    out.parent_wait = std::chrono::seconds(in.number("parent_wait", 0, 1'000'000));
     out.takeover_period = std::chrono::seconds(in.number("takeover_period", 2, 3600));
 }
 
@@ -165,7 +183,14 @@ void read_policies(const Values& in, Settings& out) {
     out.partial_updates = in.flag("partial_updates");
     out.skip_missing_rows = in.flag("skip_missing_rows");
     out.skip_missing_tables = in.flag("skip_missing_tables");
-    out.skip_unknown_columns = in.flag("skip_unknown_columns");
+    out.create = in.flag("create");
+    if (out.create) out.new_fields = NewFields::add;
+    if (in.flag("skip_unknown_columns")) out.new_fields = NewFields::ignore;
+    if (!in.text("new_fields").empty()) {
+        out.new_fields = in.choice<NewFields>(
+            "new_fields", {{"fail", NewFields::fail}, {"ignore", NewFields::ignore}, {"add", NewFields::add}});
+    }
+    out.skip_resent = in.flag("skip_resent");
     out.ignore_pos = in.flag("ignore_pos");
     out.null_keys = in.flag("null_keys");
     out.escape_zero = in.flag("escape_zero");
@@ -196,7 +221,7 @@ void read_spellings(const Values& in, Settings& out) {
     out.absent_is_null = in.flag("absent_is_null");
     out.zero_dates_are_null = in.choice<bool>("zero_dates", {{"error", false}, {"null", true}});
     out.values = shared_options(in, {"time_format", "timezone", "date_order", "decimal_comma"}).postgres;
-    out.values.changes.emplace().skip_missing = out.skip_missing_rows;
+    out.values.changes = {.skip_missing = out.skip_missing_rows, .removes_whole_rows = true};
     (void)postgres(out.values);  // Checks the zone.
 }
 
@@ -230,8 +255,9 @@ Settings settings_from(const Given& given, bool complete) {
     read_spellings(in, out);
     read_dialect(in, out);
     if (!complete) return out;
-    if (out.has_plain_rows() && out.target.empty()) wrong("plain rows name no table, so they need a target");
-    if (!out.has_plain_rows()) {
+    if (out.format == Format::delimited && (out.create || out.new_fields == NewFields::add))
+        wrong("delimited rows do not name their fields, so they go with neither create nor new_fields add");
+    if (!out.has_plain_rows() && out.format != Format::automatic) {
         for (const std::string_view name : {"time_format", "decimal_comma", "on_conflict"}) {
             const bool off =
                 name == "decimal_comma" ? !in.flag(name) : ascii_lower(in.text(name)) == setting_named(name).usual;

@@ -9,7 +9,7 @@ from throwaway_kafka import ThrowawayKafka
 
 pytest.register_assert_rewrite("topics")
 
-from topics import Process, Topic  # noqa: E402
+from topics import Process, Source, Topic  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +43,21 @@ def new_topic(broker):
 @pytest.fixture
 def topic(new_topic):
     return new_topic()
+
+
+@pytest.fixture
+def new_source(broker):
+    return lambda *tables, **options: Source(broker.brokers, *tables, **options)
+
+
+@pytest.fixture
+def follow(spawn, db):
+    """Starts `headrace-kafka run`, and leaves it running."""
+
+    def run(*args, conninfo=db.conninfo):
+        return spawn("headrace-kafka", "run", "--db", conninfo, *args)
+
+    return run
 
 
 @pytest.fixture

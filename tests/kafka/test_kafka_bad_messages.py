@@ -12,7 +12,7 @@ STRICT = """CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE keyless (id in
 BAD_MESSAGES = {
     "cut off": ('{"table":"t","op_type":"I","after":{"id":', "JSON parsing"),
     "not UTF-8": (b'{"table":"t","op_type":"I","after":{"name":"\xff"}}', "JSON parsing"),
-    "Avro": (b"\0\0\0\0\1\2", "JSON parsing", "schema registry"),
+    "Avro": (b"\0\0\0\0\1\2", "Schema mismatch", "schema registry"),
     "too deep": ("[" * 5000 + "]" * 5000, "JSON parsing"),
     **{
         f"the number {text}": (

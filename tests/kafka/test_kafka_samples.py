@@ -56,15 +56,36 @@ def test_a_delete_without_before_finds_its_row_by_the_kafka_key(db, topic, consu
     assert db.rows(f"SELECT count(*), max(id) FROM {table}") == [(10, 110)]
 
 
-@pytest.mark.parametrize("name", ["time-in-milliseconds", "infinite-dates"])
-def test_messages_captured_from_debezium(db, topic, consume, name):
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_streams_format_is_recognised(db, topic, consume, name):
+    table, key = prepare(db, topic, name)
+    target = ["--target", table, "--types-from-target"] if name == "debezium-base64-types" else []
+    consume(topic, *target)
+    assert dump(db, table, key) == (SAMPLES / name / "expected.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("time-in-milliseconds", ["--types-from-target"]),
+        ("infinite-dates", ["--types-from-target"]),
+        ("flattened", []),
+        ("flattened", ["--create"]),
+        ("keyless", []),
+        ("keyless", ["--create"]),
+        ("added-column", ["--new-fields", "add"]),
+        ("added-column", ["--create"]),
+    ],
+)
+def test_messages_captured_from_debezium(db, topic, consume, name, flags):
     folder = SAMPLES.parent / "debezium" / name
     schema = (folder / "schema.sql").read_text()
-    db.execute(schema)
-    messages = map(json.loads, (folder / "messages.jsonl").read_text().splitlines())
-    topic.send(*((message["key"], message["value"]) for message in messages))
-    loaded(consume(topic, "--format", "debezium", "--types-from-target"))
+    if "--create" not in flags:
+        db.execute(schema)
+    for message in map(json.loads, (folder / "messages.jsonl").read_text().splitlines()):
+        topic.send((message["key"], message["value"]), headers=message["headers"])
+    loaded(consume(topic, *flags))
     table = re.search(r"TABLE (\w+)", schema)[1]
-    query = f"COPY (SELECT * FROM {table} ORDER BY 1) TO STDOUT"
+    query = f"COPY (SELECT * FROM {table} ORDER BY 1, 2) TO STDOUT"
     with db.connect() as connection, connection.cursor().copy(query) as copy:
         assert b"".join(copy) == (folder / "expected.tsv").read_bytes()

@@ -53,7 +53,7 @@ def test_gbases_statements_run_a_consumer_from_creation_to_drop(db, topic, sql, 
     [
         ("CREATE KAFKA CONSUMER c TOPIC t", "expected BROKERS"),
         ("CREATE KAFKA CONSUMER c TOPIC t BROKERS a:1, b:2", "end of the statement"),
-        ("CREATE KAFKA CONSUMER c TOPIC 'a b' BROKERS 'a:1'", "one topic"),
+        ("CREATE KAFKA CONSUMER c TOPIC 'a b' BROKERS 'a:1'", "name of a topic"),
         ("CREATE KAFKA CONSUMER c TOPIC t BROKERS 'me:opensesame@a:1'", "host:port"),
         (
             "CREATE KAFKA CONSUMER c TOPIC t BROKERS 'a:1' WITH sasl.password = 'opensesame'",
@@ -294,7 +294,8 @@ def test_sasl_and_tls_come_from_the_process_and_are_stored_nowhere(
         (["-X", "auto.offset.reset=latest"], "must stay"),
         (["-X", "isolation.level=read_uncommitted"], "must stay"),
         (["-X", "no.such=1"], "No such configuration property"),
-        (["--format", "csv"], "need a target"),
+        (["--format", "csv", "--create"], "do not name their fields"),
+        (["--topic-pattern", "("], "not a regular expression"),
         (["--timezone", "+2x"], "timezone"),
     ],
 )

@@ -14,9 +14,9 @@ ITEMS = "CREATE TABLE t (id int PRIMARY KEY, name text, qty int)"
 
 
 class Topic:
-    def __init__(self, brokers, partitions=1, **config):
+    def __init__(self, brokers, partitions=1, name=None, **config):
         self.brokers = brokers
-        self.name = f"topic-{uuid.uuid4().hex[:12]}"
+        self.name = name or f"topic-{uuid.uuid4().hex[:12]}"
         self.properties = {"bootstrap.servers": brokers, "log_level": 0}
         self.admin = AdminClient(self.properties)
         self.create(partitions, **config)
@@ -134,6 +134,67 @@ def inserts(*numbers):
 def debezium(op, after=None, before=None, table="t"):
     source = {"schema": "public", "table": table}
     return {"before": before, "after": after, "source": source, "op": op}
+
+
+class Source:
+    """Stands in for Debezium's PostgreSQL connector, with a topic for each table. `flush` sends."""
+
+    def __init__(self, brokers, *tables, partitions=1):
+        self.brokers = brokers
+        self.prefix = f"s{uuid.uuid4().hex[:8]}"
+        self.pattern = rf"{self.prefix}\..*"
+        self.topics = {}
+        self.partitions = partitions
+        self.waiting = {}
+        self.log = []
+        self.clock = 1_000_000
+        for table in tables:
+            self.topic(table)
+
+    def topic(self, table):
+        if table not in self.topics:
+            name = f"{self.prefix}.public.{table}"
+            self.topics[table] = Topic(self.brokers, self.partitions, name)
+        return self.topics[table]
+
+    def change(self, table, op, after=None, before=None):
+        """Each is a transaction of its own. A table has the key `id` if its rows do."""
+        position = 1000 + len(self.log)
+        message = debezium(op, after, before, table)
+        message["source"] |= {
+            "connector": "postgresql",
+            "name": self.prefix,
+            "sequence": f'["{position}","{position}"]',
+            "txId": position,
+            "ts_ms": position,
+            "snapshot": "true" if op == "r" else "false",
+        }
+        row = after or before or {}
+        self.log.append((table, {"id": row["id"]} if "id" in row else None, message))
+        self.resend(len(self.log) - 1, pause=1)
+
+    def resend(self, first, pause=5000):
+        self.clock += pause
+        for table, key, message in self.log[first:]:
+            sent = self.waiting.setdefault(table, [])
+            sent.append((key, message | {"ts_ms": self.clock}))
+            if message["op"] == "d":
+                sent.append((key, None))
+
+    def flush(self, *tables):
+        for table in tables or list(self.waiting):
+            for partition in range(self.partitions):
+                own = [
+                    m
+                    for m in self.waiting[table]
+                    if (m[0] or {}).get("id", 0) % self.partitions == partition
+                ]
+                self.topic(table).send(*own, partition=partition)
+            del self.waiting[table]
+
+    @property
+    def flags(self):
+        return ["--brokers", self.brokers, "--topic-pattern", self.pattern]
 
 
 def ids(db, table="t"):

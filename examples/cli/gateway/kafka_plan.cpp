@@ -66,7 +66,7 @@ std::vector<kafka::Request> kafka_requests(const Settings& settings,
         given["group"] = topic.group;
         given["partitions"] = topic.partition;
         (void)kafka::settings_from(given);
-        requests.push_back({.topic = topic.topic, .brokers = brokers, .given = std::move(given)});
+        requests.push_back({.topics = {topic.topic, {}}, .brokers = brokers, .given = std::move(given)});
     }
     return requests;
 }

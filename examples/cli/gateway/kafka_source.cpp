@@ -59,7 +59,7 @@ KafkaSource::KafkaSource(const Plan& plan, Controller& controller, Logger& log)
     for (const kafka::Request& request : plan.topics) {
         const std::string name = kafka::enter_foreground(host_, request);
         if (std::ranges::find(consumers_, name, &kafka::Consumer::name) != consumers_.end())
-            wrong(fmt::format("the topic {} is listed twice for one table", request.topic));
+            wrong(fmt::format("the topic {} is listed twice for one table", request.topics.title()));
         loads.at(request.given.at("target"))->add(consumers_.emplace_back(host_, name, true).stats());
     }
 }

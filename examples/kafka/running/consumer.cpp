@@ -8,6 +8,7 @@
 
 #include "kafka/running/task.hpp"
 #include "kafka/store/schema.hpp"
+#include "kafka/text.hpp"
 
 namespace kafka {
 namespace {
@@ -17,13 +18,16 @@ using headrace::Error;
 using headrace::LogLevel;
 using Kind = Consumer::Ending::Kind;
 
+/// That of the longest topic. More topics than fit are told apart by a hash.
+constexpr std::size_t longest_title = 249;
 constexpr std::chrono::seconds query_limit{20};
 constexpr std::chrono::milliseconds look_period{250};
 
 std::string faults_of(Database& database, const Definition& definition) {
     return database
-        .query("SELECT string_agg(error, E'\\n' ORDER BY partition) FROM headrace.kafka_faults WHERE consumer = $1",
-               {std::to_string(definition.id)})
+        .query(
+            "SELECT string_agg(error, E'\\n' ORDER BY topic, partition) FROM headrace.kafka_faults WHERE consumer = $1",
+            {std::to_string(definition.id)})
         .at(0)
         .text(0);
 }
@@ -71,18 +75,18 @@ Consumer::Ending Consumer::run(const std::stop_token& stop) {
                     return {Kind::stopped};
                 if (definition->state == "sleeping") return {Kind::asleep, faults_of(database, *definition)};
             }
-            if (Task(*host_, *definition, stats_).run(stop) == Task::End::idle) return {Kind::idle};
+            if (Task(*host_, *definition, *stats_).run(stop) == Task::End::idle) return {Kind::idle};
         } catch (const Error& error) {
             if (stop.stop_requested()) break;
             if (error.may_pass() || error.code() == headrace::ErrorCode::cancelled || !definition) {
+                stats_->change_view([&](ConsumerStats::View& view) { view.trouble = error.failure().message; });
                 complaint.make(fmt::format("{}: {}", name_, error.failure().message));
                 never.wait(look_period, stop);
             } else if (foreground_) {
                 throw;
             } else {
                 const MessageFailure failed_message{.fault = {error_class::settings, error.failure().message}};
-                Membership({.db = host_->db, .timeout = query_limit}, *definition, {})
-                    .fall_asleep(failed_message, describe(failed_message, definition->topic), 0);
+                Membership({.db = host_->db, .timeout = query_limit}, *definition, {}).fall_asleep(failed_message, 0);
             }
         }
     }
@@ -92,26 +96,28 @@ Consumer::Ending Consumer::run(const std::stop_token& stop) {
 std::string enter_foreground(const Host& host, const Request& request) {
     Database database({.db = host.db});
     Definition definition{
-        .name = request.name, .topic = request.topic, .brokers = request.brokers, .own = request.given};
+        .name = request.name, .topics = request.topics, .brokers = request.brokers, .own = request.given};
     const Settings settings = settings_from(request.given, false);
     const std::string& target = settings.target;
-    const std::optional<headrace::TableDefinition> table = target.empty() ? std::nullopt : database.describe(target);
-    if (!target.empty() && !table) {
+    if (!target.empty() && !settings.create && !database.describe(target)) {
         throw Error(headrace::ErrorCode::destination,
                     fmt::format("{}: there is no table {}", error_class::no_table, shown(target)));
     }
     // Two spellings of one table must not load it twice.
-    if (definition.name.empty())
-        definition.name = request.topic + (table ? '/' + plain_text(unquoted(table->name)) : "");
-    const std::string family = request.name.empty() ? definition.name : "";
-    if (request.name.empty() && !settings.partitions.empty())
-        definition.name += fmt::format("/{}", fmt::join(settings.partitions, "-"));
+    const std::string table = target.empty() ? "" : plain_text(unquoted(database.qualified_name(target)));
+    std::string usual = request.topics.title();
+    if (usual.size() > longest_title)
+        usual = fmt::format("{}...{:x}", usual.substr(0, longest_title / 2), std::hash<std::string>()(usual));
+    if (!table.empty()) usual += '/' + table;
+    if (!settings.partitions.empty()) usual += fmt::format("/{}", fmt::join(settings.partitions, "-"));
+    if (definition.name.empty()) definition.name = plain_text(usual);
+    if (lower(definition.name) == lower(plain_text(usual))) definition.family = table;
     prepare_tables(database);
-    Consumers(database).enter_foreground(definition, family);
+    Consumers(database).enter_foreground(definition);
     return definition.name;
 }
 
-void work(const Host& host, const std::stop_token& stop) {
+void work(const Host& host, const std::stop_token& stop, const std::function<void(Overview)>& report) {
     Database database({.db = host.db, .timeout = query_limit, .stop = stop});
     prepare_tables(database);
     host.log(LogLevel::info, "the worker is ready");
@@ -127,16 +133,23 @@ void work(const Host& host, const std::stop_token& stop) {
                      fmt::format("{}: {}{}", entry.second.name(), what, ending->reason));
             return true;
         });
+        Overview overview;
         try {
             for (const Definition& definition : Consumers(database).for_workers()) {
+                if (definition.state == "sleeping") {
+                    overview.sleeping.push_back(definition.name);
+                    continue;
+                }
                 const auto is_it = [&](const auto& entry) { return entry.second.name() == definition.name; };
                 if (std::ranges::none_of(consumers, is_it))
                     consumers.try_emplace(definition.id, host, definition.name, false);
             }
             complaint.make({});
         } catch (const Error& error) {
-            if (!stop.stop_requested()) complaint.make(error.failure().message);
+            if (!stop.stop_requested()) complaint.make(overview.trouble = error.failure().message);
         }
+        for (const auto& [id, consumer] : consumers) overview.running[consumer.name()] = consumer.shared_stats();
+        report(std::move(overview));
     }
     for (auto& [id, consumer] : consumers) consumer.ask_to_end();
 }

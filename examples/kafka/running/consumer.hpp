@@ -1,11 +1,16 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "kafka/library.hpp"
 #include "kafka/running/host.hpp"
+#include "kafka/subscription.hpp"
 
 namespace kafka {
 
@@ -22,7 +27,8 @@ public:
     Consumer(const Host& host, std::string name, bool foreground);
 
     [[nodiscard]] const std::string& name() const { return name_; }
-    [[nodiscard]] ConsumerStats& stats() { return stats_; }
+    [[nodiscard]] ConsumerStats& stats() { return *stats_; }
+    [[nodiscard]] const std::shared_ptr<ConsumerStats>& shared_stats() const { return stats_; }
     /// Null while it runs.
     [[nodiscard]] const Ending* ending() const { return ended_ ? &ending_ : nullptr; }
     /// Returns at once. What has been read is committed, if that is quick.
@@ -35,7 +41,7 @@ private:
     const Host* host_;
     std::string name_;
     bool foreground_;
-    ConsumerStats stats_;
+    std::shared_ptr<ConsumerStats> stats_ = std::make_shared<ConsumerStats>();
     Ending ending_;
     std::atomic<bool> ended_ = false;
     std::jthread thread_;
@@ -43,8 +49,8 @@ private:
 
 /// A consumer that one process asks for, and runs itself.
 struct Request {
-    std::string name{};  ///< Without one, it is named after its topic, target and partitions.
-    std::string topic{};
+    std::string name{};  ///< Without one, it is named after its topics, target and partitions.
+    Subscription topics{};
     std::string brokers{};
     Given given{};
 };
@@ -52,7 +58,14 @@ struct Request {
 /// Stores and starts it, and returns its name.
 [[nodiscard]] std::string enter_foreground(const Host& host, const Request& request);
 
+/// How a process's consumers stand.
+struct Overview {
+    std::map<std::string, std::shared_ptr<ConsumerStats>> running{};
+    std::vector<std::string> sleeping{};
+    std::string trouble{};  ///< Why it cannot tell.
+};
+
 /// Runs every started task, until stopped. Throws only if the database cannot be used at first.
-void work(const Host& host, const std::stop_token& stop);
+void work(const Host& host, const std::stop_token& stop, const std::function<void(Overview)>& report);
 
 }  // namespace kafka

@@ -4,7 +4,6 @@
 #include <headrace/options.hpp>
 
 #include <headrace/kafka/decoding.hpp>
-#include "kafka/text.hpp"
 
 namespace kafka {
 namespace {
@@ -34,6 +33,7 @@ Fault fault_of(const Error& error, const std::vector<std::shared_ptr<const Targe
     if (const std::optional<MessageFailure> decode_error = decode_error_in(error)) return decode_error->fault;
     const headrace::Failure& failure = error.failure();
     Fault fault{failure.code == ErrorCode::bad_row ? error_class::insertion : error_class::database, failure.message};
+    if (failure.code == ErrorCode::input && failure.node == "decoder") fault.error_class = error_class::settings;
     for (const std::shared_ptr<const TargetTable>& table : tables)
         fault.table += (fault.table.empty() ? "" : " or ") + table->name();
     if (!failure.reject) return fault;
@@ -53,20 +53,27 @@ Fault fault_of(const Error& error, const std::vector<std::shared_ptr<const Targe
 
 }  // namespace
 
-BatchSizer::Failure locate(const Error& error, const std::deque<MessageRun>& pieces, bool are_changes) {
-    std::optional<ReadPosition> named;
-    if (const std::optional<MessageFailure> decode_error = decode_error_in(error)) {
-        named = {decode_error->partition, decode_error->offset};
-    } else if (const std::optional<Reject>& row = error.failure().reject; row && is_digits(row->input)) {
-        named = {std::stoi(row->input), static_cast<std::int64_t>(row->line)};
-    }
-    BatchSizer::Failure failure{.mendable = are_changes && !named && error.failure().sqlstate.starts_with("23")};
+bool breaks_foreign_key(const Error& error) {
+    const headrace::Failure& failure = error.failure();
+    return (failure.reject ? failure.reject->sqlstate : failure.sqlstate) == "23503";
+}
+
+BatchSizer::Failure locate(const Error& error, const std::deque<MessageRun>& pieces, std::uint64_t first_line,
+                           bool are_changes) {
+    const std::optional<MessageFailure> undecoded = decode_error_in(error);
+    const std::optional<Reject>& row = error.failure().reject;
+    BatchSizer::Failure failure{.mendable =
+                                    are_changes && !undecoded && !row && error.failure().sqlstate.starts_with("23")};
     for (const MessageRun& piece : pieces) {
-        if (named && !failure.named && piece.end().partition == named->partition &&
-            piece.count_before(named->offset) < piece.size())
-            failure.named = failure.uncommitted + piece.count_before(named->offset);
+        for (std::size_t index = 0; undecoded && index < piece.size(); ++index) {
+            const Delivery message = piece.message(index);
+            if (message.offset == undecoded->offset && *message.partition == undecoded->partition)
+                failure.named = failure.uncommitted + index;
+        }
         failure.uncommitted += piece.size();
     }
+    if (row && row->line >= first_line && row->line - first_line < failure.uncommitted)
+        failure.named = row->line - first_line;
     return failure;
 }
 

@@ -14,8 +14,11 @@
 
 namespace kafka {
 
+[[nodiscard]] bool breaks_foreign_key(const headrace::Error& error);
+
+/// The first of the messages has that line.
 [[nodiscard]] BatchSizer::Failure locate(const headrace::Error& error, const std::deque<MessageRun>& pieces,
-                                         bool are_changes);
+                                         std::uint64_t first_line, bool are_changes);
 
 /// The verdict, should the first message be to blame. It was meant for those tables.
 [[nodiscard]] MessageFailure locate_failure(const headrace::Error& error, const std::deque<MessageRun>& pieces,

@@ -4,10 +4,12 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <headrace/log.hpp>
 #include <mutex>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "kafka/properties.hpp"
 
@@ -30,6 +32,30 @@ struct ConsumerStats {
     std::atomic<std::uint64_t> dead_letters = 0;
     std::atomic<std::size_t> streams = 0;
     std::atomic<bool> paused = false;
+
+    struct View {
+        struct Progress {
+            Partition partition;
+            std::int64_t next_offset = -1;  ///< As committed.
+            std::int64_t lag = -1;          ///< Negative while it is not known.
+        };
+
+        std::string trouble = "it is starting";  ///< Empty while all is well.
+        std::vector<Progress> partitions{};      ///< All of the consumer's, whoever loads them.
+    };
+
+    [[nodiscard]] View view() const {
+        const std::scoped_lock lock(mutex_);
+        return view_;
+    }
+    void change_view(const std::function<void(View&)>& change) {
+        const std::scoped_lock lock(mutex_);
+        change(view_);
+    }
+
+private:
+    mutable std::mutex mutex_;
+    View view_;
 };
 
 /// Lets one thread sleep until there is news.

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 #include "kafka/store/membership.hpp"
 
 namespace kafka {
 
-using Group = std::vector<std::int32_t>;
+using Group = std::vector<Partition>;
 
 /// The partitions that this member should load now, in one group for each connection. Every member works out the
 /// same shares, and takes a partition only once its last owner has let go or died.
@@ -24,6 +24,16 @@ using Group = std::vector<std::int32_t>;
     }
     std::erase(groups, Group());
     return groups;
+}
+
+/// The same for partitions that must be loaded together: one member takes all, and the others stand by.
+[[nodiscard]] inline std::vector<Group> all_or_none(const Membership::Assignment& assignment, const Group& partitions,
+                                                    std::size_t consumer) {
+    const auto is_taken = [&](const Partition& partition) { return assignment.partitions.at(partition).is_taken; };
+    if (partitions.empty() || consumer % assignment.members != assignment.rank ||
+        std::ranges::any_of(partitions, is_taken))
+        return {};
+    return {partitions};
 }
 
 }  // namespace kafka

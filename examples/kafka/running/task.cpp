@@ -19,8 +19,6 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds longest_tick{500};
-/// It is short, since the lease must be renewed in between.
-constexpr milliseconds search_time{100};
 constexpr seconds first_contact_limit{10};
 constexpr seconds warning_period{60};
 /// Longer than that, and the trouble was not of the same making.
@@ -30,20 +28,16 @@ headrace::DatabaseOptions database_of(const Host& host, const Settings& settings
     return {.db = host.db, .timeout = std::max<milliseconds>(settings.takeover_period / 2, seconds(5))};
 }
 
-std::int64_t offset_in(const Offsets& offsets, std::int32_t partition) {
-    const auto found = offsets.find(partition);
-    return found != offsets.end() ? found->second : -1;
-}
-
 /// An offset beyond the end that no stream here has read up to is a loss, which a stream will report.
 bool is_caught_up(const Membership::Assignment& assignment, const std::vector<Gauge>& gauges, const Group& partitions,
                   const TopicWatch::Snapshot& snapshot) {
-    return snapshot.trouble.empty() && !partitions.empty() && std::ranges::all_of(partitions, [&](std::int32_t number) {
-               const std::int64_t end = offset_in(snapshot.ends, number);
-               const Membership::Partition& partition = assignment.partitions.at(number);
-               const auto gauge = std::ranges::find(gauges, number, &Gauge::partition);
-               const bool is_read = gauge == gauges.end() || gauge->next_to_read >= partition.next_offset;
-               return end >= 0 && (partition.next_offset == end || (partition.next_offset > end && is_read));
+    return snapshot.trouble.empty() && !partitions.empty() &&
+           std::ranges::all_of(partitions, [&](const Partition& partition) {
+               const std::int64_t end = offset_in(snapshot.ends, partition);
+               const Membership::Holding& held = assignment.partitions.at(partition);
+               const auto gauge = std::ranges::find(gauges, partition, &Gauge::partition);
+               const bool is_read = gauge == gauges.end() || gauge->next_to_read >= held.next_offset;
+               return end >= 0 && (held.next_offset == end || (held.next_offset > end && is_read));
            });
 }
 
@@ -64,6 +58,8 @@ Task::Task(const Host& host, Definition definition, ConsumerStats& stats)
           .membership = &membership_,
           .watch = &watch_,
           .catalog = &tables_,
+          .registry = schema_registry(settings_, host.properties.of(definition_.name)),
+          .until_idle = host.until_idle,
           .on_commit =
               [this](const Counts& counts) {
                   stats_->changes += counts.changes;
@@ -74,8 +70,8 @@ Task::Task(const Host& host, Definition definition, ConsumerStats& stats)
           .on_end = [this] { notifier_.notify(); }},
       // The rest of the period is for the others to notice, and to start.
       membership_(database_of(host, settings_), definition_, settings_.takeover_period * 6 / 10),
-      tables_(database_of(host, settings_), settings_),
-      watch_(context_.address, settings_.start == Start::group, [this] { notifier_.notify(); }) {
+      tables_(database_of(host, settings_)),
+      watch_(context_.address, definition_.topics, settings_.start == Start::group, [this] { notifier_.notify(); }) {
     context_.postgres.db = host.db;
     context_.postgres.catalog = host.catalog;
     if (!settings_.dead_letter_table.empty())
@@ -94,6 +90,7 @@ Task::End Task::run(const std::stop_token& stop) {
                 throw;
             }
             back_off(error.failure().message);
+            stats_->change_view([&](ConsumerStats::View& view) { view.trouble = trouble_; });
         }
         const auto until_retry = std::chrono::ceil<milliseconds>(next_try_ - Clock::now());
         if (!end) notifier_.wait(until_retry.count() > 0 ? std::min(until_retry, period) : period, stop);
@@ -109,114 +106,129 @@ std::optional<Task::End> Task::tick() {
         trouble_.clear();
     }
     const TopicWatch::Snapshot snapshot = watch_.snapshot();
-    const Membership::Assignment assignment = membership_.beat(snapshot.trouble.empty() ? trouble_ : snapshot.trouble);
+    const std::string trouble = trouble_in(snapshot);
+    const Membership::Assignment assignment = membership_.beat(trouble);
     if (!assignment.is_current) return End::changed;
-    const bool can_begin =
-        snapshot.facts && (assignment.topic_id || settings_.start != Start::group || snapshot.of_group);
-    if (host_->impatient && !can_begin && !snapshot.trouble.empty() && Clock::now() - began_ > first_contact_limit)
-        throw Error(ErrorCode::input, snapshot.trouble);
-    warn(snapshot.trouble);
+    stats_->change_view([&](ConsumerStats::View& view) { view.trouble = trouble; });
+    // A pattern may wait for its first topic, unless the run is to end.
+    const bool lacks_topic = !snapshot.missing.empty() && (host_->until_idle || !definition_.topics.names().empty());
+    has_had_all_topics_ |= snapshot.topics && !lacks_topic && assignment.has_begun;
+    if (host_->impatient && !has_had_all_topics_ && !trouble.empty() && Clock::now() - began_ > first_contact_limit)
+        throw Error(ErrorCode::input, trouble);
+    if (trouble != trouble_) warn(trouble);
     warn(snapshot.mirror_trouble);
-    if (!snapshot.facts) return std::nullopt;
-    const std::optional<Group> partitions = register_partitions(assignment, snapshot);
-    if (!partitions) return std::nullopt;
+    if (!snapshot.topics) return std::nullopt;
 
-    const std::size_t connections = settings_.parallel > 0
-                                        ? settings_.parallel
-                                        : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
-    publish(assignment, snapshot);
-    const bool sees_all = std::cmp_greater_equal(snapshot.ends.size(), snapshot.facts->partitions);
-    if (host_->until_idle && sees_all && limits_.empty() && !search_ &&
-        is_caught_up(assignment, shown_, *partitions, snapshot))
-        return End::idle;
-    arrange(assignment,
-            share_of(assignment, stats_->paused ? Group() : *partitions, static_cast<std::size_t>(definition_.id),
-                     connections),
-            *snapshot.facts);
-    return std::nullopt;
-}
-
-std::optional<Group> Task::register_partitions(const Membership::Assignment& assignment,
-                                               const TopicWatch::Snapshot& snapshot) {
-    const TopicFacts topic = snapshot.facts.value_or(TopicFacts());
-    const std::string known_id = assignment.topic_id.value_or("");
-    if (!known_id.empty() && known_id != topic.id) {
-        fall_asleep({.fault = {error_class::new_topic,
-                               fmt::format("its id was {} and is {}, so the stored offsets mean nothing; SKIP reads it "
-                                           "from its beginning",
-                                           known_id, topic.id)}},
-                    0);
-        return std::nullopt;
-    }
-    Group partitions;
-    Offsets starts;
-    for (std::int32_t partition = 0; partition < topic.partitions; ++partition) {
-        if (!settings_.partitions.empty() && std::ranges::count(settings_.partitions, partition) == 0) continue;
-        partitions.push_back(partition);
-        if (!assignment.partitions.contains(partition)) starts[partition] = -1;
-    }
-    if (const auto last = std::ranges::max_element(settings_.partitions);
-        last != settings_.partitions.end() && *last >= topic.partitions) {
-        throw Error(ErrorCode::input, fmt::format("the topic {} has no partition {}", definition_.topic, *last));
-    }
-    if (starts.empty() && assignment.topic_id == topic.id) {
-        search_.reset();
-        barriers_passed_ = 0;
-        limits_.clear();
-        return partitions;
-    }
-    if (!starts.empty() && partitions.size() > 1 && (assignment.topic_id || settings_.start == Start::oldest)) {
-        const std::optional<std::int32_t> count = plan_limits(assignment, snapshot, partitions);
-        if (!count) return Group();
-        std::erase_if(starts, [&](const auto& start) { return start.first >= *count; });
-        std::erase_if(partitions, [&](std::int32_t partition) { return !assignment.partitions.contains(partition); });
-        if (starts.empty()) return partitions;
-    }
-    // Partitions that are added later begin at their oldest message.
-    if (!assignment.topic_id && settings_.start != Start::oldest) {
-        if (!snapshot.trouble.empty() || snapshot.ends.size() < static_cast<std::size_t>(topic.partitions))
-            return std::nullopt;
-        for (auto& [partition, start] : starts) start = offset_in(snapshot.of_group.value_or(snapshot.ends), partition);
-    }
-    membership_.register_partitions(topic.id, starts);
-    notifier_.notify();
-    return std::nullopt;
-}
-
-/// A partition that the database lacks marks a consumer as being in this state, also for a later run.
-std::optional<std::int32_t> Task::plan_limits(const Membership::Assignment& assignment,
-                                              const TopicWatch::Snapshot& snapshot, const Group& partitions) {
-    const std::int32_t count = snapshot.facts.value_or(TopicFacts()).partitions;
-    const auto next_in = [&](std::int32_t partition) {
-        const auto known = assignment.partitions.find(partition);
-        return std::max(known != assignment.partitions.end() ? known->second.next_offset : -1,
-                        offset_in(snapshot.oldest, partition));
-    };
-    if (std::cmp_less(snapshot.ends.size(), count)) return std::nullopt;
-    if (!search_ || search_->ends().size() != snapshot.ends.size()) {
-        Offsets from;
-        for (const std::int32_t partition : partitions) from[partition] = next_in(partition);
-        search_.emplace(context_.address, std::move(from), snapshot.ends, !assignment.partitions.empty());
-    }
-    if (!search_->advance(search_time)) {
+    const bool is_ordered = needs_order(assignment);
+    const std::optional<Survey> found = survey(assignment, snapshot, is_ordered);
+    if (!found) return std::nullopt;
+    if (found->is_searching) notifier_.notify();
+    // The setting start_from holds for all the topics that exist at the beginning, so those are registered together.
+    if (!assignment.has_begun && settings_.start != Start::oldest && found->is_partial) return std::nullopt;
+    if (!found->unregistered.empty() || !assignment.has_begun) {
+        membership_.register_partitions(found->unregistered, found->starts);
         notifier_.notify();
         return std::nullopt;
     }
-    const Offsets& barrier = search_->barrier();
-    const bool has_barrier = search_->has_barrier(barriers_passed_);
-    limits_ = has_barrier ? barrier : Offsets();
-    // Without one, the old partitions go first, for the sake of messages that have no key.
-    for (const auto& [partition, state] : assignment.partitions) {
-        if (std::ranges::count(partitions, partition) > 0)
-            limits_.try_emplace(partition, has_barrier ? 0 : offset_in(search_->ends(), partition));
-    }
-    if (std::ranges::any_of(limits_, [&](const auto& limit) { return next_in(limit.first) < limit.second; }))
-        return limits_.rbegin()->first + 1;
-    if (!has_barrier) return count;
-    ++barriers_passed_;
-    search_.reset();
-    notifier_.notify();
+    publish(assignment, snapshot);
+    if (host_->until_idle && !found->is_partial && snapshot.missing.empty() && growing_.empty() &&
+        is_caught_up(assignment, shown_, found->readable, snapshot))
+        return End::idle;
+    // Each further topic would start the streams anew.
+    if (found->is_partial && (is_ordered || (streams_.empty() && Clock::now() - began_ < calm_period)))
+        return std::nullopt;
+    arrange(assignment, share(assignment, found->readable, is_ordered), {*snapshot.topics, found->limits, is_ordered});
     return std::nullopt;
+}
+
+std::string Task::trouble_in(const TopicWatch::Snapshot& snapshot) const {
+    for (const std::string* trouble : {&snapshot.trouble, &snapshot.missing, &trouble_}) {
+        if (!trouble->empty()) return *trouble;
+    }
+    for (const Stream& stream : streams_) {
+        if (std::string trouble = stream.trouble(); !trouble.empty()) return trouble;
+    }
+    return {};
+}
+
+bool Task::needs_order(const Membership::Assignment& assignment) const {
+    if (settings_.order != Order::automatic) return settings_.order == Order::source;
+    const bool has_one_table = !settings_.target.empty() && settings_.tables.empty();
+    return assignment.has_foreign_keys && !definition_.topics.is_one_topic() && !has_one_table;
+}
+
+std::vector<Group> Task::share(const Membership::Assignment& assignment, const Group& partitions,
+                               bool is_ordered) const {
+    if (stats_->paused) return {};
+    const auto consumer = static_cast<std::size_t>(definition_.id);
+    if (is_ordered) return all_or_none(assignment, partitions, consumer);
+    // In an MPP database, changes lock their whole table.
+    const std::size_t usual =
+        membership_.is_mpp() ? 1 : std::clamp<std::size_t>(std::thread::hardware_concurrency(), 2, 4);
+    return share_of(assignment, partitions, consumer, settings_.parallel > 0 ? settings_.parallel : usual);
+}
+
+std::optional<Task::Survey> Task::survey(const Membership::Assignment& assignment, const TopicWatch::Snapshot& snapshot,
+                                         bool is_ordered) {
+    Survey found;
+    for (const auto& [topic, facts] : snapshot.topics.value()) {
+        const auto known = assignment.topic_ids.find(topic);
+        if (known != assignment.topic_ids.end() && !known->second.empty() && known->second != facts.id) {
+            fall_asleep(
+                {.fault = {error_class::new_topic,
+                           fmt::format("its id was {} and is {}, so the stored offsets mean nothing; SKIP reads "
+                                       "it from its beginning",
+                                       known->second, facts.id)},
+                 .partition = {topic}},
+                0);
+            return std::nullopt;
+        }
+        survey_topic(topic, assignment, snapshot, is_ordered, found);
+    }
+    std::erase_if(growing_, [&](const auto& entry) { return !snapshot.topics->contains(entry.first); });
+    return found;
+}
+
+void Task::survey_topic(const std::string& topic, const Membership::Assignment& assignment,
+                        const TopicWatch::Snapshot& snapshot, bool is_ordered, Survey& survey) {
+    const TopicFacts& facts = snapshot.topics.value().at(topic);
+    Group partitions = chosen_partitions(settings_, topic, facts);
+    Group missing = partitions;
+    std::erase_if(missing, [&](const Partition& partition) { return assignment.partitions.contains(partition); });
+    const auto known = assignment.topic_ids.find(topic);
+    const bool is_known = known != assignment.topic_ids.end();
+    // Partitions and topics that appear later begin at their oldest message, unless the group has got further.
+    const Start start =
+        is_known || (assignment.has_begun && settings_.start == Start::newest) ? Start::oldest : settings_.start;
+    const bool may_have_grown = !missing.empty() && partitions.size() > 1 && start == Start::oldest && !is_ordered;
+    if (!may_have_grown) growing_.erase(topic);
+    if ((may_have_grown || (!missing.empty() && start != Start::oldest)) &&
+        !snapshot.ends.contains({topic, facts.partitions - 1})) {
+        survey.is_partial = true;
+        return;
+    }
+
+    if (may_have_grown) {
+        // One search at a time keeps the tick short.
+        const std::optional<std::int32_t> count =
+            survey.is_searching ? std::nullopt
+                                : growing_[topic].plan(context_.address, assignment, snapshot, partitions);
+        if (!count) {
+            survey.is_partial = survey.is_searching = true;
+            return;
+        }
+        std::erase_if(missing, [&](const Partition& partition) { return partition.number >= *count; });
+        std::erase_if(partitions,
+                      [&](const Partition& partition) { return !assignment.partitions.contains(partition); });
+        survey.limits.insert(growing_[topic].limits().begin(), growing_[topic].limits().end());
+    }
+    for (const Partition& partition : missing) {
+        survey.starts[partition] =
+            start == Start::oldest ? -1
+                                   : offset_in(start == Start::group ? snapshot.of_group : snapshot.ends, partition);
+    }
+    if (!missing.empty() || !is_known || known->second != facts.id) survey.unregistered[topic] = facts;
+    survey.readable.insert(survey.readable.end(), partitions.begin(), partitions.end());
 }
 
 void Task::reap() {
@@ -234,7 +246,7 @@ void Task::reap() {
 }
 
 void Task::let_go(const Membership::Assignment& assignment, const std::vector<Group>& groups) {
-    std::set<std::int32_t> kept;
+    std::set<Partition> kept;
     for (const Group& group : groups) kept.insert(group.begin(), group.end());
     for (const Stream& stream : streams_)
         kept.insert(stream.lease().partitions.begin(), stream.lease().partitions.end());
@@ -246,63 +258,92 @@ void Task::let_go(const Membership::Assignment& assignment, const std::vector<Gr
 }
 
 void Task::arrange(const Membership::Assignment& assignment, const std::vector<Group>& groups,
-                   const TopicFacts& topic) {
+                   const Stream::Plan& whole) {
+    const auto plan_for = [&](const Group& group) {
+        Stream::Plan plan{.is_ordered = whole.is_ordered};
+        for (const Partition& partition : group) {
+            if (whole.topics.contains(partition.topic)) plan.topics[partition.topic] = whole.topics.at(partition.topic);
+            if (whole.limits.contains(partition)) plan.limits[partition] = whole.limits.at(partition);
+        }
+        return plan;
+    };
     for (Stream& stream : streams_) {
         const Lease& lease = stream.lease();
         const bool wanted = std::ranges::count(groups, lease.partitions) > 0 &&
-                            std::ranges::all_of(lease.partitions, [&](std::int32_t partition) {
+                            std::ranges::all_of(lease.partitions, [&](const Partition& partition) {
                                 return assignment.partitions.at(partition).epoch == lease.epoch;
                             });
-        const bool outgrown = stream.topic().partitions != topic.partitions;
-        if (!wanted || outgrown || stream.limits() != limits_ || stream.is_draining()) stream.drain();
+        if (!wanted || stream.plan() != plan_for(lease.partitions) || stream.is_draining()) stream.drain();
     }
     let_go(assignment, groups);
     if (Clock::now() < next_try_) return;
     for (const Group& group : groups) {
         const auto is_in_the_way = [&](const Stream& stream) {
-            return std::ranges::find_first_of(stream.lease().partitions, group) != stream.lease().partitions.end();
+            return std::ranges::any_of(stream.lease().partitions,
+                                       [&](const Partition& held) { return std::ranges::binary_search(group, held); });
         };
         if (std::ranges::any_of(streams_, is_in_the_way)) continue;
-        if (Lease lease = membership_.claim(assignment, group); !lease.partitions.empty())
-            streams_.emplace_back(context_, std::move(lease), topic, limits_);
+        Lease lease = membership_.claim(assignment, group);
+        if (whole.is_ordered ? lease.partitions != group : lease.partitions.empty()) continue;
+        Stream::Plan plan = plan_for(lease.partitions);
+        streams_.emplace_back(context_, std::move(lease), std::move(plan));
         stats_->streams = streams_.size();
     }
-    if (std::exchange(announced_, groups) == groups) return;
-    std::map<std::int32_t, std::string> places;
-    for (const Group& group : groups) {
-        for (const std::int32_t partition : group) {
-            const std::int64_t next = assignment.partitions.at(partition).next_offset;
-            places[partition] = next < 0 ? fmt::format("{} from its oldest message", partition)
-                                         : fmt::format("{} from offset {}", partition, next);
-        }
-    }
-    context_.log(LogLevel::info,
-                 places.empty() ? "reading no partition"
-                                : fmt::format("reading partition {}", fmt::join(places | std::views::values, ", ")));
+    if (std::exchange(announced_, groups) != groups) announce(assignment, groups, whole.is_ordered);
 }
 
-void Task::mirror(const Membership::Assignment& assignment) {
-    Offsets offsets;
-    for (const auto& [number, partition] : assignment.partitions) {
-        if (partition.next_offset >= 0) offsets[number] = partition.next_offset;
+void Task::announce(const Membership::Assignment& assignment, const std::vector<Group>& groups, bool is_ordered) {
+    std::map<Partition, std::string> places;
+    std::set<std::string> topics;
+    for (const Group& group : groups) {
+        for (const Partition& partition : group) {
+            const std::int64_t next = assignment.partitions.at(partition).next_offset;
+            places[partition] = next < 0 ? fmt::format("{} from its oldest message", partition.number)
+                                         : fmt::format("{} from offset {}", partition.number, next);
+            topics.insert(partition.topic);
+        }
     }
-    watch_.mirror(std::move(offsets));
+    std::string text = fmt::format("reading partition {}", fmt::join(places | std::views::values, ", "));
+    if (!definition_.topics.is_one_topic())
+        text = fmt::format("reading {} partitions of {} topics", places.size(), topics.size());
+    context_.log(LogLevel::info,
+                 places.empty() ? "reading no partition" : text + (is_ordered ? ", in the source's order" : ""));
 }
 
 void Task::publish(const Membership::Assignment& assignment, const TopicWatch::Snapshot& snapshot) {
-    mirror(assignment);
+    Offsets committed;
+    std::set<std::string> topics;
     std::vector<Gauge> gauges;
-    for (const auto& [number, partition] : assignment.partitions) {
-        if (partition.is_taken) continue;
-        gauges.push_back({number, offset_in(snapshot.oldest, number), offset_in(snapshot.ends, number)});
-        for (const Stream& stream : streams_) stream.uncommitted().measure(gauges.back());
+    std::vector<ConsumerStats::View::Progress> progress;
+    for (const auto& [partition, held] : assignment.partitions) {
+        const auto facts = snapshot.topics.value().find(partition.topic);
+        const auto id = assignment.topic_ids.find(partition.topic);
+        // One that is named stays in the view while it is missing, with the reason.
+        if (std::ranges::binary_search(definition_.topics.names(), partition.topic)) topics.insert(partition.topic);
+        if (facts == snapshot.topics->end() || id == assignment.topic_ids.end()) continue;
+        topics.insert(partition.topic);
+        if (id->second != facts->second.id) continue;
+        Gauge gauge{partition, offset_in(snapshot.oldest, partition), offset_in(snapshot.ends, partition)};
+        const std::int64_t next = held.next_offset >= 0 ? held.next_offset : gauge.oldest;
+        progress.push_back({partition, next, gauge.end < 0 ? -1 : std::max<std::int64_t>(gauge.end - next, 0)});
+        if (held.next_offset >= 0) committed[partition] = held.next_offset;
+        if (held.is_taken) continue;
+        for (const Stream& stream : streams_) stream.uncommitted().measure(gauge);
+        gauges.push_back(std::move(gauge));
     }
-    if (gauges != shown_) membership_.show(gauges);
+    watch_.mirror(std::move(committed));
+    stats_->change_view([&](ConsumerStats::View& view) { view.partitions = std::move(progress); });
+    std::erase_if(topics, [&](const std::string& topic) { return !assignment.topic_ids.contains(topic); });
+    if (topics != assignment.topics_shown) membership_.show_topics(topics);
+
+    std::vector<Gauge> changed;
+    std::ranges::set_difference(gauges, shown_, std::back_inserter(changed));
+    if (!changed.empty()) membership_.show(changed);
     shown_ = std::move(gauges);
 }
 
 void Task::fall_asleep(const MessageFailure& failed_message, std::int64_t epoch) {
-    membership_.fall_asleep(failed_message, describe(failed_message, definition_.topic), epoch);
+    membership_.fall_asleep(failed_message, epoch);
     notifier_.notify();
 }
 
@@ -332,8 +373,7 @@ void Task::shut_down() {
     try {
         reap();
         const Membership::Assignment assignment = membership_.beat({});
-        if (const TopicWatch::Snapshot snapshot = watch_.snapshot();
-            snapshot.facts && assignment.topic_id == snapshot.facts->id)
+        if (const TopicWatch::Snapshot snapshot = watch_.snapshot(); snapshot.topics && !assignment.partitions.empty())
             publish(assignment, snapshot);
         membership_.leave();
     } catch (const Error& error) {

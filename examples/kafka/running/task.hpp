@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include <headrace/kafka/moved_keys.hpp>
+#include "kafka/running/growing_topic.hpp"
 #include "kafka/running/host.hpp"
 #include "kafka/running/sharing.hpp"
 #include "kafka/running/stream.hpp"
@@ -24,20 +24,31 @@ public:
 
 private:
     [[nodiscard]] std::optional<End> tick();
-    /// The partitions to read, once the database has them all.
-    [[nodiscard]] std::optional<Group> register_partitions(const Membership::Assignment& assignment,
-                                                           const TopicWatch::Snapshot& snapshot);
-    /// Works out how far the partitions may be read before those that the database does not have yet. Gives the number
-    /// of partitions that it should have now, or nothing while that is not known.
-    [[nodiscard]] std::optional<std::int32_t> plan_limits(const Membership::Assignment& assignment,
-                                                          const TopicWatch::Snapshot& snapshot,
-                                                          const Group& partitions);
+    /// What one tick has found out about the topics.
+    struct Survey {
+        Group readable{};
+        Offsets limits{};
+        Topics unregistered{};
+        Offsets starts{};         ///< Of the partitions to register.
+        bool is_partial = false;  ///< More must be found out about a topic, and its partitions are left out.
+        bool is_searching = false;
+    };
+
+    /// Nothing if a topic has been re-created.
+    [[nodiscard]] std::optional<Survey> survey(const Membership::Assignment& assignment,
+                                               const TopicWatch::Snapshot& snapshot, bool is_ordered);
+    void survey_topic(const std::string& topic, const Membership::Assignment& assignment,
+                      const TopicWatch::Snapshot& snapshot, bool is_ordered, Survey& survey);
+    [[nodiscard]] bool needs_order(const Membership::Assignment& assignment) const;
+    [[nodiscard]] std::vector<Group> share(const Membership::Assignment& assignment, const Group& partitions,
+                                           bool is_ordered) const;
+    [[nodiscard]] std::string trouble_in(const TopicWatch::Snapshot& snapshot) const;
     void reap();
     /// Goes by what the database has, at every tick: nobody else reads a partition that a live member still owns.
     void let_go(const Membership::Assignment& assignment, const std::vector<Group>& groups);
-    void arrange(const Membership::Assignment& assignment, const std::vector<Group>& groups, const TopicFacts& topic);
+    void arrange(const Membership::Assignment& assignment, const std::vector<Group>& groups, const Stream::Plan& whole);
+    void announce(const Membership::Assignment& assignment, const std::vector<Group>& groups, bool is_ordered);
     void publish(const Membership::Assignment& assignment, const TopicWatch::Snapshot& snapshot);
-    void mirror(const Membership::Assignment& assignment);
     void fall_asleep(const MessageFailure& failed_message, std::int64_t epoch);
     void back_off(const std::string& trouble);
     void warn(const std::string& trouble);
@@ -59,10 +70,8 @@ private:
     Clock::time_point next_try_;
     unsigned failures_ = 0;
     std::atomic<bool> has_committed_ = false;
-    /// These two are set while partitions that were added wait for the others.
-    std::optional<MovedKeySearch> search_;
-    Offsets limits_;
-    int barriers_passed_ = 0;
+    bool has_had_all_topics_ = false;
+    std::map<std::string, GrowingTopic> growing_;
     std::vector<Gauge> shown_;
     std::vector<Group> announced_;
     std::list<Stream> streams_;

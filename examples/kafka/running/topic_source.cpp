@@ -1,7 +1,5 @@
 #include "kafka/running/topic_source.hpp"
 
-#include "kafka/store/offset_store.hpp"
-
 namespace kafka {
 namespace {
 
@@ -11,6 +9,8 @@ using std::chrono::steady_clock;
 
 /// The window keeps them until they are committed.
 constexpr std::size_t most_open_bytes = std::size_t{12} << 20;
+/// For the rows of a snapshot that refer to each other.
+constexpr std::size_t most_retried_bytes = std::size_t{96} << 20;
 constexpr milliseconds idle_wait{50};
 constexpr milliseconds open_wait{1};
 /// More messages are known to exist, but do not come.
@@ -26,6 +26,9 @@ std::size_t TopicSource::stride() const {
 }
 
 void TopicSource::read() {
+    if (parts_.waits != nullptr && !searching_ && parts_.reader->is_caught_up() &&
+        parts_.uncommitted->pieces_in_flight() == 0)
+        parts_.waits->retry(parts_.uncommitted->first_line());
     std::vector<MessageRun> pieces = parts_.reader->read(open_.pieces > 0 ? open_wait : idle_wait);
     if (!pieces.empty()) *parts_.last_read = steady_clock::now();
     parts_.uncommitted->add(std::move(pieces));
@@ -33,7 +36,8 @@ void TopicSource::read() {
 
 bool TopicSource::is_time_to_commit() const {
     if (open_.pieces == 0) return false;
-    if (open_.messages >= stride() || open_.bytes >= most_open_bytes) return true;
+    const bool needs_room = parts_.waits != nullptr && parts_.waits->needs_large_batch();
+    if (open_.messages >= stride() || open_.bytes >= (needs_room ? most_retried_bytes : most_open_bytes)) return true;
     if (parts_.uncommitted->has_waiting()) return false;
     if (parts_.reader->halt()) return true;
     if (steady_clock::now() - last_handed_ > (searching_ ? longest_reach : longest_lull)) return true;
@@ -41,10 +45,12 @@ bool TopicSource::is_time_to_commit() const {
     return !searching_ && parts_.uncommitted->pieces_in_flight() <= open_.pieces && parts_.reader->is_caught_up();
 }
 
-Chunk TopicSource::chunk_of(const MessageRun& piece) {
+Chunk TopicSource::chunk_of(const UncommittedMessages::Piece& piece) {
+    const MessageRun& run = piece.run;
     Chunk chunk;
-    if (piece.size() > 0) chunk.batches.push_back(piece.batch());
-    chunk.checkpoint = OffsetStore::checkpoint_at(piece.end());
+    if (run.size() > 0)
+        chunk.batches.push_back(run.batch().with_provenance({.input = name(), .first_line = piece.first_line}));
+    chunk.checkpoint = parts_.offsets->checkpoint_after(run);
     chunk.on_outcome = [uncommitted = parts_.uncommitted, on_commit = parts_.on_commit](headrace::Outcome outcome) {
         if (outcome != headrace::Outcome::committed) return;
         uncommitted->committed();
@@ -52,8 +58,8 @@ Chunk TopicSource::chunk_of(const MessageRun& piece) {
     };
     last_handed_ = steady_clock::now();
     ++open_.pieces;
-    open_.messages += piece.size();
-    open_.bytes += piece.bytes();
+    open_.messages += run.size();
+    open_.bytes += run.bytes();
     return chunk;
 }
 
@@ -77,7 +83,7 @@ std::optional<Chunk> TopicSource::next(std::stop_token stop) {
     while (!stop.stop_requested()) {
         if (parts_.drain.stop_requested() && (!searching_ || open_.pieces == 0)) break;
         if (!parts_.uncommitted->has_waiting()) read();
-        if (const std::optional<MessageRun> piece = parts_.uncommitted->hand_over(stride() - open_.messages)) {
+        if (const auto piece = parts_.uncommitted->hand_over(stride() - open_.messages)) {
             Chunk chunk = chunk_of(*piece);
             return is_time_to_commit() ? with_commit(std::move(chunk)) : std::move(chunk);
         }

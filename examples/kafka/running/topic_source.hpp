@@ -7,7 +7,9 @@
 
 #include <headrace/kafka/reader.hpp>
 #include "kafka/running/batch_sizer.hpp"
+#include "kafka/running/parent_waits.hpp"
 #include "kafka/running/uncommitted_messages.hpp"
+#include "kafka/store/offset_store.hpp"
 
 namespace kafka {
 
@@ -17,7 +19,9 @@ class TopicSource final : public headrace::Source {
 public:
     /// They outlive it.
     struct Parts {
-        Reader* reader;
+        MessageReader* reader;
+        ParentWaits* waits;  ///< Null unless the reader merges.
+        OffsetStore* offsets;
         UncommittedMessages* uncommitted;
         BatchSizer* sizer;
         const Settings* settings;
@@ -37,7 +41,7 @@ private:
     [[nodiscard]] std::size_t stride() const;
     void read();
     [[nodiscard]] bool is_time_to_commit() const;
-    [[nodiscard]] headrace::Chunk chunk_of(const MessageRun& piece);
+    [[nodiscard]] headrace::Chunk chunk_of(const UncommittedMessages::Piece& piece);
     [[nodiscard]] headrace::Chunk with_commit(headrace::Chunk chunk);
 
     Parts parts_;

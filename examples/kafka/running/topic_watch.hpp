@@ -5,31 +5,35 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 
 #include "kafka/library.hpp"
+#include "kafka/subscription.hpp"
 
 namespace kafka {
 
-/// Looks at a topic each second, and mirrors offsets to its group, so that no one else waits for a broker.
+/// Looks at the topics each second, and mirrors offsets to its group, so that no one else waits for a broker.
 /// Any thread may use it.
 class TopicWatch {
 public:
     struct Snapshot {
-        std::optional<TopicFacts> facts;  ///< As last seen.
+        std::optional<Topics> topics;  ///< As last seen.
         Offsets oldest;
         Offsets ends;
-        std::optional<Offsets> of_group;  ///< As they were at first, if they were asked for.
-        std::string trouble;              ///< Why the last look failed.
+        Offsets of_group;     ///< If they were asked for: those that each partition had when it got its end.
+        std::string trouble;  ///< Why the last look failed.
+        std::string missing;  ///< Says which topic that is wanted does not exist.
         std::string mirror_trouble;
     };
 
-    TopicWatch(const Address& address, bool wants_group_offsets, std::function<void()> on_look);
+    TopicWatch(const Address& address, Subscription wanted, bool wants_group_offsets, std::function<void()> on_look);
 
     [[nodiscard]] Snapshot snapshot() const;
-    /// The topic as it was at that time or later. Throws ErrorCode::transient.
-    [[nodiscard]] TopicFacts facts_since(std::chrono::steady_clock::time_point time);
+    /// The topics as they were at that time or later. New ones may be missing, unless they are asked for.
+    /// Throws ErrorCode::transient.
+    [[nodiscard]] Topics topics_since(std::chrono::steady_clock::time_point time, bool with_new_ones);
     [[nodiscard]] const Client& client() const { return client_; }
 
     void mirror(Offsets offsets);
@@ -37,16 +41,20 @@ public:
     void finish();
 
 private:
-    TopicFacts describe();
+    Topics describe(bool with_new_ones);
     void look();
     void send_offsets();
 
     Client client_;
+    std::string brokers_;
+    Subscription wanted_;
     bool wants_group_offsets_;
+    std::set<Partition> asked_of_group_;
     mutable std::mutex mutex_;
     std::condition_variable_any never_;
     Snapshot snapshot_;
     std::chrono::steady_clock::time_point described_;
+    std::chrono::steady_clock::time_point listed_;
     Offsets to_mirror_;
     Offsets mirrored_;
     std::chrono::steady_clock::time_point mirrored_at_;

@@ -1,18 +1,19 @@
 #include "kafka/running/uncommitted_messages.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace kafka {
 
 void UncommittedMessages::add(std::vector<MessageRun> pieces) {
     const std::scoped_lock lock(mutex_);
     for (MessageRun& piece : pieces) {
-        read_[piece.end().partition] = piece.end().offset;
+        for (const ReadPosition& end : piece.ends()) read_[end.partition] = end.offset;
         waiting_.push_back(std::move(piece));
     }
 }
 
-std::optional<MessageRun> UncommittedMessages::hand_over(std::size_t most) {
+std::optional<UncommittedMessages::Piece> UncommittedMessages::hand_over(std::size_t most) {
     const std::scoped_lock lock(mutex_);
     if (waiting_.empty()) return std::nullopt;
     if (waiting_.front().size() > most) {
@@ -21,12 +22,14 @@ std::optional<MessageRun> UncommittedMessages::hand_over(std::size_t most) {
         in_flight_.push_back(std::move(waiting_.front()));
         waiting_.pop_front();
     }
-    handed_[in_flight_.back().end().partition] = in_flight_.back().end().offset;
-    return in_flight_.back();
+    const MessageRun& run = in_flight_.back();
+    for (const ReadPosition& end : run.ends()) handed_[end.partition] = end.offset;
+    return Piece{run, std::exchange(next_line_, next_line_ + run.size())};
 }
 
 void UncommittedMessages::committed() {
     const std::scoped_lock lock(mutex_);
+    first_line_ += in_flight_.front().size();
     in_flight_.pop_front();
     changed_.notify_all();
 }
@@ -34,10 +37,21 @@ void UncommittedMessages::committed() {
 void UncommittedMessages::rewind(std::span<const Position> positions) {
     const std::scoped_lock lock(mutex_);
     for (const Position& position : positions) handed_[position.place.partition] = position.place.offset;
+    const auto is_ahead = [&](const ReadPosition& end) { return end.offset > handed_.at(end.partition); };
     for (; !in_flight_.empty(); in_flight_.pop_back()) {
-        const ReadPosition& end = in_flight_.back().end();
-        if (end.offset > handed_.at(end.partition)) waiting_.push_front(std::move(in_flight_.back()));
+        if (std::ranges::any_of(in_flight_.back().ends(), is_ahead)) waiting_.push_front(std::move(in_flight_.back()));
     }
+    next_line_ = first_line_;
+}
+
+std::deque<MessageRun> UncommittedMessages::take_waiting() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(waiting_, {});
+}
+
+std::uint64_t UncommittedMessages::first_line() const {
+    const std::scoped_lock lock(mutex_);
+    return first_line_;
 }
 
 bool UncommittedMessages::has_waiting() const {

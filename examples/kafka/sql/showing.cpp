@@ -11,7 +11,7 @@ namespace kafka {
 namespace {
 
 struct Shown {
-    std::int32_t partition = 0;
+    Partition partition{};
     std::int64_t offset = 0;
     std::string error{};
     std::string key{};
@@ -23,10 +23,10 @@ void print(const Session& session, const std::vector<Shown>& messages) {
         return array_of(messages, [&](const Shown& message) { return plain_text(message.*part); });
     };
     print_query(*session.database, R"(
-        SELECT * FROM unnest($1::int[], $2::bigint[], $3::text[], $4::text[], $5::text[])
-            message (partition, "offset", exception, key, value))",
-                {array_of(messages, &Shown::partition), array_of(messages, &Shown::offset), text(&Shown::error),
-                 text(&Shown::key), text(&Shown::value)},
+        SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[])
+            message (topic, partition, "offset", exception, key, value))",
+                {topics_of(messages, &Shown::partition), numbers_of(messages, &Shown::partition),
+                 array_of(messages, &Shown::offset), text(&Shown::error), text(&Shown::key), text(&Shown::value)},
                 session.layout == Layout::json ? Layout::json : Layout::vertical);
 }
 
@@ -34,8 +34,8 @@ void fetch(const Session& session, const Definition& definition, Shown& message)
     auto found = read_message(address_of(definition, *session.properties), {message.partition, message.offset});
     if (!found) {
         throw headrace::Error(headrace::ErrorCode::input,
-                              fmt::format("the topic {} has no message at offset {} of partition {}", definition.topic,
-                                          message.offset, message.partition));
+                              fmt::format("the topic {} has no message at offset {} of partition {}",
+                                          message.partition.topic, message.offset, message.partition.number));
     }
     std::tie(message.key, message.value) = std::move(*found);
 }
@@ -44,7 +44,8 @@ void fetch(const Session& session, const Definition& definition, Shown& message)
 
 void show_consumers(const Session& session, const std::string& name) {
     print_query(*session.database, R"(
-        SELECT name, topic, brokers, (SELECT string_agg(key || '=' || quote_literal(value), ', ' ORDER BY key)
+        SELECT name, topic, nullif(topic_pattern, '') AS topic_pattern, brokers,
+            (SELECT string_agg(key || '=' || quote_literal(value), ', ' ORDER BY key)
                                       FROM jsonb_each_text(settings)) AS settings,
             CASE WHEN foreground THEN 'run' ELSE 'worker' END AS runs_in
         FROM headrace.kafka_consumers WHERE $1::bigint IN (0, id) ORDER BY name)",
@@ -70,11 +71,14 @@ void show_bad_messages(const Session& session, const std::string& name) {
     std::vector<Shown> messages;
     for (const headrace::Record& row :
          session.database->query(R"(
-        SELECT partition, error_offset, error, encode(key, 'hex'), encode(value, 'hex') FROM headrace.kafka_faults
-        WHERE consumer = $1 AND error_offset IS NOT NULL AND error_class <> $2 ORDER BY partition)",
+        SELECT partition, error_offset, error, encode(key, 'hex'), encode(value, 'hex'), topic FROM headrace.kafka_faults
+        WHERE consumer = $1 AND error_offset IS NOT NULL AND error_class <> $2 ORDER BY topic, partition)",
                                  {std::to_string(definition.id), std::string(error_class::lost_offsets)})) {
-        messages.push_back({static_cast<std::int32_t>(row.number(0)), row.number(1), row.text(2),
-                            cli::from_hex(row.text(3)), cli::from_hex(row.text(4))});
+        messages.push_back({{row.text(5), static_cast<std::int32_t>(row.number(0))},
+                            row.number(1),
+                            row.text(2),
+                            cli::from_hex(row.text(3)),
+                            cli::from_hex(row.text(4))});
         if (row.is_null(4)) fetch(session, definition, messages.back());
     }
     if (messages.empty()) {
@@ -86,8 +90,9 @@ void show_bad_messages(const Session& session, const std::string& name) {
 }
 
 void show_message(const Session& session, const std::string& name, const ReadPosition& place) {
-    Shown message{place.partition, place.offset};
-    fetch(session, session.consumers->named(name), message);
+    const Definition definition = session.consumers->named(name);
+    Shown message{partition_of(definition, place.partition), place.offset};
+    fetch(session, definition, message);
     print(session, {message});
 }
 

@@ -59,11 +59,29 @@ void say(const Session& session, const std::string& text) {
     if (session.layout != Layout::json) fmt::print("{}\n", text);
 }
 
+/// What follows the word TOPIC.
+Subscription read_topics(Tokens& tokens) {
+    std::string names = tokens.take("the topic");
+    // A topic may itself be named pattern.
+    if (lower(names) == "pattern" && !tokens.at_end() && !Tokens(tokens).skip("BROKERS") && !Tokens(tokens).skip(","))
+        return {{}, tokens.take("the pattern, in quotes")};
+    while (tokens.skip(",")) names += ',' + tokens.take("a topic");
+    return {names, {}};
+}
+
+/// What follows the word PARTITION.
+ReadPosition read_place(Tokens& tokens, const std::string& topic) {
+    ReadPosition place{{topic, read_number<std::int32_t>(tokens, "the partition")}};
+    tokens.expect("OFFSET");
+    place.offset = read_number<std::int64_t>(tokens, "the offset");
+    return place;
+}
+
 Statement read_create(Tokens& tokens) {
     Definition definition{.name = read_name(tokens)};
     tokens.skip("TRANSACTION");
     tokens.expect("TOPIC");
-    definition.topic = tokens.take("the topic");
+    definition.topics = read_topics(tokens);
     tokens.expect("BROKERS");
     definition.brokers = tokens.take("the brokers, in quotes");
     if (tokens.skip("WITH")) definition.own = read_assignments(tokens).given;
@@ -123,12 +141,22 @@ Statement read_alter(Tokens& tokens) {
             say(session, fmt::format("Set for {}.", name));
         };
     }
-    if (!tokens.skip("PARTITION")) tokens.refuse("SET, BROKERS or PARTITION");
-    const auto partition = read_number<std::int32_t>(tokens, "the partition");
-    tokens.expect("OFFSET");
-    return [=, offset = read_number<std::int64_t>(tokens, "the offset")](const Session& session) {
-        session.consumers->seek(name, partition, offset);
-        say(session, fmt::format("{} will read partition {} from offset {}.", name, partition, offset));
+    std::string topic;
+    if (tokens.skip("TOPIC")) {
+        const Subscription topics = read_topics(tokens);
+        if (tokens.at_end() || !topics.is_one_topic()) {
+            return [=](const Session& session) {
+                session.consumers->set_topics(name, topics);
+                say(session, fmt::format("Set for {}.", name));
+            };
+        }
+        topic = topics.list();
+    }
+    if (!tokens.skip("PARTITION")) tokens.refuse("SET, BROKERS, TOPIC or PARTITION");
+    return [name, place = read_place(tokens, topic)](const Session& session) {
+        session.consumers->seek(name, place);
+        say(session,
+            fmt::format("{} will read partition {} from offset {}.", name, place.partition.number, place.offset));
     };
 }
 
@@ -140,11 +168,10 @@ Statement read_show_variables(Tokens& tokens) {
 
 Statement read_show_message(Tokens& tokens) {
     const std::string name = read_name(tokens);
-    if (!tokens.skip("PARTITION")) return [=](const Session& session) { show_bad_messages(session, name); };
-    ReadPosition place{read_number<std::int32_t>(tokens, "the partition")};
-    tokens.expect("OFFSET");
-    place.offset = read_number<std::int64_t>(tokens, "the offset");
-    return [=](const Session& session) { show_message(session, name, place); };
+    if (tokens.at_end()) return [=](const Session& session) { show_bad_messages(session, name); };
+    const std::string topic = tokens.skip("TOPIC") ? tokens.take("the topic") : "";
+    tokens.expect("PARTITION");
+    return [name, place = read_place(tokens, topic)](const Session& session) { show_message(session, name, place); };
 }
 
 Statement read_statement(Tokens& tokens) {

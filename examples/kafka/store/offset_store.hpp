@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <headrace/database.hpp>
+#include <headrace/kafka/message_run.hpp>
 #include <headrace/source.hpp>
 #include <mutex>
 #include <span>
@@ -19,14 +20,14 @@ public:
     struct Heading {
         Lease lease;
         std::string consumer;
-        std::string topic;
         std::string dead_letter_table;  ///< Quoted.
         const Settings* settings;
     };
 
     OffsetStore(Heading heading, std::span<const Position> positions);
 
-    [[nodiscard]] static headrace::Checkpoint checkpoint_at(const ReadPosition& place);
+    /// For the next messages that the graph is given.
+    [[nodiscard]] headrace::Checkpoint checkpoint_after(const MessageRun& run);
 
     void add(Note note);
     void begin(headrace::Database& transaction) const;
@@ -41,7 +42,7 @@ private:
     struct Entry {
         ReadPosition place;
         std::int64_t from = -1;
-        Note sum{};
+        Note sum{};  ///< If it has learnt anything, that is the whole memory.
     };
 
     [[nodiscard]] std::vector<Entry> gather(std::span<const headrace::Checkpoint> checkpoints);
@@ -49,9 +50,11 @@ private:
     void write_offsets(headrace::Database& transaction, const std::vector<Entry>& entries) const;
 
     Heading heading_;
-    Offsets stored_;
+    std::map<Partition, Position> stored_;
     mutable std::mutex mutex_;
-    std::map<std::int32_t, std::deque<Note>> notes_;
+    std::deque<std::vector<ReadPosition>> ends_;  ///< Of the runs that are not written yet.
+    std::uint64_t runs_written_ = 0;
+    std::map<Partition, std::deque<Note>> notes_;
     std::vector<std::shared_ptr<const TargetTable>> last_tables_;
     Counts written_;
 };

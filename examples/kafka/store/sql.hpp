@@ -1,5 +1,9 @@
 #pragma once
 
+// All statements on the consumers' tables must suit Greenplum 6 too, which has no ON CONFLICT, no operator that changes
+// jsonb, and takes one write in a statement.
+
+#include <functional>
 #include <headrace/database.hpp>
 #include <map>
 #include <string>
@@ -21,7 +25,18 @@ template <class Items, class Text>
     return headrace::Database::array(texts);
 }
 
-/// As the parameter of jsonb_object().
+/// These two parameters stand for a list of partitions.
+template <class Items, class PartitionOf>
+[[nodiscard]] std::string topics_of(const Items& items, PartitionOf partition_of) {
+    return array_of(items, [&](const auto& item) { return std::invoke(partition_of, item).topic; });
+}
+
+template <class Items, class PartitionOf>
+[[nodiscard]] std::string numbers_of(const Items& items, PartitionOf partition_of) {
+    return array_of(items, [&](const auto& item) { return std::invoke(partition_of, item).number; });
+}
+
+/// As the parameter of json_object().
 [[nodiscard]] inline std::string pairs_of(const std::map<std::string, std::string>& values) {
     std::vector<std::string> texts;
     for (const auto& [name, value] : values) texts.insert(texts.end(), {name, value});

@@ -12,13 +12,12 @@
 
 namespace headrace::kafka {
 
-/// librdkafka's own, by name.
+/// librdkafka's own, and those for a schema registry, by name.
 using Properties = std::map<std::string, std::string>;
 
-/// Where a topic is, and how to get at it.
+/// Where the brokers are, and how to get at them.
 struct Address {
     std::string brokers{};
-    std::string topic{};
     std::string group{};
     Properties properties{};
 };
@@ -26,27 +25,47 @@ struct Address {
 struct TopicFacts {
     std::string id{};  ///< Empty before Kafka 2.8.
     std::int32_t partitions = 0;
+
+    bool operator==(const TopicFacts&) const = default;
 };
 
-/// By partition.
-using Offsets = std::map<std::int32_t, std::int64_t>;
+/// By name.
+using Topics = std::map<std::string, TopicFacts, std::less<>>;
+
+struct Partition {
+    std::string topic{};
+    std::int32_t number = -1;
+
+    auto operator<=>(const Partition&) const = default;
+};
+
+using Offsets = std::map<Partition, std::int64_t>;
 
 /// Where reading goes on.
 struct ReadPosition {
-    std::int32_t partition = 0;
+    Partition partition{};
     std::int64_t offset = -1;  ///< Negative is the oldest message.
     std::int32_t leader_epoch = -1;
 };
 
 struct Delivery {
     enum class Kind { message, end, out_of_range, failure };
-
     Kind kind = Kind::message;
-    ReadPosition place{};      ///< Of the message, or of the partition's end.
+    const Partition* partition = nullptr;  ///< Null only for a failure that is of no one partition.
+    std::size_t index = 0;                 ///< Of that partition, among those that are read.
+    std::int64_t offset = -1;              ///< Of the message, or of the partition's end.
+    std::int32_t leader_epoch = -1;
     std::string_view value{};  ///< Of a failure, its reason.
     std::string_view key{};
     std::string_view new_key{};
     std::int64_t timestamp = -1;  ///< In milliseconds.
+};
+
+struct ReadOptions {
+    /// New keys are in a header, and looking for one takes three allocations a message.
+    bool with_new_keys = false;
+    /// Each partition has a queue of its own, for receive_from(). One that is not emptied is not fetched further.
+    bool separately = false;
 };
 
 /// Why a user may not set this property so, or nothing.
@@ -59,33 +78,40 @@ struct Traffic {
     std::uint64_t bytes = 0;
 };
 
-/// A librdkafka consumer of one topic, which joins no group. Calls throw ErrorCode::transient.
-/// Any thread may ask it about the topic; one may read.
+/// A librdkafka consumer that joins no group. Calls throw ErrorCode::transient.
+/// Any thread may ask it about topics; one may read.
 class Client {
 public:
+    using Take = std::function<void(const Delivery&)>;
+
     /// The address's properties overrule `tuning`.
     explicit Client(const Address& address, const Properties& tuning = {});
     Client(const Client&) = delete;
     Client& operator=(const Client&) = delete;
     ~Client();
 
-    [[nodiscard]] TopicFacts describe() const;
-    [[nodiscard]] Offsets oldest(std::span<const std::int32_t> partitions) const;
+    /// All that the client may see.
+    [[nodiscard]] std::vector<std::string> topic_names() const;
+    /// Leaves out those that do not exist.
+    [[nodiscard]] Topics describe(std::span<const std::string> topics) const;
+    /// Throws if it does not exist.
+    [[nodiscard]] TopicFacts describe(const std::string& topic) const;
+    [[nodiscard]] Offsets oldest(std::span<const Partition> partitions) const;
     /// The offsets after the last messages that can be read.
-    [[nodiscard]] Offsets ends(std::span<const std::int32_t> partitions) const;
+    [[nodiscard]] Offsets ends(std::span<const Partition> partitions) const;
     /// The first offset with that timestamp or a later one, of the partitions that have one.
-    [[nodiscard]] Offsets first_since(std::span<const std::int32_t> partitions, std::int64_t timestamp) const;
+    [[nodiscard]] Offsets first_since(std::span<const Partition> partitions, std::int64_t timestamp) const;
     /// Only of partitions for which the group has one.
-    [[nodiscard]] Offsets group_offsets(std::span<const std::int32_t> partitions) const;
+    [[nodiscard]] Offsets group_offsets(std::span<const Partition> partitions) const;
     void set_group_offsets(const Offsets& offsets) const;
 
-    /// New keys are in a header, and looking for one takes three allocations a message.
-    void read_from(std::span<const ReadPosition> places, bool with_new_keys = false);
+    void read_from(std::span<const ReadPosition> places, const ReadOptions& options = {});
     /// Waits only for the first delivery, and returns how many there were.
-    std::size_t receive(std::chrono::milliseconds wait, std::size_t most,
-                        const std::function<void(const Delivery&)>& take);
+    std::size_t receive(std::chrono::milliseconds wait, std::size_t most, const Take& take);
+    /// The same without waiting, for one of the places that are read separately.
+    std::size_t receive_from(std::size_t index, std::size_t most, const Take& take);
     /// As of the last fetch. Negative if there has been none.
-    [[nodiscard]] std::int64_t known_end(std::int32_t partition) const;
+    [[nodiscard]] std::int64_t known_end(const Partition& partition) const;
     /// As of the last `statistics.interval.ms`.
     [[nodiscard]] Traffic traffic() const;
 

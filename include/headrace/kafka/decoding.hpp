@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "headrace/kafka/note.hpp"
+#include "headrace/kafka/schema_registry.hpp"
 #include "headrace/operator.hpp"
 #include "headrace/postgres.hpp"
 
@@ -25,8 +26,9 @@ public:
 struct Decoding {
     const Settings* settings = nullptr;
     TableCache* catalog = nullptr;
-    bool one_partition = false;  ///< Of the whole topic.
-    std::map<std::int32_t, Memory> memories{};
+    std::shared_ptr<SchemaRegistry> registry{};
+    Topics topics{};
+    std::map<Partition, Memory> memories{};
     bool sets_aside = false;  ///< A bad message becomes one of the Note's dead letters.
     /// Tables are looked up again for each batch, because nobody checks the Note's tables before the commit.
     bool rereads_tables = false;
@@ -37,6 +39,7 @@ struct Decoding {
 };
 
 /// An operator that turns the batch of a MessageRun into rows or changes, in the format that the settings name.
+/// If a table must be altered, it tells the cache and throws ErrorCode::transient.
 [[nodiscard]] std::unique_ptr<Operator> decoder(Decoding decoding);
 
 }  // namespace headrace::kafka

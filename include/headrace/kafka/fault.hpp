@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "headrace/kafka/client.hpp"
 #include "headrace/log_text.hpp"
 
 #include "headrace/batch.hpp"
@@ -15,6 +16,7 @@ namespace headrace::kafka {
 /// The classes of error. They are stored with a sleeping consumer and with dead letters.
 namespace error_class {
 inline constexpr std::string_view json = "JSON parsing";
+inline constexpr std::string_view schema = "Schema mismatch";
 inline constexpr std::string_view missing_key = "Missing primary key";
 inline constexpr std::string_view invalid_key = "Invalid primary key";
 inline constexpr std::string_view no_table = "Target table does not exist";
@@ -49,7 +51,7 @@ public:
 /// Why a consumer goes to sleep.
 struct MessageFailure {
     Fault fault{};
-    std::int32_t partition = -1;  ///< Negative if it is of no one partition.
+    Partition partition{};  ///< Its number is negative, and its topic may be empty, if it is of no one partition.
     std::int64_t offset = -1;
     std::int64_t skip_to = -1;  ///< The offset from which it could go on.
     bool has_message = false;
@@ -65,6 +67,6 @@ struct MessageFailure {
 /// As a parameter of type bytea.
 [[nodiscard]] std::string bytea(std::string_view bytes);
 /// The class, the place and the reason, on one line.
-[[nodiscard]] std::string describe(const MessageFailure& failed_message, std::string_view topic);
+[[nodiscard]] std::string describe(const MessageFailure& failed_message);
 
 }  // namespace headrace::kafka

@@ -12,34 +12,38 @@
 
 namespace headrace::kafka {
 
-/// Messages that follow each other in one partition. There may be none, where it has only markers.
+/// Messages of one or more partitions, those of each in their order. There may be none, where a partition has only
+/// markers. Copies share the messages.
 class MessageRun {
 public:
     /// The columns of batch().
-    enum Part : std::size_t { value, key, new_key, is_tombstone };
+    enum Part : std::size_t { value, key, new_key, is_tombstone, topic_name, partition_number, message_offset };
 
     class Builder;
 
     [[nodiscard]] std::size_t size() const { return size_; }
     /// Of memory, roughly.
     [[nodiscard]] std::size_t bytes() const;
-    /// Where reading goes on after it.
-    [[nodiscard]] const ReadPosition& end() const { return end_; }
-    [[nodiscard]] std::int64_t offset(std::size_t message) const { return store_->offsets[first_ + message]; }
-    /// How many of its messages lie before that offset.
+    /// Where reading goes on after it, in each of its partitions.
+    [[nodiscard]] const std::vector<ReadPosition>& ends() const { return ends_; }
+    /// Its texts last as long as the run does.
+    [[nodiscard]] Delivery message(std::size_t index) const;
+    /// For a run of one partition: how many of its messages lie before that offset.
     [[nodiscard]] std::size_t count_before(std::int64_t offset) const;
-
     /// Takes at least one message off its front, and leaves at least one.
     [[nodiscard]] MessageRun cut_front(std::size_t count);
 
     [[nodiscard]] static const Schema& schema();
-    /// A message's line is its offset, and the input is its partition's number.
+    /// A message's line is its offset. A run of several partitions must be given lines that rise.
     [[nodiscard]] Batch batch() const;
 
 private:
     struct Store {
         std::string text;
+        std::vector<Partition> partitions;
+        std::vector<std::uint32_t> origins;  ///< Indexes into `partitions`.
         std::vector<std::int64_t> offsets;
+        std::vector<std::int64_t> timestamps;
         std::vector<std::int32_t> leader_epochs;
         std::vector<std::int16_t> tombstones;
         /// Where each part begins in the text. It ends where the next one begins.
@@ -51,21 +55,28 @@ private:
     std::shared_ptr<const Store> store_;
     std::size_t first_ = 0;
     std::size_t size_ = 0;
-    ReadPosition end_;
+    std::vector<ReadPosition> ends_;
 };
 
+/// It tells partitions apart by their addresses, so one partition must always be given by the same object.
 class MessageRun::Builder {
 public:
     explicit Builder(std::size_t expected_bytes = 0) { store_.text.reserve(expected_bytes); }
 
     void add(const Delivery& message);
-    /// Moves the end past markers.
-    void extend_to(const ReadPosition& end) { end_ = end; }
+    /// Moves a partition's end past markers.
+    void extend_to(const Partition& partition, std::int64_t offset);
+    [[nodiscard]] bool is_empty() const { return ends_.empty(); }
+    [[nodiscard]] std::size_t size() const { return store_.offsets.size(); }
+    [[nodiscard]] std::size_t bytes() const { return store_.text.size(); }
     [[nodiscard]] MessageRun finish() &&;
 
 private:
+    [[nodiscard]] std::uint32_t origin_of(const Partition& partition);
+
     Store store_;
-    ReadPosition end_;
+    std::vector<const Partition*> known_;
+    std::vector<ReadPosition> ends_;
 };
 
 }  // namespace headrace::kafka

@@ -17,8 +17,8 @@ namespace headrace::kafka {
 /// all that is older must be applied before that message is. Use it from one thread.
 class MovedKeySearch {
 public:
-    /// It reads each partition from its offset in `from` to that in `ends`. If the topic is not `known_to_have_grown`,
-    /// it stops as soon as the oldest keys lie where a usual partitioner would put them today.
+    /// It reads each partition of one topic from its offset in `from` to that in `ends`. If the topic is not
+    /// `known_to_have_grown`, it stops as soon as the oldest keys lie where a usual partitioner would put them today.
     MovedKeySearch(const Address& address, Offsets from, Offsets ends, bool known_to_have_grown);
 
     /// Reads on for that long, and returns whether it has finished. Throws ErrorCode::transient.
@@ -48,7 +48,7 @@ private:
     std::optional<Client> client_;  ///< Until it has finished.
     Offsets from_;
     Offsets ends_;
-    std::map<std::int32_t, std::size_t> unfinished_;  ///< How many messages of each have been read.
+    std::map<Partition, std::size_t> unfinished_;  ///< How many messages of each have been read.
     bool known_to_have_grown_;
     std::array<bool, 3> partitioner_fits_{true, true, true};
     std::map<std::pair<std::size_t, std::int32_t>, Span> spans_;  ///< By the key's hash, and the partition.

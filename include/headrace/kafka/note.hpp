@@ -32,7 +32,7 @@ struct Counts {
 
 /// What some messages of one partition come to, besides rows. It commits with them.
 struct Note {
-    std::int32_t partition = 0;
+    Partition partition{};
     std::int64_t last_offset = 0;
     std::chrono::system_clock::time_point received{};
     Counts counts{};

@@ -30,7 +30,10 @@ struct Setting {
 /// Values by the names of their settings.
 using Given = std::map<std::string, std::string>;
 
-enum class Format { ogg, debezium, canal, maxwell, json, delimited };
+/// With `automatic`, each partition's first message says which of the next six it is.
+enum class Format { automatic, ogg, debezium, flattened, canal, maxwell, json, delimited };
+/// Whether the changes of several topics are applied in their source's order.
+enum class Order { automatic, source, none };
 enum class Truncates { sleep, apply, skip };
 enum class Start { oldest, newest, group };
 
@@ -44,7 +47,9 @@ struct ForColumn {
 
 /// What a consumer's settings come to.
 struct Settings {
-    Format format = Format::ogg;
+    Format format = Format::automatic;
+    bool is_recognised = false;  ///< The format was not given, but found in the messages.
+    std::string schema_registry;
     std::string target;
     std::map<std::string, std::string> tables;  ///< From a message's name, in lower case.
     std::vector<ForColumn<bool>> key;
@@ -52,6 +57,8 @@ struct Settings {
     std::vector<std::int32_t> partitions;  ///< Empty is all.
     Start start = Start::oldest;
     std::size_t parallel = 0;
+    Order order = Order::automatic;
+    std::chrono::milliseconds parent_wait{};
 
     std::uint64_t batch_size = 0;
     std::chrono::milliseconds max_latency{};
@@ -65,7 +72,9 @@ struct Settings {
     bool partial_updates = true;
     bool skip_missing_rows = false;
     bool skip_missing_tables = false;
-    bool skip_unknown_columns = false;
+    bool create = false;
+    NewFields new_fields = NewFields::fail;
+    bool skip_resent = true;
     bool ignore_pos = true;
     bool null_keys = false;
     bool escape_zero = false;
@@ -90,6 +99,7 @@ struct Settings {
     bool exclude_serial = false;
     PostgresOptions values;  ///< Only what says how they are spelt.
 
+    [[nodiscard]] bool is_debezium() const { return format == Format::debezium || format == Format::flattened; }
     [[nodiscard]] bool has_plain_rows() const { return format == Format::json || format == Format::delimited; }
 };
 

@@ -85,6 +85,8 @@ void encode(const AvroType& type, const Json& value, std::string& out) {
 
 class Parser {
 public:
+    explicit Parser(int most_digits) : most_digits_(most_digits) {}
+
     AvroType::Pointer parse(const Json& json, const std::string& space, std::size_t depth) {
         if (depth > most_depth) throw Damaged("its schema is nested too deeply");
         if (json.is_string()) return named(text_of(json), space);
@@ -102,12 +104,14 @@ public:
         } else if (kind == "record" || kind == "enum" || kind == "fixed") {
             name = full_name(text_of(json.at("name")), json.contains("namespace") ? text_of(json["namespace"]) : space);
             add_members(type, kind, json, name.substr(0, name.rfind('.')), depth);
+            type.record_name = name.substr(name.starts_with('.') ? 1 : 0);
         } else if (const AvroType::Pointer inner = parse(json["type"], space, depth + 1); inner->members.empty()) {
             type = *inner;
         } else {
             return inner;
         }
         if (json.contains("logicalType")) add_meaning(type, json);
+        add_connect_notes(type, json);
         AvroType::Pointer done = finished(std::move(type));
         if (!name.empty()) names_[name] = done;
         return done;
@@ -150,13 +154,23 @@ private:
         }
     }
 
-    static void add_meaning(AvroType& type, const Json& json) {
+    static void add_connect_notes(AvroType& type, const Json& json) {
+        for (const char* note : {"connect.name", "connect.type"}) {
+            if (member(json, note).is_string()) type.connect[note] = text_of(json[note]);
+        }
+        for (const auto& parameter : member(json, "connect.parameters").items()) {
+            if (parameter.value().is_string()) type.connect[parameter.key()] = text_of(parameter.value());
+        }
+    }
+
+    void add_meaning(AvroType& type, const Json& json) const {
         type.logical = text_of(json["logicalType"]);
         if (type.logical != "decimal") return;
         const std::int64_t precision = number_of(member(json, "precision"));
         const std::int64_t scale = number_of(member(json, "scale"));
-        if (precision < 1 || precision > 76 || scale < 0 || scale > precision)
-            throw Damaged("its schema has a decimal with more than 76 digits, or none");
+        if (precision < 1 || precision > most_digits_ || scale < 0 || scale > precision)
+            throw Damaged("its schema has a decimal with more than " + std::to_string(most_digits_) +
+                          " digits, or none");
         type.precision = static_cast<int>(precision);
         type.scale = static_cast<int>(scale);
     }
@@ -172,6 +186,7 @@ private:
         return std::make_shared<const AvroType>(std::move(type));
     }
 
+    int most_digits_;
     std::map<std::string, AvroType::Pointer> names_;
 };
 
@@ -220,9 +235,11 @@ void AvroType::skip(Cursor& datum) const {
     }
 }
 
-AvroType::Pointer parse_avro_schema(std::string_view json) {
+AvroType::Pointer parse_avro_schema(std::string_view json, const SchemaOptions& options) {
     try {
-        return Parser().parse(parse_json(json), "", 0);
+        Parser parser(options.most_digits);
+        for (const std::string& reference : options.references) (void)parser.parse(parse_json(reference), "", 0);
+        return parser.parse(parse_json(json), "", 0);
     } catch (const Json::exception& error) {
         throw Damaged(std::string("its schema is not Avro's: ") + error.what());
     }

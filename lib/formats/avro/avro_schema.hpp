@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +42,10 @@ struct AvroType {
     Form form = Form::null;
     /// Fields, symbols, a union's branches, or the one type of an array's or a map's items.
     std::vector<Member> members{};
+    std::string record_name{};  ///< With its namespace.
     std::string logical{};
+    /// What Kafka Connect has noted: connect.name, connect.type, and each of connect.parameters.
+    std::map<std::string, std::string> connect{};
     std::size_t size = 0;  ///< Of a fixed.
     int precision = 0;
     int scale = 0;
@@ -56,7 +61,12 @@ struct AvroType {
     void skip(Cursor& datum) const;
 };
 
+struct SchemaOptions {
+    std::span<const std::string> references{};  ///< Schemas that define the names which it uses, each before its use.
+    int most_digits = 76;                       ///< Of a decimal.
+};
+
 /// Throws Damaged, also for a type that contains itself.
-[[nodiscard]] AvroType::Pointer parse_avro_schema(std::string_view json);
+[[nodiscard]] AvroType::Pointer parse_avro_schema(std::string_view json, const SchemaOptions& options = {});
 
 }  // namespace headrace::avro

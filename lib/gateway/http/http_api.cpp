@@ -130,7 +130,7 @@ std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site
     }
     if (path != "/metrics") return std::nullopt;
     if (!authorize(header, site).empty()) throw HttpError(403, "the metrics need a token that allows every table");
-    return HttpReply{.status = 200, .body = metrics_of(site), .type = "text/plain; version=0.0.4; charset=utf-8"};
+    return HttpReply{.status = 200, .body = metrics_of(site), .type = metrics_type};
 }
 
 Request request_of(const HttpHeader& header) {

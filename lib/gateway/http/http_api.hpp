@@ -12,6 +12,8 @@
 
 namespace headrace::net {
 
+inline constexpr std::string_view metrics_type = "text/plain; version=0.0.4; charset=utf-8";
+
 struct HttpReply {
     int status = 204;
     std::string body{};

@@ -56,25 +56,26 @@ void MovedKeySearch::compare_with_partitioners(const Delivery& message) {
     for (std::size_t which = 0; which < usual_partitioners.size(); ++which) {
         const std::int32_t expected = usual_partitioners.at(which)(
             nullptr, message.key.data(), message.key.size(), static_cast<std::int32_t>(ends_.size()), nullptr, nullptr);
-        if (expected != message.place.partition) partitioner_fits_.at(which) = false;
+        if (expected != message.partition->number) partitioner_fits_.at(which) = false;
     }
 }
 
 void MovedKeySearch::take(const Delivery& delivery) {
-    const auto [partition, offset, leader_epoch] = delivery.place;
+    if (delivery.partition == nullptr) return;
+    const Partition& partition = *delivery.partition;
     const auto count = unfinished_.find(partition);
     if (count == unfinished_.end()) return;
     ++count->second;
     // A partition that cannot be read is reported by the stream that loads it.
     const bool is_message = delivery.kind == Delivery::Kind::message;
-    if (!is_message || offset + 1 >= ends_.at(partition)) unfinished_.erase(count);
+    if (!is_message || delivery.offset + 1 >= ends_.at(partition)) unfinished_.erase(count);
     if (!is_message || delivery.key.empty()) return;
     if (!may_have_grown()) compare_with_partitioners(delivery);
 
     const std::size_t hash = std::hash<std::string_view>()(delivery.key);
-    Span& span = spans_.try_emplace({hash, partition}, Span{.first_time = delivery.timestamp}).first->second;
+    Span& span = spans_.try_emplace({hash, partition.number}, Span{.first_time = delivery.timestamp}).first->second;
     span.last_time = delivery.timestamp;
-    span.last_offset = offset;
+    span.last_offset = delivery.offset;
     if (spans_.size() > most_spans) spans_.erase(std::prev(spans_.end()));
 }
 
@@ -90,18 +91,19 @@ void MovedKeySearch::find_barrier() {
     std::int64_t first_move = std::numeric_limits<std::int64_t>::max();
     each_move([&](std::int32_t, const Span&, std::int64_t time) { first_move = std::min(first_move, time); });
     Offsets barrier;
-    each_move([&](std::int32_t partition, const Span& old, std::int64_t) {
+    each_move([&](std::int32_t number, const Span& old, std::int64_t) {
+        const Partition partition{from_.begin()->first.topic, number};
         if (old.last_time < first_move) barrier[partition] = std::max(barrier[partition], old.last_offset + 1);
     });
     if (barrier.empty() || !client_) return;
 
     // The keys that were not looked at, or that came back to their partition later, have older messages too.
-    std::vector<std::int32_t> partitions;
+    std::vector<Partition> partitions;
     for (const auto& [partition, offset] : from_) {
         if (partition <= barrier.rbegin()->first) partitions.push_back(partition);
     }
     const Offsets at_move = client_->first_since(partitions, first_move);
-    for (const std::int32_t partition : partitions) {
+    for (const Partition& partition : partitions) {
         const std::int64_t limit = at_move.contains(partition) ? at_move.at(partition) : ends_.at(partition);
         barrier[partition] = std::max({barrier[partition], from_.at(partition), limit});
     }

@@ -5,23 +5,39 @@
 #include <algorithm>
 
 #include "headrace/kafka/message_run.hpp"
+#include "kafka/decoding/event.hpp"
 
 namespace headrace::kafka {
 
 void Decoder::process(const Batch& messages, Output& out) {
     batch_began_ = Clock::now();
-    note_ = {.partition = std::stoi(messages.provenance().input),
-             .last_offset = static_cast<std::int64_t>(messages.line(messages.size() - 1)),
-             .received = std::chrono::system_clock::now()};
+    notes_.clear();
+    note_ = nullptr;
     decode(messages, out);
-    note_.counts.dead_letters = note_.dead_letters.size();
-    decoding_.on_note(std::move(note_));
+    for (auto& [partition, note] : notes_) {
+        note.counts.dead_letters = note.dead_letters.size();
+        decoding_.on_note(std::move(note));
+    }
+}
+
+bool Decoder::turn_to(const Batch& messages, std::size_t message) {
+    const std::string_view topic = messages.column(MessageRun::topic_name).text(message);
+    const std::int32_t number = messages.column(MessageRun::partition_number).values<std::int32_t>()[message];
+    const bool turns = note_ == nullptr || note_->partition.number != number || note_->partition.topic != topic;
+    if (turns) {
+        const Partition partition{std::string(topic), number};
+        const auto [place, is_new] = notes_.try_emplace(partition);
+        if (is_new) place->second = {.partition = partition, .received = std::chrono::system_clock::now()};
+        note_ = &place->second;
+        memory_ = &decoding_.memories[partition];
+    }
+    note_->last_offset = messages.column(MessageRun::message_offset).values<std::int64_t>()[message];
+    return turns;
 }
 
 void Decoder::admit(const Batch& messages, std::size_t message) const {
     const std::optional<MessageFailure>& dead_letter = decoding_.dead_letter;
-    if (dead_letter && dead_letter->partition == note_.partition &&
-        dead_letter->offset == static_cast<std::int64_t>(messages.line(message)))
+    if (dead_letter && dead_letter->offset == note_->last_offset && dead_letter->partition == note_->partition)
         throw BadMessage(dead_letter->fault);
     if (const std::size_t size = messages.column(MessageRun::value).text(message).size();
         size > settings().max_message_size) {
@@ -33,32 +49,41 @@ void Decoder::admit(const Batch& messages, std::size_t message) const {
 void Decoder::refuse(const Batch& messages, std::size_t message, const Fault& fault) {
     MessageFailure failed_message = failure_of(messages, message, fault);
     if (!decoding_.sets_aside) throw DecodeError(std::move(failed_message));
-    note_.dead_letters.push_back(std::move(failed_message));
+    note_->dead_letters.push_back(std::move(failed_message));
 }
 
-std::shared_ptr<const Table> Decoder::table_named(std::string_view schema, std::string_view name) {
-    if (name.empty() && settings().target.empty())
-        throw BadMessage(error_class::no_table, "the message names no table, so the setting target must");
+SourceTable Decoder::table_of_topic() const {
+    if (!settings().target.empty() && settings().tables.empty()) return {};
+    const auto [schema, name] = split_table_name(note_->partition.topic);
+    return {std::string(schema), std::string(name), note_->partition.topic};
+}
+
+std::shared_ptr<const Table> Decoder::table_named(const SourceTable& source, bool may_be_missing) {
+    TableCache& tables = *decoding_.catalog;
     std::shared_ptr<const Table> table =
-        decoding_.catalog->table(schema, name, decoding_.rereads_tables ? batch_began_ : run_began_);
-    if (!table) table = decoding_.catalog->table(schema, name, batch_began_);
+        tables.table(source, settings(), decoding_.rereads_tables ? batch_began_ : run_began_);
+    // One that is about to be made must not be remembered as missing.
+    if (!table) table = tables.table(source, settings(), settings().create ? Clock::now() : batch_began_);
     if (table) {
-        if (std::ranges::find(note_.tables, table) == note_.tables.end()) note_.tables.push_back(table);
-    } else if (!settings().skip_missing_tables) {
-        const std::string named = schema.empty() ? std::string(name) : fmt::format("{}.{}", schema, name);
-        const std::string wanted = decoding_.catalog->target_for(std::string(schema), std::string(name));
-        throw BadMessage({error_class::no_table,
-                          wanted.empty() ? "create it, or name another with the setting map" : "create it",
+        if (std::ranges::find(note_->tables, table) == note_->tables.end()) note_->tables.push_back(table);
+    } else if (!may_be_missing) {
+        const std::string named = source.schema.empty() ? source.name : source.schema + '.' + source.name;
+        const std::string wanted = target_for(source, settings());
+        const char* remedy = source.topic.empty()
+                                 ? "create it, use the setting create, or name another with the setting map"
+                                 : "the message names no table, and none is named as its topic is; use the setting "
+                                   "target, map or create";
+        throw BadMessage({error_class::no_table, wanted.empty() ? remedy : "create it, or use the setting create",
                           plain_text((wanted.empty() ? named : wanted).substr(0, 200))});
     }
     return table;
 }
 
-void Decoder::emit(const Table& table, Batch rows, Output& out) {
+void Decoder::emit(const Table& table, Batch rows, const Settings& settings, Output& out) {
     // A sink that is not ours knows the one target by the name that the user gave both.
-    const bool keeps_name = !decoding_.sink && settings().tables.empty() && !settings().target.empty();
-    const std::string& name = keeps_name ? settings().target : table.definition().name;
-    const std::optional<OnConflict> policy = settings().has_plain_rows() ? settings().on_conflict : OnConflict::replace;
+    const bool keeps_name = !decoding_.sink && settings.tables.empty() && !settings.target.empty();
+    const std::string& name = keeps_name ? settings.target : table.definition().name;
+    const std::optional<OnConflict> policy = settings.has_plain_rows() ? settings.on_conflict : OnConflict::replace;
     const bool upserts = policy && !table.key().empty();
     if (decoding_.sink && targets_.insert(name).second) {
         Target target{.table = name};
@@ -71,7 +96,6 @@ void Decoder::emit(const Table& table, Batch rows, Output& out) {
     // As changes, new rows are copied in without a look for the old.
     if (upserts && policy == OnConflict::replace && rows.changes() == nullptr)
         rows = rows.with_changes({.operations = std::vector(rows.size(), Operation::insert)});
-    note_.counts.changes += rows.size();
     out.emit(rows.with_target(name));
 }
 

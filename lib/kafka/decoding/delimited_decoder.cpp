@@ -21,15 +21,27 @@ public:
 
 private:
     void decode(const Batch& messages, Output& out) override {
+        const auto& topics = messages.column(MessageRun::topic_name);
+        const auto numbers = messages.column(MessageRun::partition_number).values<std::int32_t>();
+        for (std::size_t first = 0, last = 0; first < messages.size(); first = last) {
+            while (last < messages.size() && numbers[last] == numbers[first] && topics.text(last) == topics.text(first))
+                ++last;
+            decode_one_partition(messages.slice(first, last - first), out);
+        }
+    }
+
+    void decode_one_partition(const Batch& messages, Output& out) {
         Faults faults;
         std::shared_ptr<const Table> table;
         for (std::size_t i = 0; i < messages.size(); ++i) {
+            turn_to(messages, i);
             try {
                 admit(messages, i);
                 const bool empty = messages.column(MessageRun::value).text(i).empty();
                 const bool deletes = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0 &&
                                      !messages.column(MessageRun::key).text(i).empty() && !settings().skips_tombstones;
-                if ((!empty || deletes) && !table) table = table_named({}, {});
+                if ((!empty || deletes) && !table)
+                    table = table_named(table_of_topic(), settings().skip_missing_tables);
                 if (deletes && table && !table->key().empty() && settings().on_conflict) {
                     throw BadMessage(error_class::missing_key,
                                      "delimited rows cannot be deleted; the setting tombstones can skip such messages");
@@ -41,7 +53,10 @@ private:
         }
         const std::optional<Batch> rows = table ? parse(messages, *table, faults) : std::nullopt;
         for (const auto& [message, fault] : faults) refuse(messages, message, fault);
-        if (rows) emit(*table, with_offsets(without(*rows, faults), messages), out);
+        if (!rows) return;
+        const Batch good = with_lines(without(*rows, faults), messages);
+        note().counts.changes += good.size();
+        emit(*table, good, settings(), out);
     }
 
     std::optional<Batch> parse(const Batch& messages, const Table& table, Faults& faults) {
@@ -86,13 +101,13 @@ private:
         return rows.take(kept);
     }
 
-    static Batch with_offsets(const Batch& rows, const Batch& messages) {
-        const auto offsets = std::make_shared<std::vector<std::int64_t>>(rows.size());
+    static Batch with_lines(const Batch& rows, const Batch& messages) {
+        const auto lines = std::make_shared<std::vector<std::int64_t>>(rows.size());
         for (std::size_t row = 0; row < rows.size(); ++row)
-            (*offsets)[row] = static_cast<std::int64_t>(messages.line(rows.line(row)));
+            (*lines)[row] = static_cast<std::int64_t>(messages.line(rows.line(row)));
         return rows.with_provenance(
             {.input = messages.provenance().input,
-             .lines = headrace::Column(Kind::int64, rows.size(), {.values = offsets->data(), .owner = offsets})});
+             .lines = headrace::Column(Kind::int64, rows.size(), {.values = lines->data(), .owner = lines})});
     }
 
     ValueFormatter formatter_;

@@ -1,4 +1,4 @@
-// Messages of JSON, each with any number of changes or plain rows.
+// Messages of JSON, Avro or Protobuf, each with any number of changes or plain rows.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,6 +8,8 @@
 
 #include "headrace/kafka/message_run.hpp"
 #include "kafka/decoding/decoder.hpp"
+#include "kafka/decoding/log_position.hpp"
+#include "kafka/decoding/new_columns.hpp"
 #include "kafka/decoding/table_rows.hpp"
 #include "kafka/spelling.hpp"
 
@@ -17,7 +19,27 @@ namespace {
 constexpr const char* last_position = "pos";
 constexpr const char* last_delete = "last delete";
 constexpr const char* keys_differ = "keys differ";
+constexpr const char* newest_change = "newest change";
+constexpr const char* known_format = "format";
 constexpr const char* several_sources = "*";
+
+/// As a partition's memory stores them.
+constexpr auto format_names = std::to_array<std::pair<Format, std::string_view>>({{Format::ogg, "ogg"},
+                                                                                  {Format::debezium, "debezium"},
+                                                                                  {Format::flattened, "debezium-flat"},
+                                                                                  {Format::canal, "canal"},
+                                                                                  {Format::maxwell, "maxwell"},
+                                                                                  {Format::json, "json"}});
+
+/// All that is needed to read one format.
+struct Dialect {
+    Dialect(Settings given, const std::shared_ptr<SchemaRegistry>& registry)
+        : settings(std::move(given)), reader(event_reader(settings, registry)), formatter(settings) {}
+
+    Settings settings;
+    std::unique_ptr<EventReader> reader;
+    ValueFormatter formatter;
+};
 
 /// Of numbers without leading zeros, which may pass 64 bits.
 bool is_above(std::string_view number, std::string_view other) {
@@ -36,9 +58,7 @@ std::string key_list(const Table& table, std::vector<std::size_t> columns) {
 class EventDecoder final : public Decoder, EventHandler {
 public:
     explicit EventDecoder(Decoding decoding)
-        : Decoder(std::move(decoding)),
-          reader_(event_reader(settings(), this->decoding().one_partition)),
-          formatter_(settings()) {}
+        : Decoder(std::move(decoding)), values_(this->decoding().registry), keys_(this->decoding().registry) {}
 
 private:
     /// Where the changes go that name one table in one way.
@@ -47,37 +67,99 @@ private:
         std::string checked_key_names;
         bool is_noted = false;
     };
-    using Name = std::pair<std::string, std::string>;
+
+    /// What is known of one partition while a batch is decoded.
+    struct Reading {
+        Dialect* dialect = nullptr;  ///< Null until its format is known.
+        bool is_only_partition = false;
+        ResendFilter resends;
+        Memory* memory = nullptr;
+        std::map<SourceTable, Route> routes{};
+        std::pair<const SourceTable, Route>* last_route = nullptr;
+    };
 
     void decode(const Batch& messages, Output& out) override {
+        readings_.clear();
+        rows_.clear();
         for (std::size_t i = 0; i < messages.size(); ++i) {
-            offset_ = static_cast<std::int64_t>(messages.line(i));
-            const Counts counts = note().counts;
-            try {
-                admit(messages, i);
-                message_ = {.value = messages.column(MessageRun::value).text(i),
-                            .key = messages.column(MessageRun::key).text(i),
-                            .new_key = messages.column(MessageRun::new_key).text(i)};
-                const bool is_tombstone = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0;
-                is_tombstone ? take_tombstone() : reader_->read(message_, *this);
-                for (auto& [name, value] : learning_) note().learnt[name] = memory()[name] = std::move(value);
-            } catch (const BadMessage& bad) {
-                for (auto& [name, rows] : rows_) rows.forget_from(offset_);
-                for (auto& [name, route] : routes_) route = {.rows = route.rows, .checked_key_names = {}};
-                note().counts = counts;
-                refuse(messages, i, bad.fault);
-            }
-            learning_.clear();
+            if (turn_to(messages, i)) find_reading();
+            decode_message(messages, i);
+        }
+        for (auto& [note, reading] : readings_) {
+            Memory& memory = *reading.memory;
+            if (std::string state = reading.resends.state(); !state.empty() || memory.contains(newest_change))
+                note->learnt[newest_change] = memory[newest_change] = std::move(state);
         }
         std::vector<TableRows*> filled;
         for (auto& [name, rows] : rows_) {
             if (rows.size() > 0) filled.push_back(&rows);
         }
         std::ranges::sort(filled, {}, &TableRows::first_order);
-        for (TableRows* rows : filled) emit(*rows->table(), rows->finish(messages.provenance().input), out);
-        route_ = nullptr;
-        routes_.clear();
-        rows_.clear();
+        for (TableRows* rows : filled)
+            emit(*rows->table(), rows->finish(messages.provenance().input), rows->settings(), out);
+    }
+
+    Dialect& dialect_for(Format format) {
+        if (const auto known = dialects_.find(format); known != dialects_.end()) return known->second;
+        Settings own = *decoding().settings;
+        own.is_recognised = std::exchange(own.format, format) == Format::automatic;
+        return dialects_.try_emplace(format, std::move(own), decoding().registry).first->second;
+    }
+
+    void find_reading() {
+        const auto remembered = [&](const char* name) { return memory().contains(name) ? memory().at(name) : ""; };
+        auto found = readings_.find(&note());
+        if (found == readings_.end()) {
+            const auto topic = decoding().topics.find(note().partition.topic);
+            Reading reading{.is_only_partition = topic != decoding().topics.end() && topic->second.partitions == 1,
+                            .resends = ResendFilter(remembered(newest_change)),
+                            .memory = &memory()};
+            Format format = decoding().settings->format;
+            for (const auto& [each, name] : format_names) {
+                if (format == Format::automatic && name == remembered(known_format)) format = each;
+            }
+            if (format != Format::automatic) reading.dialect = &dialect_for(format);
+            found = readings_.emplace(&note(), std::move(reading)).first;
+        }
+        reading_ = &found->second;
+    }
+
+    void choose_dialect() {
+        dialect_ = reading_->dialect;
+        if (dialect_ == nullptr) {
+            const auto [format, is_sure] = recognise(message_, values_, keys_);
+            dialect_ = &dialect_for(format);
+            reading_->routes.clear();
+            reading_->last_route = nullptr;
+            if (is_sure)
+                learning_[known_format] =
+                    std::ranges::find(format_names, format, [](const auto& name) { return name.first; })->second;
+        }
+        use_settings(dialect_->settings);
+    }
+
+    void decode_message(const Batch& messages, std::size_t index) {
+        line_ = static_cast<std::int64_t>(messages.line(index));
+        const Counts counts = note().counts;
+        learning_.clear();
+        try {
+            admit(messages, index);
+            message_ = {.value = messages.column(MessageRun::value).text(index),
+                        .key = messages.column(MessageRun::key).text(index),
+                        .new_key = messages.column(MessageRun::new_key).text(index),
+                        .topic = note().partition.topic,
+                        .is_of_only_partition = reading_->is_only_partition};
+            const bool is_tombstone = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[index] != 0;
+            choose_dialect();
+            is_tombstone ? take_tombstone() : dialect_->reader->read(message_, *this);
+            if (reading_->dialect == nullptr && learning_.contains(known_format)) reading_->dialect = dialect_;
+            for (auto& [name, value] : learning_) learn(name, std::move(value));
+        } catch (const BadMessage& bad) {
+            for (auto& [name, rows] : rows_) rows.forget_from(line_);
+            for (auto& [name, route] : reading_->routes) route = {.rows = route.rows, .checked_key_names = {}};
+            note().counts = counts;
+            refuse(messages, index, bad.fault);
+        }
     }
 
     void pass_over() override { ++note().counts.passed_over; }
@@ -85,7 +167,9 @@ private:
     void take(const Event& event) override {
         if (!settings().ignore_pos && is_repeated(event.position)) return void(++note().counts.duplicates);
         const bool deletes = event.operation == Operation::remove || event.operation == Operation::move;
-        if (deletes && settings().format == Format::debezium) learning_[last_delete] = delete_mark(offset_);
+        if (deletes && settings().is_debezium()) learning_[last_delete] = delete_mark(note().last_offset);
+        if (event.change != nullptr && settings().skip_resent && reading_->resends.is_resent(*event.change))
+            return void(++note().counts.duplicates);
         const bool truncates = event.operation == Operation::truncate;
         if (truncates && settings().truncates == Truncates::skip) return pass_over();
         Route& route = route_for(event);
@@ -96,9 +180,24 @@ private:
             check_key_names(*event.key_names, *route.rows->table());
             route.checked_key_names = event.key_names->raw;
         }
-        route.rows->add(event, *reader_, offset_, next_order_++);
+        try {
+            route.rows->add(event, {&message_, dialect_->reader.get(), line_, &next_order_});
+        } catch (const TableTooNarrow& narrow) {
+            alter(*route.rows->table(), event, narrow);
+        }
+        ++note().counts.changes;
         if (settings().format == Format::json && !deletes && !message_.key.empty())
             compare_keys(*event.after.row, *route.rows->table());
+    }
+
+    [[noreturn]] void alter(const Table& table, const Event& event, const TableTooNarrow& narrow) {
+        std::vector<std::string> statements{narrow.statement};
+        if (narrow.statement.empty()) {
+            decoding().catalog->with_database(
+                [&](Database& database) { statements = column_additions(database, table, event.after, settings()); });
+        }
+        decoding().catalog->alter_later(std::move(statements));
+        throw Error(ErrorCode::transient, fmt::format("{} must be altered for a message", table.name()));
     }
 
     /// What is remembered of a delete, so that the tombstone which follows it is not applied as a second one.
@@ -106,33 +205,29 @@ private:
         return fmt::format("{} {}", offset, std::hash<std::string_view>()(message_.key));
     }
 
-    /// The text of a Kafka key that is one value, in quotes or not.
-    [[nodiscard]] std::string_view bare_key() const {
-        const std::string_view key = message_.key;
-        return key.size() > 1 && key.starts_with('"') && key.ends_with('"') ? key.substr(1, key.size() - 2) : key;
-    }
-
     /// A bare Kafka key does not name its column, so a row that shows it to be something else is remembered.
     void compare_keys(const Json& row, const Table& table) {
-        if (table.key().size() != 1 || message_.key.starts_with('{') || memory().contains(keys_differ)) return;
+        if (table.key().size() != 1 || memory().contains(keys_differ)) return;
+        const std::optional<std::string_view> key = dialect_->reader->bare_key(message_);
+        if (!key) return;
         for (const Json& value : row) {
-            if (value.text == bare_key() && table.find(value.name) == table.key()[0]) return;
+            if (value.text == *key && table.find(value.name) == table.key()[0]) return;
         }
         learning_[keys_differ] = "yes";
     }
 
     /// Compaction removes a delete, and leaves only its tombstone.
-    void take_tombstone() {
+    void take_tombstone() override {
         const auto earlier = memory().find(last_delete);
         if (message_.key.empty() || settings().skips_tombstones ||
-            (earlier != memory().end() && earlier->second == delete_mark(offset_ - 1)))
+            (earlier != memory().end() && earlier->second == delete_mark(note().last_offset - 1)))
             return pass_over();
-        std::optional<Event> event = reader_->tombstone(message_);
+        std::optional<Event> event = dialect_->reader->tombstone(message_);
         if (!event) return pass_over();
         const auto stop = [](std::string_view error_class, const char* reason) {
             throw BadMessage(error_class, fmt::format("{}; the setting tombstones can skip such messages", reason));
         };
-        if (event->table.empty() && settings().target.empty())
+        if (event->table.empty() && settings().target.empty() && settings().format == Format::debezium)
             stop(error_class::no_table, "the tombstone's key names no table, so the setting target must");
         const TableRows* rows = route_for(*event).rows;
         const bool is_plain = settings().has_plain_rows();
@@ -143,33 +238,55 @@ private:
         if (event->before.row != nullptr) return take(*event);
 
         const Table& table = *rows->table();
+        const std::string_view bare = dialect_->reader->bare_key(message_).value_or("\\");
         if (!is_plain || table.key().size() != 1 || memory().contains(keys_differ) ||
-            bare_key().find('\\') != std::string_view::npos)
+            bare.find('\\') != std::string_view::npos)
             stop(error_class::missing_key, "the tombstone's key is not that of the table");
         // An object is followed by its members.
         const std::array<Json, 2> key{Json{.name = {}, .raw = {}, .text = {}, .nodes = 2, .type = Json::Type::object},
                                       Json{.name = table.columns()[table.key()[0]].name,
                                            .raw = message_.key,
-                                           .text = bare_key(),
+                                           .text = bare,
                                            .nodes = 1,
                                            .type = Json::Type::string}};
         event->before.row = key.data();
         take(*event);
     }
 
+    /// Null if it is missing and may be.
+    std::shared_ptr<const Table> table_for(const SourceTable& source, const Event& event) {
+        std::shared_ptr<const Table> table = table_named(source, settings().skip_missing_tables || settings().create);
+        const bool stores = event.operation == Operation::insert || event.operation == Operation::update;
+        if (table || !settings().create || !stores) return table;
+        const Image key = dialect_->reader->key_of(message_);
+        decoding().catalog->with_database(
+            [&](Database& database) { create_table(database, source, event, key, settings()); });
+        return table_named(source, false);
+    }
+
     Route& route_for(const Event& event) {
-        if (route_ != nullptr && route_->first.second == event.table && route_->first.first == event.schema)
-            return route_->second;
-        Name name(event.schema, event.table);
-        auto found = routes_.find(name);
-        if (found == routes_.end()) {
-            Route route;
-            if (const std::shared_ptr<const Table> table = table_named(event.schema, event.table))
-                route.rows = &rows_.try_emplace(table->definition().name, table, settings(), formatter_).first->second;
-            found = routes_.emplace(std::move(name), std::move(route)).first;
+        auto*& last = reading_->last_route;
+        const auto is_meant = [&](const SourceTable& known) {
+            return event.table.empty() ? known.name.empty() || !known.topic.empty()
+                                       : known.name == event.table && known.schema == event.schema;
+        };
+        if (last == nullptr || !is_meant(last->first)) {
+            const SourceTable source = event.table.empty()
+                                           ? table_of_topic()
+                                           : SourceTable{std::string(event.schema), std::string(event.table)};
+            if (!reading_->routes.contains(source))
+                reading_->routes.emplace(source, Route{rows_for(source, event), {}});
+            last = &*reading_->routes.find(source);
         }
-        route_ = &*found;
-        return found->second;
+        if (last->second.rows == nullptr && settings().create) last->second.rows = rows_for(last->first, event);
+        return last->second;
+    }
+
+    TableRows* rows_for(const SourceTable& source, const Event& event) {
+        const std::shared_ptr<const Table> table = table_for(source, event);
+        if (!table) return nullptr;
+        return &rows_.try_emplace({table->definition().name, settings().format}, table, settings(), dialect_->formatter)
+                    .first->second;
     }
 
     /// The changes of one message may share their position.
@@ -194,7 +311,8 @@ private:
     /// Remembers whether one table of the source feeds the route's table, or several do.
     void note_source(Route& route) {
         const Table& table = *route.rows->table();
-        const std::string name = plain_text((route_->first.first + '.' + route_->first.second).substr(0, 400));
+        const std::string name =
+            plain_text((reading_->last_route->first.schema + '.' + reading_->last_route->first.name).substr(0, 400));
         if (const std::string earlier = source_of(table); earlier != name && earlier != several_sources)
             learning_["source of " + table.name()] = earlier.empty() ? name : several_sources;
         route.is_noted = true;
@@ -205,7 +323,7 @@ private:
             throw BadMessage(
                 {error_class::truncate, "the table also holds rows of other tables of the source", table.name()});
         }
-        if (settings().truncates == Truncates::apply && decoding().one_partition) return;
+        if (settings().truncates == Truncates::apply && reading_->is_only_partition) return;
         throw BadMessage({error_class::truncate,
                           settings().truncates == Truncates::apply
                               ? "the topic has several partitions, so it has no place among the table's changes"
@@ -219,15 +337,16 @@ private:
         std::vector<std::size_t> columns;
         for (const Json& name : names) {
             columns.push_back(table.find(name.text));
-            if (columns.back() == Table::no_column && !settings().skip_unknown_columns) {
+            if (columns.back() == Table::no_column && settings().new_fields == NewFields::fail) {
                 throw BadMessage({error_class::invalid_key, "the message's key names a column that the table lacks",
                                   table.name(), shown(name.text)});
             }
             if (columns.back() >= table.columns().size()) columns.pop_back();
         }
         const std::string list = key_list(table, columns);
-        const std::string subject = plain_text(
-            fmt::format("key of {}.{}", route_->first.first.substr(0, 200), route_->first.second.substr(0, 200)));
+        const std::string subject =
+            plain_text(fmt::format("key of {}.{}", reading_->last_route->first.schema.substr(0, 200),
+                                   reading_->last_route->first.name.substr(0, 200)));
         const auto earlier = memory().find(subject);
         if (earlier != memory().end() && earlier->second == list) return;
         if (earlier != memory().end() && list != key_list(table, table.key())) {
@@ -240,14 +359,17 @@ private:
         learning_[subject] = list;
     }
 
-    std::unique_ptr<EventReader> reader_;
+    PayloadReader values_;  ///< These two are for recognising formats.
+    PayloadReader keys_;
+    std::map<Format, Dialect> dialects_;
+    std::map<std::pair<std::string, Format>, TableRows> rows_;
+    std::map<Note*, Reading> readings_;
+    // These are of the message being read.
+    Reading* reading_ = nullptr;
+    Dialect* dialect_ = nullptr;
     Message message_;
-    ValueFormatter formatter_;
-    std::map<std::string, TableRows> rows_;
-    std::map<Name, Route> routes_;
-    std::pair<const Name, Route>* route_ = nullptr;
-    Memory learning_;  ///< From the message being read, which may yet turn out bad.
-    std::int64_t offset_ = 0;
+    Memory learning_;  ///< It counts once the message has turned out good.
+    std::int64_t line_ = 0;
     std::uint64_t next_order_ = 0;
 };
 

@@ -20,19 +20,19 @@ using Type = Json::Type;
             : fmt::format("{} {} is not an operation that is known", member, shown(event.text_of(member))));
 }
 
-void read_golden_gate(const Json& json, const Settings& settings, EventHandler& handler) {
+void read_golden_gate(const Image& object, const Settings& settings, EventHandler& handler) {
+    const Json& json = *object.row;
     const std::string type = ascii_lower(json.text_of("op_type"));
     if (type != "i" && type != "u" && type != "un" && type != "d" && type != "t") refuse_operation(json, "op_type");
     if (type == "un" && !settings.partial_updates)
         throw BadMessage(error_class::json, "op_type UN needs the setting partial_updates");
-    const std::string_view name = json.text_of("table");
-    const std::size_t dot = name.rfind('.');
-    const std::string_view qualifier = dot == std::string_view::npos ? "" : name.substr(0, dot);
-    Event event{.schema = qualifier.substr(qualifier.rfind('.') + 1),
-                .table = name.substr(dot + 1),
+    const auto [schema, table] = split_table_name(json.text_of("table"));
+    const Encodings* encodings = object.encodings != nullptr ? object.encodings->image.get() : nullptr;
+    Event event{.schema = schema,
+                .table = table,
                 .operation = type == "un" ? patch : update,
-                .after = {object_in(json, "after", type != "d" && type != "t")},
-                .before = {object_in(json, "before", false)},
+                .after = {object_in(json, "after", type != "d" && type != "t"), encodings},
+                .before = {object_in(json, "before", false), encodings},
                 .key_names = json.find("primary_keys"),
                 .position = json.text_of("pos"),
                 .may_be_partial = true};
@@ -40,7 +40,8 @@ void read_golden_gate(const Json& json, const Settings& settings, EventHandler& 
     handler.take(event);
 }
 
-void read_canal(const Json& json, const Settings& /*settings*/, EventHandler& handler) {
+void read_canal(const Image& object, const Settings& settings, EventHandler& handler) {
+    const Json& json = *object.row;
     const std::string type = ascii_lower(json.text_of("type"));
     Event event{.schema = json.text_of("database"), .table = json.text_of("table"), .operation = truncate};
     if (type == "truncate") return handler.take(event);
@@ -55,8 +56,10 @@ void read_canal(const Json& json, const Settings& /*settings*/, EventHandler& ha
         throw BadMessage(error_class::json, "the member data is not an array");
     const Json* earlier = event.operation == update ? json.find("old") : nullptr;
     const Json* types = json.find("mysqlType");
-    const Encodings encodings = types != nullptr ? encodings_of_mysql(*types) : Encodings();
-    if (!encodings.empty()) event.after.encodings = event.before.encodings = &encodings;
+    const Encodings encodings =
+        types != nullptr ? encodings_of_mysql(*types, settings.create || settings.new_fields == NewFields::add)
+                         : Encodings();
+    if (!encodings.fields.empty()) event.after.encodings = event.before.encodings = &encodings;
     Json::Iterator old = earlier != nullptr ? earlier->begin() : Json::Iterator();
     for (const Json& row : *rows) {
         const bool has_old = earlier != nullptr && old != earlier->end();
@@ -69,7 +72,8 @@ void read_canal(const Json& json, const Settings& /*settings*/, EventHandler& ha
     }
 }
 
-void read_maxwell(const Json& json, const Settings& /*settings*/, EventHandler& handler) {
+void read_maxwell(const Image& object, const Settings& /*settings*/, EventHandler& handler) {
+    const Json& json = *object.row;
     const std::string_view type = json.text_of("type");
     if (type == "bootstrap-start" || type == "bootstrap-complete" || type == "heartbeat" ||
         type.starts_with("table-") || type.starts_with("database-"))
@@ -85,35 +89,61 @@ void read_maxwell(const Json& json, const Settings& /*settings*/, EventHandler& 
                   .may_be_partial = true});
 }
 
-void read_plain(const Json& json, const Settings& /*settings*/, EventHandler& handler) {
-    handler.take({.after = {&json}});
+void read_plain(const Image& object, const Settings& /*settings*/, EventHandler& handler) {
+    handler.take({.after = object});
 }
 
 class ObjectReader final : public EventReader {
 public:
-    using Read = void (*)(const Json&, const Settings&, EventHandler&);
-    ObjectReader(const Settings& settings, Read read_object) : settings_(&settings), read_(read_object) {}
+    using Read = void (*)(const Image&, const Settings&, EventHandler&);
+
+    ObjectReader(const Settings& settings, const std::shared_ptr<SchemaRegistry>& registry, Read read_object)
+        : settings_(&settings), read_(read_object), has_registry_(registry), values_(registry), keys_(registry) {}
 
     void read(const Message& message, EventHandler& handler) override {
-        const Json& documents = parser_.parse(message.value);
-        if (documents.empty()) return handler.pass_over();
-        each_object(documents, [this, &handler](const Json& json) { read_(json, *settings_, handler); });
+        // Whoever says that the rows are plain JSON may well have columns named schema and payload.
+        const Image all =
+            settings_->is_recognised ? values_.unwrapped_documents(message.value) : values_.documents(message.value);
+        if (trim(message.value).empty()) return handler.pass_over();
+        if (all.row->empty() || (*all.row->begin()).is(Type::null)) return handler.take_tombstone();
+        const auto take = [&](const Json& json) {
+            if (!json.is(Type::object)) throw BadMessage(error_class::json, shown(json.raw) + " is not a JSON object");
+            read_({&json, all.encodings}, *settings_, handler);
+        };
+        for (const Json& document : *all.row) {
+            if (!document.is(Type::array)) {
+                take(document);
+                continue;
+            }
+            for (const Json& element : document) take(element);
+        }
     }
 
     std::optional<Event> tombstone(const Message& message) override {
         if (settings_->format != Format::json) return std::nullopt;
-        Event event{.operation = remove};
-        if (!trim(message.key).starts_with('{')) return event;
-        const Json& key = *parser_.parse(message.key).begin();
-        const Json* payload = key.find("schema") != nullptr ? key.find("payload") : nullptr;
-        event.before.row = payload != nullptr && payload->is(Type::object) ? payload : &key;
-        return event;
+        return Event{.operation = remove, .before = keys_.key(message.key)};
+    }
+
+    std::optional<std::string_view> bare_key(const Message& message) override {
+        const std::string_view key = message.key;
+        if (key.starts_with('{')) return std::nullopt;
+        if (!has_registry_ || !PayloadReader::is_framed(key))
+            return key.size() > 1 && key.starts_with('"') && key.ends_with('"') ? key.substr(1, key.size() - 2) : key;
+        try {
+            const Json& documents = *keys_.documents(key).row;
+            if (documents.empty() || (*documents.begin()).type >= Type::array) return std::nullopt;
+            return (*documents.begin()).text;
+        } catch (const BadMessage&) {
+            return key;
+        }
     }
 
 private:
     const Settings* settings_;
     Read read_;
-    JsonParser parser_;
+    bool has_registry_;
+    PayloadReader values_;
+    PayloadReader keys_;
 };
 
 }  // namespace
@@ -125,27 +155,20 @@ const Json* object_in(const Json& event, std::string_view name, bool needed) {
                      fmt::format("the member {} is {}", name, member == nullptr ? "missing" : "not an object"));
 }
 
-void each_object(const Json& documents, const std::function<void(const Json&)>& use) {
-    const auto take = [&](const Json& json) {
-        if (!json.is(Type::object)) throw BadMessage(error_class::json, shown(json.raw) + " is not a JSON object");
-        use(json);
-    };
-    for (const Json& document : documents) {
-        if (!document.is(Type::array)) {
-            take(document);
-            continue;
-        }
-        for (const Json& element : document) take(element);
-    }
+std::pair<std::string_view, std::string_view> split_table_name(std::string_view name) {
+    const std::size_t dot = name.rfind('.');
+    const std::string_view qualifier = dot == std::string_view::npos ? "" : name.substr(0, dot);
+    return {qualifier.substr(qualifier.rfind('.') + 1), name.substr(dot + 1)};
 }
 
-std::unique_ptr<EventReader> event_reader(const Settings& settings, bool one_partition) {
+std::unique_ptr<EventReader> event_reader(const Settings& settings, const std::shared_ptr<SchemaRegistry>& registry) {
     switch (settings.format) {
-        case Format::debezium: return debezium_reader(one_partition);
-        case Format::ogg: return std::make_unique<ObjectReader>(settings, read_golden_gate);
-        case Format::canal: return std::make_unique<ObjectReader>(settings, read_canal);
-        case Format::maxwell: return std::make_unique<ObjectReader>(settings, read_maxwell);
-        default: return std::make_unique<ObjectReader>(settings, read_plain);
+        case Format::debezium:
+        case Format::flattened: return debezium_reader(settings.format == Format::flattened, registry);
+        case Format::ogg: return std::make_unique<ObjectReader>(settings, registry, read_golden_gate);
+        case Format::canal: return std::make_unique<ObjectReader>(settings, registry, read_canal);
+        case Format::maxwell: return std::make_unique<ObjectReader>(settings, registry, read_maxwell);
+        default: return std::make_unique<ObjectReader>(settings, registry, read_plain);
     }
 }
 

@@ -55,13 +55,18 @@ Encoding debezium_encoding(const Declared& declared, Family family, const Settin
 
 Encoding usual_encoding(const Declared& declared, Family family, const Settings& settings) {
     if (family == Family::bytes && settings.hex_binary) return {Encoding::Kind::hex};
-    if (settings.format == Format::debezium) {
+    if (settings.is_debezium()) {
         Encoding suggested = debezium_encoding(declared, family, settings);
         suggested.is_unsettled = suggested.kind != Encoding::Kind::plain;
         return suggested;
     }
     if (family != Family::bytes || settings.has_plain_rows()) return {};
     return {settings.format == Format::canal ? Encoding::Kind::latin1 : Encoding::Kind::base64};
+}
+
+bool is_named(std::string_view table, std::string_view name) {
+    const std::string own = ascii_lower(table);
+    return name.empty() || own == ascii_lower(name) || own.ends_with('.' + ascii_lower(name));
 }
 
 Schema text_fields(const std::vector<std::string>& names) {
@@ -96,9 +101,28 @@ Table::Table(TableDefinition definition, std::string name, const Settings& setti
     key_schema_ = text_fields(key_names());
 }
 
-bool Table::is_named(std::string_view table) const {
-    const std::string own = ascii_lower(name_);
-    return table.empty() || own == ascii_lower(table) || own.ends_with('.' + ascii_lower(table));
+Column column_of_type(std::string_view sql_type) {
+    static const std::map<std::string_view, Family> families{
+        {"text", Family::text},           {"smallint", Family::integer},
+        {"integer", Family::integer},     {"bigint", Family::integer},
+        {"real", Family::real},           {"float8", Family::real},
+        {"numeric", Family::numeric},     {"bytea", Family::bytes},
+        {"jsonb", Family::json},          {"varbit", Family::bits},
+        {"date", Family::date},           {"point", Family::point},
+        {"timestamp", Family::timestamp}, {"timestamptz", Family::timestamptz},
+        {"geometry", Family::geometry}};
+    const auto family = families.find(sql_type.substr(0, sql_type.find('[')));
+    return {.family = family != families.end() ? family->second : Family::other, .list = sql_type.ends_with("[]")};
+}
+
+std::vector<std::string> key_setting_for(std::string_view table, const Settings& settings) {
+    const auto is_own = [&](const ForColumn<bool>& part) { return !part.table.empty() && is_named(table, part.table); };
+    const bool has_own = std::ranges::any_of(settings.key, is_own);
+    std::vector<std::string> columns;
+    for (const ForColumn<bool>& part : settings.key) {
+        if (has_own ? is_own(part) : part.table.empty()) columns.push_back(part.column);
+    }
+    return columns;
 }
 
 template <class T>
@@ -107,7 +131,7 @@ std::optional<T> Table::set_for_next(const std::vector<ForColumn<T>>& values) co
     for (const ForColumn<T>& each : values) {
         const bool meant =
             find(each.column) == columns_.size() || each.column == fmt::format("#{}", columns_.size() + 1);
-        if (meant && is_named(each.table) && (!found || !each.table.empty())) found = each.value;
+        if (meant && is_named(name_, each.table) && (!found || !each.table.empty())) found = each.value;
     }
     return found;
 }
@@ -116,6 +140,7 @@ void Table::add(const Declared& declared, const Settings& settings) {
     using enum Encoding::Kind;
     Column column{.name = declared.name,
                   .family = family_of(declared),
+                  .kind = declared.type.kind,
                   .list = declared.type.list,
                   .precision = declared.precision,
                   .default_sql = declared.default_sql};
@@ -133,15 +158,12 @@ void Table::add(const Declared& declared, const Settings& settings) {
 }
 
 void Table::choose_key(const Settings& settings) {
-    const auto is_own = [&](const ForColumn<bool>& part) { return !part.table.empty() && is_named(part.table); };
-    const bool has_own = std::ranges::any_of(settings.key, is_own);
-    for (const ForColumn<bool>& part : settings.key) {
-        if (has_own ? !is_own(part) : !part.table.empty()) continue;
-        key_.push_back(find(part.column));
+    for (const std::string& column : key_setting_for(name_, settings)) {
+        key_.push_back(find(column));
         if (key_.back() >= columns_.size()) {
-            throw BadMessage(
-                {error_class::invalid_key,
-                 fmt::format("the setting key names {}, which is no column of the rows", shown(part.column)), name_});
+            throw BadMessage({error_class::invalid_key,
+                              fmt::format("the setting key names {}, which is no column of the rows", shown(column)),
+                              name_});
         }
     }
     if (!key_.empty()) return;

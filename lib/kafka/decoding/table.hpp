@@ -8,7 +8,7 @@
 
 #include "headrace/kafka/settings.hpp"
 #include "headrace/kafka/table_cache.hpp"
-#include "kafka/decoding/encoding.hpp"
+#include "kafka/values/encoding.hpp"
 
 #include "headrace/database.hpp"
 #include "headrace/field_mapper.hpp"
@@ -40,6 +40,7 @@ struct Column {
 
     std::string name{};
     Family family = Family::other;
+    Kind kind = Kind::text;
     bool list = false;
     std::optional<int> precision{};
     Encoding encoding{};                  ///< Where the message does not say.
@@ -76,7 +77,6 @@ private:
     /// What a setting says about the column that is being added.
     template <class T>
     [[nodiscard]] std::optional<T> set_for_next(const std::vector<ForColumn<T>>& values) const;
-    [[nodiscard]] bool is_named(std::string_view table) const;
     void add(const TableDefinition::Column& declared, const Settings& settings);
     void choose_key(const Settings& settings);
 
@@ -87,5 +87,10 @@ private:
     FieldMapper mapper_;
     std::vector<std::size_t> places_;  ///< For each of the definition's columns, what find() gives.
 };
+
+/// How a column of one of the types in Encoding::sql_type would take values.
+[[nodiscard]] Column column_of_type(std::string_view sql_type);
+/// The columns that the setting key gives that table, which is named as schema.table.
+[[nodiscard]] std::vector<std::string> key_setting_for(std::string_view table, const Settings& settings);
 
 }  // namespace headrace::kafka

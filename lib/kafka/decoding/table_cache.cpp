@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "headrace/kafka/fault.hpp"
 #include "kafka/decoding/table.hpp"
 #include "kafka/spelling.hpp"
@@ -11,6 +14,8 @@ namespace {
 
 /// Bad messages can name any number of tables.
 constexpr std::size_t most_known = 20'000;
+/// Another worker has added it first.
+constexpr std::string_view duplicate_column = "42701";
 
 }  // namespace
 
@@ -19,37 +24,65 @@ std::string unquoted(std::string name) {
     return name;
 }
 
-std::shared_ptr<const Table> TableCache::table(std::string_view schema, std::string_view name,
-                                               Clock::time_point since) {
-    const std::scoped_lock lock(mutex_);
-    if (known_.size() == most_known) known_.clear();
-    const std::pair<std::string, std::string> key(schema, name);
-    Known& known = known_[key];
-    if (known.read > since) return known.table;
-    const Clock::time_point now = Clock::now();
-    std::shared_ptr<const Table> table = read(key.first, key.second);
-    if (!table || !known.table || table->definition() != known.table->definition()) known.table = std::move(table);
-    known.read = now;
-    return known.table;
-}
-
-std::string TableCache::target_for(const std::string& schema, const std::string& name) const {
-    std::string target = settings_->target;
-    for (const std::string& spelling : {name, schema + '.' + name}) {
-        if (const auto mapped = settings_->tables.find(ascii_lower(spelling)); mapped != settings_->tables.end())
+std::string target_for(const SourceTable& source, const Settings& settings) {
+    std::string target = settings.target;
+    for (const std::string& spelling : {source.name, source.schema + '.' + source.name, source.topic}) {
+        if (const auto mapped = settings.tables.find(ascii_lower(spelling)); mapped != settings.tables.end())
             target = mapped->second;
     }
     return target;
 }
 
-std::shared_ptr<const Table> TableCache::read(const std::string& schema, const std::string& name) {
-    std::string target = target_for(schema, name);
-    if (target.empty()) target = name_in_database(schema, name);
+std::shared_ptr<const Table> TableCache::table(const SourceTable& source, const Settings& settings,
+                                               Clock::time_point since) {
+    const std::scoped_lock lock(mutex_);
+    if (known_.size() == most_known) known_.clear();
+    Known& known = known_[{source, settings.format}];
+    if (known.read > since) return known.table;
+    const Clock::time_point now = Clock::now();
+    std::shared_ptr<const Table> table = read(source, settings);
+    if (!table || !known.table || table->definition() != known.table->definition()) known.table = std::move(table);
+    known.read = now;
+    return known.table;
+}
+
+void TableCache::with_database(const std::function<void(Database&)>& use) {
+    const std::scoped_lock lock(mutex_);
+    use(database_);
+}
+
+void TableCache::alter_later(std::vector<std::string> statements) {
+    const std::scoped_lock lock(mutex_);
+    std::ranges::move(statements, std::back_inserter(alterations_));
+}
+
+/// Other loads may need the cache before they can commit, so this waits for them on a session of its own.
+bool TableCache::alter_tables() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::string> statements = std::exchange(alterations_, {});
+    lock.unlock();
+    if (statements.empty()) return false;
+    // Widening a column rewrites its table, which takes as long as it takes.
+    Database database({.db = options_.db, .stop = options_.stop});
+    for (const std::string& statement : statements) {
+        try {
+            // The table's readers queue behind the statement while it waits.
+            database.transaction([&] { database.execute("SET LOCAL lock_timeout = '2s'; " + statement); });
+        } catch (const Error& error) {
+            if (error.failure().sqlstate != duplicate_column) throw;
+        }
+    }
+    return true;
+}
+
+std::shared_ptr<const Table> TableCache::read(const SourceTable& source, const Settings& settings) {
+    std::string target = target_for(source, settings);
+    if (target.empty()) target = name_in_database(source.schema, source.name);
     if (target.empty()) return nullptr;
     std::optional<TableDefinition> definition = database_.describe(target);
     if (!definition) return nullptr;
     std::string for_people = unquoted(definition->name);
-    return std::make_shared<const Table>(std::move(*definition), std::move(for_people), *settings_);
+    return std::make_shared<const Table>(std::move(*definition), std::move(for_people), settings);
 }
 
 // Whoever can write to the topic must not reach the loader's own state, or the server's.

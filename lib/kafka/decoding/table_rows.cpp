@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <set>
 
+#include "kafka/decoding/new_columns.hpp"
+
 namespace headrace::kafka {
 namespace {
 
@@ -63,12 +65,18 @@ void TableRows::locate(const Image& image, std::vector<Value>& values, std::vect
             if (has_rival) left_over = value.closeness > closeness ? &json : value.json;
             if (left_over != &json) value = {.json = &json, .encodings = image.encodings, .closeness = closeness};
         }
-        if (strict && left_over != nullptr && !settings_->skip_unknown_columns) {
-            throw BadMessage({error_class::mismatch,
-                              "the table has no such column; add it, or use the setting skip_unknown_columns",
-                              table_->name(), shown(left_over->name)});
-        }
+        if (strict && left_over != nullptr) meet_unknown(*left_over, image.encodings, column != Table::no_column);
     }
+}
+
+void TableRows::meet_unknown(const Json& field, const Encodings* encodings, bool has_rival) const {
+    if (settings_->new_fields == NewFields::ignore || is_metadata(field.name, *settings_)) return;
+    if (settings_->new_fields == NewFields::add && !has_rival) {
+        if (needs_column(field, encodings, *settings_)) throw TableTooNarrow();
+        return;
+    }
+    throw BadMessage({error_class::mismatch, "the table has no such column; add it, or use the setting new_fields",
+                      table_->name(), shown(field.name)});
 }
 
 bool TableRows::has_key(const std::vector<Value>& values) const {
@@ -84,8 +92,8 @@ bool TableRows::has_key(const std::vector<Value>& values) const {
 bool TableRows::looks_like_filler(const Json& value, const Encodings* encodings) const {
     if (is_zero_value(value)) return true;
     if (encodings != nullptr) {
-        const auto field = encodings->find(value.name);
-        return field != encodings->end() && field->second.default_json == value.raw;
+        const Encoding* field = encodings->find(value.name);
+        return field != nullptr && field->default_json == value.raw;
     }
     const std::size_t column = table_->find(value.name);
     if (column >= table_->columns().size()) return false;
@@ -95,7 +103,7 @@ bool TableRows::looks_like_filler(const Json& value, const Encodings* encodings)
 }
 
 /// By default PostgreSQL logs only the source's key, and a wider or another key would get fillers from such an image.
-void TableRows::drop_fillers(const Event& event, EventReader& reader) {
+void TableRows::drop_fillers(const Event& event, const Origin& origin) {
     const auto is_doubtful = [&](std::size_t column) {
         const Json* json = old_[column].json;
         return json != nullptr && !json->is(Json::Type::null) && looks_like_filler(*json, event.before.encodings);
@@ -103,7 +111,7 @@ void TableRows::drop_fillers(const Event& event, EventReader& reader) {
     if ((!event.connector.empty() && event.connector != "postgresql") ||
         std::ranges::none_of(table_->key(), is_doubtful))
         return;
-    const Json* source_key = reader.message_key().row;
+    const Json* source_key = origin.key().row;
     if (source_key == nullptr) return;
     for (const Json& value : *event.before.row) {
         if (source_key->find(value.name) == nullptr && !looks_like_filler(value, event.before.encodings)) return;
@@ -120,12 +128,12 @@ void TableRows::drop_fillers(const Event& event, EventReader& reader) {
     }
 }
 
-void TableRows::find_keys(const Event& event, EventReader& reader) {
+void TableRows::find_keys(const Event& event, const Origin& origin) {
     locate(event.before, old_, old_members_, false);
-    if (!event.before_is_sparse) drop_fillers(event, reader);
+    if (!event.before_is_sparse) drop_fillers(event, origin);
     if (!event.before_is_sparse && !has_key(old_)) {
         const std::vector<Value> before = old_;
-        locate(reader.message_key(), old_, key_members_, false);
+        locate(origin.key(), old_, key_members_, false);
         // A NULL in `before` is still worth naming, if nothing else gives the key.
         if (!has_key(old_))
             old_ = event.operation == Operation::remove && !has_key(new_) ? before : std::vector<Value>(old_.size());
@@ -184,23 +192,47 @@ void TableRows::append(ColumnBuilder& builder, std::size_t column, const Value& 
     const Encoding* encoding = &about.encoding;
     if (value.encodings != nullptr && !about.encoding_is_set) {
         // Debezium may send binary as a string, in base64 or hex.
-        if (const auto said = value.encodings->find(value.json->name);
-            said != value.encodings->end() &&
-            (said->second.kind != Encoding::Kind::plain || about.family != Column::Family::bytes))
-            encoding = &said->second;
+        if (const Encoding* said = value.encodings->find(value.json->name);
+            said != nullptr && said->is_stated &&
+            (said->kind != Encoding::Kind::plain || about.family != Column::Family::bytes))
+            encoding = said;
     }
-    if (ValueFormatter::is_verbatim(*value.json, about, *encoding)) return builder.append_text(value.json->text);
     try {
-        const std::optional<std::string_view> text = formatter_->spell(*value.json, about, *encoding);
-        text ? builder.append_text(*text) : builder.append_null();
+        const std::optional<std::string_view> text = ValueFormatter::is_verbatim(*value.json, about, *encoding)
+                                                         ? value.json->text
+                                                         : formatter_->spell(*value.json, about, *encoding);
+        if (!text) return builder.append_null();
+        if (settings_->new_fields == NewFields::add && !about.list) check_width(*table_, about, *encoding, *text);
+        builder.append_text(*text);
     } catch (const BadValue& bad) {
         throw BadMessage({is_key(column) ? error_class::invalid_key : error_class::insertion, bad.what(),
                           table_->name(), about.name});
     }
 }
 
-void TableRows::add(const Event& event, EventReader& reader, std::int64_t offset, std::uint64_t order) {
+void TableRows::add_keyless(const Event& event, const Origin& origin) {
+    locate(event.before, old_, old_members_, false);
+    add_row(Operation::remove, old_, origin);
+    if (event.operation == Operation::remove) return;
+    locate(event.after, new_, new_members_, true);
+    for (std::size_t column = 0; column < new_.size(); ++column) {
+        if (new_[column].json == nullptr || formatter_->is_placeholder(*new_[column].json)) new_[column] = old_[column];
+    }
+    add_row(Operation::insert, new_, origin);
+}
+
+void TableRows::add(const Event& event, const Origin& origin) {
     formatter_->set_connector(event.connector);
+    if (table_->key().empty() && settings_->is_debezium()) {
+        if (event.may_be_update) {
+            throw BadMessage({error_class::missing_key,
+                              "the table has no primary key, and the message could be an update; add one, or have the "
+                              "connector add the field op, or use the format json to append every row",
+                              table_->name()});
+        }
+        const bool finds_row = event.operation == Operation::update || event.operation == Operation::remove;
+        if (finds_row && event.before.row != nullptr && origin.key().row == nullptr) return add_keyless(event, origin);
+    }
     const bool truncates = event.operation == Operation::truncate;
     const bool finds_row = event.operation != Operation::insert && !truncates;
     const bool stores = event.operation != Operation::remove && event.operation != Operation::move;
@@ -210,39 +242,43 @@ void TableRows::add(const Event& event, EventReader& reader, std::int64_t offset
         Event removal = event;
         removal.operation = Operation::remove;
         removal.after = {};
-        return add(removal, reader, offset, order);
+        return add(removal, origin);
     }
     if (finds_row) {
-        find_keys(event, reader);
+        find_keys(event, origin);
     } else {
         for (const std::size_t column : table_->key()) old_[column] = {};
     }
     const Operation operation = truncates ? event.operation : operation_for(event);
     if (!truncates && (settings_->on_conflict || !settings_->has_plain_rows())) check_key(operation);
 
-    for (std::size_t column = 0; column < new_.size(); ++column) append(columns_[column], column, new_[column]);
+    add_row(operation, new_, origin);
+}
+
+void TableRows::add_row(Operation operation, const std::vector<Value>& values, const Origin& origin) {
+    for (std::size_t column = 0; column < values.size(); ++column) append(columns_[column], column, values[column]);
     for (std::size_t part = 0; part < old_key_.size(); ++part) {
         const std::size_t column = table_->key()[part];
         append(old_key_[part], column, old_[column]);
         has_old_keys_ |= old_[column].json != nullptr;
     }
     operations_.push_back(operation);
-    order_.push_back(order);
-    offsets_.push_back(offset);
+    order_.push_back((*origin.next_order)++);
+    lines_.push_back(origin.line);
 }
 
-void TableRows::forget_from(std::int64_t offset) {
-    const auto kept = static_cast<std::size_t>(std::ranges::lower_bound(offsets_, offset) - offsets_.begin());
+void TableRows::forget_from(std::int64_t line) {
+    const auto kept = static_cast<std::size_t>(std::ranges::lower_bound(lines_, line) - lines_.begin());
     for (ColumnBuilder& builder : columns_) builder.truncate(kept);
     for (ColumnBuilder& builder : old_key_) builder.truncate(kept);
     operations_.resize(kept);
     order_.resize(kept);
-    offsets_.resize(kept);
+    lines_.resize(kept);
 }
 
 Batch TableRows::finish(const std::string& input) {
-    const auto offsets = std::make_shared<std::vector<std::int64_t>>(std::exchange(offsets_, {}));
-    const headrace::Column lines(Kind::int64, offsets->size(), {.values = offsets->data(), .owner = offsets});
+    const auto numbers = std::make_shared<std::vector<std::int64_t>>(std::exchange(lines_, {}));
+    const headrace::Column lines(Kind::int64, numbers->size(), {.values = numbers->data(), .owner = numbers});
     Changes changes{.operations = std::exchange(operations_, {}), .order = std::exchange(order_, {})};
     std::vector<headrace::Column> old_key = finish_all(old_key_);
     if (std::exchange(has_old_keys_, false)) changes.old_key.emplace(table_->key_schema(), std::move(old_key));

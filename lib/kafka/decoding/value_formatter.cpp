@@ -10,9 +10,9 @@
 #include <ranges>
 
 #include "headrace/kafka/fault.hpp"
-#include "kafka/decoding/scalars.hpp"
 #include "kafka/decoding/unstated.hpp"
 #include "kafka/spelling.hpp"
+#include "kafka/values/scalars.hpp"
 
 #include "headrace/value.hpp"
 
@@ -25,23 +25,13 @@ using enum Encoding::Kind;
 
 constexpr std::size_t uuid_length = 36;
 
-std::string to_base64(const std::string& bytes) {
-    std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
-    text.resize(static_cast<std::size_t>(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                                         reinterpret_cast<const unsigned char*>(bytes.data()),
-                                                         static_cast<int>(bytes.size()))));
-    return text;
-}
-
 /// Version 3, with no namespace, as Java makes it.
 std::string uuid_named(const std::string& name) {
     std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
     EVP_Q_digest(nullptr, "MD5", nullptr, name.data(), name.size(), digest.data(), nullptr);
     digest[6] = (digest[6] & 0x0F) | 0x30;
     digest[8] = (digest[8] & 0x3F) | 0x80;
-    std::string text = bytea({reinterpret_cast<const char*>(digest.data()), 16}).substr(2);
-    for (const std::size_t dash : {8U, 13U, 18U, 23U}) text.insert(dash, 1, '-');
-    return text;
+    return uuid_text({reinterpret_cast<const char*>(digest.data()), 16});
 }
 
 void append_quoted(std::string& out, std::string_view text) {
@@ -82,7 +72,7 @@ int scale_in(const Json& scale) {
 
 ValueFormatter::ValueFormatter(const Settings& settings)
     : settings_(&settings),
-      finds_placeholders_(settings.format == Format::debezium && !settings.unavailable_value.empty()),
+      finds_placeholders_(settings.is_debezium() && !settings.unavailable_value.empty()),
       shortest_placeholder_(std::min(settings.unavailable_value.size(), uuid_length)),
       placeholder_base64_(to_base64(settings.unavailable_value)),
       placeholder_uuid_(uuid_named(settings.unavailable_value)) {}
@@ -158,7 +148,7 @@ std::string_view ValueFormatter::from_number(std::string_view number, const Colu
         append_date(text_, number);
     } else if (encoding.kind == instant) {
         // Debezium counts a wall clock's time as if it were UTC.
-        const bool has_own_zone = settings_->format == Format::debezium && !settings_->values.timezone.empty();
+        const bool has_own_zone = settings_->is_debezium() && !settings_->values.timezone.empty();
         append_instant(text_, number, *encoding.size, column.family == Family::timestamptz && !has_own_zone);
     } else if (encoding.kind == time_of_day || encoding.kind == duration) {
         append_duration(text_, number, *encoding.size);

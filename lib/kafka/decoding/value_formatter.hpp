@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "kafka/decoding/json.hpp"
 #include "kafka/decoding/table.hpp"
+#include "kafka/values/json.hpp"
 
 namespace headrace::kafka {
 

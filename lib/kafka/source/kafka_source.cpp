@@ -28,7 +28,7 @@ Settings settings_of(const KafkaOptions& options) {
     constexpr auto of_the_sink = std::to_array<std::string_view>(
         {"key", "column_format", "skip_missing_rows", "time_format", "timezone", "date_order", "decimal_comma"});
     constexpr auto of_the_program = std::to_array<std::string_view>(
-        {"format", "parallel", "takeover_period", "dead_letter_table", "latency_statistics"});
+        {"format", "parallel", "order", "parent_wait", "takeover_period", "dead_letter_table", "latency_statistics"});
     for (const auto& [name, value] : options.settings) {
         require(std::ranges::count(of_the_sink, setting_named(name).name) == 0,
                 fmt::format("the setting {} concerns the sink, so a Kafka source does not take it", name));
@@ -54,8 +54,8 @@ Batch raw_rows(const MessageRun& run) {
         const std::string_view key = messages.column(MessageRun::key).text(i);
         const bool is_tombstone = messages.column(MessageRun::is_tombstone).values<std::int16_t>()[i] != 0;
         rows.append({key.empty() ? Value() : Value(key),
-                     is_tombstone ? Value() : Value(messages.column(MessageRun::value).text(i)), run.end().partition,
-                     run.offset(i)});
+                     is_tombstone ? Value() : Value(messages.column(MessageRun::value).text(i)),
+                     run.message(i).partition->number, run.message(i).offset});
     }
     return rows.finish().with_provenance(messages.provenance());
 }
@@ -79,9 +79,10 @@ public:
         : options_(std::move(options)),
           settings_(settings_of(options_)),
           address_{.brokers = options_.brokers,
-                   .topic = options_.topic,
                    .group = settings_.group.empty() ? "headrace" : settings_.group,
-                   .properties = options_.properties} {}
+                   .properties = options_.properties},
+          registry_(schema_registry(settings_, options_.properties)),
+          tables_(DatabaseOptions{.db = options_.db}) {}
 
     [[nodiscard]] std::string name() const override { return "topic " + printable(options_.topic, 300); }
     [[nodiscard]] Schema schema() const override {
@@ -90,7 +91,8 @@ public:
 
     SourceInfo open(const SourceContext& context) override {
         close();
-        const TopicFacts facts = client_.emplace(address_).describe();
+        (void)tables_.alter_tables();
+        const TopicFacts facts = client_.emplace(address_).describe(options_.topic);
         states_.clear();
         boundaries_.clear();
         for (const Checkpoint& checkpoint : context.resume) {
@@ -104,7 +106,7 @@ public:
             known_id = state.topic_id;
         }
         add_starts(*client_, facts);
-        OrderedReader::Start start{.topic_id = topic_id_ = facts.id};
+        OrderedReader::Start start{.topic = options_.topic, .topic_id = topic_id_ = facts.id};
         for (const auto& [partition, state] : states_) {
             start.places[partition] = state.next;
             start.ordered_partitions = std::max(start.ordered_partitions, state.ordered_partitions);
@@ -134,7 +136,6 @@ public:
         ready_.clear();
         uncommitted_ = 0;
         decoder_.reset();
-        tables_.reset();
         reader_.reset();
         client_.reset();
     }
@@ -142,14 +143,15 @@ public:
 private:
     [[nodiscard]] PartitionState state_in(const Checkpoint& checkpoint) const {
         PartitionState state = PartitionState::from(checkpoint);
-        if (state.topic == options_.topic) return state;
-        throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.topic), "Use another `label`.");
+        if (state.next.partition.topic == options_.topic) return state;
+        throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.next.partition.topic),
+                    "Use another `label`.");
     }
 
     /// Every partition's start is stored at once, even if it has no message yet. A later run would otherwise not know
     /// what it has missed there.
     void add_starts(const Client& client, const TopicFacts& facts) {
-        const std::vector<std::int32_t> partitions = chosen_partitions(settings_, facts);
+        const std::vector<Partition> partitions = chosen_partitions(settings_, options_.topic, facts);
         const Start start = states_.empty() ? settings_.start : Start::oldest;
         std::int32_t earlier_count = 0;
         for (const auto& [partition, state] : states_)
@@ -157,16 +159,15 @@ private:
         if (starts_.empty() && start != Start::oldest)
             starts_ = start == Start::group ? client.group_offsets(partitions) : client.ends(partitions);
         Offsets oldest;
-        for (const std::int32_t partition : partitions) {
+        for (const Partition& partition : partitions) {
             if (states_.contains(partition)) continue;
             if (oldest.empty()) oldest = client.oldest(partitions);
-            const bool is_added = earlier_count > 0 && partition >= earlier_count;
+            const bool is_added = earlier_count > 0 && partition.number >= earlier_count;
             std::int64_t offset = starts_.try_emplace(partition, is_added ? 0 : oldest.at(partition)).first->second;
             if (boundaries_.contains(partition)) offset = std::min(offset, *boundaries_[partition].begin());
             // A backlog may reach back to before the topic grew, so its order is not known.
             const bool has_no_backlog = start == Start::newest && boundaries_.empty();
             states_[partition] = {.next = {partition, offset},
-                                  .topic = options_.topic,
                                   .topic_id = facts.id,
                                   .ordered_partitions = has_no_backlog ? facts.partitions : 0};
             ready_.emplace_back().checkpoint = states_[partition].checkpoint();
@@ -176,7 +177,7 @@ private:
 
     /// The run is cut wherever a job that is ahead has got to.
     void add_chunks(MessageRun run, const OrderedReader& reader) {
-        const ReadPosition end = run.end();
+        const ReadPosition end = run.ends().front();
         for (std::set<std::int64_t>& boundaries = boundaries_[end.partition];
              !boundaries.empty() && *boundaries.begin() <= end.offset; boundaries.erase(boundaries.begin())) {
             const std::int64_t boundary = *boundaries.begin();
@@ -200,7 +201,7 @@ private:
 
     [[nodiscard]] Chunk chunk_of(const MessageRun& run, const ReadPosition& end, const OrderedReader& reader) {
         PartitionState& state = states_[end.partition];
-        const std::string input = fmt::format("{}/{}", options_.topic, end.partition);
+        const std::string input = fmt::format("{}/{}", options_.topic, end.partition.number);
         Chunk chunk;
         if (run.size() > 0 && options_.format.empty()) chunk.batches.push_back(raw_rows(run));
         if (run.size() > 0 && !options_.format.empty()) {
@@ -221,7 +222,6 @@ private:
         for (Batch& batch : chunk.batches)
             batch = batch.with_provenance({.input = input, .lines = batch.provenance().lines});
         state.next = end;
-        state.topic = options_.topic;
         state.topic_id = topic_id_;
         state.ordered_partitions = reader.ordered_partitions();
         chunk.checkpoint = state.checkpoint();
@@ -235,9 +235,11 @@ private:
         if (decoder_ && one_partition == one_partition_) return *decoder_;
         // Its changes are numbered anew, so they cannot share a run with those of the last.
         if (decoder_) throw Error(ErrorCode::transient, "the topic has gained partitions");
+        one_partition_ = one_partition;
         Decoding decoding{.settings = &settings_,
-                          .catalog = &tables_.emplace(DatabaseOptions{.db = options_.db}, settings_),
-                          .one_partition = one_partition_ = one_partition,
+                          .catalog = &tables_,
+                          .registry = registry_,
+                          .topics = {{options_.topic, {.partitions = reader.partitions()}}},
                           .sets_aside = true,
                           .rereads_tables = true,
                           .on_note = [this](Note note) { note_ = std::move(note); }};
@@ -249,13 +251,14 @@ private:
     KafkaOptions options_;
     Settings settings_;
     Address address_;
+    std::shared_ptr<SchemaRegistry> registry_;
+    TableCache tables_;
     Offsets starts_;  ///< Of the partitions that had no checkpoint. A retry must begin there too.
-    std::map<std::int32_t, std::set<std::int64_t>> boundaries_;  ///< From SourceContext::ahead.
+    std::map<Partition, std::set<std::int64_t>> boundaries_;  ///< From SourceContext::ahead.
     std::string topic_id_;
-    std::map<std::int32_t, PartitionState> states_;
+    std::map<Partition, PartitionState> states_;
     std::optional<Client> client_;
     std::optional<OrderedReader> reader_;
-    std::optional<TableCache> tables_;
     std::unique_ptr<Operator> decoder_;
     bool one_partition_ = false;
     Note note_;

@@ -10,24 +10,12 @@
 
 namespace headrace::kafka {
 
-std::vector<std::int32_t> chosen_partitions(const Settings& settings, const TopicFacts& topic) {
-    std::vector<std::int32_t> chosen;
-    for (const std::int32_t partition : settings.partitions) {
-        if (partition >= topic.partitions)
-            throw Error(ErrorCode::input, fmt::format("it has no partition {}", partition));
-    }
-    for (std::int32_t partition = 0; partition < topic.partitions; ++partition) {
-        if (settings.partitions.empty() || std::ranges::count(settings.partitions, partition) > 0)
-            chosen.push_back(partition);
-    }
-    return chosen;
-}
-
 OrderedReader::OrderedReader(Address address, const Client& client, const Settings& settings, Start start, bool bounded)
     : address_(std::move(address)),
       client_(&client),
       settings_(&settings),
       bounded_(bounded),
+      topic_(std::move(start.topic)),
       facts_{.id = std::move(start.topic_id)},
       places_(std::move(start.places)),
       ordered_partitions_(start.ordered_partitions) {
@@ -35,7 +23,7 @@ OrderedReader::OrderedReader(Address address, const Client& client, const Settin
 }
 
 bool OrderedReader::look_at_topic() {
-    const TopicFacts now = client_->describe();
+    const TopicFacts now = client_->describe(topic_);
     looked_ = Clock::now();
     if (!facts_.id.empty() && now.id != facts_.id) {
         throw Error(ErrorCode::input, "it has been re-created, so the offsets that were reached mean nothing",
@@ -43,7 +31,7 @@ bool OrderedReader::look_at_topic() {
     }
     if (now.partitions <= facts_.partitions) return false;
     facts_ = now;
-    if (bounded_) last_ends_ = client_->ends(chosen_partitions(*settings_, facts_));
+    if (bounded_) last_ends_ = client_->ends(chosen_partitions(*settings_, topic_, facts_));
     phase_ = Phase::before_barrier;
     barriers_passed_ = 0;
     reader_.reset();
@@ -64,15 +52,15 @@ Offsets OrderedReader::next_limits(const Offsets& from, const Offsets& ends, con
     }
     // The old partitions go first, for the sake of messages that have no key.
     phase_ = Phase::old_partitions;
-    Offsets limits(ends.begin(), ends.lower_bound(ordered_partitions_));
+    Offsets limits(ends.begin(), ends.lower_bound({topic_, ordered_partitions_}));
     return std::ranges::any_of(limits, lies_ahead) ? limits : Offsets();
 }
 
 void OrderedReader::begin_phase(const std::stop_token& stop) {
-    const std::vector<std::int32_t> partitions = chosen_partitions(*settings_, facts_);
+    const std::vector<Partition> partitions = chosen_partitions(*settings_, topic_, facts_);
     const Offsets ends = bounded_ ? last_ends_ : client_->ends(partitions);
     Offsets from = client_->oldest(partitions);
-    for (const std::int32_t partition : partitions) {
+    for (const Partition& partition : partitions) {
         const ReadPosition& place = places_.try_emplace(partition, ReadPosition{partition}).first->second;
         if (place.offset < 0) continue;
         // A partition that is not read in this phase, or is at its end, would not show the loss.
@@ -90,7 +78,7 @@ void OrderedReader::begin_phase(const std::stop_token& stop) {
     }
     std::erase_if(limits_, [&](const auto& limit) { return from.at(limit.first) >= limit.second; });
     std::vector<ReadPosition> places;
-    for (const std::int32_t partition : partitions) {
+    for (const Partition& partition : partitions) {
         if (limits_.contains(partition) || (phase_ == Phase::all && !bounded_)) places.push_back(places_.at(partition));
     }
     has_ended_ = places.empty();
@@ -104,7 +92,7 @@ std::vector<MessageRun> OrderedReader::read(std::chrono::milliseconds wait, cons
     std::vector<MessageRun> runs = reader_->read(wait);
     // If the topic has grown, what has been read may be newer than what waits for the same keys elsewhere.
     if ((!runs.empty() || Clock::now() - looked_ > std::chrono::seconds(1)) && look_at_topic()) return {};
-    for (const MessageRun& run : runs) places_[run.end().partition] = run.end();
+    for (const MessageRun& run : runs) places_[run.ends().front().partition] = run.ends().front();
     const auto is_reached = [&](const auto& limit) { return places_.at(limit.first).offset >= limit.second; };
     if (!limits_.empty() && std::ranges::all_of(limits_, is_reached)) {
         reader_.reset();
@@ -116,10 +104,10 @@ std::vector<MessageRun> OrderedReader::read(std::chrono::milliseconds wait, cons
 void OrderedReader::fail(const Reader::Halt& halt) const {
     if (!halt.out_of_range || halt.place.offset < 0)
         throw Error(ErrorCode::transient,
-                    fmt::format("cannot read partition {}: {}", halt.place.partition, halt.reason));
+                    fmt::format("cannot read partition {}: {}", halt.place.partition.number, halt.reason));
     throw Error(ErrorCode::input,
                 fmt::format("Kafka no longer has the offset {} of partition {}, so messages have been lost",
-                            halt.place.offset, halt.place.partition),
+                            halt.place.offset, halt.place.partition.number),
                 "Use another `label` to read what is left.");
 }
 

@@ -16,8 +16,9 @@ namespace headrace::kafka {
 class OrderedReader {
 public:
     struct Start {
+        std::string topic{};
         /// A partition that is not among these is read from its oldest message.
-        std::map<std::int32_t, ReadPosition> places{};
+        std::map<Partition, ReadPosition> places{};
         std::string topic_id{};
         std::int32_t ordered_partitions = 0;  ///< As in PartitionState.
     };
@@ -45,9 +46,10 @@ private:
     const Client* client_;
     const Settings* settings_;
     bool bounded_;
+    std::string topic_;
     TopicFacts facts_;
     std::chrono::steady_clock::time_point looked_;
-    std::map<std::int32_t, ReadPosition> places_;
+    std::map<Partition, ReadPosition> places_;
     std::int32_t ordered_partitions_;
     Offsets last_ends_;  ///< Where a bounded read ends.
     Phase phase_ = Phase::before_barrier;
@@ -56,8 +58,5 @@ private:
     std::optional<Reader> reader_;
     bool has_ended_ = false;
 };
-
-/// Those that the settings choose. Throws if they name one that the topic lacks.
-[[nodiscard]] std::vector<std::int32_t> chosen_partitions(const Settings& settings, const TopicFacts& topic);
 
 }  // namespace headrace::kafka

@@ -12,7 +12,6 @@ namespace headrace::kafka {
 /// All that is needed to go on reading one partition. Labels store it, so its form as a checkpoint must stay readable.
 struct PartitionState {
     ReadPosition next{};
-    std::string topic{};
     std::string topic_id{};
     /// How many partitions the topic had when they could last be read in any order. 0 until that is known.
     std::int32_t ordered_partitions = 0;

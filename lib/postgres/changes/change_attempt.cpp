@@ -13,6 +13,13 @@ bool has_key(const Step* step) {
     return step->change->has_key;
 }
 
+[[noreturn]] void refuse_missing(const char* message) {
+    ServerError error;
+    error.sqlstate = "P0002";
+    error.message = message;
+    throw std::move(error);
+}
+
 }  // namespace
 
 ChangeAttempt::Result ChangeAttempt::run(std::span<const Change> changes, bool utf8_server) {
@@ -25,10 +32,17 @@ void ChangeAttempt::apply(Steps steps) {
     const Step& first = *steps.front();
     ChangeStatements table(*connection_, *arrays_, first.table());
     if (first.operation == Operation::truncate) return table.truncate();
+    if (first.operation == Operation::remove && first.table().key.empty()) return remove_equal(table, steps);
     if (first.operation == Operation::remove) return table.remove(steps, By::key);
     if (first.moves) return move(table, steps);
     if (first.operation == Operation::insert) return insert(table, steps);
     update(table, steps);
+}
+
+void ChangeAttempt::remove_equal(ChangeStatements& table, Steps steps) {
+    const std::uint64_t missing = steps.size() - table.remove_equal(steps);
+    if (missing > 0 && !skip_missing_) refuse_missing("the table has no key, and no row with all of the old values");
+    result_.skipped += missing;
 }
 
 void ChangeAttempt::move(ChangeStatements& table, Steps steps) {
@@ -46,7 +60,7 @@ void ChangeAttempt::move(ChangeStatements& table, Steps steps) {
             ++result_.overwritten;
         }
     }
-    if (!moving.empty()) table.update(moving, By::old_key);
+    if (!moving.empty()) table.move(moving);
     if (!gone.empty()) update(table, gone);
 }
 
@@ -74,7 +88,9 @@ void ChangeAttempt::insert(ChangeStatements& table, Steps steps) {
 }
 
 void ChangeAttempt::update(ChangeStatements& table, Steps steps) {
-    if (steps.front()->table().reacts) return void(put(table, steps, false));
+    // Without a unique index, the number of updated rows does not show whether each step has found one.
+    const ChangeTable& about = steps.front()->table();
+    if (about.reacts || (about.is_sharded() && !about.refuses_twins)) return void(put(table, steps, false));
     if (table.update(steps, By::key) < steps.size()) put(table, steps, true);
 }
 
@@ -104,10 +120,7 @@ void ChangeAttempt::insert_missing(ChangeStatements& table, Steps steps) {
         } else if (skip_missing_ || step->operation == Operation::move) {
             result_.skipped += step->changes;
         } else {
-            ServerError error;
-            error.sqlstate = "P0002";
-            error.message = "the change gives only part of a row, and the table has no row with its key";
-            throw std::move(error);
+            refuse_missing("the change gives only part of a row, and the table has no row with its key");
         }
     }
     if (!whole.empty()) result_.skipped += table.insert(whole);

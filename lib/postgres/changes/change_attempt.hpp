@@ -29,6 +29,7 @@ public:
 
 private:
     void apply(Steps steps);
+    void remove_equal(ChangeStatements& table, Steps steps);
     void move(ChangeStatements& table, Steps steps);
     void insert(ChangeStatements& table, Steps steps);
     void update(ChangeStatements& table, Steps steps);

@@ -12,7 +12,7 @@ namespace {
 
 using enum Operation;
 
-enum class Phase { removing, moving, updating, inserting };
+enum class Phase { removing, moving, updating, inserting, removing_equal };
 
 bool is_whole_row(Operation operation) {
     return operation == insert || operation == update;
@@ -42,6 +42,8 @@ auto place_of(const Step& step) {
     const bool late = removes && table.referenced;
     Phase phase = step.operation == insert ? Phase::inserting : Phase::updating;
     if (removes || step.moves) phase = removes ? Phase::removing : Phase::moving;
+    // Without a key it is not known which of the wave's inserts made the row.
+    if (step.operation == remove && table.key.empty()) phase = Phase::removing_equal;
     return std::tuple(step.wave, late, late ? ~table.depth : table.depth, table.oid, &table, phase);
 }
 

@@ -22,13 +22,15 @@ struct UniqueIndex {
 
 std::map<std::int64_t, UniqueIndex> read_unique_indexes(Connection& connection, const std::string& sql_name) {
     std::map<std::int64_t, UniqueIndex> indexes;
-    for (const Record& row : connection.query(R"(
+    for (const Record& row : connection.query(fmt::format(R"(
         SELECT indexrelid, attname, indisprimary, indimmediate, indclass[i] < 16384
-            AND coalesce((SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation), true)
-        FROM pg_catalog.pg_index, pg_catalog.generate_series(0, indnkeyatts - 1) i, pg_catalog.pg_attribute
+            AND coalesce((SELECT {} FROM pg_catalog.pg_collation WHERE oid = attcollation), true)
+        FROM pg_catalog.pg_index, pg_catalog.generate_series(0, {} - 1) i, pg_catalog.pg_attribute
         WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
             AND attrelid = indrelid AND attnum = indkey[i]
         ORDER BY indexrelid, i)",
+                                                          connection.since(120000, "collisdeterministic", "true"),
+                                                          connection.since(110000, "indnkeyatts", "indnatts")),
                                               {sql_name})) {
         UniqueIndex& index = indexes[row.number(0)];
         index.columns.push_back(row.text(1));
@@ -58,7 +60,8 @@ void choose_key(Connection& connection, ChangeTable& table) {
     const auto in_key = [&](const std::string& name) { return std::ranges::find(names, name) != names.end(); };
     const auto is_plain = [&](std::size_t column) { return table.column(column).type.has_one_spelling(); };
     const auto not_null = [&](std::size_t column) { return table.column(column).not_null; };
-    bool indexed = names.empty() || table.table->traits.opaque;
+    // An MPP database's tables often have no index, and there a lock keeps other writers out.
+    bool indexed = names.empty() || table.table->traits.opaque || connection.is_mpp();
     for (const auto& [oid, index] : indexes) {
         if (!std::ranges::all_of(index.columns, in_key)) continue;
         indexed = true;
@@ -76,9 +79,11 @@ void choose_key(Connection& connection, ChangeTable& table) {
 }
 
 void read_ties(Connection& connection, ChangeTable& table) {
-    const Record row = connection
-                           .query(fmt::format(R"(
-        WITH tree (id) AS (SELECT $1::regclass::oid UNION SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::regclass)),
+    const Record row =
+        connection
+            .query(
+                fmt::format(R"(
+        WITH tree (id) AS (SELECT $1::regclass::oid {}),
         children AS (SELECT * FROM pg_catalog.pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree))
         SELECT $1::regclass::oid,
             (SELECT relhasrules FROM pg_catalog.pg_class WHERE oid = $1::regclass)
@@ -89,9 +94,11 @@ void read_ties(Connection& connection, ChangeTable& table) {
             EXISTS (TABLE children),
             ARRAY(SELECT DISTINCT confrelid FROM pg_catalog.pg_constraint
                   WHERE contype = 'f' AND conrelid = $1::regclass AND confrelid <> conrelid))",
-                                              is_users_trigger(connection)),
-                                  {table.table->sql_name, array_parameter(table.target.target.upsert_key)})
-                           .at(0);
+                            connection.since(
+                                120000, "UNION SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::regclass)", ""),
+                            is_users_trigger(connection)),
+                {table.table->sql_name, array_parameter(table.target.target.upsert_key)})
+            .at(0);
     const TableTraits& traits = table.table->traits;
     table.oid = row.number(0);
     table.reacts = row.flag(1) || traits.opaque || traits.has_scripted_defaults;
@@ -112,6 +119,14 @@ ChangeTable open_change_table(SinkState& sink, Connection& connection, const std
     ChangeTable table{.target = sink.target(name)};
     table.table = lock_and_check(sink, connection, table.target, schema);
     choose_key(connection, table);
+    if (connection.is_mpp()) lock_table(connection, table.table->sql_name, true);
+    // Citus cannot touch a reference table once a transaction has gone side by side to shards that refer to it.
+    if (table.table->traits.sharding == Sharding::citus) {
+        connection.query(R"(
+            SELECT pg_catalog.set_config('citus.multi_shard_modify_mode', 'sequential', true)
+            WHERE EXISTS (SELECT FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_dist_partition
+                          ON logicalrelid::oid = confrelid WHERE partmethod = 'n'))");
+    }
     read_ties(connection, table);
     return table;
 }

@@ -31,6 +31,7 @@ struct ChangeTable {
     std::vector<Converter> key_converters{};
 
     [[nodiscard]] const TableColumn& column(std::size_t index) const { return table->columns[index]; }
+    [[nodiscard]] bool is_sharded() const { return table->traits.sharding != Sharding::none; }
     [[nodiscard]] bool is_key(std::size_t index) const;
 };
 

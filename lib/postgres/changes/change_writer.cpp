@@ -12,22 +12,19 @@ namespace {
 
 /// The statements block their lane, so they must be short enough for the queue before it to bridge.
 constexpr std::size_t flush_bytes = std::size_t{1} << 20;
+/// Rows that refer to each other pass in any order, if they are in one statement.
+constexpr std::size_t self_referring_flush_bytes = std::size_t{32} << 20;
 constexpr std::size_t most_converters = 8;
-
-/// To the planner a table may look tiny while it grows, and then be scanned whole for each statement.
-std::string planner_settings(std::string_view value) {
-    return fmt::format(
-        "SET LOCAL enable_seqscan TO {0}; SET LOCAL enable_hashjoin TO {0}; "
-        "SET LOCAL enable_mergejoin TO {0}; SET LOCAL jit TO {0}",
-        value);
-}
 
 bool is_refused_in(const TableRows& rows, std::uint32_t row) {
     return rows.rows() && !rows.rows()->refused.empty() && rows.rows()->refused.contains(row);
 }
 
-bool is_hopeless(const Change& change) {
-    const bool needs_key = change.operation != Operation::insert && change.operation != Operation::truncate;
+bool is_hopeless(const Change& change, const ChangeOptions& options) {
+    const bool is_whole_row =
+        options.removes_whole_rows && change.operation == Operation::remove && change.table().key.empty();
+    const bool needs_key =
+        change.operation != Operation::insert && change.operation != Operation::truncate && !is_whole_row;
     return (needs_key && !change.has_key) || is_refused_in(change.batch->values, change.row) ||
            is_refused_in(change.batch->old_keys, change.row);
 }
@@ -99,10 +96,13 @@ void ChangeWriter::write(const Batch& batch) {
     const Changes& changes = *batch.changes();
     const bool numbered = !changes.order.empty();
     const bool follows = !numbered || changes.order.front() >= next_order_;
-    if (numbered != numbered_ || (follows && held_bytes_ >= flush_bytes)) flush();
+    ChangeTable& table = table_for(batch);
+    const bool goes_on =
+        !table.table->traits.self_references.empty() && !batches_.empty() && batches_.back().table == &table;
+    if (numbered != numbered_ || (follows && held_bytes_ >= (goes_on ? self_referring_flush_bytes : flush_bytes)))
+        flush();
     numbered_ = numbered;
 
-    ChangeTable& table = table_for(batch);
     if (table.target.target.on_conflict != OnConflict::replace || !table.target.target.newest_by.empty())
         throw Error(ErrorCode::usage,
                     "changes replace the stored values, so they go with no other `on_conflict`, and no `newest_by`");
@@ -144,10 +144,12 @@ void ChangeWriter::hold(const ChangeBatch& batch, const Changes& changes) {
 void ChangeWriter::flush() {
     if (held_.empty()) return;
     if (!std::exchange(session_changed_, true))
-        connection_->defer("SET CONSTRAINTS ALL DEFERRED; " + planner_settings("off"));
+        connection_->defer("SET CONSTRAINTS ALL DEFERRED; " + planner_settings(*connection_, true));
     if (!std::ranges::is_sorted(held_, {}, &Change::order)) std::ranges::stable_sort(held_, {}, &Change::order);
     for (auto first = held_.cbegin(); first != held_.cend();) {
-        const auto bad = std::find_if(first, held_.cend(), is_hopeless);
+        const auto bad = std::find_if(first, held_.cend(), [&](const Change& change) {
+            return is_hopeless(change, sink_->options().changes.value());
+        });
         apply_in_stretches({first, bad});
         if (bad == held_.cend()) break;
         context_->reject(reject_of(*bad));
@@ -161,7 +163,7 @@ void ChangeWriter::flush() {
 
 void ChangeWriter::finish() {
     flush();
-    if (std::exchange(session_changed_, false)) connection_->defer(planner_settings("DEFAULT"));
+    if (std::exchange(session_changed_, false)) connection_->defer(planner_settings(*connection_, false));
 }
 
 /// What a refused try had stored stays in the table as dead rows, so while tries fail, they are kept short.

@@ -65,8 +65,6 @@ public:
             if (sink_.writer_lock().is_kept()) connection->set_limit(look_up_limit);
             sink_.end_orphans(*connection);
             if (!shadow_numbers_.empty()) drop_unused_shadows(*connection, sink_.target({}).sql_name, shadow_numbers_);
-            if (options.changes && connection->is_mpp())
-                throw Error(ErrorCode::destination, "changes cannot be applied to Greenplum, Cloudberry or YMatrix");
             sink_.cluster().open(*connection);
             if (options.catalog) {
                 if (!audit_log_) audit_log_.emplace(sink_.attempt().endpoint, options.catalog_source);

@@ -146,11 +146,17 @@ std::optional<TableDefinition> Database::describe(const std::string& table) {
     });
 }
 
+std::string Database::qualified_name(const std::string& table) {
+    require(is_storable(table), in_quotes(table) + " cannot be the name of a table");
+    return state_->use([&](pg::Connection& connection) { return pg::resolve_table(connection, table).sql; });
+}
+
+bool Database::is_mpp() {
+    return state_->use([](const pg::Connection& connection) { return connection.is_mpp(); });
+}
+
 void Database::migrate(const std::string& program, const std::vector<std::string>& steps) {
     state_->use([&](pg::Connection& connection) {
-        if (connection.is_mpp())
-            throw Error(ErrorCode::destination,
-                        program + " cannot keep its tables in Greenplum, Cloudberry or YMatrix");
         pg::ensure_state_schema(connection);
         pg::migrate_program(connection, program, steps);
     });
@@ -161,7 +167,8 @@ void Database::work_under_lease(const std::string& lease, std::chrono::milliseco
         !lease.empty() && lease.size() < 64 && std::ranges::all_of(lease, [](char c) { return c >= ' ' && c <= '~'; }),
         "a lease has a name of 1 to 63 ASCII characters");
     std::string sql = "SET LOCAL application_name = " + pg::quote_literal(lease);
-    if (idle_limit.count() > 0)
+    const int version = state_->use([](const pg::Connection& connection) { return connection.server_version(); });
+    if (idle_limit.count() > 0 && version >= 90600)
         sql += fmt::format("; SET LOCAL idle_in_transaction_session_timeout = {}", idle_limit.count());
     execute(sql);
 }

@@ -1,4 +1,4 @@
-#include "kafka/decoding/json.hpp"
+#include "kafka/values/json.hpp"
 
 #include <fmt/format.h>
 #include <simdjson.h>
@@ -20,9 +20,6 @@ namespace ondemand = simdjson::ondemand;
 using Type = Json::Type;
 
 static_assert(JsonParser::padding >= simdjson::SIMDJSON_PADDING);
-
-/// Each takes 56 bytes, however short it is.
-constexpr std::size_t most_values = 2'000'000;
 
 [[noreturn]] void refuse(std::string_view why) {
     throw BadMessage(error_class::json, fmt::format("the message is not valid JSON: {}", why));
@@ -170,8 +167,7 @@ const Json& JsonParser::parse(std::string_view text) {
         return state.nodes[0];
     }
     if (text[0] != '{' && text[0] != '[') {
-        refuse(text[0] == '\0' ? "it starts with a zero byte, as a schema registry's formats do"
-                               : "it starts with " + shown(text.substr(0, 20)));
+        refuse("it starts with " + shown(text.substr(0, 20)));
     }
     state.escapes = has_escape(text);
     state.text_end = text.data() + text.size();

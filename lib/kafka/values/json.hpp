@@ -42,6 +42,8 @@ public:
     /// How many bytes past a text it may read.
     static constexpr std::size_t padding = 64;
     static constexpr std::size_t most_depth = 1000;
+    /// Each takes 56 bytes, however short it is.
+    static constexpr std::size_t most_values = 2'000'000;
 
     JsonParser();
     ~JsonParser();

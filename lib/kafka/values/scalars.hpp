@@ -3,16 +3,20 @@
 // Producers' encodings, turned into the text that PostgreSQL reads. These throw BadValue.
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace headrace::kafka {
 
+[[nodiscard]] std::string to_base64(std::string_view bytes);
 [[nodiscard]] std::string from_base64(std::string_view text);
 /// One byte for each character, from U+0000 to U+00FF.
 [[nodiscard]] std::string from_latin1(std::string_view text);
 
+/// From its 16 bytes.
+[[nodiscard]] std::string uuid_text(std::string_view bytes);
 /// From a big-endian integer in two's complement.
 [[nodiscard]] std::string decimal_text(std::string_view bytes, int scale);
 /// From little-endian bytes. Without a width, it has as many bits as they do.
@@ -27,6 +31,8 @@ void append_date(std::string& out, std::string_view days);
 [[nodiscard]] bool append_far_year(std::string& out, std::string_view text);
 /// In UTC, which it says if `zoned`.
 void append_instant(std::string& out, std::string_view count, int decimals, bool zoned);
+/// The same from a whole count, as ISO 8601 writes it.
+void append_iso_instant(std::string& out, std::int64_t count, int decimals, bool zoned);
 /// As hours, minutes and seconds, which suits a time of day and an interval.
 void append_duration(std::string& out, std::string_view count, int decimals);
 

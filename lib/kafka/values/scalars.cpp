@@ -1,6 +1,5 @@
-#include "kafka/decoding/scalars.hpp"
+#include "kafka/values/scalars.hpp"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
@@ -61,11 +60,14 @@ void append_two_digits(std::string& out, char before, std::int64_t number) {
 }
 
 /// Returns whether it is before the year 1.
-bool append_day(std::string& out, std::int64_t days, std::int64_t most_days, std::string_view given) {
-    if (days < -most_days || days > most_days) throw BadValue(shown(given) + " is too far from 1970 for its unit");
+bool append_day(std::string& out, std::int64_t days, std::int64_t most_days, std::int64_t given) {
+    if (days < -most_days || days > most_days)
+        throw BadValue(fmt::format("\"{}\" is too far from 1970 for its unit", given));
     const std::chrono::year_month_day day{std::chrono::sys_days(std::chrono::days(days % days_in_400_years))};
     const std::int64_t year = static_cast<int>(day.year()) + (days / days_in_400_years * 400);
-    fmt::format_to(std::back_inserter(out), FMT_COMPILE("{:04}"), year > 0 ? year : 1 - year);
+    const fmt::format_int digits(year > 0 ? year : 1 - year);
+    if (digits.size() < 4) out.append(4 - digits.size(), '0');
+    out.append(digits.data(), digits.size());
     append_two_digits(out, '-', static_cast<unsigned>(day.month()));
     append_two_digits(out, '-', static_cast<unsigned>(day.day()));
     return year <= 0;
@@ -80,6 +82,20 @@ void append_clock(std::string& out, std::uint64_t seconds, std::int64_t nanos) {
     const fmt::format_int digits(billion + nanos);
     const std::string_view decimals(digits.data() + 1, 9);
     out.append(1, '.').append(decimals.substr(0, decimals.find_last_not_of('0') + 1));
+}
+
+void append_moment(std::string& out, Count given, int decimals, char between, std::string_view zone) {
+    using Limits = std::numeric_limits<std::int64_t>;
+    if (given.whole == Limits::max() || (given.whole == latest && decimals < 9)) return void(out += "infinity");
+    if (given.whole == Limits::min() || (given.whole == earliest && decimals < 9)) return void(out += "-infinity");
+    auto [seconds, nanos] = in_seconds(given, decimals);
+    if (nanos < 0) std::tie(seconds, nanos) = std::pair(seconds - 1, nanos + billion);
+    const std::int64_t days = (seconds / seconds_per_day) - (seconds % seconds_per_day < 0 ? 1 : 0);
+    const bool before_christ = append_day(out, days, most_days_of_a_timestamp, given.whole);
+    out += between;
+    append_clock(out, static_cast<std::uint64_t>(seconds - (days * seconds_per_day)), nanos);
+    out += zone;
+    if (before_christ) out += " BC";
 }
 
 /// Of a big-endian number without a sign, which it uses up.
@@ -103,6 +119,14 @@ std::string digits_of(std::vector<std::uint8_t>& bytes) {
 
 }  // namespace
 
+std::string to_base64(std::string_view bytes) {
+    std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
+    text.resize(static_cast<std::size_t>(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                                                         reinterpret_cast<const unsigned char*>(bytes.data()),
+                                                         static_cast<int>(bytes.size()))));
+    return text;
+}
+
 std::string from_base64(std::string_view text) {
     std::string bytes((text.size() / 4 * 3) + 3, '\0');
     const int size =
@@ -124,6 +148,12 @@ std::string from_latin1(std::string_view text) {
         bytes += first < 0x80 ? text[at] : static_cast<char>((first << 6) | (text[++at] & 0x3F));
     }
     return bytes;
+}
+
+std::string uuid_text(std::string_view bytes) {
+    std::string text = bytea(bytes).substr(2);
+    for (const std::size_t dash : {8U, 13U, 18U, 23U}) text.insert(dash, 1, '-');
+    return text;
 }
 
 std::string decimal_text(std::string_view bytes, int scale) {
@@ -177,7 +207,7 @@ void append_date(std::string& out, std::string_view days) {
     // Debezium's infinities overflow in one way in a snapshot, and in another in the stream.
     if (count == -622'191'234 || count == -2'147'472'692) return void(out += "infinity");
     if (count == -625'821'272 || count == -2'147'472'691) return void(out += "-infinity");
-    if (append_day(out, count, std::numeric_limits<std::int32_t>::max(), days)) out += " BC";
+    if (append_day(out, count, std::numeric_limits<std::int32_t>::max(), count)) out += " BC";
 }
 
 bool append_far_year(std::string& out, std::string_view text) {
@@ -193,18 +223,11 @@ bool append_far_year(std::string& out, std::string_view text) {
 }
 
 void append_instant(std::string& out, std::string_view count, int decimals, bool zoned) {
-    using Limits = std::numeric_limits<std::int64_t>;
-    const Count given = read_count(count);
-    if (given.whole == Limits::max() || (given.whole == latest && decimals < 9)) return void(out += "infinity");
-    if (given.whole == Limits::min() || (given.whole == earliest && decimals < 9)) return void(out += "-infinity");
-    auto [seconds, nanos] = in_seconds(given, decimals);
-    if (nanos < 0) std::tie(seconds, nanos) = std::pair(seconds - 1, nanos + billion);
-    const std::int64_t days = (seconds / seconds_per_day) - (seconds % seconds_per_day < 0 ? 1 : 0);
-    const bool before_christ = append_day(out, days, most_days_of_a_timestamp, count);
-    out += ' ';
-    append_clock(out, static_cast<std::uint64_t>(seconds - (days * seconds_per_day)), nanos);
-    if (zoned) out += "+00";
-    if (before_christ) out += " BC";
+    append_moment(out, read_count(count), decimals, ' ', zoned ? "+00" : "");
+}
+
+void append_iso_instant(std::string& out, std::int64_t count, int decimals, bool zoned) {
+    append_moment(out, {.whole = count}, decimals, 'T', zoned ? "Z" : "");
 }
 
 void append_duration(std::string& out, std::string_view count, int decimals) {
