@@ -218,6 +218,13 @@ class Commit:
     def log(self, group: str, rows: Sequence[Row]) -> Path:
         return self.append(group, self.block(rows), len(rows))
 
+    def partial(self, group: str, rows: Sequence[Row]) -> Path:
+        """As MERGE INTO writes them: with the first row's fields alone, but for the key."""
+        fields = META_FIELDS | {name: self.fields[name] for name in rows[0] if name != "id"}
+        entries = {avro.INSTANT: self.instant, avro.PARTIAL: "true"}
+        block = avro.avro_block(entries, avro.record("Row", fields), self.with_meta(rows))
+        return self.append(group, block, len(rows))
+
     def delete(self, group: str, *keys: object, ordering: object = 0) -> Path:
         payload = avro.deletes(group.rpartition("/")[0], [(str(key), ordering) for key in keys])
         return self.append(group, avro.delete_block(self.instant, payload), len(keys))

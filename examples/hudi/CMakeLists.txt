@@ -8,10 +8,15 @@ foreach(script IN LISTS scripts)
     file(READ "${script}" text)
     string(APPEND format_1 "${text}")
 endforeach()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS store/format_2.sql)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS store/format_2.sql store/mpp_tables.sql)
+foreach(script mpp_tables.sql format_1/2_targets.sql format_1/6_search_path.sql)
+    file(READ store/${script} text)
+    string(APPEND mpp_format_1 "${text}")
+endforeach()
 file(READ store/format_2.sql format_2)
 file(CONFIGURE OUTPUT formats.hpp @ONLY CONTENT [[
 inline constexpr const char* format_1 = R"script(@format_1@)script";
+inline constexpr const char* mpp_format_1 = R"script(@mpp_format_1@)script";
 inline constexpr const char* format_2 = R"script(@format_2@)script";
 ]])
 

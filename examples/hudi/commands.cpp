@@ -52,7 +52,7 @@ void print_commit(const Arguments& arguments, const char* name, const std::optio
 void print_rows(const Arguments& arguments, const std::string& call, const std::vector<std::string>& parameters,
                 cli::Layout layout) {
     Database database({.db = arguments.db});
-    migrate(database);
+    migrate_for_tasks(database);
     cli::print_query(database, "SELECT * FROM headrace." + call, parameters,
                      arguments.json ? cli::Layout::json : layout);
 }
@@ -66,7 +66,7 @@ void print_value(const Arguments& arguments, Database& database, const std::stri
 
 void print_value(const Arguments& arguments, const std::string& call, const std::vector<std::string>& parameters) {
     Database database({.db = arguments.db});
-    migrate(database);
+    migrate_for_tasks(database);
     print_value(arguments, database, call, parameters);
 }
 
@@ -158,7 +158,12 @@ void show_custom_settings(const Arguments& arguments) {
 }
 
 void show_sync_state(const Arguments& arguments) {
-    print_rows(arguments, "hudi_show_sync_state()", {}, cli::Layout::table);
+    Database database({.db = arguments.db});
+    migrate(database);
+    cli::print_query(database, R"(
+        SELECT target::text AS target_tbl, source AS source_ftbl, payload_type, precombine_key, latest_commit
+        FROM headrace.hudi_syncs WHERE target IN (SELECT oid FROM pg_catalog.pg_class) ORDER BY 1)",
+                     {}, arguments.json ? cli::Layout::json : cli::Layout::table);
 }
 
 void set_sync_commit(const Arguments& arguments) {
@@ -169,6 +174,7 @@ void set_sync_commit(const Arguments& arguments) {
         Database database({.db = arguments.db});
         const Source source = source_of(arguments, database);
         const TargetTable target = prepare_target(arguments, database);
+        migrate_for_tasks(database);
         print_value(arguments, database, "hudi_set_first_commit($1, $2, $3)",
                     {target.oid, as_row(database, source, false), arguments.commit});
     }
@@ -179,6 +185,7 @@ void task_submit(const Arguments& arguments) {
     Database database({.db = arguments.db});
     const Source source = source_of(arguments, database);
     const TargetTable target = prepare_target(arguments, database);
+    migrate_for_tasks(database);
     database.transaction([&] {
         print_value(arguments, database, "hudi_submit($1, $2, nullif($3, ''), nullif($4, ''), $5)",
                     {target.oid, as_row(database, source, true), arguments.target_cols, arguments.source_cols,

@@ -156,7 +156,7 @@ public:
             if (letter.is_applied) continue;
             ++(letter.is_outdated ? replayed.outdated : replayed.failed);
             database_.query(fmt::format(R"(
-                UPDATE {} SET error = $5 WHERE (consumer, topic, partition, message_offset) = ($1, $2, $3, $4))",
+                UPDATE {} SET error = $5 WHERE (consumer, topic, "partition", message_offset) = ($1, $2, $3, $4))",
                                         table_),
                             {definition_.name, letter.partition->topic, std::to_string(letter.partition->number),
                              std::to_string(letter.offset), plain_text(letter.reason)});
@@ -175,7 +175,7 @@ private:
 
     void read_state() {
         for (const Record& row : database_.query(R"(
-            SELECT topic, partition, coalesce(next_offset, 0), memory ->> 'format' FROM headrace.kafka_offsets
+            SELECT topic, "partition", coalesce(next_offset, 0), memory ->> 'format' FROM headrace.kafka_offsets
             WHERE consumer = $1)",
                                                  {std::to_string(definition_.id)})) {
             const Partition partition{row.text(0), static_cast<std::int32_t>(row.number(1))};
@@ -185,7 +185,7 @@ private:
         }
         if (!database_.describe(table_)) return;
         for (const Record& row : database_.query(fmt::format(R"(
-            SELECT topic, partition, message_offset, max(length(value)) FROM {} WHERE consumer = $1
+            SELECT topic, "partition", message_offset, max(length(value)) FROM {} WHERE consumer = $1
             GROUP BY 1, 2, 3 ORDER BY min(failed_at), 1, 2, 3)",
                                                              table_),
                                                  {definition_.name})) {
@@ -218,8 +218,8 @@ private:
         MessageRun::Builder run;
         for (const Record& row : database_.query(fmt::format(R"(
             SELECT DISTINCT ON (place) place, encode(key, 'hex'), encode(value, 'hex')
-            FROM unnest($2::text[], $3::int[], $4::bigint[]) WITH ORDINALITY wanted (topic, partition, message_offset, place)
-                JOIN {} USING (topic, partition, message_offset)
+            FROM unnest($2::text[], $3::int[], $4::bigint[]) WITH ORDINALITY wanted (topic, "partition", message_offset, place)
+                JOIN {} USING (topic, "partition", message_offset)
             WHERE consumer = $1 ORDER BY place, failed_at DESC)",
                                                              table_),
                                                  places_of(page))) {
@@ -315,7 +315,7 @@ private:
         options.store_positions = [&](Database& transaction, std::span<const headrace::Checkpoint>) {
             const std::size_t deleted = transaction
                                             .query(fmt::format(R"(
-                DELETE FROM {} WHERE consumer = $1 AND (topic, partition, message_offset) IN (
+                DELETE FROM {} WHERE consumer = $1 AND (topic, "partition", message_offset) IN (
                     SELECT * FROM unnest($2::text[], $3::int[], $4::bigint[])) RETURNING 1)",
                                                                table_),
                                                    places_of(page))

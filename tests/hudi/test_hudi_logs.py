@@ -240,7 +240,6 @@ def test_other_merges_are_refused_once_there_is_a_log(properties, named, source,
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda c: c.block(rows((1, 11, "x")), {avro.PARTIAL: "true"}), "partial"),
         (lambda c: avro.block(avro.HFILE, {avro.INSTANT: c.instant}), "HFile"),
         (lambda c: avro.delete_block(c.instant, b"\2\2\2k\2\0\x18\0\0"), "kind 12"),
         (lambda c: avro.delete_block(c.instant, b"", 4), "version 4"),
@@ -265,3 +264,34 @@ def test_an_ordered_delete_holds_against_an_older_record_after_it(ts, left, new_
         commit.log("g", rows((1, ts, "later")))
     sync(table)
     assert bodies(db) == left
+
+
+@pytest.mark.parametrize(("properties", "late"), [({}, "base"), (COMMIT_TIME, "late")])
+def test_partial_updates_keep_the_other_columns(new_table, sync, db, properties, late):
+    table = new_table(8, properties, FIELDS | {"note": TEXT})
+    with table.commit() as commit:
+        commit.base("g", [{"id": n, "ts": 10, "body": "base", "note": "base"} for n in range(1, 6)])
+        commit.log("g", [{"id": 6, "ts": 10, "body": "log", "note": "log"}])
+    sync(table)
+    with table.commit() as commit:
+        commit.partial("g", [{"id": n, "ts": 11, "body": "new"} for n in (1, 3, 4, 6)])
+        commit.partial("g", [{"id": 2, "ts": 9, "body": "late"}])
+    assert changes(sync(table)) == (4 + (late == "late"), 0)
+    with table.commit() as commit:
+        commit.partial("g", [{"id": n, "ts": 12, "note": None} for n in (1, 6)])
+        commit.delete("g", 3)
+        commit.log("g", [{"id": 4, "ts": 12, "body": None, "note": "whole"}])
+    sync(table)
+    assert db.rows("SELECT id, body, note FROM t ORDER BY 1") == [
+        (1, "new", None),
+        (2, late, "base"),
+        (4, None, "whole"),
+        (5, "base", "base"),
+        (6, "new", None),
+    ]
+
+
+def test_a_partial_update_without_its_event_time_is_refused(source, try_sync):
+    with source.commit() as commit:
+        commit.partial("g", [{"id": 1, "body": "x"}])
+    refused(try_sync(source), "partial updates lack", "ts")

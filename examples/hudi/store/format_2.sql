@@ -6,8 +6,8 @@ CREATE FUNCTION headrace.hudi_check(target regclass, facts jsonb, map jsonb,
 RETURNS SETOF record LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key text[] := headrace.hudi_texts(facts -> 'key');
-    has_meta_fields boolean := facts -> 'has_meta_fields';
-    partition text[] := headrace.hudi_texts(facts -> 'partition')
+    has_meta_fields boolean := facts ->> 'has_meta_fields';
+    partition_fields text[] := headrace.hudi_texts(facts -> 'partition')
         || CASE WHEN has_meta_fields THEN '{_hoodie_partition_path}'::text[] END;
     fed_by text[];
     added text[];
@@ -17,10 +17,11 @@ BEGIN
             SELECT headrace.hudi_feeds(target, facts, map) ->> attname
             FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
             WHERE conrelid = target AND contype = 'p');
-        added := ARRAY(SELECT unnest(fed_by) INTERSECT SELECT unnest(partition) EXCEPT SELECT unnest(key));
+        added := ARRAY(SELECT unnest(fed_by) INTERSECT SELECT unnest(partition_fields) EXCEPT SELECT unnest(key));
         IF added <> '{}' THEN
             IF has_meta_fields AND '_hoodie_record_key' = ANY (fed_by) THEN key := '{_hoodie_record_key}'; END IF;
-            facts := jsonb_set(facts, '{key}', to_jsonb(key || added));
+            facts := (SELECT json_object_agg(name, CASE name WHEN 'key' THEN to_json(key || added) ELSE fact::json END)
+                      FROM jsonb_each(facts) known (name, fact));
         END IF;
     END IF;
     RETURN QUERY SELECT * FROM headrace.hudi_check_with_key(target, facts, map);

@@ -8,6 +8,9 @@ namespace hudi {
 /// Makes this program's tables and functions in the schema headrace, or brings them up to date.
 void migrate(headrace::Database& database);
 
+/// The same for all but a sync from a path. It throws for an MPP database, since the rest rests on row-level security.
+void migrate_for_tasks(headrace::Database& database);
+
 /// Gives a complaint about the current role's privileges on the table $1, or NULL. It needs nothing to be installed.
 inline constexpr const char* lacking_privileges_sql = R"(
     SELECT 'permission denied: the role ' || current_user || ' lacks ' || pg_catalog.string_agg(privilege, ', ')

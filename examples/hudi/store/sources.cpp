@@ -26,7 +26,7 @@ std::string read_facts(const std::string& location) {
 }
 
 void install(Database& database, const std::string& schema) {
-    migrate(database);
+    migrate_for_tasks(database);
     database.transaction([&] {
         // A period may also be an interval, and a map JSON.
         for (const Record& statement : database.query(R"sql(
@@ -49,7 +49,7 @@ void install(Database& database, const std::string& schema) {
 
 std::string attach(Database& database, const std::string& name, const std::string& location) {
     const std::string facts = read_facts(location);
-    migrate(database);
+    migrate_for_tasks(database);
     require_owner(database, "attach a source");
     std::string view;
     database.transaction([&] {
@@ -78,7 +78,7 @@ std::string attach(Database& database, const std::string& name, const std::strin
 std::optional<Source> find_attached(Database& database, const std::string& name) {
     const std::optional<headrace::TableDefinition> view = database.describe(name);
     if (!view) return std::nullopt;
-    migrate(database);
+    migrate_for_tasks(database);
     const Record row =
         database
             .query(std::string("SELECT path, ") + qualified_name + " FROM headrace.hudi_source($1::regclass)",

@@ -51,7 +51,7 @@ void Delivery::reconcile(TableReader& table, const Plan& plan, const Bookkeeping
     headrace::PostgresOptions options{
         .db = access_.db, .target = {.table = target_.name, .mode = headrace::LoadMode::sync}, .min_rows = 0};
     options.hooks.after_begin = [&](Database& transaction) {
-        enter(transaction, access_, target_, "SHARE ROW EXCLUSIVE");
+        enter(transaction, access_, target_, transaction.is_mpp() ? "EXCLUSIVE" : "SHARE ROW EXCLUSIVE");
         bookkeeping.first(transaction);
     };
     options.check_counts = [&](const headrace::RowCounts& done) {
@@ -77,9 +77,10 @@ void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkee
     std::string restore_key;
     RowCounts sent;
     const auto before_rows = [&](Database& transaction) {
-        enter(transaction, access_, target_);
+        // A lock that the changes would have to raise could deadlock with that of another run.
+        transaction.is_mpp() ? enter(transaction, access_, target_, "EXCLUSIVE") : enter(transaction, access_, target_);
         bookkeeping.first(transaction);
-        if (way == Way::key_last)
+        if (way == Way::key_last && !transaction.is_mpp())
             restore_key = transaction.query("SELECT headrace.hudi_lift_key($1::regclass)", {target}).at(0).text(0);
     };
     const auto after_rows = [&](Database& transaction) {

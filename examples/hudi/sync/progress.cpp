@@ -49,6 +49,13 @@ SyncState load_state(headrace::Database& database, const std::string& target_oid
 }
 
 void hold_state(headrace::Database& transaction, const std::string& target_oid, std::int64_t version) {
+    // There an UPDATE would lock the progress of all targets until the commit, so it is left to store_state().
+    if (transaction.is_mpp()) {
+        transaction.query("SELECT pg_catalog.pg_advisory_xact_lock(1752523882, $1::oid::int)", {target_oid});
+        if (load_state(transaction, target_oid).version != version)
+            throw ConcurrentChange("another run has changed the target");
+        return;
+    }
     const headrace::Record row = transaction
                                      .query(R"(
         INSERT INTO headrace.hudi_syncs AS sync (target) VALUES ($1::regclass)
@@ -60,6 +67,11 @@ void hold_state(headrace::Database& transaction, const std::string& target_oid, 
 
 void store_state(headrace::Database& transaction, const std::string& target_oid, const SyncState& state,
                  const std::string& source, const TableFacts& table) {
+    if (transaction.is_mpp()) {
+        transaction.query("DELETE FROM headrace.hudi_syncs WHERE target = $1::regclass", {target_oid});
+        transaction.query("INSERT INTO headrace.hudi_syncs (target, version) VALUES ($1::regclass, $2)",
+                          {target_oid, std::to_string(state.version + 1)});
+    }
     const Progress& progress = *state.progress;
     const std::string latest = progress.applied.empty() ? "" : progress.applied.back();
     transaction.query(

@@ -42,7 +42,7 @@ void create_target(headrace::Database& database, const std::string& name, const 
         database.query("SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('headrace-hudi ' || $1))", {name});
         if (database.describe(name)) return;
         const std::string sql = "SELECT headrace.hudi_create_sql($1, $2, nullif($3, '')::jsonb)";
-        database.execute(database.query(sql, {name, facts, map}).at(0).text(0));
+        database.execute(database.query(sql, {database.qualified_name(name), facts, map}).at(0).text(0));
         const TargetTable target = find_target(database, name);
         database.execute(fmt::format("COMMENT ON TABLE {} IS '{}'", target.name, own_key_comment));
         (void)map_columns(database, target, facts, map);

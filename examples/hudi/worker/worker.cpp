@@ -43,7 +43,7 @@ public:
     Worker(const WorkerOptions& options, const std::stop_token& stop)
         : options_(&options),
           database_({.db = with_safe_path(options.db), .timeout = std::chrono::seconds(30), .stop = stop}) {
-        migrate(database_);
+        migrate_for_tasks(database_);
         check_ownership();
         id_ = database_
                   .query(std::string("INSERT INTO headrace.hudi_workers (expires) VALUES (") + lease + ") RETURNING id")

@@ -26,7 +26,8 @@ constexpr std::chrono::milliseconds look_period{250};
 std::string faults_of(Database& database, const Definition& definition) {
     return database
         .query(
-            "SELECT string_agg(error, E'\\n' ORDER BY topic, partition) FROM headrace.kafka_faults WHERE consumer = $1",
+            "SELECT string_agg(error, E'\\n' ORDER BY topic, \"partition\") FROM headrace.kafka_faults WHERE consumer "
+            "= $1",
             {std::to_string(definition.id)})
         .at(0)
         .text(0);

@@ -24,7 +24,7 @@ void print(const Session& session, const std::vector<Shown>& messages) {
     };
     print_query(*session.database, R"(
         SELECT * FROM unnest($1::text[], $2::int[], $3::bigint[], $4::text[], $5::text[], $6::text[])
-            message (topic, partition, "offset", exception, key, value))",
+            message (topic, "partition", "offset", exception, key, value))",
                 {topics_of(messages, &Shown::partition), numbers_of(messages, &Shown::partition),
                  array_of(messages, &Shown::offset), text(&Shown::error), text(&Shown::key), text(&Shown::value)},
                 session.layout == Layout::json ? Layout::json : Layout::vertical);
@@ -71,8 +71,8 @@ void show_bad_messages(const Session& session, const std::string& name) {
     std::vector<Shown> messages;
     for (const headrace::Record& row :
          session.database->query(R"(
-        SELECT partition, error_offset, error, encode(key, 'hex'), encode(value, 'hex'), topic FROM headrace.kafka_faults
-        WHERE consumer = $1 AND error_offset IS NOT NULL AND error_class <> $2 ORDER BY topic, partition)",
+        SELECT "partition", error_offset, error, encode(key, 'hex'), encode(value, 'hex'), topic FROM headrace.kafka_faults
+        WHERE consumer = $1 AND error_offset IS NOT NULL AND error_class <> $2 ORDER BY topic, "partition")",
                                  {std::to_string(definition.id), std::string(error_class::lost_offsets)})) {
         messages.push_back({{row.text(5), static_cast<std::int32_t>(row.number(0))},
                             row.number(1),

@@ -201,21 +201,21 @@ void Consumers::take_over(const Definition& heir, const Definition& holder) {
     set_state(holder, "stopped");
     if (taken.empty()) return;
     for (const char* statement :
-         {"UPDATE headrace.kafka_offsets SET epoch = 0 WHERE consumer = $2 AND (topic, partition) IN (TABLE taken)",
-          R"(INSERT INTO headrace.kafka_offsets (consumer, topic, partition) SELECT $1, * FROM taken
-                WHERE (topic, partition) NOT IN (SELECT topic, partition FROM headrace.kafka_offsets WHERE consumer = $1))",
+         {"UPDATE headrace.kafka_offsets SET epoch = 0 WHERE consumer = $2 AND (topic, \"partition\") IN (TABLE taken)",
+          R"(INSERT INTO headrace.kafka_offsets (consumer, topic, "partition") SELECT $1, * FROM taken
+                WHERE (topic, "partition") NOT IN (SELECT topic, "partition" FROM headrace.kafka_offsets WHERE consumer = $1))",
           R"(UPDATE headrace.kafka_offsets own
                 SET next_offset = theirs.next_offset, leader_epoch = theirs.leader_epoch, memory = theirs.memory
-                FROM headrace.kafka_offsets theirs JOIN taken USING (topic, partition)
+                FROM headrace.kafka_offsets theirs JOIN taken USING (topic, "partition")
                 WHERE (own.consumer, theirs.consumer, own.topic, own.partition) = ($1, $2, theirs.topic, theirs.partition)
                     AND theirs.next_offset > coalesce(own.next_offset, -1))",
-          "DELETE FROM headrace.kafka_offsets WHERE consumer = $2 AND (topic, partition) IN (TABLE taken)",
+          "DELETE FROM headrace.kafka_offsets WHERE consumer = $2 AND (topic, \"partition\") IN (TABLE taken)",
           "DELETE FROM headrace.kafka_topics WHERE consumer = $1 AND topic IN (SELECT topic FROM taken)",
           R"(INSERT INTO headrace.kafka_topics SELECT $1, topic, topic_id FROM headrace.kafka_topics
                 WHERE consumer = $2 AND topic IN (SELECT topic FROM taken))",
           "UPDATE headrace.kafka_consumers SET generation = generation + 1, has_begun = true WHERE id = $1"}) {
         database_->query(fmt::format(R"(
-            WITH taken AS (SELECT * FROM unnest($3::text[], $4::int[]) given (topic, partition) WHERE $1::bigint <> $2::bigint)
+            WITH taken AS (SELECT * FROM unnest($3::text[], $4::int[]) given (topic, "partition") WHERE $1::bigint <> $2::bigint)
             {})",
                                      statement),
                          {std::to_string(heir.id), std::to_string(holder.id), topics_of(taken, std::identity()),
@@ -318,13 +318,14 @@ std::vector<std::string> Consumers::skip(const std::string& name) {
     std::vector<std::string> skipped;
     database_->transaction([&] {
         if (database_
-                ->query("SELECT FROM headrace.kafka_consumers WHERE id = $1 AND generation = $2 FOR NO KEY UPDATE",
-                        {id, std::to_string(definition.generation)})
+                ->query(
+                    "UPDATE headrace.kafka_consumers SET state = state WHERE id = $1 AND generation = $2 RETURNING 1",
+                    {id, std::to_string(definition.generation)})
                 .empty())
             refuse(awake);
         for (const Record& fault : database_->query(R"(
-            SELECT partition, skip_to, error_class, error, topic FROM headrace.kafka_faults WHERE consumer = $1
-            ORDER BY topic, partition)",
+            SELECT "partition", skip_to, error_class, error, topic FROM headrace.kafka_faults WHERE consumer = $1
+            ORDER BY topic, "partition")",
                                                     {id})) {
             if (fault.text(2) == error_class::new_topic) {
                 for (const char* change : {"UPDATE headrace.kafka_topics SET topic_id = ''",
@@ -334,7 +335,7 @@ std::vector<std::string> Consumers::skip(const std::string& name) {
                 continue;
             } else {
                 database_->query(R"(UPDATE headrace.kafka_offsets SET next_offset = $4, leader_epoch = -1
-                                    WHERE consumer = $1 AND topic = $2 AND partition = $3)",
+                                    WHERE consumer = $1 AND topic = $2 AND "partition" = $3)",
                                  {id, fault.text(4), fault.text(0), fault.text(1)});
             }
             skipped.push_back(fault.text(3));
@@ -356,7 +357,8 @@ void Consumers::seek(const std::string& name, ReadPosition place) {
                                        std::to_string(place.partition.number), std::to_string(place.offset)};
     const auto change = [&](const char* sql) {
         return database_->query(
-            fmt::format("{} WHERE (consumer, topic, partition) = ($1, $2, $3) AND $4::bigint >= 0 RETURNING 1", sql),
+            fmt::format("{} WHERE (consumer, topic, \"partition\") = ($1, $2, $3) AND $4::bigint >= 0 RETURNING 1",
+                        sql),
             row);
     };
     database_->transaction([&] {
@@ -364,7 +366,8 @@ void Consumers::seek(const std::string& name, ReadPosition place) {
         change("UPDATE headrace.kafka_faults SET skip_to = NULL");
         if (change("UPDATE headrace.kafka_offsets SET next_offset = $4, leader_epoch = -1, memory = '{}'").empty())
             database_->query(
-                "INSERT INTO headrace.kafka_offsets (consumer, topic, partition, next_offset) VALUES ($1, $2, $3, $4)",
+                "INSERT INTO headrace.kafka_offsets (consumer, topic, \"partition\", next_offset) VALUES ($1, $2, $3, "
+                "$4)",
                 row);
     });
 }

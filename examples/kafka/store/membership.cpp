@@ -69,7 +69,7 @@ Membership::Assignment Membership::beat(const std::string& trouble) {
     std::map<Partition, std::int64_t> owners;
     const std::int64_t own_id = std::stoll(id_);
     for (const Record& row : query(R"(
-        SELECT 'partition', topic, partition, coalesce(next_offset, -1), epoch, owner, NULL::text
+        SELECT 'partition', topic, "partition", coalesce(next_offset, -1), epoch, owner, NULL::text
             FROM headrace.kafka_offsets WHERE consumer = $1
         UNION ALL SELECT 'topic', topic, is_read::int, 0, 0, 0, topic_id FROM headrace.kafka_topics WHERE consumer = $1
         UNION ALL SELECT 'member', '', 0, 0, 0, id, '' FROM headrace.kafka_live_members WHERE consumer = $1
@@ -124,9 +124,9 @@ void Membership::register_partitions(const Topics& topics, const Offsets& starts
                         ids);
         database_.query(
             R"(
-            INSERT INTO headrace.kafka_offsets (consumer, topic, partition, next_offset)
-            SELECT $1::bigint, topic, partition, nullif(start, -1)
-            FROM unnest($2::text[], $3::int[], $4::bigint[]) new (topic, partition, start)
+            INSERT INTO headrace.kafka_offsets (consumer, topic, "partition", next_offset)
+            SELECT $1::bigint, topic, "partition", nullif(start, -1)
+            FROM unnest($2::text[], $3::int[], $4::bigint[]) new (topic, "partition", start)
             WHERE NOT EXISTS (SELECT FROM headrace.kafka_offsets o
                               WHERE (consumer, o.topic, o.partition) = ($1, new.topic, new.partition)))",
             {consumer_, topics_of(starts, &Offsets::value_type::first), numbers_of(starts, &Offsets::value_type::first),
@@ -153,7 +153,7 @@ Lease Membership::claim(const Assignment& assignment, const std::vector<Partitio
     for (const Record& row :
          query(R"(
         UPDATE headrace.kafka_offsets o SET epoch = $7, owner = $3
-        FROM unnest($4::text[], $5::int[], $6::bigint[]) seen (topic, partition, epoch)
+        FROM unnest($4::text[], $5::int[], $6::bigint[]) seen (topic, "partition", epoch)
         WHERE consumer = $1 AND (o.topic, o.partition, o.epoch) = (seen.topic, seen.partition, seen.epoch)
             AND EXISTS (SELECT FROM headrace.kafka_consumers WHERE id = $1 AND generation = $2 AND state = 'started')
         RETURNING o.topic, o.partition)",
@@ -166,9 +166,9 @@ Lease Membership::claim(const Assignment& assignment, const std::vector<Partitio
 
 void Membership::release(const std::vector<Partition>& partitions) {
     query(fmt::format(R"(
-        UPDATE headrace.kafka_offsets SET owner = NULL WHERE consumer = $1 AND (topic, partition) IN (
-            SELECT topic, partition FROM headrace.kafka_offsets
-            WHERE consumer = $1 AND owner = $2 AND (topic, partition) IN (SELECT * FROM unnest($3::text[], $4::int[])) {}))",
+        UPDATE headrace.kafka_offsets SET owner = NULL WHERE consumer = $1 AND (topic, "partition") IN (
+            SELECT topic, "partition" FROM headrace.kafka_offsets
+            WHERE consumer = $1 AND owner = $2 AND (topic, "partition") IN (SELECT * FROM unnest($3::text[], $4::int[])) {}))",
                       is_mpp_ ? "" : "FOR UPDATE SKIP LOCKED"),
           {consumer_, id_, topics_of(partitions, std::identity()), numbers_of(partitions, std::identity())});
 }
@@ -176,8 +176,8 @@ void Membership::release(const std::vector<Partition>& partitions) {
 std::vector<Position> Membership::positions(const Lease& lease) {
     std::vector<Position> positions;
     for (const Record& row : query(R"(
-        SELECT topic, partition, coalesce(next_offset, -1), leader_epoch, memory FROM headrace.kafka_offsets
-        WHERE consumer = $1 AND epoch = $2 ORDER BY topic, partition)",
+        SELECT topic, "partition", coalesce(next_offset, -1), leader_epoch, memory FROM headrace.kafka_offsets
+        WHERE consumer = $1 AND epoch = $2 ORDER BY topic, "partition")",
                                    {consumer_, std::to_string(lease.epoch)})) {
         positions.push_back({{{row.text(0), static_cast<std::int32_t>(row.number(1))},
                               row.number(2),
@@ -196,7 +196,8 @@ void Membership::show(const std::vector<Gauge>& gauges) {
                                         array_of(gauges, &Gauge::next_to_read),
                                         array_of(gauges, &Gauge::next_to_apply)};
     const char* const given =
-        "unnest($2::text[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[]) new (topic, partition, "
+        "unnest($2::text[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[]) new (topic, "
+        "\"partition\", "
         "a, b, c, d)";
     if (query(fmt::format(R"(
         UPDATE headrace.kafka_gauges g SET oldest_offset = coalesce(nullif(a, -1), g.oldest_offset),
@@ -207,8 +208,8 @@ void Membership::show(const std::vector<Gauge>& gauges) {
             .size() == gauges.size())
         return;
     query(fmt::format(R"(
-        INSERT INTO headrace.kafka_gauges (consumer, topic, partition, oldest_offset, end_offset, next_to_read, next_to_apply)
-        SELECT id, new.topic, partition, nullif(a, -1), nullif(b, -1), nullif(c, -1), nullif(d, -1)
+        INSERT INTO headrace.kafka_gauges (consumer, topic, "partition", oldest_offset, end_offset, next_to_read, next_to_apply)
+        SELECT id, new.topic, "partition", nullif(a, -1), nullif(b, -1), nullif(c, -1), nullif(d, -1)
         FROM headrace.kafka_consumers, {} WHERE id = $1 AND NOT EXISTS (
             SELECT FROM headrace.kafka_gauges g WHERE (g.consumer, g.topic, g.partition) = ($1, new.topic, new.partition))
         {})",
@@ -226,17 +227,17 @@ void Membership::fall_asleep(const MessageFailure& failed_message, std::int64_t 
                 .query(R"(
             UPDATE headrace.kafka_consumers SET state = 'sleeping' WHERE id = $1 AND generation = $2 AND state <> 'stopped'
                 AND ($5 < 0 OR EXISTS (SELECT FROM headrace.kafka_offsets o
-                                       WHERE (consumer, epoch, o.topic, partition) = ($1, $3, $4, $5)))
+                                       WHERE (consumer, epoch, o.topic, "partition") = ($1, $3, $4, $5)))
             RETURNING 1)",
                        {consumer_, generation_, std::to_string(epoch), topic, std::to_string(number)})
                 .empty())
             return;
         database_.query(
             R"(
-            INSERT INTO headrace.kafka_faults (consumer, topic, partition, error_class, error, error_offset, skip_to, key, value)
+            INSERT INTO headrace.kafka_faults (consumer, topic, "partition", error_class, error, error_offset, skip_to, key, value)
             SELECT $1::bigint, $2::text, $3::int, $4::text, $5::text, nullif($6::bigint, -1), nullif($7::bigint, -1),
                 nullif($8::text, '')::bytea, nullif($9::text, '')::bytea
-            WHERE NOT EXISTS (SELECT FROM headrace.kafka_faults WHERE (consumer, topic, partition) = ($1, $2, $3)))",
+            WHERE NOT EXISTS (SELECT FROM headrace.kafka_faults WHERE (consumer, topic, "partition") = ($1, $2, $3)))",
             {consumer_, topic, std::to_string(number), std::string(failed_message.fault.error_class),
              describe(failed_message), std::to_string(failed_message.offset), std::to_string(failed_message.skip_to),
              kept ? bytea(failed_message.key) : "", kept ? bytea(failed_message.value) : ""});
@@ -251,7 +252,7 @@ std::string Membership::prepare_dead_letters(const std::string& table) {
     database_.execute(fmt::format(R"(
         SELECT pg_advisory_xact_lock(7522525896800494438);
         CREATE TABLE IF NOT EXISTS {} (
-            consumer text NOT NULL, topic text NOT NULL, partition integer NOT NULL, message_offset bigint NOT NULL,
+            consumer text NOT NULL, topic text NOT NULL, "partition" integer NOT NULL, message_offset bigint NOT NULL,
             error_class text NOT NULL, error text NOT NULL, table_name text, column_name text,
             key bytea, value bytea NOT NULL, failed_at timestamptz NOT NULL DEFAULT now()))",
                                   name));

@@ -109,7 +109,7 @@ void OffsetStore::write_dead_letters(Database& transaction, std::span<const Mess
             return array_of(some, [&](const MessageFailure& letter) { return bytea(letter.*part); });
         };
         transaction.query(fmt::format(R"(
-            INSERT INTO {} (consumer, topic, partition, message_offset, error_class, error, table_name, column_name, key, value)
+            INSERT INTO {} (consumer, topic, "partition", message_offset, error_class, error, table_name, column_name, key, value)
             SELECT $1::text, $2::text, $3::int, a, b, c, nullif(d, ''), nullif(e, ''), nullif(f, ''), g
             FROM unnest($4::bigint[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[]) letter (a, b, c, d, e, f, g))",
                                       heading_.dead_letter_table),
@@ -146,7 +146,7 @@ void OffsetStore::write_offsets(Database& transaction, const std::vector<Entry>&
             batch_changes = CASE WHEN received > 0 THEN new.changes ELSE batch_changes END
         FROM unnest($3::int[], $4::bigint[], $5::bigint[], $6::int[], $7::text[], $8::bigint[], $9::bigint[], $10::bigint[],
             $11::bigint[], $12::float8[], $13::text[])
-            new (partition, began, next_offset, leader_epoch, learnt, changes, passed_over, duplicates, dead_letters, received, topic)
+            new ("partition", began, next_offset, leader_epoch, learnt, changes, passed_over, duplicates, dead_letters, received, topic)
         WHERE consumer = $1 AND epoch = $2 AND (o.topic, o.partition) = (new.topic, new.partition)
             AND coalesce(o.next_offset, -1) = began
         RETURNING 1)",

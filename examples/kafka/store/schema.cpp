@@ -29,7 +29,7 @@ constexpr const char* format_1 = R"(
         trouble text);
     CREATE TABLE headrace.kafka_offsets (
         consumer bigint {of_consumer},
-        partition integer,
+        "partition" integer,
         next_offset bigint,
         leader_epoch integer NOT NULL DEFAULT -1,
         epoch bigint NOT NULL DEFAULT 0,
@@ -42,26 +42,26 @@ constexpr const char* format_1 = R"(
         batch_received timestamptz,
         batch_committed timestamptz,
         batch_changes bigint,
-        PRIMARY KEY (consumer, partition)) WITH (fillfactor = 30);
+        PRIMARY KEY (consumer, "partition")) WITH (fillfactor = 30);
     -- Apart from the offsets, so that no heartbeat waits for a transaction that holds rows.
     CREATE TABLE headrace.kafka_gauges (
         consumer bigint {of_consumer},
-        partition integer,
+        "partition" integer,
         oldest_offset bigint,
         end_offset bigint,
         next_to_read bigint,
         next_to_apply bigint,
-        PRIMARY KEY (consumer, partition));
+        PRIMARY KEY (consumer, "partition"));
     CREATE TABLE headrace.kafka_faults (
         consumer bigint {of_consumer},
-        partition integer,
+        "partition" integer,
         error_class text NOT NULL,
         error text NOT NULL,
         error_offset bigint,
         skip_to bigint,
         key bytea,
         value bytea,
-        PRIMARY KEY (consumer, partition));
+        PRIMARY KEY (consumer, "partition"));
 
     CREATE VIEW headrace.kafka_live_members AS
         SELECT * FROM headrace.kafka_members WHERE expires > pg_catalog.clock_timestamp() AND {is_connected})";
@@ -119,7 +119,7 @@ constexpr const char* format_2 = R"(
             LEFT JOIN headrace.kafka_gauges g ON (g.consumer, g.topic, g.partition) = (p.id, p.topic, p.partition)
             LEFT JOIN headrace.kafka_faults f ON (f.consumer, f.topic, f.partition) = (p.id, p.topic, p.partition)
             LEFT JOIN (SELECT consumer, min(error) AS error, min(error_class) AS error_class FROM headrace.kafka_faults
-                       WHERE partition < 0 GROUP BY 1) whole ON whole.consumer = p.id
+                       WHERE "partition" < 0 GROUP BY 1) whole ON whole.consumer = p.id
             LEFT JOIN (SELECT consumer, min(error) AS error FROM headrace.kafka_faults GROUP BY 1) other
                 ON other.consumer = p.id
         ORDER BY p.name, shown_topic, p.partition)";
@@ -133,7 +133,7 @@ constexpr const char* topic_column = R"(
     ALTER TABLE headrace.{0} ADD topic text;
     UPDATE headrace.{0} SET topic = c.topic FROM headrace.kafka_consumers c WHERE c.id = consumer;
     ALTER TABLE headrace.{0} DROP CONSTRAINT {0}_pkey;
-    ALTER TABLE headrace.{0} ADD PRIMARY KEY (consumer, topic, partition);)";
+    ALTER TABLE headrace.{0} ADD PRIMARY KEY (consumer, topic, "partition");)";
 
 }  // namespace
 

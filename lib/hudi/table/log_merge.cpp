@@ -40,12 +40,11 @@ LogMerge::LogMerge(const LogOrder& logs, const Projection& wanted, std::string p
 }
 
 void LogMerge::add_block(const LogBlock& block, const std::string& path) {
-    if (block.partial) throw Damaged("it holds partial updates, which are not supported");
     if (block.type == LogBlock::deletes) return add_deletes(block.content);
     if (block.type == LogBlock::parquet) {
         ParquetRows rows(block.content, path, stored_names_);
         projection_.check_units(path, [&](const std::string& field) { return rows.time_unit(field); });
-        while (const std::optional<Batch> batch = rows.next()) add_rows(*batch);
+        while (const std::optional<Batch> batch = rows.next()) add_rows(*batch, block.partial);
         return;
     }
     if (block.type == LogBlock::hfile) throw Damaged("it holds HFile blocks, which are not supported");
@@ -60,7 +59,8 @@ void LogMerge::add_block(const LogBlock& block, const std::string& path) {
     const auto flush = [&] {
         const Batch batch = columns.finish();
         if (batch.schema().empty()) throw Damaged("a block has none of the table's columns");
-        add_rows(batch.with_provenance({.input = path, .first_line = std::exchange(line, line + batch.size())}));
+        add_rows(batch.with_provenance({.input = path, .first_line = std::exchange(line, line + batch.size())}),
+                 block.partial);
     };
     each_avro_record(block, [&](std::string_view datum) {
         columns.append(datum);
@@ -88,7 +88,20 @@ void LogMerge::add_deletes(std::string_view content) {
     }
 }
 
-void LogMerge::add_rows(const Batch& stored) {
+void LogMerge::add_rows(const Batch& stored, bool is_partial) {
+    std::vector<bool>& given = given_.emplace_back();
+    if (is_partial) {
+        const Config& config = projection_.config();
+        std::vector<std::string> needed = config.has_meta_fields ? std::vector<std::string>() : config.key_fields;
+        if (merging_ != Merging::by_commit_time)
+            needed.insert(needed.end(), config.ordering_fields.begin(), config.ordering_fields.end());
+        for (const std::string& path : needed) {
+            const std::string name = projection_.table().column_of(path);
+            if (projection_.table().has(name) && column_named(stored, name) == nullptr)
+                throw Damaged(fmt::format("its partial updates lack the field {:?}, which merging needs", path));
+        }
+        for (const std::string& name : projection_.names()) given.push_back(column_named(stored, name) != nullptr);
+    }
     const Batch& rows = batches_.emplace_back(projection_.conform(stored, partition_));
     const Column keys = keys_of(rows);
     std::vector<std::string> orderings(rows.size());
@@ -105,15 +118,14 @@ void LogMerge::add_rows(const Batch& stored) {
             ordering.clear();
         add(keys.text(row), {.ordering = std::move(ordering),
                              .is_delete = is_delete,
-                             .batch = static_cast<std::uint32_t>(batches_.size() - 1),
-                             .row = row});
+                             .place = {static_cast<std::uint32_t>(batches_.size() - 1), row}});
     }
 }
 
 void LogMerge::add(std::string_view key, Survivor later) {
     const auto known = survivors_.find(key);
     if (known == survivors_.end()) return void(survivors_.emplace(key, std::move(later)));
-    const Survivor& earlier = known->second;
+    Survivor& earlier = known->second;
     bool wins = merging_ == Merging::by_commit_time;
     if (!later.is_delete) {
         // From Hudi 1, a delete with an event time also holds against an older record that comes after it.
@@ -124,7 +136,43 @@ void LogMerge::add(std::string_view key, Survivor later) {
     } else if (!earlier.is_delete || !earlier.ordering.empty()) {
         wins = wins || delete_beats(later.ordering, earlier.ordering);
     }
-    if (wins) known->second = std::move(later);
+    if (wins) std::swap(earlier, later);
+    fill_in(earlier, later);
+}
+
+bool LogMerge::is_incomplete(const Survivor& log) const {
+    return !log.is_delete && is_partial(log.beneath.empty() ? log.place : log.beneath.back());
+}
+
+void LogMerge::fill_in(Survivor& winner, const Survivor& loser) const {
+    if (loser.is_delete || !is_incomplete(winner)) return;
+    winner.beneath.push_back(loser.place);
+    // A row that is updated again and again must not gather a record for each time.
+    for (const Place& place : loser.beneath) {
+        const auto hides_it = [&](const Place& above) { return given_[above.batch] == given_[place.batch]; };
+        if (!hides_it(winner.place) && std::ranges::none_of(winner.beneath, hides_it)) winner.beneath.push_back(place);
+    }
+}
+
+Batch LogMerge::overlaid(const Batch& rows, const std::vector<const Survivor*>& logs) const {
+    std::vector<Column> columns = rows.columns();
+    for (std::size_t index = 0; index < columns.size(); ++index) {
+        const auto gives_it = [&](const Place& place) { return !is_partial(place) || given_[place.batch][index]; };
+        const auto giver_in = [&](const Survivor* log) -> const Place* {
+            if (log == nullptr || gives_it(log->place)) return log != nullptr ? &log->place : nullptr;
+            const auto found = std::ranges::find_if(log->beneath, gives_it);
+            return found != log->beneath.end() ? &*found : nullptr;
+        };
+        if (std::ranges::none_of(logs, giver_in)) continue;
+        ColumnBuilder values(columns[index].type());
+        for (std::size_t row = 0; row < rows.size(); ++row) {
+            const Place* giver = giver_in(logs[row]);
+            values.append(giver != nullptr ? batches_[giver->batch].column(index).value(giver->row)
+                                           : columns[index].value(row));
+        }
+        columns[index] = values.finish();
+    }
+    return rows.with_columns(rows.schema(), std::move(columns));
 }
 
 Column LogMerge::keys_of(const Batch& rows) const {
@@ -154,31 +202,44 @@ Batch LogMerge::set_against(const Batch& base) {
     const Column keys = keys_of(base);
     std::vector<std::string> orderings;
     std::vector<std::uint32_t> kept;
+    std::vector<const Survivor*> changes;
     for (std::uint32_t row = 0; row < base.size(); ++row) {
         const auto found = survivors_.find(keys.text(row));
         bool is_beaten = found != survivors_.end();
         if (is_beaten && merging_ == Merging::by_event_time) {
             if (orderings.empty()) orderings = projection_.orderings(base);
-            Survivor& log = found->second;
+            const Survivor& log = found->second;
             is_beaten = log.is_delete ? delete_beats(log.ordering, orderings[row]) : log.ordering >= orderings[row];
-            (is_beaten ? log.beat_a_base_row : log.lost_to_a_base_row) = true;
         }
-        if (!is_beaten) kept.push_back(row);
+        const bool is_changed = is_beaten && is_incomplete(found->second);
+        if (found != survivors_.end())
+            (is_beaten && !is_changed ? found->second.beat_a_base_row : found->second.lost_to_a_base_row) = true;
+        if (is_beaten && !is_changed) continue;
+        kept.push_back(row);
+        if (!is_changed) continue;
+        changes.resize(kept.size());
+        changes.back() = &found->second;
     }
-    return kept.size() == base.size() ? base : base.take(kept);
+    const Batch rows = kept.size() == base.size() ? base : base.take(kept);
+    if (changes.empty()) return rows;
+    changes.resize(kept.size());
+    return overlaid(rows, changes);
 }
 
 std::vector<Batch> LogMerge::winners() {
-    std::vector<std::vector<std::uint32_t>> rows(batches_.size());
+    std::vector<std::vector<const Survivor*>> by_batch(batches_.size());
     for (const auto& [key, log] : survivors_) {
-        if (!log.is_delete && (log.beat_a_base_row || !log.lost_to_a_base_row)) rows[log.batch].push_back(log.row);
+        if (!log.is_delete && (log.beat_a_base_row || !log.lost_to_a_base_row))
+            by_batch[log.place.batch].push_back(&log);
     }
-    survivors_ = {};
+    std::vector<Batch> batches;
     for (std::size_t i = 0; i < batches_.size(); ++i) {
-        std::ranges::sort(rows[i]);
-        batches_[i] = batches_[i].take(rows[i]);
+        std::ranges::sort(by_batch[i], {}, [](const Survivor* log) { return log->place.row; });
+        std::vector<std::uint32_t> rows;
+        for (const Survivor* log : by_batch[i]) rows.push_back(log->place.row);
+        batches.push_back(given_[i].empty() ? batches_[i].take(rows) : overlaid(batches_[i].take(rows), by_batch[i]));
     }
-    return std::move(batches_);
+    return batches;
 }
 
 }  // namespace headrace::hudi

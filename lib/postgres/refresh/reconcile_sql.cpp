@@ -18,13 +18,19 @@ std::string in_fresh(const TableColumn& column) {
     return fmt::format("{}.{}", fresh_alias, quote_name(column.name));
 }
 
+/// Citus relates a distributed table and a local one only through a subquery that it can run by itself first.
+std::string fenced(const std::string& relation, const Table& table) {
+    return table.traits.sharding == Sharding::citus ? "(SELECT * FROM " + relation + " OFFSET 0)" : relation;
+}
+
 }  // namespace
 
 ReconcileSql::ReconcileSql(const StagedRows& rows, bool renews_identities)
     : rows_(&rows),
       alias_(quote_name(rows.table->bare_name)),
       stored_(rows.table->sql_name + " AS " + alias_),
-      fresh_(rows.stage + " AS " + fresh_alias) {
+      looked_up_(fenced(rows.table->sql_name, *rows.table) + " AS " + alias_),
+      fresh_(fenced(rows.stage, *rows.table) + " AS " + fresh_alias) {
     if (rows.key.empty()) return;
     std::vector<std::string> key;
     for (const TableColumn* column : rows.key) key.push_back(column->name);
@@ -34,7 +40,9 @@ ReconcileSql::ReconcileSql(const StagedRows& rows, bool renews_identities)
     std::vector<std::string> same{"true"};
     for (const TableColumn* column : rows.columns) {
         const bool is_key = std::ranges::find(rows.key, column) != rows.key.end();
-        if (is_key && (has_one_form || column->always_identity)) continue;
+        // Citus lets no statement set the column that it distributes by.
+        if (is_key && (has_one_form || rows.table->traits.sharding == Sharding::citus || column->always_identity))
+            continue;
         if (column->always_identity) {
             identities_.push_back(column);
             same_identities_ += fmt::format(" AND coalesce({} = {}, true)", in_fresh(*column), in_stored(*column));
@@ -89,7 +97,7 @@ std::string ReconcileSql::null_keys() const {
 std::string ReconcileSql::other_identities() const {
     if (identities_.empty()) return {};
     return fmt::format("SELECT {0} FROM {1} WHERE {0} >= 0 AND EXISTS (SELECT 1 FROM {2} WHERE {3} AND NOT ({4}))",
-                       row_number_column, fresh_, stored_, match_, same_identities_);
+                       row_number_column, fresh_, looked_up_, match_, same_identities_);
 }
 
 std::string ReconcileSql::twins(const std::string& scope) const {
@@ -177,7 +185,7 @@ std::string ReconcileSql::insert(const std::string& range) const {
     std::string sql = fmt::format("INSERT INTO {}{}{} SELECT {} FROM {} WHERE {}", rows_->table->sql_name,
                                   names.empty() ? "" : fmt::format(" ({})", fmt::join(names, ", ")),
                                   overriding(*rows_->table), fmt::join(values, ", "), fresh_, range);
-    if (!rows_->key.empty()) sql += fmt::format(" AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", stored_, match_);
+    if (!rows_->key.empty()) sql += fmt::format(" AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", looked_up_, match_);
     return rows_->is_numbered ? fmt::format("{} ORDER BY {}.{}", sql, fresh_alias, row_number_column) : sql;
 }
 
@@ -197,12 +205,12 @@ std::string ReconcileSql::reset_unstaged(const std::vector<const TableColumn*>& 
 
 std::string ReconcileSql::count_same(const std::string& range) const {
     return fmt::format("SELECT count(*) FROM {} WHERE {} AND EXISTS (SELECT 1 FROM {} WHERE {} AND {})", fresh_, range,
-                       stored_, match_, same_);
+                       looked_up_, match_, same_);
 }
 
 std::string ReconcileSql::count_matched(const std::string& range) const {
     return fmt::format("SELECT count(*) FROM {} WHERE {} AND EXISTS (SELECT 1 FROM {} WHERE {})", fresh_, range,
-                       stored_, match_);
+                       looked_up_, match_);
 }
 
 std::string ReconcileSql::twins_in(const std::string& table) const {

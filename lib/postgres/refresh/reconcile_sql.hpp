@@ -73,8 +73,9 @@ private:
     [[nodiscard]] std::string missing(const std::string& scope) const;
 
     const StagedRows* rows_;
-    std::string alias_;   ///< The table's own name, which a user's condition may use.
-    std::string stored_;  ///< For FROM, like `fresh_`.
+    std::string alias_;      ///< The table's own name, which a user's condition may use.
+    std::string stored_;     ///< For FROM, like `fresh_`.
+    std::string looked_up_;  ///< The table again, for a subquery that looks for a fresh row.
     std::string fresh_;
     const ConflictIndex* index_ = nullptr;
     std::vector<const TableColumn*> assigned_;

@@ -99,6 +99,13 @@ class TestCitus:
         assert_numbered(db)
         assert db.value("SELECT count(*) FROM t WHERE id = 777") == 1
 
+    @pytest.mark.parametrize("mode", ["--sync", "--replace"])
+    def test_a_distributed_table_is_refreshed(self, db, load_text, mode):
+        self.distribute(db)
+        db.execute("INSERT INTO t VALUES (1, 'old'), (-1, 'gone')")
+        assert load_text(numbered(100), mode).returncode == 0
+        assert_numbered(db, 100)
+
     @pytest.mark.parametrize("flags", [["--route", "coordinator"], ["--label", "once"]])
     def test_some_loads_keep_to_the_coordinator(self, db, load_text, flags):
         self.distribute(db, NUMBERED_TABLE)

@@ -1,4 +1,5 @@
 -- Whether a table can be a target, and how. `facts` describe a source: its columns, key and ordering fields.
+-- An MPP database gets these functions too, so they keep to the SQL of PostgreSQL 9.4.
 
 -- The name as it is spelt or, failing that, the only one that differs just in letter case.
 CREATE FUNCTION headrace.hudi_pick(name text, names text[]) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
@@ -44,9 +45,11 @@ END $$;
 CREATE FUNCTION headrace.hudi_feeds(target regclass, facts jsonb, map jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     columns text[] := ARRAY(
-        SELECT attname FROM pg_attribute WHERE attrelid = target AND attnum > 0 AND NOT attisdropped AND attgenerated = '');
+        SELECT attname FROM pg_attribute a WHERE attrelid = target AND attnum > 0 AND NOT attisdropped
+            AND coalesce(row_to_json(a) ->> 'attgenerated', '') = '');
     theirs text[] := headrace.hudi_texts(facts -> 'columns');
-    feeds jsonb := '{}';
+    fed text[] := '{}';
+    feeders text[] := '{}';
     entry record;
     name text;
 BEGIN
@@ -55,16 +58,18 @@ BEGIN
         IF name IS NULL THEN
             RAISE 'the target % has no column "%" that takes values', target, entry.target
                 USING ERRCODE = 'undefined_column';
-        ELSIF feeds ? name THEN
+        ELSIF name = ANY (fed) THEN
             RAISE 'the target column "%" is named twice', name USING ERRCODE = 'duplicate_column';
         END IF;
-        feeds := feeds || jsonb_build_object(name, entry.source);
+        fed := fed || name;
+        feeders := feeders || entry.source;
     END LOOP;
-    IF map IS NOT NULL THEN RETURN feeds; END IF;
+    IF map IS NOT NULL THEN RETURN json_object(fed, feeders); END IF;
     -- The server cuts a name to 63 bytes.
-    RETURN (SELECT jsonb_strip_nulls(jsonb_object_agg(own, coalesce(headrace.hudi_pick(own, theirs),
-        (SELECT min(whole) FROM unnest(theirs) whole WHERE whole::name = own::name HAVING count(*) = 1))))
-        FROM unnest(columns) own);
+    RETURN (SELECT coalesce(json_object_agg(own, feeder), '{}') FROM (
+        SELECT own, coalesce(headrace.hudi_pick(own, theirs),
+            (SELECT min(whole) FROM unnest(theirs) whole WHERE whole::name = own::name HAVING count(*) = 1)) AS feeder
+        FROM unnest(columns) own) found WHERE feeder IS NOT NULL);
 END $$;
 
 CREATE FUNCTION headrace.hudi_check(target regclass, facts jsonb, map jsonb,
@@ -86,7 +91,7 @@ BEGIN
     IF primary_key = '{}' THEN
         complaint := format('has no primary key; it needs one equal to the source''s record key (%s)',
                             array_to_string(record_key, ', '));
-    ELSIF fed_by = '{_hoodie_record_key}' AND NOT (facts -> 'has_meta_fields')::boolean THEN
+    ELSIF fed_by = '{_hoodie_record_key}' AND NOT (facts ->> 'has_meta_fields')::boolean THEN
         complaint := 'has _hoodie_record_key as its primary key, but the source does not fill in that field';
     ELSIF fed_by <> '{_hoodie_record_key}' AND NOT (fed_by @> record_key AND record_key @> fed_by) THEN
         complaint := format('has the primary key (%s), which is not equal to the source''s record key (%s)',
@@ -97,7 +102,7 @@ BEGIN
             complaint := coalesce(complaint, format('has no column for the source''s precombine field "%s"', field));
         END IF;
     END LOOP;
-    IF feeds - primary_key = '{}' THEN
+    IF ARRAY(SELECT jsonb_object_keys(feeds)) <@ primary_key THEN
         complaint := coalesce(complaint, 'has no column outside its primary key that the source feeds');
     END IF;
     IF complaint IS NOT NULL THEN
@@ -107,16 +112,10 @@ BEGIN
         FROM pg_attribute WHERE attrelid = target AND feeds ? attname ORDER BY attnum;
 END $$;
 
-CREATE FUNCTION headrace.hudi_quoted(name text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN (SELECT string_agg(quote_ident(part), '.') FROM unnest(parse_ident(name)) part);
-EXCEPTION WHEN invalid_parameter_value THEN
-    RETURN quote_ident(name);
-END $$;
-
+-- The name is qualified and quoted.
 CREATE FUNCTION headrace.hudi_create_sql(name text, facts jsonb, map jsonb) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     WITH theirs AS (
-        SELECT item ->> 'name' AS source, item ->> 'type' AS type, (item -> 'is_meta')::boolean AS is_meta, place
+        SELECT item ->> 'name' AS source, item ->> 'type' AS type, (item ->> 'is_meta')::boolean AS is_meta, place
         FROM jsonb_array_elements(facts -> 'columns') WITH ORDINALITY list (item, place)),
     made AS (
         SELECT * FROM headrace.hudi_entries(facts, map) LEFT JOIN theirs USING (source)
@@ -126,56 +125,8 @@ CREATE FUNCTION headrace.hudi_create_sql(name text, facts jsonb, map jsonb) RETU
         SELECT min(quote_ident(target)) AS name, number
         FROM unnest(headrace.hudi_texts(facts -> 'key')) WITH ORDINALITY field (source, number) JOIN made USING (source)
         GROUP BY number)
-    SELECT format('CREATE TABLE %s (%s%s)', headrace.hudi_quoted(name),
+    SELECT format('CREATE TABLE %s (%s%s)', name,
         string_agg(quote_ident(target) || ' ' || type, ', ' ORDER BY place, target),
         ', PRIMARY KEY (' || coalesce((SELECT string_agg(key.name, ', ' ORDER BY number) FROM key),
                                       min(quote_ident(target)) FILTER (WHERE source = '_hoodie_record_key')) || ')')
     FROM made $$;
-
--- Drops the primary key of a table, if that loses nothing and no one is in the way. Gives the statement to restore it.
-CREATE FUNCTION headrace.hudi_lift_key(target regclass) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    key record;
-BEGIN
-    FOR locked IN 0..1 LOOP
-        SELECT conname, pg_get_constraintdef(c.oid) AS definition INTO key
-        FROM pg_class t JOIN pg_constraint c ON conrelid = t.oid AND contype = 'p'
-            JOIN pg_index ON indexrelid = conindid JOIN pg_class i ON i.oid = conindid
-        WHERE t.oid = target AND t.relkind = 'r' AND t.relreplident = 'd' AND pg_has_role(t.relowner, 'USAGE')
-            AND NOT (t.relispartition OR t.relhassubclass OR t.relhastriggers OR t.relhasrules OR t.relrowsecurity)
-            AND has_schema_privilege(t.relnamespace, 'CREATE') AND NOT indisclustered AND i.reloptions IS NULL
-            AND i.reltablespace = 0 AND current_setting('default_tablespace') = ''
-            AND current_setting('wal_level') <> 'logical' AND NOT EXISTS (SELECT FROM pg_event_trigger)
-            AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = target AND contype NOT IN ('p', 'n'))
-            AND NOT EXISTS (SELECT FROM pg_description WHERE objoid IN (c.oid, i.oid))
-            AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid IN (c.oid, i.oid) AND objid <> i.oid);
-        IF NOT FOUND THEN RETURN NULL; END IF;
-        EXECUTE format('LOCK TABLE %s NOWAIT', target);
-    END LOOP;
-    EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', target, key.conname);
-    RETURN format('ALTER TABLE %s ADD CONSTRAINT %I %s', target, key.conname, key.definition);
-EXCEPTION WHEN lock_not_available THEN
-    RETURN NULL;
-END $$;
-
--- Whether writing to a table runs only the server's own harmless code, and the role cannot put another in its place.
-CREATE FUNCTION headrace.hudi_is_inert(target regclass, role name) RETURNS boolean LANGUAGE sql STABLE AS $$
-    WITH tree (id) AS (SELECT target::oid UNION SELECT relid::oid FROM pg_partition_tree(target)),
-    code (nodes) AS (
-        SELECT adbin::text FROM pg_attrdef WHERE adrelid IN (TABLE tree)
-        UNION ALL SELECT conbin::text FROM pg_constraint WHERE conrelid IN (TABLE tree)
-        UNION ALL SELECT concat(indexprs, indpred) FROM pg_index WHERE indrelid IN (TABLE tree)
-        UNION ALL SELECT partexprs::text FROM pg_partitioned_table WHERE partrelid IN (TABLE tree))
-    SELECT NOT (
-        EXISTS (SELECT FROM pg_class t JOIN pg_namespace n ON n.oid = relnamespace WHERE t.oid IN (TABLE tree) AND (
-            relkind NOT IN ('r', 'p') OR relhasrules OR relrowsecurity OR (relhassubclass AND relkind = 'r')
-            OR (t.oid = target AND (relispartition OR pg_has_role(role, nspowner, 'MEMBER')))))
-        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal)
-        OR EXISTS (SELECT FROM pg_constraint WHERE confrelid IN (TABLE tree)
-            AND (confupdtype NOT IN ('a', 'r') OR confdeltype NOT IN ('a', 'r')))
-        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid IN (TABLE tree) AND atttypid >= 16384)
-        OR EXISTS (SELECT FROM code, regexp_matches(nodes, '(?:type|typeid|opno) ([0-9]+)', 'g') used
-            WHERE used[1]::bigint >= 16384)
-        OR EXISTS (SELECT FROM code, regexp_matches(nodes, 'funcid ([0-9]+)', 'g') call JOIN pg_proc f ON f.oid = call[1]::oid
-            WHERE f.oid >= 16384 OR NOT (provolatile = 'i' OR proname IN (
-                'now', 'clock_timestamp', 'statement_timestamp', 'nextval', 'gen_random_uuid')))) $$;

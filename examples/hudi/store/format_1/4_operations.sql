@@ -16,6 +16,13 @@ BEGIN
     RETURN attached;
 END $$;
 
+CREATE FUNCTION headrace.hudi_quoted(name text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT string_agg(quote_ident(part), '.') FROM unnest(parse_ident(name)) part);
+EXCEPTION WHEN invalid_parameter_value THEN
+    RETURN quote_ident(name);
+END $$;
+
 -- What selecting from an attached source does.
 CREATE FUNCTION headrace.hudi_has_no_rows_here() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -4,7 +4,8 @@ DECLARE
     routine regprocedure;
 BEGIN
     FOR routine IN SELECT oid FROM pg_catalog.pg_proc
-        WHERE pronamespace = 'headrace'::regnamespace AND proname ~ '^(hudi_|pg_task_|pg_show_)'
+        WHERE pronamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = 'headrace')
+            AND proname ~ '^(hudi_|pg_task_|pg_show_)'
     LOOP
         EXECUTE pg_catalog.format('ALTER FUNCTION %s SET search_path = pg_catalog, pg_temp; '
             'GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC', routine);
