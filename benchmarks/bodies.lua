@@ -1,4 +1,5 @@
 -- Has wrk post a CSV file to table t in bodies of about SIZE bytes:  -- FILE SIZE [forever]
+-- A file that ends in .lp is in InfluxDB's line protocol. The first line is left out.
 -- Each is sent once, on one thread, and the seconds that took are printed.
 
 local ffi = require("ffi")
@@ -20,7 +21,9 @@ function init(args)
     while not (forever and #requests == 8) do
         local rows, rest = file:read(tonumber(args[2]), "*L")
         if not rows then break end
-        requests[#requests + 1] = wrk.format("POST", "/", {}, "t\n" .. rows .. (rest or ""))
+        local path, table_line = "/", "t\n"
+        if args[1]:match("%.lp$") then path, table_line = "/write", "" end
+        requests[#requests + 1] = wrk.format("POST", path, {}, table_line .. rows .. (rest or ""))
     end
     if forever then delay, response = nil, nil end
 end

@@ -8,6 +8,7 @@ from statistics import median
 
 import psycopg
 
+import line_protocol
 import operations
 from contenders import Contenders
 from dataset import Dataset
@@ -107,6 +108,7 @@ def _stalled(datasets: list[Dataset], run: Contenders, _: int) -> Rows:
 
 SUITES: dict[str, tuple[str, Callable[[list[Dataset], Contenders, int], Rows]]] = {
     "bodies": ("The gateway, with bodies of 4 MB", _large_bodies),
+    "line-protocol": ("The gateway, with InfluxDB's line protocol", line_protocol.compare),
     "requests": ("The gateway, with one row a request", _one_row),
     "stall": ("The gateway, with 2,000 connections and a stalled database", _stalled),
     "tuning": ("Auto-tuning", operations.tuning),

@@ -29,21 +29,21 @@ CHANGES = {False: 1_000_000, True: 400_000}  # without the envelope, and with it
 PROBES = 300
 DEBEZIUM = ("--format=debezium", "--types-from-target", "--decimal-mode=base64")
 
-Message = tuple[str | None, str | bytes | None]
+Message = tuple[str | bytes | None, str | bytes | None]
 
 
 @functools.cache
-def _brokers() -> str:
+def brokers() -> str:
     broker = ThrowawayKafka(data_parent=Path(os.environ["HEADRACE_CACHE"], "bench"))
     broker.start()
     return broker.brokers
 
 
 class Topic:
-    def __init__(self, partitions: int = PARTITIONS, codec: str = "none") -> None:
-        self.name = uuid.uuid4().hex
+    def __init__(self, partitions: int = PARTITIONS, codec: str = "none", name: str = "") -> None:
+        self.name = name or uuid.uuid4().hex
         self.messages = 0
-        self._admin = AdminClient({"bootstrap.servers": _brokers()})
+        self._admin = AdminClient({"bootstrap.servers": brokers()})
         self._admin.create_topics([NewTopic(self.name, partitions, 1)])[self.name].result()
         properties = {
             "compression.type": codec,
@@ -51,7 +51,7 @@ class Topic:
             "linger.ms": 20,
             "log_level": 3,
         }
-        self._producer = Producer({"bootstrap.servers": _brokers(), **properties})
+        self._producer = Producer({"bootstrap.servers": brokers(), **properties})
 
     def fill(self, messages: Iterable[Message], partition: int = -1) -> "Topic":
         for key, value in messages:
@@ -67,11 +67,11 @@ class Topic:
 
     def command(self, run: Contenders, *flags: str) -> list[str]:
         program = str(run.headrace_program.with_name("headrace-kafka"))
-        source = ["--brokers", _brokers(), "--topic", self.name]
+        source = ["--brokers", brokers(), "--topic", self.name]
         return [program, "run", *source, "--db", run.db.conninfo, "--json", *flags]
 
 
-def _rate(result: Result, count: int) -> list[str]:
+def rate(result: Result, count: int) -> list[str]:
     memory = max(result.peak_rss_bytes) / 1e6
     return [f"{result.median:.2f}", f"{count / result.median:,.0f}", f"{memory:.0f}"]
 
@@ -105,7 +105,7 @@ def _plain_rows(datasets: list[Dataset], run: Contenders, runs: int) -> Rows:
         ]
         consumed, loaded = run_interleaved(run.db, trials, runs)
         share = f"{loaded.median / consumed.median:.0%}"
-        rows.append([data.shape.name, *_rate(consumed, data.rows), f"{loaded.median:.2f}", share])
+        rows.append([data.shape.name, *rate(consumed, data.rows), f"{loaded.median:.2f}", share])
         topic.delete()
     return rows
 
@@ -128,7 +128,7 @@ def _change_trials(run: Contenders, enveloped: bool) -> tuple[Topic, list[Trial]
         command = [sys.executable, str(HERE / script), *arguments, run.db.conninfo]
         return Trial(name, name, [command], [TABLE], expected, times_itself=True, most_runs=2)
 
-    source = _brokers(), topic.name
+    source = brokers(), topic.name
     consumer = topic.command(run, *DEBEZIUM, "--until-idle")
     trials = [
         Trial("headrace-kafka", "headrace-kafka", [consumer], [TABLE], expected),
@@ -160,8 +160,7 @@ def _changes(_: list[Dataset], run: Contenders, runs: int) -> Rows:
         results = run_interleaved(run.db, trials, runs)
         form = f"{count:,} {'with' if enveloped else 'without'} the envelope"
         rows += [
-            [form, r.name, *_rate(r, count), f"{r.median / results[0].median:.1f}x"]
-            for r in results
+            [form, r.name, *rate(r, count), f"{r.median / results[0].median:.1f}x"] for r in results
         ]
         topic.delete()
     return rows
@@ -170,7 +169,7 @@ def _changes(_: list[Dataset], run: Contenders, runs: int) -> Rows:
 def _delay(_: list[Dataset], run: Contenders, _runs: int) -> Rows:
     run.db.run("DROP TABLE IF EXISTS t", TABLE)
     topic, history = Topic(), History()
-    producer = Producer({"bootstrap.servers": _brokers(), "linger.ms": 0})
+    producer = Producer({"bootstrap.servers": brokers(), "linger.ms": 0})
     command = topic.command(run, *DEBEZIUM)
     delays = []
     with (

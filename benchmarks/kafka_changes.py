@@ -24,6 +24,8 @@ SOURCE = {
     **{"table": "t", "txId": 555, "lsn": 24023128},
 }
 
+_POSITIONS = itertools.count(24023128, 8)
+
 Row = dict[str, Any]
 
 
@@ -82,10 +84,11 @@ _ENVELOPES = [f'{{"schema":{_text(s)},"payload":%s}}' for s in (KEY_SCHEMA, VALU
 class History:
     """`rows` is the table after the messages that have been taken."""
 
-    def __init__(self) -> None:
+    def __init__(self, table: str = "t", first_key: int = 0) -> None:
         self.rows: dict[int, Row] = {}
-        self._chance = random.Random(7)
-        self._numbers = itertools.count()
+        self._table = table
+        self._chance = random.Random(7 + first_key)
+        self._numbers = itertools.count(first_key)
         self._keys: list[int] = []
 
     def messages(self, changes: int, enveloped: bool) -> Iterator[tuple[str, str | None]]:
@@ -103,7 +106,9 @@ class History:
         return key, self._change("c", key, enveloped)
 
     def _change(self, op: str, key: int, enveloped: bool) -> tuple[str, str]:
-        event = {"before": None, "after": None, "source": SOURCE, "op": op, "ts_ms": 1735689600000}
+        lsn = next(_POSITIONS)
+        source = SOURCE | {"table": self._table, "lsn": lsn, "sequence": f'["{lsn - 1}","{lsn}"]'}
+        event = {"before": None, "after": None, "source": source, "op": op, "ts_ms": 1735689600000}
         if op == "d":
             event["before"] = {"id": self.rows.pop(key)["id"]}
         else:

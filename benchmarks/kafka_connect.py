@@ -1,6 +1,7 @@
 """Runs Debezium's JDBC sink in Kafka Connect until table `t` has each partition's last change.
 
 It prints the seconds from the first row to then, which leaves out the start of the JVM.
+Several topics, between commas, go to the partitions of `t` that have their names.
 """
 
 import json
@@ -45,7 +46,7 @@ def main(brokers: str, topic: str, last_keys: str, conninfo: str) -> None:
             connection.url=jdbc:postgresql://{server.host}:{server.port}/{server.dbname}?reWriteBatchedInserts=true
             connection.username={server.user}
             connection.password=unused
-            collection.name.format=t
+            collection.name.format={"${topic}" if "," in topic else "t"}
             insert.mode=upsert
             primary.key.mode=record_key
             delete.enabled=true

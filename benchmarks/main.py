@@ -19,6 +19,7 @@ import gateway
 import hudi_sync
 import inputs
 import kafka
+import kafka_topics
 import refresh
 import report
 import segments
@@ -49,7 +50,7 @@ WORKERS = min(max(CORES, 2), 8)  # headrace's default
 PYTHON_SUITES = {"arrow", "pandas", "operator"}
 PROGRAM_SUITES: dict[str, tuple[str, Callable[[list[Dataset], Contenders, int], Rows]]] = {
     name: suite
-    for module in (converting, gateway, kafka, hudi_sync, transfer, spark, segments)
+    for module in (converting, gateway, kafka, kafka_topics, hudi_sync, transfer, spark, segments)
     for name, suite in module.SUITES.items()
 }
 PYTHON_PEERS = (
@@ -119,7 +120,7 @@ def build_headrace(suites: list[str]) -> None:
         targets.append("headrace_convert")
     if gateway.SUITES.keys() & suites:
         targets.append("headrace_gateway_program")
-    if kafka.SUITES.keys() & suites:
+    if (kafka.SUITES | kafka_topics.SUITES).keys() & suites:
         targets.append("headrace_kafka_program")
     if hudi_sync.SUITES.keys() & suites:
         targets += ["headrace_hudi_program", "headrace_parquet_module"]

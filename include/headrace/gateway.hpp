@@ -30,7 +30,8 @@ struct MxgateOptions {
 
 /// How one table of a Gateway takes rows.
 struct GatewayTable {
-    Target target{};  ///< Without `create`.
+    /// `create` and NewFields::add act on rows with names, just before their transaction, and go with no `operators`.
+    Target target{};
     /// Format::automatic is CSV. A delimiter of NUL means none, for a table of one column. The limits are not used.
     FileOptions file{};
 
@@ -97,8 +98,10 @@ struct Request {
     enum class Form {
         table,  ///< As the table's options say: usually with no header, and in the order of its columns.
         csv,    ///< With a header.
-        jsonl,
-        named,  ///< Whichever of those two it is.
+        jsonl,  ///< Or a JSON array of objects.
+        named,  ///< Whichever of those two it is, or Parquet, Arrow or Avro.
+        /// InfluxDB's. Each line names its own table, so `table` is not used.
+        line_protocol,
     };
     enum class Compression { none, gzip, zstd };
 
@@ -120,6 +123,7 @@ struct Request {
     /// If there are any, it is `forbidden` for other tables. Each is spelt as a target is, or else as in SQL, where no
     /// schema means `public`. With schema.* it is all of a schema's.
     std::vector<std::string> allowed_tables{};
+    std::chrono::nanoseconds precision{1};  ///< The unit of the line protocol's times.
 };
 
 /// What became of a request. Unless it is `committed` or `unknown`, no row of it was loaded.

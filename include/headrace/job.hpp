@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -22,7 +23,8 @@ struct JobOptions {
     /// Slots, and the lanes that feed them; at most 256. 0 is one a core, from 2 to 8, or 10 for transactions.
     std::size_t parallel = 0;
     /// How often to start again after a lost connection, a timeout or a deadlock. Progress renews the count.
-    unsigned retry_count = 3;
+    /// Without it, 3 times, or for as long as a source's SourceInfo::retry_timeout says.
+    std::optional<unsigned> retry_count{};
     /// Logs a slot's running total each time that it has taken this many rows. 0 is off.
     std::uint64_t log_frequency = 0;
 

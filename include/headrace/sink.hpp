@@ -109,6 +109,8 @@ struct PlanContext {
     std::map<std::string, std::shared_ptr<void>>* shared = nullptr;
     std::uint64_t bytes = 0;   ///< The size of the run's inputs, or 0 if that is not known.
     bool is_only_job = false;  ///< No other sink commits with this one.
+    /// The rows cannot be loaded again by hand, so it is worth some cost to have Slot::resolve() always know.
+    bool must_resolve_commits = false;
 };
 
 struct CloseContext {

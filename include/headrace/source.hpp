@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -82,6 +83,8 @@ struct SourceContext {
     DecisionLog decided = [](const Decision&) {};
     /// A field that is not used need not be read, and its values may be absent. Set only if rows go straight to a sink.
     FieldFilter uses_fields{};
+    /// An operator that follows may have state that it does not save, so no retry can go on from a checkpoint.
+    bool has_unsaved_state = false;
 };
 
 struct SourceInfo {
@@ -94,6 +97,8 @@ struct SourceInfo {
     /// A replay has even the same splits and chunks. A run of which only some slots commit can then load the rest.
     bool repeats_chunks = false;
     bool rereads = false;  ///< It follows SourceContext::wants_committed_rows. The jobs drop what they have.
+    /// Its rows exist nowhere else, so jobs without a `retry_count` of their own keep trying for this long.
+    std::chrono::milliseconds retry_timeout{0};
 };
 
 /// Produces the rows that enter a Graph. Override next() or, to be read in parallel, next_split().
@@ -137,5 +142,17 @@ private:
 /// Lets a bounded source without checkpoints take a label. Under a label it is first read whole, into memory, to
 /// identify its rows; their lines must rise from first to last. Without a label, nothing changes.
 [[nodiscard]] HEADRACE_API std::shared_ptr<Source> repeatable(std::shared_ptr<Source> source);
+
+struct ResendOptions {
+    /// For how long the run keeps trying after a lost connection. With 0, nothing is kept or sent again.
+    std::chrono::milliseconds retry_timeout = std::chrono::minutes(5);
+    std::size_t memory_bytes = std::size_t{32} << 20;  ///< Further uncommitted rows wait in a temporary file.
+};
+
+/// Lets a run be retried although its source, which has no checkpoints, can be read only once. Rows are kept until
+/// they have committed, and take one lane, so what has committed is always the start of the input. Under a label, or
+/// before an operator with state that it does not save, nothing changes.
+[[nodiscard]] HEADRACE_API std::shared_ptr<Source> resending(std::shared_ptr<Source> source,
+                                                             ResendOptions options = {});
 
 }  // namespace headrace

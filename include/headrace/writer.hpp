@@ -16,12 +16,14 @@ namespace headrace {
 struct WriterOptions {
     std::size_t batch_rows = 4096;   ///< Rows are handed on when there are this many, or 1 MiB, or after 50 ms.
     std::size_t queued_batches = 8;  ///< With this many waiting, write() blocks.
+    ResendOptions resend{};
 };
 
 /// Lets an application push rows into a Graph, from any number of its own threads.
 ///
 /// Give source() to a graph and start() it. Nothing is durable until flush() returns, or the run ends after
 /// close(). Once the run has ended, write() and flush() throw; Run::wait() says why.
+/// Rows are kept until they have committed, and sent again after a lost connection; see resending().
 class HEADRACE_API Writer {
 public:
     explicit Writer(Schema schema, WriterOptions options = {});
@@ -45,6 +47,7 @@ public:
 private:
     class HEADRACE_HIDDEN Queue;
     std::shared_ptr<Queue> queue_;
+    std::shared_ptr<Source> source_;
 };
 
 }  // namespace headrace

@@ -40,9 +40,10 @@ constexpr auto binary_formats = std::to_array<BuiltInFormat>({
     {Format::arrow, "an Arrow file", "parquet",
      [](const Input&, std::string_view start) {
          return start.starts_with("ARROW1\0\0"sv) || start.starts_with("\xFF\xFF\xFF\xFF");
-     }},
+     },
+     "application/vnd.apache.arrow.stream"},
     {Format::avro, "an Avro file", nullptr,
-     [](const Input&, std::string_view start) { return start.starts_with("Obj\x01"); }},
+     [](const Input&, std::string_view start) { return start.starts_with("Obj\x01"); }, "application/avro"},
     {Format::xlsx, "a workbook", "archives", is_workbook},
     {Format::zip, "a zip archive", "archives",
      [](const Input&, std::string_view start) { return starts_as_zip(start); }},

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gateway/context.hpp"
-#include "gateway/request_reader.hpp"
+#include "gateway/reading/request_rows.hpp"
 #include "postgres/audit/audit_log.hpp"
 
 namespace headrace {

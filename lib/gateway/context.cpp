@@ -46,7 +46,8 @@ GatewayOptions checked(GatewayOptions options) {
 }  // namespace
 
 void check_table_options(GatewayTable table, PostgresOptions postgres) {
-    require(!table.target.create, "a gateway does not `create` tables");
+    require(table.operators.empty() || (!table.target.create && table.target.new_fields != NewFields::add),
+            "a gateway's table with operators can be neither made nor given columns");
     require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
     if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
     check_file_options(table.file);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
-#include "gateway/body.hpp"
+#include "gateway/influx/point_request.hpp"
+#include "gateway/reading/body.hpp"
+#include "gateway/reading/request_reader.hpp"
 #include "postgres/state/request_keys.hpp"
 
 namespace headrace {
@@ -61,6 +63,10 @@ void GatewayCore::admit(const PendingPtr& pending) {
     if (!request.reservation) request.reservation = context_.budget->empty_reservation();
     if (!context_.budget->try_grow(*request.reservation, request.body.size() + MemoryBudget::overhead))
         return pending->answer(full_receipt());
+    const bool is_long_to_parse =
+        request.form == Request::Form::line_protocol && request.body.size() > MemoryBudget::small;
+    if (!is_packed(request) && is_long_to_parse)
+        return unpackers_.post([this, pending] { attempt(pending, &GatewayCore::route); });
     if (!is_packed(request)) return route(pending);
     context_.slow_arrival = Clock::now();
     unpackers_.post([this, pending] { attempt(pending, &GatewayCore::unpack); });
@@ -84,14 +90,57 @@ void GatewayCore::unpack(const PendingPtr& pending) {
 void GatewayCore::route(const PendingPtr& pending) {
     Request& request = pending->request;
     find_rows(*pending);
-    if (const std::size_t size = request.body.size() + MemoryBudget::overhead; size != request.reservation->size())
-        context_.budget->resize(*request.reservation, size);
+    if (request.form == Request::Form::line_protocol) parse_points(*pending, context_.options.max_errors);
+    const std::size_t size =
+        request.body.size() + (pending->points ? pending->points->bytes : 0) + MemoryBudget::overhead;
+    if (size != request.reservation->size()) context_.budget->resize(*request.reservation, size);
+    if (pending->points) {
+        if (!route_points(pending, false))
+            query_worker_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
+        return;
+    }
     if (TableJob* table = directory_.find(request.table, request.allowed_tables)) return table->push(pending);
     query_worker_.post([this, pending] { attempt(pending, &GatewayCore::resolve); });
 }
 
 void GatewayCore::resolve(const PendingPtr& pending) {
-    directory_.resolve(pending->request.table, pending->request.allowed_tables).push(pending);
+    if (pending->points) return void(route_points(pending, true));
+    const auto fields = [&]() -> std::optional<Schema> {
+        const GatewayTable& options = *context_.options.other_tables;
+        return has_names(*pending, options) ? std::optional(schema_of(*pending, options, context_.options))
+                                            : std::nullopt;
+    };
+    directory_.resolve(pending->request.table, pending->request.allowed_tables, fields).push(pending);
+}
+
+/// A measurement that has no table costs only its own points, since an agent drops a request that is refused.
+bool GatewayCore::route_points(const PendingPtr& pending, bool may_ask) {
+    const Directory::Allowed& allowed = pending->request.allowed_tables;
+    std::vector<PointRequest::Part>& parts = pending->points->parts;
+    bool has_all = true;
+    for (PointRequest::Part& part : parts) {
+        if (part.table != nullptr || !part.refusal.empty()) continue;
+        const std::string text = directory_.text_for_measurement(part.measurement.name);
+        try {
+            part.table = may_ask ? &directory_.resolve(text, allowed, [&] { return part.schema(); })
+                                 : directory_.find(text, allowed);
+            has_all = has_all && part.table != nullptr;
+        } catch (const Refused& refused) {
+            const Receipt::Status status = refused.receipt.status;
+            if (status != Receipt::Status::no_table && status != Receipt::Status::malformed) throw;
+            part.refusal = refused.what();
+        }
+    }
+    if (!has_all) return false;
+    for (PointRequest::Part& part : parts) {
+        if (part.table == nullptr) continue;
+        if (part.table->job().status().paused) throw Refused(Receipt::Status::busy, part.table->label() + " is paused");
+        if (!part.table->options().operators.empty())
+            part.refusal = part.table->label() + " has operators, so it takes no line protocol";
+        if (!part.table->options().target.upsert_key.empty()) directory_.point_job().queue().keep_order();
+    }
+    directory_.point_job().push(pending);
+    return true;
 }
 
 void GatewayCore::keep_time(const std::stop_token& stop) {
@@ -110,7 +159,7 @@ void GatewayCore::keep_time(const std::stop_token& stop) {
         if (const bool is_crowded = context_.running_tables > most_idle_tables;
             is_crowded || now - rested >= idle_table) {
             rested = now;
-            for (TableJob* table : directory_.all()) table->rest_if_idle_since(is_crowded ? now : now - idle_table);
+            for (RequestJob* table : directory_.all()) table->rest_if_idle_since(is_crowded ? now : now - idle_table);
         }
         if (now - tidied >= period) {
             tidied = now;
@@ -124,10 +173,10 @@ void GatewayCore::keep_time(const std::stop_token& stop) {
 void GatewayCore::tick(Clock::time_point now) {
     context_.budget->expire(now);
     if (context_.answers.owed == 0 && now - context_.slow_arrival.load() > std::chrono::minutes(1)) return;
-    const std::vector<TableJob*> tables = directory_.all();
-    std::vector<TableJob*> unseen;
-    std::vector<TableJob*> stalled;
-    for (TableJob* table : tables) {
+    const std::vector<RequestJob*> tables = directory_.all();
+    std::vector<RequestJob*> unseen;
+    std::vector<RequestJob*> stalled;
+    for (RequestJob* table : tables) {
         table->queue().expire(now);
         if (const std::size_t count = table->queue().cut_off_for_pause(now); count > 0) {
             context_.options.log(LogLevel::warning,
@@ -139,13 +188,13 @@ void GatewayCore::tick(Clock::time_point now) {
     }
     if (!unseen.empty()) {
         run_query(looking_, [unseen](pg::Connection& connection) {
-            for (TableJob* table : unseen) table->look(connection);
+            for (RequestJob* table : unseen) table->look(connection);
         });
     }
     // Tables that are stuck leave half of the room to the others.
     const bool has_others = stalled.size() < tables.size() || context_.options.other_tables;
     if (!has_others || !context_.budget->contended()) return;
-    for (TableJob* table : stalled) table->queue().shed(context_.budget->limit() / 2 / stalled.size());
+    for (RequestJob* table : stalled) table->queue().shed(context_.budget->limit() / 2 / stalled.size());
 }
 
 /// A part at a time, so that the query worker's other work does not wait.
@@ -190,13 +239,13 @@ bool GatewayCore::close(std::chrono::milliseconds patience) {
         }
     };
     if (patience.count() > 0) {
-        for (TableJob* table : directory_.all()) table->job().resume();
+        for (RequestJob* table : directory_.all()) table->job().resume();
         wait(patience, context_.stop.get_token());
     }
     if (context_.answers.owed > 0) cut_short_ = true;
     context_.stop.request_stop();
     context_.budget->close();
-    for (TableJob* table : directory_.all()) table->end();
+    for (RequestJob* table : directory_.all()) table->end();
     wait(last_grace, {});
     heartbeat_.end();
     context_.refusals.flush(Clock::time_point::max());

@@ -41,6 +41,8 @@ private:
     void unpack(const PendingPtr& pending);
     void route(const PendingPtr& pending);
     void resolve(const PendingPtr& pending);
+    /// Queues the request, unless only the database can tell of some table, and it may not be asked.
+    bool route_points(const PendingPtr& pending, bool may_ask);
 
     void keep_time(const std::stop_token& stop);
     void tick(Clock::time_point now);

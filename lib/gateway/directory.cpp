@@ -6,6 +6,8 @@
 
 #include "base/require.hpp"
 #include "base/strings.hpp"
+#include "gateway/influx/line_protocol.hpp"
+#include "postgres/target/new_table.hpp"
 
 namespace headrace {
 namespace {
@@ -34,13 +36,23 @@ std::vector<std::vector<std::string>> full_readings_of(const std::string& text) 
     return readings;
 }
 
+/// Fills in the schema and the name of a table that is yet to be made.
+pg::TableName with_parts(pg::TableName name) {
+    if (!name.exists) {
+        const std::vector<std::string> parts = full_readings_of(name.sql).front();
+        name.schema = parts.front();
+        name.name = parts.back();
+    }
+    return name;
+}
+
 Refused forbidden(const std::string& text) {
     return {Status::forbidden, fmt::format("the token does not allow the table {}", in_quotes(text))};
 }
 
 }  // namespace
 
-Directory::Directory(GatewayContext& context) : context_(&context) {
+Directory::Directory(GatewayContext& context) : context_(&context), point_job_(context) {
     const std::optional<Error> down = open();
     if (!down) return;
     if (!context.options.starts_without_database) throw Error(*down);
@@ -77,10 +89,11 @@ void Directory::add_target(pg::Connection& connection, const GatewayTable& optio
     const std::string& text = options.target.table;
     std::unique_ptr<TableJob> table;
     pg::with_errors([&] {
-        const pg::TableName name = pg::resolve_target(connection, text);
-        if (!name.exists)
+        const pg::TableName name = with_parts(pg::resolve_target(connection, text));
+        if (!name.exists && !options.target.create)
             throw Error(ErrorCode::destination, fmt::format("the table {} does not exist", printable(name.sql, 300)));
         table = std::make_unique<TableJob>(*context_, options, name);
+        if (!name.exists) return context_->cluster->open(connection);
         table->check(connection);
         table->look(connection);
     });
@@ -188,7 +201,38 @@ std::size_t Directory::count_dropped() const {
     }
 }
 
-TableJob& Directory::resolve(const std::string& text, const Allowed& allowed) {
+void Directory::check_unlisted(const Name& name, std::size_t dropped) const {
+    if (is_reserved(name.front()))
+        throw Refused(Status::no_table, fmt::format("tables in the schema {} take no rows", in_quotes(name.front())));
+    if (tables_.size() >= targets_.size() + most_tables + dropped)
+        throw Refused(Status::no_table, fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
+}
+
+void Directory::create(pg::TableName& name, const std::optional<Schema>& fields) const {
+    if (!fields) return;
+    if (name.name.size() > influx::longest_name)
+        throw Refused(Status::no_table, fmt::format("a table's name has at most {} bytes", influx::longest_name));
+    try {
+        const pg::ConnectionPool::Lease connection = context_->pool.take_briefly();
+        // A sender may have tables made, but no schemas.
+        if (!pg::with_errors([&] { return pg::missing_schema(*connection, name.sql); }).empty()) return;
+        TableDdl(name.sql, context_->options.other_tables->target, context_->options.log).create(*connection, *fields);
+        name.exists = true;
+    } catch (const Error& error) {
+        throw Refused(Status::busy, error);
+    }
+}
+
+std::string Directory::text_for_measurement(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    const auto has_name = [&](const auto& target) { return target.second->name().name == name; };
+    const bool is_one = std::ranges::count_if(targets_, has_name) == 1;
+    if (is_one) return std::ranges::find_if(targets_, has_name)->first;
+    return fmt::format("{}.{}", usual_schema, pg::quote_name(name));
+}
+
+TableJob& Directory::resolve(const std::string& text, const Allowed& allowed,
+                             const std::function<std::optional<Schema>()>& fields) {
     if (TableJob* known = find(text, allowed)) return *known;
     pg::TableName name;
     try {
@@ -199,18 +243,21 @@ TableJob& Directory::resolve(const std::string& text, const Allowed& allowed) {
         if (error.code() != ErrorCode::destination) throw Refused(Status::busy, error);
         refuse_unknown(text, allowed, Refused(Status::no_table, error).what());
     }
-    const std::size_t dropped = name.exists && context_->tables >= most_tables ? count_dropped() : 0;
-    const std::scoped_lock lock(mutex_);
-    if (!name.exists) refuse_unknown(text, allowed, fmt::format("the table {} does not exist", in_quotes(text)));
+    name = with_parts(std::move(name));
     const Name key{name.schema, name.name};
+    const bool may_create = fields && context_->options.other_tables->target.create;
+    const std::size_t dropped = (name.exists || may_create) && context_->tables >= most_tables ? count_dropped() : 0;
+    std::unique_lock lock(mutex_);
+    if (!name.exists && may_create && allows(allowed, key)) {
+        check_unlisted(key, dropped);
+        lock.unlock();
+        create(name, fields());
+        lock.lock();
+    }
+    if (!name.exists) refuse_unknown(text, allowed, fmt::format("the table {} does not exist", in_quotes(text)));
     if (!allows(allowed, key)) throw forbidden(text);
     if (!tables_.contains(key)) {
-        if (is_reserved(name.schema))
-            throw Refused(Status::no_table,
-                          fmt::format("tables in the schema {} take no rows", in_quotes(name.schema)));
-        if (tables_.size() >= targets_.size() + most_tables + dropped)
-            throw Refused(Status::no_table,
-                          fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
+        check_unlisted(key, dropped);
         auto table = std::make_unique<TableJob>(*context_, *context_->options.other_tables, name);
         context_->options.log(LogLevel::info, table->label() + ": started its job");
         tables_[key] = std::move(table);
@@ -227,9 +274,10 @@ std::vector<TableJob*> Directory::listed() const {
     return tables;
 }
 
-std::vector<TableJob*> Directory::all() const {
+std::vector<RequestJob*> Directory::all() {
     const std::scoped_lock lock(mutex_);
-    std::vector<TableJob*> tables;
+    std::vector<RequestJob*> tables;
+    if (point_job_.has_had_requests()) tables.push_back(&point_job_);
     for (const auto& [name, table] : tables_) tables.push_back(table.get());
     for (const auto& table : retired_) tables.push_back(table.get());
     return tables;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gateway/context.hpp"
+#include "gateway/influx/point_job.hpp"
 #include "gateway/table_job.hpp"
 
 namespace headrace {
@@ -31,26 +32,33 @@ public:
 
     /// Null if only the database can tell. Throws Refused if there is none.
     [[nodiscard]] TableJob* find(const std::string& text, const Allowed& allowed);
-    /// May ask the database, and start a job. Throws Refused.
-    [[nodiscard]] TableJob& resolve(const std::string& text, const Allowed& allowed);
+    /// May ask the database, and start a job. If the options say so, it makes a missing table with the fields that
+    /// `fields` gives, unless that gives none. Throws Refused.
+    [[nodiscard]] TableJob& resolve(const std::string& text, const Allowed& allowed,
+                                    const std::function<std::optional<Schema>()>& fields = {});
+    /// What to look up for a measurement: the target of that very name, in whatever schema, or else the name, quoted.
+    [[nodiscard]] std::string text_for_measurement(const std::string& name) const;
     /// Only among those that have a job.
     [[nodiscard]] TableJob* find_running(const std::string& text) const;
     /// Those that take requests.
     [[nodiscard]] std::vector<TableJob*> listed() const;
-    /// The retired ones too.
-    [[nodiscard]] std::vector<TableJob*> all() const;
+    /// The retired ones too, and the one for the line protocol once it has had a request.
+    [[nodiscard]] std::vector<RequestJob*> all();
+    [[nodiscard]] PointJob& point_job() { return point_job_; }
 
 private:
     using Name = std::vector<std::string>;  ///< The schema's and the table's.
 
     void add_target(pg::Connection& connection, const GatewayTable& options);
     [[nodiscard]] std::size_t count_dropped() const;
+    void create(pg::TableName& name, const std::optional<Schema>& fields) const;
 
     // These need the lock.
     [[nodiscard]] TableJob* running(const std::string& text) const;
     [[nodiscard]] bool allows(const Allowed& allowed, const Name& name) const;
     [[nodiscard]] TableJob& permitted(TableJob& table, const std::string& text, const Allowed& allowed) const;
     [[noreturn]] void refuse_unknown(const std::string& text, const Allowed& allowed, const std::string& why) const;
+    void check_unlisted(const Name& name, std::size_t dropped) const;
     void retire(const std::vector<Name>& names);
     void remember(const std::string& text, TableJob& table);
 
@@ -63,6 +71,7 @@ private:
     std::vector<std::unique_ptr<TableJob>> retired_;
     std::map<std::string, TableJob*> targets_;  ///< As the options spell them.
     std::map<std::string, TableJob*> spellings_;
+    PointJob point_job_;  ///< Its requests refer to the others, so it ends first.
 };
 
 }  // namespace headrace

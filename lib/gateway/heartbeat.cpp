@@ -32,7 +32,7 @@ Heartbeat::Heartbeat(GatewayContext& context, Directory& directory) : context_(&
 void Heartbeat::measure_backlog(Clock::duration time) {
     if (!context_->audit_log || context_->answers.owed == 0) return;
     const std::scoped_lock lock(mutex_);
-    for (const TableJob* table : directory_->all()) {
+    for (const RequestJob* table : directory_->all()) {
         counted_[table].waiting_row_seconds +=
             static_cast<double>(table->job().status().rows_waiting) * std::chrono::duration<double>(time).count();
     }
@@ -64,13 +64,13 @@ void Heartbeat::add_rates(pg::Connection& connection, bool now) {
     const std::chrono::seconds interval = context_->options.catalog->sample_interval;
     if (interval.count() == 0 || (!now && Clock::now() - sampled_ < interval - step)) return;
     std::vector<pg::AuditLog::Rate> rates;
-    std::map<const TableJob*, Counted> counted;
-    for (const TableJob* table : directory_->all()) {
+    std::map<const RequestJob*, Counted> counted;
+    for (const RequestJob* table : directory_->all()) {
         const Counted& before = counted_[table];
         const Counted& after =
             counted[table] = {.rows = table->job().report().rows_loaded, .bytes = table->job().status().bytes_loaded};
         if (after.rows == before.rows && after.bytes == before.bytes && before.waiting_row_seconds == 0) continue;
-        rates.push_back({.table = table->name().sql,
+        rates.push_back({.table = table->sql_name(),
                          .rows = after.rows - before.rows,
                          .bytes = after.bytes - before.bytes,
                          .waiting_row_seconds = before.waiting_row_seconds});

@@ -39,7 +39,7 @@ private:
     std::atomic<Clock::time_point> heard_;
     std::atomic<bool> is_read_only_ = false;
     std::mutex mutex_;
-    std::map<const TableJob*, Counted> counted_;
+    std::map<const RequestJob*, Counted> counted_;
     Clock::time_point sampled_ = Clock::now();
     bool ended_ = false;
     std::jthread thread_;

@@ -10,10 +10,14 @@
 #include <string_view>
 
 #include "base/waiting.hpp"
-#include "gateway/column_order.hpp"
+#include "gateway/reading/column_order.hpp"
 #include "headrace/gateway.hpp"
 
 namespace headrace {
+namespace pg {
+class Drift;
+}
+struct PointRequest;
 
 /// What the pieces of one Gateway::load() share. Its table's queue guards it.
 struct Sequence {
@@ -63,7 +67,10 @@ struct Pending {
     /// The most requests that its transaction may hold. It is halved in search of one that fails them all.
     std::size_t batch_limit = std::numeric_limits<std::size_t>::max();
     unsigned failures = 0;
-    bool expired = false;  ///< Its queue guards this.
+    std::shared_ptr<pg::Drift> drift;  ///< The columns that its rows need added or widened, if any.
+    unsigned alterations = 0;
+    std::shared_ptr<PointRequest> points;  ///< What a body in the line protocol holds.
+    bool expired = false;                  ///< Its queue guards this.
 
 private:
     std::function<void(Receipt)> done_;

@@ -10,7 +10,6 @@
 #include "base/strings.hpp"
 #include "gateway/audit_entries.hpp"
 #include "gateway/receipt_json.hpp"
-#include "gateway/request_reader.hpp"
 #include "headrace/backoff.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/state/request_keys.hpp"
@@ -41,29 +40,22 @@ bool has_key(const Pending& pending) {
 /// it has the table's lock. One lane makes all the calls, and the queue does its own locking.
 class RequestTransaction {
 public:
-    RequestTransaction(TableJob& table, const TableQueue::Opening& opening)
-        : table_(&table), context_(&table.context()), queue_(&table.queue()), opening_(opening) {
-        ++table.open_transactions();
+    RequestTransaction(RequestJob& job, const TableQueue::Opening& opening)
+        : job_(&job), context_(&job.context()), queue_(&job.queue()), opening_(opening) {
+        ++job.open_transactions();
     }
     RequestTransaction(const RequestTransaction&) = delete;
     RequestTransaction& operator=(const RequestTransaction&) = delete;
-    ~RequestTransaction() { --table_->open_transactions(); }
+    ~RequestTransaction() { --job_->open_transactions(); }
 
     void start(std::size_t slot) {
-        entry_ = {.sequence = table_->next_sequence(slot),
-                  .slot = slot,
-                  .table = table_->name().sql,
-                  .job = table_->number()};
+        entry_ = {
+            .sequence = job_->next_sequence(slot), .slot = slot, .table = job_->sql_name(), .job = job_->number()};
         lease_ = context_->pool.take();
         opening_.cancel_handle->attach(lease_.get());
         if (opening_.wants_keys && !context_->keys_ready) prepare_keys();
         lent_.connection = lease_.get();
-        if (!opening_.after_rest) return queue_->about_to_lock();
-        // A lock that is had at once shows that any change to the table came before the requests did.
-        lent_.before_waiting = [this] {
-            table_->look(*lease_);
-            queue_->about_to_lock();
-        };
+        job_->prepare(lent_, opening_);
     }
 
     [[nodiscard]] detail::LentConnection& lent() { return lent_; }
@@ -71,12 +63,10 @@ public:
 
     void take_requests() {
         entry_.backend = lent_.backend;
-        request_schema_ = table_->request_schema(*lease_, lent_.table);
-        taken_ = queue_->take(request_schema_->layout());
-        requests_.reserve(taken_.size());
-        for (const PendingPtr& pending : taken_) requests_.push_back({.pending = pending});
-        reader_.emplace(requests_, *request_schema_, table_->options(), context_->options.max_errors);
+        reader_ = job_->take(lent_, requests_);
+        for (const RequestResult& request : requests_) taken_.push_back(request.pending);
         replay_known_keys();
+        reader_->open();
     }
 
     std::optional<Chunk> next() { return reader_->next(); }
@@ -112,11 +102,12 @@ public:
 
     void end(const Transaction::Result& result) {
         opening_.cancel_handle->attach(nullptr);
+        const bool is_mended = result.error && make_tables_fit(result.error->failure());
         lease_.reset();
-        if (!reader_) return fail_to_open(*result.error);
+        if (!reader_) return is_mended ? void(queue_->fail_to_open(opening_)) : fail_to_open(*result.error);
         TableQueue::Ending ending{.committed = result.outcome == Outcome::committed,
                                   .work = result.timing.encode + result.timing.copy};
-        if (result.error) judge(result, ending);
+        if (result.error) judge(result, is_mended, ending);
         std::uint64_t loaded = 0;
         std::vector<pg::AuditLog::Entry> failures;
         for (RequestResult& request : requests_) {
@@ -139,7 +130,7 @@ public:
             if (request.settled) request.pending->answer(std::move(*request.settled));
         }
         if (!ending.committed || requests_.empty() || !context_->options.on_commit) return;
-        context_->options.on_commit({.table = table_->label(),
+        context_->options.on_commit({.table = job_->label(),
                                      .requests = requests_.size(),
                                      .rows = loaded,
                                      .backend = entry_.backend,
@@ -161,7 +152,7 @@ private:
     }
 
     void warn(std::string_view message) const {
-        context_->options.log(LogLevel::warning, fmt::format("{}: {}", table_->label(), message));
+        context_->options.log(LogLevel::warning, fmt::format("{}: {}", job_->label(), message));
     }
 
     [[nodiscard]] std::size_t unsettled() const {
@@ -172,7 +163,7 @@ private:
     /// Without its rejects.
     [[nodiscard]] Receipt receipt_of(const RequestResult& request) const {
         const std::uint64_t left_out = request.rejects.size() + skipped_;
-        return {.table = table_->label(),
+        return {.table = job_->label(),
                 .rows_loaded = request.rows - std::min(request.rows, left_out),
                 .rows_skipped = skipped_,
                 .warnings = request.warnings};
@@ -215,7 +206,7 @@ private:
         }
         if (keys.empty()) return;
         try {
-            for (const pg::RequestKey& known : pg::find_keys(*lease_, table_->name().sql, keys)) {
+            for (const pg::RequestKey& known : pg::find_keys(*lease_, job_->sql_name(), keys)) {
                 RequestResult& request = *keyed.at(known.key);
                 request.settled =
                     known.fingerprint == request.pending->fingerprint
@@ -239,8 +230,14 @@ private:
                             .fingerprint = request.pending->fingerprint,
                             .receipt = to_json(receipt, false)});
         }
-        if (!keys.empty() && !pg::store_keys(*lease_, table_->name().sql, keys, context_->options.key_lifetime))
+        if (!keys.empty() && !pg::store_keys(*lease_, job_->sql_name(), keys, context_->options.key_lifetime))
             start_over("a request with the same key has just committed");
+    }
+
+    [[nodiscard]] bool make_tables_fit(const Failure& failure) {
+        const bool lacks_table = is_missing_table(failure.sqlstate);
+        if (!lacks_table && std::ranges::none_of(requests_, &RequestResult::has_drifted)) return false;
+        return lease_ && lease_->roll_back() && job_->make_tables_fit(*lease_, requests_, lacks_table);
     }
 
     void fail_to_open(const Error& error) {
@@ -254,7 +251,7 @@ private:
         if (error.may_pass()) return;
         if (!missing && failures < most_failures_to_open) return;
         const Refused refused(missing || failure.sqlstate == "42809" ? Status::no_table : Status::failed,
-                              missing ? fmt::format("the table {} does not exist", table_->label()) : failure.message);
+                              missing ? fmt::format("the table {} does not exist", job_->label()) : failure.message);
         const std::vector<PendingPtr> doomed =
             queue_->take_out([&](const Pending& each) { return each.arrived <= opened_; });
         std::vector<pg::AuditLog::Entry> entries;
@@ -264,16 +261,17 @@ private:
     }
 
     /// Settles the requests that a failure is final for, and has the others tried again.
-    void judge(const Transaction::Result& result, TableQueue::Ending& ending) {
+    void judge(const Transaction::Result& result, bool is_mended, TableQueue::Ending& ending) {
         const Failure& failure = result.error->failure();
         const bool may_be_the_entry = entry_deferred_ && result.outcome == Outcome::not_committed;
         if (may_be_the_entry) context_->audit_log->stop_deferring();
-        const bool blameless = is_start_over(*result.error) || failure.code == ErrorCode::cancelled || may_be_the_entry;
+        const bool blameless =
+            is_mended || is_start_over(*result.error) || failure.code == ErrorCode::cancelled || may_be_the_entry;
         const bool may_pass = result.error->may_pass();
         const std::size_t suspects = unsettled();
         if (!blameless && may_pass) warn(failure.message);
         // A partition may have gained a constraint, so a request fails only at its second try.
-        if (!blameless && !may_pass) table_->doubt_definition();
+        if (!blameless && !may_pass) job_->doubt_definition(requests_);
         ending.deadlocked = failure.sqlstate == "40P01";
         // After a failover, these would go on talking to a standby.
         if (failure.sqlstate == "25006") context_->pool.close_idle();
@@ -299,7 +297,7 @@ private:
         }
     }
 
-    TableJob* table_;
+    RequestJob* job_;
     std::shared_ptr<void> room_for_rejects_;  ///< It is given up last, when the rejects have been freed.
     GatewayContext* context_;
     TableQueue* queue_;
@@ -310,17 +308,16 @@ private:
     pg::ConnectionPool::Lease lease_;
     detail::LentConnection lent_;
     pg::AuditLog::Entry entry_;
-    std::shared_ptr<const RequestSchema> request_schema_;
     std::vector<PendingPtr> taken_;
     std::vector<RequestResult> requests_;
-    std::optional<RequestReader> reader_;
+    std::unique_ptr<RequestRows> reader_;
     std::uint64_t skipped_ = 0;
 };
 
 }  // namespace
 
-Transaction make_request_transaction(TableJob& table, const TableQueue::Opening& opening) {
-    const auto owner = std::make_shared<RequestTransaction>(table, opening);
+Transaction make_request_transaction(RequestJob& job, const TableQueue::Opening& opening) {
+    const auto owner = std::make_shared<RequestTransaction>(job, opening);
     RequestTransaction* const requests = owner.get();
     return {.rows = [requests](const std::stop_token&) { return requests->next(); },
             .hooks = {.after_begin = [requests](Database&) { requests->take_requests(); },

@@ -8,7 +8,7 @@
 #include "base/current_error.hpp"
 #include "formats/text/record_splitter.hpp"
 #include "formats/text/text_input.hpp"
-#include "gateway/body.hpp"
+#include "gateway/reading/body.hpp"
 #include "io/byte_stream.hpp"
 
 namespace headrace {

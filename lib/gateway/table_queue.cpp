@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include "gateway/request_reader.hpp"
+#include "gateway/reading/request_reader.hpp"
 #include "headrace/backoff.hpp"
 #include "postgres/load/planning.hpp"
 
@@ -79,6 +79,11 @@ void TableQueue::describe(JobStatus& status) const {
     status.bytes_loaded = bytes_loaded_;
 }
 
+void TableQueue::keep_order() {
+    const std::scoped_lock lock(mutex_);
+    keeps_order_ = true;
+}
+
 void TableQueue::note_traits(const pg::TableTraits& traits) {
     const std::scoped_lock lock(mutex_);
     has_side_effects_ = pg::needs_one_slot(traits);
@@ -86,7 +91,7 @@ void TableQueue::note_traits(const pg::TableTraits& traits) {
 }
 
 std::size_t TableQueue::most_slots() const {
-    if (!options_->target.upsert_key.empty() || (has_side_effects_ && !settings_.slots_chosen)) return 1;
+    if (keeps_order_ || (has_side_effects_ && !settings_.slots_chosen)) return 1;
     // A table that is stuck leaves connections for the others.
     const std::size_t connections = context_->pool.most_for_rows();
     return std::min(headrace::most_slots,
@@ -284,6 +289,12 @@ std::vector<PendingPtr> TableQueue::remove_if(const std::function<bool(const Pen
         return true;
     });
     return removed;
+}
+
+PendingPtr TableQueue::find(const std::function<bool(const Pending&)>& which) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find_if(waiting_, [&](const PendingPtr& each) { return which(*each); });
+    return found != waiting_.end() ? *found : nullptr;
 }
 
 std::vector<PendingPtr> TableQueue::take_out(const std::function<bool(const Pending&)>& which) {

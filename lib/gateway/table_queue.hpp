@@ -30,6 +30,8 @@ public:
     void push(PendingPtr pending);
     void apply_settings(const JobSettings& settings);
     void describe(JobStatus& status) const;
+    /// From now on, one transaction runs at a time.
+    void keep_order();
     /// What decides whether transactions may run side by side.
     void note_traits(const pg::TableTraits& traits);
 
@@ -68,6 +70,8 @@ public:
     /// From now on, a request that is told its exact counts has a transaction to itself.
     void note_skipped_rows();
 
+    /// The first such request that waits, or null.
+    [[nodiscard]] PendingPtr find(const std::function<bool(const Pending&)>& which) const;
     [[nodiscard]] std::vector<PendingPtr> take_out(const std::function<bool(const Pending&)>& which);
     void refuse(const Receipt& receipt, const std::function<bool(const Pending&)>& which = {});
     void expire(Clock::time_point now);
@@ -131,6 +135,7 @@ private:
     bool has_side_effects_ = true;  ///< Until the table has been seen.
     bool has_conflicts_ = true;
     bool skips_rows_ = false;
+    bool keeps_order_ = !options_->target.upsert_key.empty();
 };
 
 }  // namespace headrace

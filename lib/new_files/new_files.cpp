@@ -11,6 +11,7 @@
 
 #include "base/require.hpp"
 #include "base/run_notes.hpp"
+#include "engine/job/retry_limit.hpp"
 #include "formats/inputs_source.hpp"
 #include "headrace/backoff.hpp"
 #include "new_files/file_groups.hpp"
@@ -193,7 +194,9 @@ private:
                 const bool may_pass = error.code() == ErrorCode::transient || error.code() == ErrorCode::in_doubt;
                 const bool waits =
                     how.follow && (error.may_pass() || (has_looked_ && error.code() == ErrorCode::input));
-                if (stop_.stop_requested() || (!waits && (!may_pass || failures >= options_.job.retry_count))) throw;
+                if (stop_.stop_requested() ||
+                    (!waits && (!may_pass || failures >= options_.job.retry_count.value_or(RetryLimit::usual_count))))
+                    throw;
                 say(LogLevel::warning, error.failure().message + "; trying again");
                 if (!Backoff().wait(++failures, stop_)) throw_cancelled();
             }

@@ -24,6 +24,7 @@ def avro(codec):
 
 SEEDS = {
     "avro_file": [avro(codec) for codec in ("null", "deflate", "snappy", "bzip2")],
+    "line_protocol": [b'm,a=b\\ c f=1.5e3,i=-2i,s="x\\"\ny",t=T 17\nm u=1u\n'],
     "json_documents": [b'\0[{"a": "]\\""},\n 1, "x"]', b'\2{"a": [{"b": [{"c": [1]}]}, null]}'],
     "xlsx_sheet": [SHEET.encode(), b"45296.5 yyyy-mm-dd hh:mm"],
 }

@@ -17,7 +17,7 @@ from throwaway_kafka import java_folder
 STEPS = int(os.environ.get("HEADRACE_TEST_HUDI", "0"))
 pytestmark = pytest.mark.skipif(not STEPS, reason="HEADRACE_TEST_HUDI gives no number of steps")
 
-OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent"
+OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.concurrent.atomic"
 VALUES = {
     "name": "IF(n % 5 = 0, NULL, concat('n', n))",
     "price": "CAST(n / 100 AS DECIMAL(10, 2))",
@@ -64,7 +64,7 @@ def random_rows(chance):
                FROM VALUES {", ".join(rows)} given (id, ts, n)"""
 
 
-def random_step(chance, table):
+def random_step(chance, table, is_partial):
     some = ", ".join(
         f"t.{name} = s.{name}"
         for name in ["ts", *chance.sample(list(VALUES), chance.randint(1, 2))]
@@ -72,8 +72,7 @@ def random_step(chance, table):
     merge = f"MERGE INTO {table} t USING ({random_rows(chance)}) s ON t.id = s.id WHEN MATCHED THEN"
     return chance.choice(
         [
-            *[f"{merge} UPDATE SET {some}"] * 4,
-            f"{merge} UPDATE SET {some} WHEN NOT MATCHED THEN INSERT *",
+            *[f"{merge} UPDATE SET {some if is_partial else '*'}"] * 4,
             *[f"{merge} UPDATE SET * WHEN NOT MATCHED THEN INSERT *"] * 2,
             f"UPDATE {table} SET name = 'set' WHERE id % 7 = {chance.randrange(7)}",
             f"DELETE FROM {table} WHERE id % 9 = {chance.randrange(9)}",
@@ -85,13 +84,18 @@ def random_step(chance, table):
 @pytest.mark.parametrize("mode", ["EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING"])
 def test_the_target_equals_sparks_reading(spark, sync, db, tmp_path, mode):
     chance, table, path = random.Random(f"{STEPS} {mode}"), mode.lower(), tmp_path / "table"
-    ordering = ", preCombineField = 'ts'" if mode.startswith("EVENT") else ""
+    by_event = mode.startswith("EVENT")
+    ordering = ", preCombineField = 'ts'" if by_event else ""
+    # When Hudi 1.0.2 merges a partial update into a small base file, it writes NULL into all the other columns.
+    spark("SET hoodie.parquet.small.file.limit = 0")
+    # Nor can it read its own partial updates in the order of commits.
+    spark(f"SET hoodie.spark.sql.merge.into.partial.updates = {by_event}")
     spark(f"""CREATE TABLE {table} (id INT, ts BIGINT, name STRING, price DECIMAL(10, 2), seen TIMESTAMP,
                   tags ARRAY<INT>, part STRING) USING hudi PARTITIONED BY (part) LOCATION '{path}'
               TBLPROPERTIES (type = 'mor', primaryKey = 'id'{ordering})""")
     spark(f"INSERT INTO {table} {random_rows(chance)}")
     for _ in range(STEPS):
-        spark(step := random_step(chance, table))
+        spark(step := random_step(chance, table, by_event))
         sync(path)
         wanted = spark(f"""SELECT id, ts, name, CAST(price AS STRING), unix_micros(seen) AS seen, tags, part
                            FROM {table} ORDER BY id""")
@@ -100,4 +104,6 @@ def test_the_target_equals_sparks_reading(spark, sync, db, tmp_path, mode):
                 SELECT id, ts, name, price::text, (extract(epoch FROM seen) * 1e6)::int8 AS seen, tags, part FROM t) found""")
         assert found == wanted, step
     partial_header = b"\0\0\0\7\0\0\0\4true"
-    assert any(partial_header in log.read_bytes() for log in path.glob("part=*/.*.log.*"))
+    assert (
+        any(partial_header in log.read_bytes() for log in path.glob("part=*/.*.log.*")) == by_event
+    )

@@ -3,6 +3,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _core, _options
@@ -28,14 +29,17 @@ class Writer:
             writer.write((7, 21.5))
 
     Nothing is durable until `flush` or `close` returns. Leaving the block closes the writer, and
-    an exception rolls back what is not flushed. A bad row or a lost connection is raised by a later
-    call. The options are `load`'s. Without a target, give the writer to `Graph.read`.
+    an exception rolls back what is not flushed. A bad row is raised by a later call. After a lost
+    connection, uncommitted rows are sent again for up to `retry_timeout`, 5 minutes by default.
+    The other options are `load`'s. Without a target, give the writer to `Graph.read`.
     """
 
     def __init__(
         self,
         target: str | None = None,
         db: Db = None,
+        *,
+        retry_timeout: float | timedelta | None = None,
         **options: Unpack[_options.WriterOptions],
     ) -> None:
         known = _options.RowOptions if target is None else _options.WriterOptions
@@ -43,6 +47,9 @@ class Writer:
         if target is None and db is not None:
             raise UsageError("`db` needs a `target`")
         converter = Converter("writer", options.get("columns"), schema_of(options.get("schema")))
+        self._retry_milliseconds = (
+            None if retry_timeout is None else _options.milliseconds("retry_timeout", retry_timeout)
+        )
         self._owns_run = target is not None
         self._feed = Feed(converter, waits_for_schema=self._owns_run, flushes=True)
         self._in_graph = False
@@ -116,4 +123,5 @@ class Writer:
         if self._in_graph:
             raise UsageError("the Writer is in a graph already")
         self._in_graph = True
-        return Input(_core.python_source(self._feed), feed=self._feed)
+        source = _core.resending(_core.python_source(self._feed), self._retry_milliseconds)
+        return Input(source, feed=self._feed)

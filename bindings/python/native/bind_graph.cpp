@@ -81,6 +81,11 @@ void bind_sources(py::module_& module) {
     module.def("arrow_source", &arrow_source);
     module.def("python_source", &python_source);
     module.def("repeatable", &repeatable);
+    module.def("resending", [](std::shared_ptr<Source> source, std::optional<std::int64_t> timeout) {
+        ResendOptions options;
+        if (timeout) options.retry_timeout = Milliseconds(*timeout);
+        return resending(std::move(source), options);
+    });
 }
 
 void bind_sinks(py::module_& module) {

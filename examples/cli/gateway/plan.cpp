@@ -7,6 +7,7 @@
 #include <headrace/operators.hpp>
 #include <headrace/options.hpp>
 
+#include "common/process.hpp"
 #include "gateway/kafka_plan.hpp"
 
 namespace cli {
@@ -89,6 +90,7 @@ headrace::FileOptions file_options(const Values& values, headrace::FileOptions f
     file.header = file.header.value_or(false);
     if (file.trim == false) file.trim.reset();
     if (values.has("delimiter")) file.delimiter = delimiter_in("--delimiter", values.text("delimiter"), true);
+    headrace::add_modules(file, beside_this_program(""));
     return file;
 }
 
@@ -148,7 +150,8 @@ headrace::GatewayOptions gateway_options(const Settings& settings) {
     headrace::GatewayOptions gateway{.postgres = postgres_options(values, mxgate)};
     for (const Settings::Table& target : settings.tables)
         gateway.tables.push_back(table_options(target.table, values.with(target.own), mxgate));
-    if (values.boolean("allow-dynamic")) gateway.other_tables = table_options({}, values, mxgate);
+    if (values.boolean("allow-dynamic") || (values.boolean("create") && settings.tables.empty()))
+        gateway.other_tables = table_options({}, values, mxgate);
     gateway.slots = values.number("stream-prepared", 0, 0, most_slots);
     if (gateway.slots == 0) {
         // Scripts ask for hundreds, which are more connections than a server has.

@@ -41,6 +41,9 @@ const auto flags = std::to_array<Flag>({
     {"", "max-connections", number, "", "The same"},
 
     {"job", "allow-dynamic", boolean, "false", "Take rows for other tables too"},
+    shared("job", "create", "false", "Make a missing table from its first rows with names; without --target, any table"),
+    shared("job", "new-fields", "", "For a field that has no column: fail, ignore or add (default: fail)"),
+    shared("job", "column-type", ""),
     {"job", "format", text, "text", "csv, tsv, text or jsonl (default: csv; mxgate: text)"},
     {"job", "delimiter", text, "|", "One character, tab or off (default: the format's; mxgate: |)"},
     shared("job", "quote", "", "What encloses CSV's fields: a character, double, single or none (default: double)"),

@@ -111,7 +111,7 @@ private:
         Chunk& chunk =
             ready_.emplace_back(numbered ? batch : batch.with_provenance({.input = name(), .first_line = line}));
         unsettled_.insert(line);
-        // Rows that are not committed fail the run, and that wakes flush().
+        // Rows that are never committed fail the run, and that wakes flush().
         chunk.on_outcome = [this, line](Outcome outcome) {
             const std::scoped_lock lock(mutex_);
             if (outcome == Outcome::committed) unsettled_.erase(line);
@@ -133,14 +133,15 @@ private:
     bool run_ended_ = false;
 };
 
-Writer::Writer(Schema schema, WriterOptions options) : queue_(std::make_shared<Queue>(std::move(schema), options)) {}
+Writer::Writer(Schema schema, WriterOptions options)
+    : queue_(std::make_shared<Queue>(std::move(schema), options)), source_(resending(queue_, options.resend)) {}
 
 Writer::~Writer() {  // NOLINT(bugprone-exception-escape): abandoning builds no batch
     queue_->end(false);
 }
 
 std::shared_ptr<Source> Writer::source() const {
-    return queue_;
+    return source_;
 }
 
 void Writer::write(std::span<const Value> row) {

@@ -50,6 +50,7 @@ void Attempt::run() {
         if (topology_->transactions()) return run_transactions(sources.front(), jobs_.begin()->first);
         for (const auto& [id, plan] : jobs_) open_slots(id);
         if (control_->failed() || is_complete()) return;
+        run_->has_begun_slots = true;
         add_exchanges();
         add_stages();
         flow();
@@ -185,10 +186,18 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
         context.takes_binary = jobs_.at(node.outputs[0].node).info.takes_binary;
         context.uses_fields = jobs_.at(node.outputs[0].node).info.uses_fields;
     }
+    for (std::size_t later = id + 1; later < topology_->nodes().size(); ++later) {
+        const Node& each = (*topology_)[later];
+        context.has_unsaved_state |= each.has_state && !each.saves_state && topology_->reaches(id, later);
+    }
     const Node* unrestorable = context.resume.empty() ? nullptr : restore_operators(id);
     context.wants_committed_rows = unrestorable != nullptr;
     if (unrestorable != nullptr) reread_.insert(id);
     run_->sources[id] = in_node(node.name, [&] { return node.source->open(context); });
+    for (const std::size_t job : topology_->jobs_after(id)) {
+        JobState& state = *(*topology_)[job].job;
+        state.set_retry_timeout(std::max(state.retry_timeout(), run_->sources[id].retry_timeout));
+    }
     if (unrestorable != nullptr && !run_->sources[id].rereads) {
         throw Error(Failure{.code = ErrorCode::usage,
                             .message = "some rows are committed, but the run cannot go on from there, since this "
@@ -211,7 +220,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
 bool Attempt::keeps_positions(std::size_t job) const {
     const JobState& state = *(*topology_)[job].job;
     const auto replayable = [&](std::size_t source) { return run_->sources.at(source).replayable; };
-    return state.stores_positions() ||
+    return state.stores_positions() || state.retry_timeout().count() > 0 ||
            (state.commits_early() && std::ranges::any_of(topology_->sources_before(job), replayable));
 }
 
@@ -261,7 +270,8 @@ void Attempt::open_slots(std::size_t id) {
                                       .can_restart = can_restart,
                                       .shared = &shared_by_sinks_,
                                       .bytes = run_->bytes_total,
-                                      .is_only_job = jobs_.size() == 1});
+                                      .is_only_job = jobs_.size() == 1,
+                                      .must_resolve_commits = node.job->retry_timeout().count() > 0});
     });
     // One saved state describes the rows up to one point, so they must commit in their order.
     if (keeps_positions(id) && std::ranges::any_of(topology_->nodes(), &Node::saves_state))

@@ -25,7 +25,8 @@ struct RunState {
     std::stop_source cancel{};
     std::map<std::size_t, SourceInfo> sources{};
     std::set<std::size_t> opened_sinks{};
-    bool started = false;  ///< Some source has been asked for rows.
+    bool started = false;          ///< Some source has been asked for rows.
+    bool has_begun_slots = false;  ///< In the latest attempt.
     std::atomic<std::uint64_t> bytes_read = 0;
     std::atomic<std::uint64_t> bytes_total = 0;
     std::atomic<std::uint64_t> lines_skipped = 0;

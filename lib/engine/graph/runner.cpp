@@ -8,6 +8,16 @@
 
 namespace headrace {
 
+namespace {
+
+constexpr std::chrono::milliseconds steady_time{10'000};
+
+bool is_statement_failure(const Failure& failure) {
+    return !failure.sqlstate.empty() && !failure.sqlstate.starts_with("08") && !failure.sqlstate.starts_with("57P");
+}
+
+}  // namespace
+
 Runner::Runner(Topology topology) : state_{.topology = std::move(topology)} {
     for (const std::size_t id : state_.topology.jobs()) jobs_.push_back(state_.topology[id].job);
     thread_ = std::jthread([this] { run(); });
@@ -89,13 +99,14 @@ bool Runner::can_start_again() const {
 }
 
 std::optional<Error> Runner::run_attempts() {
-    unsigned allowed = 0;
-    for (const auto& job : jobs_) allowed = std::max(allowed, job->options().retry_count);
+    Clock::time_point failing_since;
     for (unsigned retry = 0;;) {
         const std::uint64_t commits_before = progress().commits;
         for (const Node& node : state_.topology.nodes()) {
             if (state_.started && node.make_operator) in_node(node.name, [&] { node.make_operator()->before_retry(); });
         }
+        const Clock::time_point began = Clock::now();
+        state_.has_begun_slots = false;
         Control control;
         const std::stop_callback on_cancel(state_.cancel.get_token(), [&] { control.cancel(); });
         Attempt(state_, control).run();
@@ -106,12 +117,22 @@ std::optional<Error> Runner::run_attempts() {
             return close(
                 Error(ErrorCode::destination, error->failure().message + ", but the input cannot be read again"));
         }
-        if (!error || error->code() != ErrorCode::transient || retry >= allowed || !can_start_again())
+        RetryLimit limit;
+        for (const auto& job : jobs_)
+            limit = {std::max(limit.count, job->retry_limit().count), std::max(limit.time, job->retry_limit().time)};
+        // A run that commits seldom has no commit to renew its time with, so it counts that the server was there. A
+        // failure that the server reports, such as a timeout, could come again at the same row for ever.
+        const bool is_new_outage = state_.has_begun_slots && error && !is_statement_failure(error->failure());
+        if (limit.time.count() > 0 && is_new_outage && Clock::now() - began > std::min(limit.time, steady_time))
+            retry = 0;
+        if (retry == 0) failing_since = Clock::now();
+        if (!error || error->code() != ErrorCode::transient || !limit.allows(retry, failing_since) ||
+            !can_start_again())
             return close(error);
-
-        state_.topology.log()(LogLevel::warning, fmt::format("{}: {}; trying again ({} of {})", error->failure().node,
-                                                             error->failure().message, retry + 1, allowed));
-        if (!Backoff().wait(retry + 1, state_.cancel.get_token())) {
+        const std::string of = limit.time.count() > 0 ? "" : fmt::format(" of {}", limit.count);
+        state_.topology.log()(LogLevel::warning, fmt::format("{}: {}; trying again ({}{})", error->failure().node,
+                                                             error->failure().message, retry + 1, of));
+        if (!limit.backoff().wait(retry + 1, state_.cancel.get_token())) {
             return close(Error(ErrorCode::cancelled, "the run was cancelled"));
         }
         for (const auto& job : jobs_) job->update([](Report& report) { ++report.retries; });

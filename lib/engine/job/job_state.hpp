@@ -16,6 +16,7 @@
 #include "engine/job/chunk_in_flight.hpp"
 #include "engine/job/job_controls.hpp"
 #include "engine/job/reject_ledger.hpp"
+#include "engine/job/retry_limit.hpp"
 #include "headrace/job.hpp"
 #include "headrace/transaction.hpp"
 
@@ -46,6 +47,14 @@ public:
     [[nodiscard]] bool commits_early() const {
         return options_.commit_every > 0 || options_.commit_interval.count() > 0;
     }
+    [[nodiscard]] RetryLimit retry_limit() const {
+        if (options_.retry_count) return {.count = *options_.retry_count};
+        return retry_timeout_.count() > 0 ? RetryLimit{.time = retry_timeout_}
+                                          : RetryLimit{.count = RetryLimit::usual_count};
+    }
+    /// The longest that one of its sources asks for.
+    [[nodiscard]] std::chrono::milliseconds retry_timeout() const { return retry_timeout_; }
+    void set_retry_timeout(std::chrono::milliseconds time) { retry_timeout_ = time; }
     [[nodiscard]] RejectLedger& rejects() { return rejects_; }
 
     [[nodiscard]] Report report() const;
@@ -91,6 +100,7 @@ private:
     JobControls controls_;
     std::atomic<int> open_slots_ = 0;
     std::atomic<bool> is_running_ = false;
+    std::chrono::milliseconds retry_timeout_{0};
     bool sink_wants_positions_ = false;
     bool has_rejoined_branches_ = false;
 

@@ -151,13 +151,15 @@ void SlotState::prepare() {
 }
 
 Outcome SlotState::resolve(const std::stop_token& give_up, std::string& why) {
+    const RetryLimit limit = job_->retry_limit();
+    const Clock::time_point since = Clock::now();
     for (unsigned retry = 0;; ++retry) {
         try {
             return slot_->resolve();
         } catch (const Error& error) {
             why = "; " + error.failure().message;
-            const bool again = error.code() == ErrorCode::transient && retry < job_->options().retry_count;
-            if (!again || !Backoff().wait(retry + 1, give_up)) return Outcome::unknown;
+            const bool again = error.code() == ErrorCode::transient && limit.allows(retry, since);
+            if (!again || !limit.backoff().wait(retry + 1, give_up)) return Outcome::unknown;
         } catch (...) {
             return Outcome::unknown;
         }

@@ -7,6 +7,7 @@
 
 #include "base/require.hpp"
 #include "base/strings.hpp"
+#include "gateway/reading/body.hpp"
 #include "headrace/http.hpp"
 
 namespace headrace {
@@ -27,6 +28,14 @@ std::optional<std::vector<std::string>> table_names_in(std::string_view text) {
     }
     std::erase(names, "");
     return is_quoted ? std::nullopt : std::optional(std::move(names));
+}
+
+const AccessToken* token_with(std::span<const AccessToken> tokens, std::string_view secret) {
+    const auto found = std::ranges::find_if(tokens, [&](const AccessToken& token) {
+        return secret.size() == token.secret.size() &&
+               CRYPTO_memcmp(secret.data(), token.secret.data(), secret.size()) == 0;
+    });
+    return found != tokens.end() ? &*found : nullptr;
 }
 
 }  // namespace
@@ -53,14 +62,19 @@ std::vector<AccessToken> read_tokens(const std::filesystem::path& file) {
 }
 
 const AccessToken* find_token(std::span<const AccessToken> tokens, std::string_view authorization) {
-    constexpr std::string_view scheme = "bearer ";
-    if (!equal_in_any_case(authorization.substr(0, scheme.size()), scheme)) return nullptr;
-    const std::string_view given = trim(authorization.substr(scheme.size()));
-    const auto found = std::ranges::find_if(tokens, [&](const AccessToken& token) {
-        return given.size() == token.secret.size() &&
-               CRYPTO_memcmp(given.data(), token.secret.data(), given.size()) == 0;
-    });
-    return found != tokens.end() ? &*found : nullptr;
+    const std::size_t space = std::min(authorization.find(' '), authorization.size());
+    const std::string scheme = ascii_lower(authorization.substr(0, space));
+    std::string given(trim(authorization.substr(space)));
+    if (scheme == "bearer") return token_with(tokens, given);
+    if (scheme != "token" && scheme != "basic") return nullptr;
+    if (scheme == "basic") {
+        given = from_base64(given).value_or("");
+    } else if (const AccessToken* whole = token_with(tokens, given)) {
+        return whole;
+    }
+    // The token is the password, whoever the user is.
+    const std::size_t colon = given.find(':');
+    return colon != std::string::npos ? token_with(tokens, std::string_view(given).substr(colon + 1)) : nullptr;
 }
 
 }  // namespace headrace

@@ -5,9 +5,11 @@
 
 #include <iterator>
 #include <map>
+#include <ranges>
 
 #include "base/strings.hpp"
 #include "gateway/core.hpp"
+#include "gateway/http/influx_api.hpp"
 #include "gateway/http/metrics.hpp"
 #include "gateway/receipt_json.hpp"
 
@@ -23,8 +25,7 @@ bool is_v1(const HttpHeader& header) {
     return header.target.starts_with(tables_path);
 }
 
-std::string table_in(std::string_view target) {
-    target = target.substr(0, target.find('?')).substr(tables_path.size());
+std::string percent_decoded(std::string_view target) {
     std::string name;
     for (std::size_t at = 0; at < target.size(); ++at) {
         if (target[at] != '%') {
@@ -33,10 +34,9 @@ std::string table_in(std::string_view target) {
             name += static_cast<char>((hex_value(target[at + 1]) * 16) + hex_value(target[at + 2]));
             at += 2;
         } else {
-            throw HttpError(400, "a % in the path must be followed by two hexadecimal digits");
+            throw HttpError(400, "a % in the address must be followed by two hexadecimal digits");
         }
     }
-    if (name.empty()) throw HttpError(404, "the path names no table");
     return name;
 }
 
@@ -106,6 +106,16 @@ std::string_view phrase_of(int status) {
 
 }  // namespace
 
+std::string form_value(std::string_view form, std::string_view name) {
+    for (const auto pair : std::views::split(form, '&')) {
+        std::string text(pair.begin(), pair.end());
+        if (!text.starts_with(name) || text[name.size()] != '=') continue;
+        std::ranges::replace(text, '+', ' ');
+        return percent_decoded(text.substr(name.size() + 1));
+    }
+    return {};
+}
+
 std::vector<std::string> authorize(const HttpHeader& header, const HttpSite& site) {
     const std::scoped_lock lock(site.tokens_mutex);
     if (site.options.tokens.empty()) {
@@ -114,13 +124,16 @@ std::vector<std::string> authorize(const HttpHeader& header, const HttpSite& sit
         return {};
     }
     const AccessToken* token = find_token(site.options.tokens, header["authorization"]);
+    // Some of InfluxDB's clients can give a password only in the address.
+    if (token == nullptr && influx::is_ours(header))
+        token = find_token(site.options.tokens, "Bearer " + form_value(header.query(), "p"));
     if (token == nullptr) throw HttpError(401, "the bearer token is missing or wrong");
     return token->tables;
 }
 
 std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site) {
     if (header.method != "GET" && header.method != "HEAD") return std::nullopt;
-    const std::string path = header.target.substr(0, header.target.find('?'));
+    const std::string_view path = header.path();
     if (path == "/healthz") return HttpReply{.status = 200, .body = "ok\n"};
     if (path == "/readyz") {
         const std::string why = GatewayCore::of(*site.gateway).why_not_ready();
@@ -128,7 +141,7 @@ std::optional<HttpReply> page_for(const HttpHeader& header, const HttpSite& site
         if (!why.empty()) return reply_to(header, HttpError(503, "not ready: " + why));
         return HttpReply{.status = 200, .body = "ready\n"};
     }
-    if (path != "/metrics") return std::nullopt;
+    if (path != "/metrics") return influx::page_for(header);
     if (!authorize(header, site).empty()) throw HttpError(403, "the metrics need a token that allows every table");
     return HttpReply{.status = 200, .body = metrics_of(site), .type = metrics_type};
 }
@@ -139,9 +152,11 @@ Request request_of(const HttpHeader& header) {
         throw HttpError(411, "send a Content-Length, or the body in chunks");
     Request request;
     if (is_v1(header)) {
-        request.table = table_in(header.target);
+        request.table = percent_decoded(header.path().substr(tables_path.size()));
+        if (request.table.empty()) throw HttpError(404, "the path names no table");
         read_content_type(header["content-type"], request);
     }
+    if (influx::is_ours(header)) influx::read_address(header, request);
     const std::string compression = ascii_lower(header["content-encoding"]);
     if (compression == "gzip" || compression == "x-gzip") {
         request.compression = Request::Compression::gzip;
@@ -163,6 +178,7 @@ Request request_of(const HttpHeader& header) {
 HttpReply reply_to(const HttpHeader& header, const Receipt& receipt) {
     if (receipt.status != Status::committed)
         return reply_to(header, HttpError(status_of(receipt.status, is_v1(header)), receipt.message));
+    if (influx::is_ours(header)) return influx::reply_to(header, receipt);
     const std::string_view fields = receipt.replayed ? "Idempotent-Replayed: true\r\n" : "";
     const bool all_failed = receipt.rows_loaded + receipt.rows_skipped == 0 && !receipt.rejects.empty();
     if (is_v1(header)) {
@@ -180,10 +196,11 @@ HttpReply reply_to(const HttpHeader& header, const HttpError& error) {
         reply.body = to_json({.status = Status::failed, .message = error.what()}, false);
         reply.type = json_type;
     }
+    if (influx::is_ours(header)) reply = influx::error_reply(header, error.status, error.what());
     reply.body += '\n';
     if (error.status == 401) reply.fields = "WWW-Authenticate: Bearer\r\n";
     if (error.status == 405) reply.fields = "Allow: POST\r\n";
-    if (error.status == 503) reply.fields = "Retry-After: 1\r\n";
+    if (reply.status == 503) reply.fields = "Retry-After: 1\r\n";
     return reply;
 }
 

@@ -21,6 +21,9 @@ struct HttpReply {
     std::string_view fields{};  ///< Whole lines.
 };
 
+/// The value of that name in a query or a form, or nothing. Throws HttpError.
+[[nodiscard]] std::string form_value(std::string_view form, std::string_view name);
+
 /// Throws HttpError unless the sender may talk to us. Returns the tables that it is limited to.
 [[nodiscard]] std::vector<std::string> authorize(const HttpHeader& header, const HttpSite& site);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -22,6 +23,10 @@ struct HttpHeader {
     bool keep_alive = false;
     bool is_1_0 = false;
 
+    [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
+    [[nodiscard]] std::string_view query() const {
+        return std::string_view(target).substr(std::min(path().size() + 1, target.size()));
+    }
     /// The first of that name, or null.
     [[nodiscard]] const std::string* find(std::string_view name) const;
     [[nodiscard]] std::string_view operator[](std::string_view name) const;

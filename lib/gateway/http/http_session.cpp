@@ -6,9 +6,10 @@
 
 #include "base/buffer.hpp"
 #include "base/strings.hpp"
-#include "gateway/body.hpp"
 #include "gateway/core.hpp"
 #include "gateway/http/http_api.hpp"
+#include "gateway/http/influx_api.hpp"
+#include "gateway/reading/body.hpp"
 
 namespace headrace::net {
 namespace {
@@ -219,6 +220,10 @@ private:
     void submit() {
         phase_ = Phase::waiting;
         in_step_ = true;
+        if (const std::optional<HttpReply> reply = influx::reply_to_query(parser_.header(), request_.body)) {
+            request_ = {};
+            return send(*reply);
+        }
         request_.abandoned = sender_gone_.get_token();
         core_->submit(std::exchange(request_, {}), [self = shared_from_this()](const Receipt& receipt) {
             if (receipt.status != Receipt::Status::committed) self->log_refusal(receipt.message);

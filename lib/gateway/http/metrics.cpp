@@ -101,7 +101,10 @@ void add_stages(Page& page, const std::vector<TableFigures>& tables) {
 std::string metrics_of(const HttpSite& site) {
     GatewayCore& core = GatewayCore::of(*site.gateway);
     std::vector<TableFigures> tables;
-    for (const TableJob* table : core.directory().listed()) {
+    const std::vector<TableJob*> listed = core.directory().listed();
+    std::vector<const RequestJob*> jobs(listed.begin(), listed.end());
+    if (core.directory().point_job().has_had_requests()) jobs.push_back(&core.directory().point_job());
+    for (const RequestJob* table : jobs) {
         const Job job = table->job();
         tables.push_back({.label = table_label(table->label()),
                           .report = job.report(),

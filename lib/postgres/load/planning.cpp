@@ -99,12 +99,7 @@ std::shared_ptr<const Table> lock_and_check(SinkState& sink, Connection& connect
         if (!name.exists) {
             // Other slots could not see a table made in this transaction, and would wait for it.
             Connection maker(sink.attempt().endpoint);
-            const std::string new_schema = missing_schema(maker, name.sql);
-            maker.execute(fmt::format(
-                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); {} CREATE TABLE IF NOT EXISTS {}",
-                quote_literal(name.sql), new_schema.empty() ? "" : "CREATE SCHEMA IF NOT EXISTS " + new_schema + ';',
-                create_table_sql(maker, name.sql, schema, target.target)
-                    .substr(std::string_view("CREATE TABLE ").size())));
+            create_missing_table(maker, name.sql, schema, target.target);
         }
         target.sql_name = name.sql;
     }

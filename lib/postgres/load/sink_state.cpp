@@ -286,23 +286,6 @@ std::shared_ptr<const ZoneTable> SinkState::zone(const std::string& name,
     return zones_[name] = table;
 }
 
-std::shared_ptr<const Table> SinkState::recent_table(Connection& connection, const std::string& stamp) {
-    if (const std::scoped_lock lock(mutex_);
-        recent_.table && recent_.stamp == stamp && Clock::now() - recent_.read < std::chrono::seconds(1)) {
-        return recent_.table;
-    }
-    const TargetState state = target({});
-    std::shared_ptr<const Table> table = describe_table(connection, state.sql_name, upserts(state.target));
-    const std::scoped_lock lock(mutex_);
-    recent_ = {.table = table, .stamp = stamp, .read = Clock::now()};
-    return table;
-}
-
-void SinkState::forget_table() {
-    const std::scoped_lock lock(mutex_);
-    recent_ = {};
-}
-
 std::optional<std::string> SinkState::constant(const std::string& key,
                                                const std::function<std::optional<std::string>()>& evaluate) {
     if (const std::scoped_lock lock(mutex_); constants_.contains(key)) return constants_[key];

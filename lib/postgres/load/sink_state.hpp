@@ -19,6 +19,8 @@
 #include "postgres/encode/zone_table.hpp"
 #include "postgres/load/writer_lock.hpp"
 #include "postgres/mpp/cluster.hpp"
+#include "postgres/schema/recent_table.hpp"
+#include "postgres/state/commit_marks.hpp"
 #include "postgres/state/init_sql.hpp"
 #include "postgres/state/labels.hpp"
 #include "postgres/target/drift.hpp"
@@ -106,6 +108,9 @@ public:
     [[nodiscard]] std::atomic<InitState>& init() { return init_; }
     [[nodiscard]] WriterLock& writer_lock() { return writer_lock_; }
     [[nodiscard]] Widening& widening() { return widening_; }
+    /// Set between attempts, for the rest of the run.
+    [[nodiscard]] std::optional<CommitMarks>& commit_marks() { return commit_marks_; }
+    [[nodiscard]] const std::optional<CommitMarks>& commit_marks() const { return commit_marks_; }
     [[nodiscard]] Drift& drift() { return drift_; }
 
     /// What earlier attempts have taught about the input, and the others who use the table.
@@ -157,11 +162,8 @@ public:
     [[nodiscard]] std::shared_ptr<const ZoneTable> zone(const std::string& name,
                                                         const std::function<Connection&()>& free_connection);
 
-    /// The first target's definition, under its lock. It is read again when its stamp has changed, and at
-    /// least once a second for what the stamp does not cover.
-    [[nodiscard]] std::shared_ptr<const Table> recent_table(Connection& connection, const std::string& stamp);
-
-    void forget_table();
+    /// The first target's definition.
+    [[nodiscard]] RecentTable& recent_table() { return recent_; }
 
     /// The value of a constant expression, which is the same for all slots even if it is now().
     [[nodiscard]] std::optional<std::string> constant(const std::string& key,
@@ -192,6 +194,7 @@ private:
     WriterLock writer_lock_;
     Widening widening_;
     Drift drift_;
+    std::optional<CommitMarks> commit_marks_;
 
     mutable std::mutex mutex_;
     std::map<std::string, TargetState> targets_;
@@ -202,11 +205,7 @@ private:
     std::map<std::string, std::optional<std::string>> constants_;
     std::set<std::string> warned_;
     std::vector<std::pair<std::string, TableColumn>> loaded_serials_;
-    struct {
-        std::shared_ptr<const Table> table;
-        std::string stamp;
-        Clock::time_point read;
-    } recent_;
+    RecentTable recent_;
 };
 
 [[nodiscard]] Endpoint endpoint_of(const PostgresOptions& options, Log log, std::stop_token stop);

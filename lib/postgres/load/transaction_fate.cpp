@@ -45,6 +45,7 @@ std::string TransactionFate::session_sql() {
 
 void TransactionFate::note_session(Connection& connection, const Record& row) {
     witness_.reset();
+    mark_.clear();
     connection.set_backend(row.number(2));
     self_ = {.host = connection.endpoint().host, .pid = row.text(2), .started = row.text(3)};
 }
@@ -52,6 +53,11 @@ void TransactionFate::note_session(Connection& connection, const Record& row) {
 void TransactionFate::note_transaction(const Record& row, std::size_t first) {
     transaction_ = row.text(first);
     incarnation_ = row.text(first + 1);
+}
+
+void TransactionFate::mark(const CommitMarks& marks, Connection& connection, std::size_t slot) {
+    mark_ = fmt::format("{}/{}", slot, Clock::now().time_since_epoch().count());
+    marks.put(connection, slot, mark_);
 }
 
 Outcome TransactionFate::resolve(SinkState& sink) const {
@@ -98,6 +104,8 @@ std::optional<Outcome> TransactionFate::status(const SinkState& sink, Connection
 }
 
 Outcome TransactionFate::by_witness(const SinkState& sink, Connection& connection) const {
+    if (const std::optional<CommitMarks>& marks = sink.commit_marks(); marks && !mark_.empty())
+        return marks->has(connection, mark_) ? Outcome::committed : Outcome::not_committed;
     const std::optional<Label>& label = sink.attempt().label;
     if (!label || !witness_) return Outcome::unknown;
     return label->has(connection, *witness_) ? Outcome::committed : Outcome::not_committed;

@@ -22,6 +22,9 @@ public:
     /// A position that the transaction has stored under the label.
     void note_witness(Checkpoint checkpoint) { witness_ = std::move(checkpoint); }
 
+    /// Has the open transaction store a mark of its own, by which it can be found.
+    void mark(const CommitMarks& marks, Connection& connection, std::size_t slot);
+
     [[nodiscard]] const OrphanTransaction& self() const { return self_; }
     [[nodiscard]] const std::string& number() const { return transaction_; }
 
@@ -35,6 +38,7 @@ private:
     OrphanTransaction self_;
     std::string transaction_;
     std::string incarnation_;
+    std::string mark_;
     std::optional<Checkpoint> witness_;
 };
 

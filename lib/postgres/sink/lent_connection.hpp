@@ -7,6 +7,7 @@
 
 #include "headrace/postgres.hpp"
 #include "postgres/client/connection.hpp"
+#include "postgres/load/sink_state.hpp"
 #include "postgres/mpp/cluster.hpp"
 #include "postgres/schema/table.hpp"
 
@@ -18,6 +19,14 @@ struct detail::LentConnection {
     /// If set, the table's lock is first tried without waiting. This is called, with no transaction open, if that
     /// fails.
     std::function<void()> before_waiting{};
+
+    struct LockedTable {
+        pg::TargetState target;
+        std::shared_ptr<const pg::Table> table;
+    };
+    /// If set, the slot locks no table of its own. `after_begin` locks those that the batches name as their targets,
+    /// and this finds each.
+    std::function<LockedTable(const std::string&)> find_table{};
 
     // The slot fills these in before `after_begin`. The table is locked by then, and stays as it is until the end.
     std::shared_ptr<const pg::Table> table{};

@@ -43,7 +43,7 @@ public:
         return table.empty() ? "the tables" : "table " + printable(table, 200);
     }
     void add_target(Target target) override { sink_.add_target(std::move(target)); }
-    void refresh() override { sink_.forget_table(); }
+    void refresh() override { sink_.recent_table().forget(); }
 
     SinkInfo open(const SinkContext& context) override {
         const PostgresOptions& options = sink_.options();
@@ -98,6 +98,7 @@ public:
             const std::size_t most = sink_.options().max_connections;
             attempt.connections = most > 0 ? std::min(context.slots, most) : context.slots;
             SlotRules rules = plan_targets(*connection, context);
+            if (context.must_resolve_commits && sink_.options().hosts.empty()) mark_commits(*connection);
             if (attempt.label)
                 attempt.label->bind(*connection, sink_.target({}).sql_name, context.fingerprint,
                                     reading_of(sink_.options(), doubts_));
@@ -159,6 +160,10 @@ public:
         end_shadow_load();
         sink_.writer_lock().keep(nullptr);
         if (!shadow_numbers_.empty() && !is_init_pending()) drop_shadows(sink_, shadow_numbers_);
+        if (const auto marks = std::exchange(sink_.commit_marks(), {});
+            marks && report.commits > 0 && !(context.error && context.error->may_pass()))
+            quietly(
+                sink_, [&](Connection& connection) { marks->remove(connection); }, clean_up_limit, "could not tidy up");
         if (!context.error) return with_errors([&] { finalize(sink_, report, has_statistics); });
         if (sink_.init() == InitState::committed) context.also_committed("`init_sql`");
         // Any table that the run has made goes with that transaction.
@@ -169,6 +174,15 @@ public:
     }
 
 private:
+    void mark_commits(Connection& connection) {
+        sink_.attempt().hosts.clear();
+        if (sink_.commit_marks()) return;
+        // The init SQL's transaction would hide the table from others, and take it along if it rolled back.
+        std::optional<Connection> other;
+        if (is_init_pending()) other.emplace(sink_.attempt().endpoint, look_up_limit);
+        sink_.commit_marks() = CommitMarks::open(other ? *other : connection);
+    }
+
     void take_label(Connection& connection, const std::string& name, SinkInfo& info) {
         require(!sink_.options().target.table.empty(), "a `label` needs a `target`");
         const TableName table = resolve_target(connection, sink_.options().target.table);

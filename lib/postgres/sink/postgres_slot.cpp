@@ -114,6 +114,8 @@ public:
                 return run_hook(&TransactionHooks::before_commit);
             }
             if (record_) record_->write(*connection_, fate_.self().pid);
+            if (const auto& marks = sink_->commit_marks(); marks && is_first && has_written_)
+                fate_.mark(*marks, *connection_, context_.index);
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
             fate_.note_transaction(
                 connection_->query(fmt::format("SELECT {}", TransactionFate::transaction_sql())).at(0), 0);
@@ -178,16 +180,27 @@ private:
     void start_on_lent_connection(detail::LentConnection& lent) {
         connection_ = lent.connection;
         sink_->end_orphans(*connection_);
+        if (lent.find_table) return start_for_several_tables(lent);
         const TargetState target = sink_->target({});
         const Record row = begin_and_lock(target.sql_name, lent.before_waiting);
         note_session(row);
         fate_.note_transaction(row, 4);
-        lent.table = sink_->recent_table(*connection_, row.text(6));
+        lent.table = sink_->recent_table().get(*connection_, target.sql_name, upserts(target.target), row.text(6));
         lent.backend = row.number(2);
-        const TableTraits& traits = lent.table->traits;
-        may_defer_checks_ = traits.has_late_checks || traits.has_triggers || traits.needs_insert;
         run_hook(&TransactionHooks::after_begin);
         add_writer(target, lent.table);
+    }
+
+    void start_for_several_tables(detail::LentConnection& lent) {
+        sink_->begin(*connection_);
+        const Record row =
+            connection_
+                ->query(fmt::format("{}, {}", TransactionFate::session_sql(), TransactionFate::transaction_sql()))
+                .at(0);
+        note_session(row);
+        fate_.note_transaction(row, 4);
+        lent.backend = row.number(2);
+        run_hook(&TransactionHooks::after_begin);
     }
 
     Record begin_and_lock(const std::string& sql_name, const std::function<void()>& before_waiting) {
@@ -343,6 +356,10 @@ private:
         if (current_ != nullptr) current_->finish();
         if (known != writers_.end()) return *(current_ = &known->second);
 
+        if (is_lent() && hooks_->lent->find_table) {
+            const auto [target, table] = hooks_->lent->find_table(key);
+            return add_writer(target, table);
+        }
         TargetState target = sink_->target(key);
         const std::shared_ptr<const Table> table = lock_and_check(*sink_, *connection_, target, schema);
         return add_writer(target, table);
@@ -355,6 +372,8 @@ private:
         if (table->traits.has_late_checks && !table->traits.has_after_triggers && sink_->target_names().size() == 1) {
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
         }
+        const TableTraits& traits = table->traits;
+        may_defer_checks_ = may_defer_checks_ || traits.has_late_checks || traits.has_triggers || traits.needs_insert;
         if (table->may_lock) lockable_.insert(table->sql_name);
         current_ = &writers_.try_emplace(key, *sink_, *connection_, context_, session_, target, table).first->second;
         return *current_;
@@ -381,7 +400,7 @@ private:
     void close_transaction() {
         sink_->deadlock_detector().leave(*connection_);
         sink_->joint_commit().leave(*connection_);
-        has_written_ = is_prepared_ = has_run_hook_ = false;
+        has_written_ = is_prepared_ = has_run_hook_ = may_defer_checks_ = false;
         lockable_.clear();
         current_ = nullptr;
         writers_.clear();

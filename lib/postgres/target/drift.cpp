@@ -231,7 +231,7 @@ bool Drift::widen(Connection& connection, const Change& change, const std::strin
 
 std::string Drift::apply(Connection& connection, const std::string& sql_name, const Target& target,
                          const DecisionLog& decided) {
-    if (due(connection, sql_name).empty()) return {};
+    if (!is_due(connection, sql_name)) return {};
     lock_to_alter(connection, sql_name);
     std::string script;
     // A column may have been widened twice, so one round may lead to the next.

@@ -29,6 +29,10 @@ public:
     /// The columns that this run adds to a table.
     [[nodiscard]] std::set<std::string> added_to(const std::string& sql_name) const;
 
+    /// Whether the table lacks any of the changes.
+    [[nodiscard]] bool is_due(Connection& connection, const std::string& sql_name) const {
+        return !due(connection, sql_name).empty();
+    }
     /// Makes those changes to the table that it does not have yet, in the open transaction. Returns their SQL.
     std::string apply(Connection& connection, const std::string& sql_name, const Target& target,
                       const DecisionLog& decided);

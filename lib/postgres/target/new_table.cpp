@@ -267,4 +267,13 @@ std::string create_table_sql(Connection& connection, const std::string& sql_name
     return fmt::format("CREATE TABLE {} ({})", sql_name, fmt::join(definitions, ", "));
 }
 
+void create_missing_table(Connection& connection, const std::string& sql_name, const Schema& input,
+                          const Target& target) {
+    const std::string new_schema = missing_schema(connection, sql_name);
+    connection.execute(fmt::format(
+        "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext({})); {} CREATE TABLE IF NOT EXISTS {}",
+        quote_literal(sql_name), new_schema.empty() ? "" : "CREATE SCHEMA IF NOT EXISTS " + new_schema + ';',
+        create_table_sql(connection, sql_name, input, target).substr(std::string_view("CREATE TABLE ").size())));
+}
+
 }  // namespace headrace::pg

@@ -39,4 +39,8 @@ namespace headrace::pg {
 [[nodiscard]] std::string create_table_sql(Connection& connection, const std::string& sql_name, const Schema& input,
                                            const Target& target);
 
+/// Makes the table and its schema in a transaction of their own, unless another session does so first.
+void create_missing_table(Connection& connection, const std::string& sql_name, const Schema& input,
+                          const Target& target);
+
 }  // namespace headrace::pg

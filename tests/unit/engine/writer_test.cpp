@@ -42,6 +42,38 @@ TEST_CASE("rows from several threads arrive once, and each flush commits its thr
     CHECK(sink->ids() == ids_to(2000));
 }
 
+TEST_CASE("a Writer sends its uncommitted rows again, to each sink just once", "[writer]") {
+    const auto steady = std::make_shared<Vault>();
+    const auto shaky = std::make_shared<Vault>();
+    shaky->fail_at(GENERATE("write", "commit"), GENERATE(1, 4), ErrorCode::transient);
+    const std::size_t memory_bytes = GENERATE(0U, 100'000U);
+    Writer writer(ids_only(), {.batch_rows = 16, .resend = {.memory_bytes = memory_bytes}});
+    Graph graph;
+    const Stream stream = graph.from(writer.source());
+    stream.to(steady, {.commit_every = 25});
+    stream.then(partition_by({"id"})).to(shaky, {.parallel = 3});
+    Run run = graph.start();
+    for (const std::int64_t id : ids_to(500)) {
+        writer.write({id});
+        if (id % 90 == 0) writer.flush();
+    }
+    writer.close();
+    CHECK(finish(run).retries == 1);
+    CHECK(steady->ids() == ids_to(500));
+    CHECK(shaky->ids() == ids_to(500));
+}
+
+TEST_CASE("a Writer's rows are not sent again through an operator that may remember them", "[writer]") {
+    const auto sink = std::make_shared<Vault>();
+    sink->fail_at("write", 1, ErrorCode::transient);
+    Writer writer(ids_only());
+    Graph graph;
+    graph.from(writer.source()).then(filter([](const Row&) { return true; })).to(sink);
+    writer.write({1});
+    writer.close();
+    CHECK(failure_of(graph).report.retries == 0);
+}
+
 TEST_CASE("a Writer keeps rows and batches in order, and leaves out a row that it refuses", "[writer]") {
     const auto sink = std::make_shared<MemorySink>();
     Writer writer(ids_only(), {.batch_rows = 4});

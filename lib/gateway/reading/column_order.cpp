@@ -1,4 +1,4 @@
-#include "gateway/column_order.hpp"
+#include "gateway/reading/column_order.hpp"
 
 #include <fmt/format.h>
 

@@ -10,7 +10,7 @@
 #include "formats/csv/delimited_parser.hpp"
 #include "gateway/pending.hpp"
 #include "postgres/encode/column_rewrite.hpp"
-#include "postgres/schema/table.hpp"
+#include "postgres/target/mapping.hpp"
 
 namespace headrace {
 
@@ -58,8 +58,8 @@ public:
     [[nodiscard]] std::shared_ptr<const RowFormat> format_for(const Pending& pending) const;
     [[nodiscard]] std::shared_ptr<const RowFormat> format_for(const std::shared_ptr<const ColumnOrder>& layout,
                                                               const Dialect& dialect) const;
-    /// Each field must have a column, so that none is lost unseen.
-    void check(const Schema& schema) const;
+    /// Each field must have a column, unless `new_fields` says otherwise. Null if it is for the sink to judge.
+    std::shared_ptr<const pg::Mapping> check(const Schema& schema) const;
 
 private:
     [[nodiscard]] Dialect dialect_for(std::string_view rows, std::size_t width) const;
@@ -73,7 +73,7 @@ private:
     mutable std::mutex mutex_;
     mutable std::map<std::pair<std::shared_ptr<const ColumnOrder>, std::string>, std::shared_ptr<const RowFormat>>
         formats_;
-    mutable Schema checked_;
+    mutable std::shared_ptr<const pg::Mapping> checked_;
 };
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-#include "gateway/request_schema.hpp"
+#include "gateway/reading/request_schema.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -198,18 +198,21 @@ std::shared_ptr<const RowFormat> RequestSchema::format_for(const std::shared_ptr
     return formats_.try_emplace(key, std::move(format)).first->second;
 }
 
-void RequestSchema::check(const Schema& schema) const {
+std::shared_ptr<const pg::Mapping> RequestSchema::check(const Schema& schema) const {
+    using enum pg::MappingRules::LeftOver;
     // What operators make of the fields is for the sink to judge.
-    if (schema.empty() || !options_->operators.empty()) return;
-    if (const std::scoped_lock lock(mutex_); schema == checked_) return;
+    if (schema.empty() || !options_->operators.empty()) return nullptr;
+    if (const std::scoped_lock lock(mutex_); checked_ && checked_->schema.fields() == schema.fields()) return checked_;
     try {
-        (void)pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target,
-                             {.doubts = pg::Doubts::accepted, .left_over = pg::MappingRules::LeftOver::refused});
+        const bool ignores = options_->target.new_fields == NewFields::ignore;
+        auto mapping = std::make_shared<const pg::Mapping>(
+            pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target,
+                           {.doubts = pg::Doubts::accepted, .left_over = ignores ? ignored : refused}));
+        const std::scoped_lock lock(mutex_);
+        return checked_ = std::move(mapping);
     } catch (const Error& error) {
         throw Refused(error.code() == ErrorCode::input ? Status::malformed : Status::failed, error);
     }
-    const std::scoped_lock lock(mutex_);
-    checked_ = schema;
 }
 
 }  // namespace headrace

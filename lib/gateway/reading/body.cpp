@@ -1,4 +1,4 @@
-#include "gateway/body.hpp"
+#include "gateway/reading/body.hpp"
 
 #include <fmt/format.h>
 #include <openssl/evp.h>
@@ -20,26 +20,6 @@ constexpr std::size_t longest_table_name = 300;
 constexpr std::size_t longest_key = 255;
 constexpr std::size_t read_step = std::size_t{128} << 10;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-
-std::string from_base64(std::string_view text) {
-    const std::unique_ptr<EVP_ENCODE_CTX, decltype(&EVP_ENCODE_CTX_free)> context(EVP_ENCODE_CTX_new(),
-                                                                                  EVP_ENCODE_CTX_free);
-    if (!context) throw std::bad_alloc();
-    std::string bytes((text.size() / 4 * 3) + 64, '\0');
-    auto* out = reinterpret_cast<unsigned char*>(bytes.data());
-    int size = 0;
-    int rest = 0;
-    EVP_DecodeInit(context.get());
-    // OpenSSL takes a hyphen for the end of the data.
-    if (text.find('-') != std::string_view::npos ||
-        EVP_DecodeUpdate(context.get(), out, &size, reinterpret_cast<const unsigned char*>(text.data()),
-                         static_cast<int>(text.size())) < 0 ||
-        EVP_DecodeFinal(context.get(), out + size, &rest) < 0) {
-        throw Refused(Status::malformed, "the body is not valid Base64");
-    }
-    bytes.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
-    return bytes;
-}
 
 std::string read_whole(ByteStream& stream, std::size_t guess, std::size_t limit) {
     std::string bytes;
@@ -68,15 +48,47 @@ void pad(Pending& pending) {
 
 }  // namespace
 
+std::pair<RecordEnds, std::size_t> scan_records(std::string_view text, std::size_t size, const Dialect& dialect) {
+    for (size = std::min(size, text.size());; size = std::min(2 * size, text.size())) {
+        const RecordEnds ends = find_record_ends(text.substr(0, size), dialect);
+        if (ends.last > 0 || size == text.size()) return {ends, size};
+    }
+}
+
+std::uint64_t count_lines(std::string_view text) {
+    return static_cast<std::uint64_t>(std::ranges::count(text, '\n'));
+}
+
 Refused too_large(std::size_t limit) {
     return {Status::too_large,
             fmt::format("the body has more than {} bytes; send the rows in several requests", limit)};
 }
 
+std::optional<std::string> from_base64(std::string_view text) {
+    const std::unique_ptr<EVP_ENCODE_CTX, decltype(&EVP_ENCODE_CTX_free)> context(EVP_ENCODE_CTX_new(),
+                                                                                  EVP_ENCODE_CTX_free);
+    if (!context) throw std::bad_alloc();
+    std::string bytes((text.size() / 4 * 3) + 64, '\0');
+    auto* out = reinterpret_cast<unsigned char*>(bytes.data());
+    int size = 0;
+    int rest = 0;
+    EVP_DecodeInit(context.get());
+    // OpenSSL takes a hyphen for the end of the data.
+    if (text.find('-') != std::string_view::npos ||
+        EVP_DecodeUpdate(context.get(), out, &size, reinterpret_cast<const unsigned char*>(text.data()),
+                         static_cast<int>(text.size())) < 0 ||
+        EVP_DecodeFinal(context.get(), out + size, &rest) < 0) {
+        return std::nullopt;
+    }
+    bytes.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
+    return bytes;
+}
+
 std::string unpacked_body(const Request& request, std::size_t limit) {
-    std::string decoded = request.base64 ? from_base64(request.body) : std::string();
-    if (request.compression == Request::Compression::none) return decoded;
-    const std::string_view packed = request.base64 ? decoded : request.body;
+    std::optional<std::string> decoded = request.base64 ? from_base64(request.body) : std::string();
+    if (!decoded) throw Refused(Status::malformed, "the body is not valid Base64");
+    if (request.compression == Request::Compression::none) return std::move(*decoded);
+    const std::string_view packed = request.base64 ? *decoded : request.body;
     const bool gzip = request.compression == Request::Compression::gzip;
     if (!(gzip ? starts_as_gzip(packed) : starts_as_zstd(packed)))
         throw Refused(Status::malformed, fmt::format("the body is not {} data", gzip ? "gzip" : "zstd"));
@@ -93,7 +105,9 @@ void find_rows(Pending& pending) {
     std::string_view body = request.body;
     if (starts_as_gzip(body) || starts_as_zstd(body))
         throw Refused(Status::malformed, "the body is compressed, but the request does not say so");
-    if (request.table.empty()) {
+    if (request.form == Request::Form::line_protocol) {
+        request.table.clear();
+    } else if (request.table.empty()) {
         const std::size_t end = std::min(body.find('\n'), body.size());
         pending.rows_start = std::min(end + 1, body.size());
         pending.lines_before = 1;
@@ -111,6 +125,7 @@ void find_rows(Pending& pending) {
     // In UTF-16, a line end is more than one byte.
     const bool utf8 = request.encoding.empty() || is_utf8_encoding(request.encoding);
     if (utf8) pad(pending);
+    if (request.form == Request::Form::line_protocol) return transcode(pending, {});
     const std::string_view rows = pending.rows();
     pending.lines = utf8 ? find_record_ends(rows, {.syntax = Syntax::lines}).lines
                          : static_cast<std::uint64_t>(std::ranges::count(rows, '\n'));
