@@ -9,6 +9,8 @@ using std::chrono::steady_clock;
 
 /// The window keeps them until they are committed.
 constexpr std::size_t most_open_bytes = std::size_t{12} << 20;
+/// Such a stream stands in for several connections, and each commit costs it some statements for every table.
+constexpr std::size_t most_ordered_bytes = 4 * most_open_bytes;
 /// For the rows of a snapshot that refer to each other.
 constexpr std::size_t most_retried_bytes = std::size_t{96} << 20;
 constexpr milliseconds idle_wait{50};
@@ -37,7 +39,8 @@ void TopicSource::read() {
 bool TopicSource::is_time_to_commit() const {
     if (open_.pieces == 0) return false;
     const bool needs_room = parts_.waits != nullptr && parts_.waits->needs_large_batch();
-    if (open_.messages >= stride() || open_.bytes >= (needs_room ? most_retried_bytes : most_open_bytes)) return true;
+    const std::size_t usual_bytes = parts_.waits != nullptr ? most_ordered_bytes : most_open_bytes;
+    if (open_.messages >= stride() || open_.bytes >= (needs_room ? most_retried_bytes : usual_bytes)) return true;
     if (parts_.uncommitted->has_waiting()) return false;
     if (parts_.reader->halt()) return true;
     if (steady_clock::now() - last_handed_ > (searching_ ? longest_reach : longest_lull)) return true;
