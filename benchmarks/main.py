@@ -20,6 +20,7 @@ import hudi_sync
 import inputs
 import kafka
 import kafka_topics
+import migrating
 import refresh
 import report
 import segments
@@ -50,7 +51,17 @@ WORKERS = min(max(CORES, 2), 8)  # headrace's default
 PYTHON_SUITES = {"arrow", "pandas", "operator"}
 PROGRAM_SUITES: dict[str, tuple[str, Callable[[list[Dataset], Contenders, int], Rows]]] = {
     name: suite
-    for module in (converting, gateway, kafka, kafka_topics, hudi_sync, transfer, spark, segments)
+    for module in (
+        converting,
+        gateway,
+        kafka,
+        kafka_topics,
+        hudi_sync,
+        transfer,
+        migrating,
+        spark,
+        segments,
+    )
     for name, suite in module.SUITES.items()
 }
 PYTHON_PEERS = (

@@ -9,6 +9,7 @@ from support import ROOT
 
 POSTGRES = (
     "client schema encode target state audit write mpp commit load refresh changes sink source"
+    " replication"
 )
 # Each may use only itself and those before it.
 LAYERS = [
@@ -21,6 +22,7 @@ LAYERS = [
     "options",
     "new_files",
     "conformance",
+    "migrate",
     "gateway",
     "gateway/http",
     "kafka",

@@ -83,7 +83,7 @@ void take_options(const std::vector<GivenOption>& given, LoadCommand& command) {
 
 }  // namespace
 
-std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) {
+std::variant<LoadCommand, MigrationCommand, ExitStatus> parse_command_line(int argc, char** argv) {
     LoadCommand command;
     std::vector<GivenOption> options;
     CLI::App app("Loads data into PostgreSQL, fast, and accounts for every row.", "headrace");
@@ -119,10 +119,14 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
     add_source_flags(transfer, source);
     add_library_flags(transfer, false, options);
     add_own_flags(transfer, command);
+    MigrationCommand migration;
+    add_migration_commands(app, migration);
+
     // Only for the help: they never get this far.
     for (const auto& [name, help] : gateway_commands) app.add_subcommand(std::string(name), std::string(help));
     try {
         app.parse(argc, argv);
+        if (migration.kind != MigrationCommand::Kind::none) return migration;
         for (const std::string& extra : transfer.remaining()) {
             throw CLI::ValidationError(extra.starts_with('-')
                                            ? "transfer has no flag " + extra.substr(0, extra.find('='))
@@ -134,7 +138,7 @@ std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv) 
         return all_loaded;
     } catch (const CLI::ParseError& error) {
         fmt::print(stderr, "headrace: {}\n  See headrace {}--help.\n", plain_message(error.what()),
-                   load.parsed() ? "load " : (transfer.parsed() ? "transfer " : ""));
+                   app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + ' ');
         return wrong_usage;
     }
     if (transfer.parsed()) {

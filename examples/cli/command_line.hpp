@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/exit_status.hpp"
+#include "migration.hpp"
 
 namespace cli {
 
@@ -24,6 +25,6 @@ struct LoadCommand {
 };
 
 /// The command or, after printing help or what is wrong, the status to exit with.
-[[nodiscard]] std::variant<LoadCommand, ExitStatus> parse_command_line(int argc, char** argv);
+[[nodiscard]] std::variant<LoadCommand, MigrationCommand, ExitStatus> parse_command_line(int argc, char** argv);
 
 }  // namespace cli

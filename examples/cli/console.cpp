@@ -66,6 +66,14 @@ void Console::show_progress(const headrace::Report& progress) {
     bar_->set_progress(percent);
 }
 
+bool Console::show_status(std::string_view status) {
+    const std::scoped_lock lock(mutex_);
+    bar_shown_ = bar_ != nullptr;
+    // The terminal cuts the line at its edge, since a wrapped one could not be erased.
+    if (bar_shown_) std::cerr << erase_line << "\033[?7l" << plain_text(status) << "\033[?7h";
+    return bar_shown_;
+}
+
 void Console::hide_progress() {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(bar_shown_, false)) std::cerr << erase_line;

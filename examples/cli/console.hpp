@@ -26,6 +26,8 @@ public:
     void log(headrace::LogLevel level, std::string_view message);
     void error(std::string_view message);
     void show_progress(const headrace::Report& progress);
+    /// In place of the bar. Returns false if there is no terminal.
+    bool show_status(std::string_view status);
     void hide_progress();
 
 private:

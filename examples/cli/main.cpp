@@ -28,6 +28,7 @@ namespace {
 int main(int argc, char** argv) try {
     if (cli::is_for_gateway({argv, static_cast<std::size_t>(argc)})) become_gateway(argv);
     const auto parsed = cli::parse_command_line(argc, cli::hide_secret_arguments(argc, argv));
+    if (const auto* migration = std::get_if<cli::MigrationCommand>(&parsed)) return cli::run(*migration);
     const auto* command = std::get_if<cli::LoadCommand>(&parsed);
     return command != nullptr ? cli::load(*command) : std::get<cli::ExitStatus>(parsed);
 } catch (const std::exception& error) {

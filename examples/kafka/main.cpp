@@ -80,7 +80,9 @@ ExitStatus run(Arguments& arguments) {
     }
     (void)std::fflush(stdout);
     if (ending.kind == Kind::failed) fmt::print(stderr, "headrace-kafka: {}\n", ending.reason);
-    if (ending.kind == Kind::asleep) {
+    if (ending.kind == Kind::asleep && ending.reason.starts_with(headrace::kafka::error_class::settings)) {
+        fmt::print(stderr, "headrace-kafka: sleeping: {}\n  Remove the cause and run this again.\n", ending.reason);
+    } else if (ending.kind == Kind::asleep) {
         fmt::print(
             stderr,
             "headrace-kafka: sleeping: {0}\n"

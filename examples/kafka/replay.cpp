@@ -40,6 +40,22 @@ struct Letter {
 
 using Page = std::span<Letter* const>;
 
+/// The same text for all spellings of a value. Nothing if only the server could tell.
+std::optional<std::string> one_spelling(std::string_view text, const headrace::TableDefinition::Column& column) {
+    using headrace::Kind;
+    if (column.type_name == "citext") return lower(text);
+    if (column.type_name == "character") return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
+    if (column.type.list || column.type.kind == Kind::text || column.type.kind == Kind::bytes) return std::string(text);
+    try {
+        // Two numbers that are too close for a float pass for one, which at worst keeps a letter waiting.
+        headrace::ColumnBuilder values(column.type.kind == Kind::decimal ? Kind::float64 : column.type);
+        values.append_text(text);
+        return values.finish().value(0).as<std::string>();
+    } catch (const headrace::BadValue&) {
+        return std::nullopt;
+    }
+}
+
 /// Decodes messages only to learn which rows they change. A row's name is its table's and its key's values, and a
 /// truncate is named as the table alone. What only adds a row has no name.
 class RowFinder final : headrace::Output {
@@ -56,7 +72,12 @@ public:
         decoding.sets_aside = true;
         decoding.sink = headrace::postgres(settings_.values);
         decoding.on_note = [this](const Note& note) {
-            for (const auto& table : note.tables) keys_[table->definition().name] = table->key_names();
+            for (const auto& table : note.tables) {
+                std::vector<headrace::TableDefinition::Column>& key = keys_[table->definition().name] = {};
+                for (const std::string& name : table->key_names())
+                    key.push_back(*std::ranges::find(table->definition().columns, name,
+                                                     &headrace::TableDefinition::Column::name));
+            }
         };
         decoder_ = decoder(std::move(decoding));
     }
@@ -76,15 +97,20 @@ private:
 
     void name_rows(const Batch& rows, std::size_t row, const Found& found) {
         const headrace::Changes* changes = rows.changes();
-        const std::vector<std::string>& key = keys_.at(rows.target());
+        const auto& key = keys_.at(rows.target());
         if (changes != nullptr && changes->operations[row] == headrace::Operation::truncate)
             return found(rows.line(row), rows.target());
         if (changes == nullptr && (key.empty() || !settings_.on_conflict)) return;
         for (const Batch* image : {&rows, changes != nullptr && changes->old_key ? &*changes->old_key : &rows}) {
             std::string name = rows.target() + '\0';
-            for (const std::string& part : key) {
-                const headrace::Column& values = (image->column(part).is_absent(row) ? rows : *image).column(part);
-                name.append(values.is_null(row) ? "" : values.text(row)).push_back('\0');
+            for (const headrace::TableDefinition::Column& part : key) {
+                const headrace::Column& values =
+                    (image->column(part.name).is_absent(row) ? rows : *image).column(part.name);
+                const std::optional<std::string> value =
+                    values.is_null(row) ? "" : one_spelling(values.text(row), part);
+                // It could be any row.
+                if (!value) return found(rows.line(row), rows.target());
+                name.append(*value).push_back('\0');
             }
             found(rows.line(row), std::move(name));
         }
@@ -93,7 +119,7 @@ private:
     Settings settings_;
     TableCache tables_;
     std::unique_ptr<headrace::Operator> decoder_;
-    std::map<std::string, std::vector<std::string>> keys_;
+    std::map<std::string, std::vector<headrace::TableDefinition::Column>> keys_;
     std::vector<Batch> batches_;
 };
 

@@ -15,6 +15,7 @@
 #include "headrace/http.hpp"
 #include "headrace/log_text.hpp"
 #include "headrace/memory.hpp"
+#include "headrace/migrate.hpp"
 #include "headrace/new_files.hpp"
 #include "headrace/operators.hpp"
 #include "headrace/options.hpp"

@@ -45,6 +45,7 @@ struct Chunk {
     std::uint64_t bytes = 0;          ///< Input used up, for progress.
     std::uint64_t lines_skipped = 0;  ///< Lines that are no rows, such as comments.
     bool commit = false;              ///< Commit this chunk and all before it now.
+    bool is_partial = false;  ///< It ends inside a unit of work, so it commits only with the split's next chunk.
     /// Called once, from any of the graph's threads, possibly while the source is reading. Must not throw.
     /// A crash can skip the call: resume from the stored checkpoint, not from here.
     std::function<void(Outcome)> on_outcome;

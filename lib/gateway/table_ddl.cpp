@@ -27,7 +27,8 @@ void refusing(pg::Connection& connection, Work work) {
         pg::with_errors(work);
     } catch (const Error& error) {
         (void)connection.roll_back();
-        const Status status = error.code() == ErrorCode::input ? Status::malformed : Status::failed;
+        const Status status =
+            error.code() == ErrorCode::input || error.code() == ErrorCode::usage ? Status::malformed : Status::failed;
         throw Refused(error.may_pass() || error.code() == ErrorCode::cancelled ? Status::busy : status, error);
     }
 }
@@ -54,6 +55,38 @@ bool note_drift(Pending& pending, const Batch& batch, const pg::Mapping& mapping
         has_fields = pending.drift->note_fields(mapping, sql_name, unlimited);
     }
     return pending.drift->note_values(batch, mapping, sql_name, target, options) || has_fields;
+}
+
+void reject_misfits(Batch& batch, const pg::Mapping& mapping, const Target& target, std::vector<Reject>& rejects) {
+    if (!target.create && target.new_fields != NewFields::add) return;
+    std::map<std::uint32_t, Reject> misfits;
+    for (const auto& [field, column] : mapping.bindings) {
+        const pg::ColumnType& type = column->type;
+        const bool is_number = type.is_integer() || type.is_fractional();
+        const Field& given = mapping.schema[field];
+        if (given.type != Type(Kind::text) || (!is_number && !type.is(pg::Codec::timestamp)) ||
+            target.column_type.contains(column->name) || target.column_format.contains(column->name))
+            continue;
+        const Column& values = batch.column(given.name);
+        for (std::uint32_t row = 0; row < values.size(); ++row) {
+            const std::string_view text = values.is_null(row) ? "" : values.text(row);
+            if (text.size() < 2) continue;
+            const bool is_misfit = is_number ? text[0] == '+' || (text[0] == '0' && is_digit(text[1]))
+                                             : text.find_first_of("Z+-", text.find(':')) != std::string_view::npos;
+            if (!is_misfit) continue;
+            Reject reject = batch.reject(
+                row, fmt::format("a column of {} would change {}", column->type_name, in_quotes(text)), column->name);
+            reject.sqlstate = "22000";
+            misfits.try_emplace(row, std::move(reject));
+        }
+    }
+    if (misfits.empty()) return;
+    std::vector<std::uint32_t> good;
+    for (std::uint32_t row = 0; row < batch.size(); ++row) {
+        if (!misfits.contains(row)) good.push_back(row);
+    }
+    for (auto& [row, reject] : misfits) rejects.push_back(std::move(reject));
+    batch = batch.take(good);
 }
 
 void TableDdl::create(pg::Connection& connection, const Schema& schema) const {

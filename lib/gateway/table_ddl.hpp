@@ -19,6 +19,10 @@ inline constexpr std::size_t most_columns = 1000;
 [[nodiscard]] bool note_drift(Pending& pending, const Batch& batch, const pg::Mapping& mapping, const Target& target,
                               const PostgresOptions& options);
 
+/// Where earlier requests may have given the columns their types: rejects the values that those would take, but change.
+/// Such are 007 for a number, and a time with a zone for a column without.
+void reject_misfits(Batch& batch, const pg::Mapping& mapping, const Target& target, std::vector<Reject>& rejects);
+
 /// Makes and alters one table for requests. Each change commits by itself, since inside the rows' transaction it would
 /// wait for the other slots, and they for it. Any thread may use it. The calls throw Refused.
 class TableDdl {

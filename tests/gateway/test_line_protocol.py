@@ -137,6 +137,22 @@ def test_a_bad_line_costs_only_itself(serve, db):
     assert [name for name, _ in columns(db, "cpu")] == ["time", "load"]
 
 
+def test_an_open_quote_does_not_reach_to_the_next_string(serve, db):
+    assert "written=2 dropped=1" in error_of(write(serve(*GROWING), 'g s="open\ng v=2\ng s="ok"'))
+
+
+def test_keys_that_are_alike_get_columns_of_their_own(serve, db):
+    gateway = serve(*GROWING)
+    for body in ("m a_b=1 1", "m aB=2 2", "m A_B=3 3"):
+        assert write(gateway, body).status == 204
+    assert db.rows('SELECT a_b, "aB", "A_B" FROM m ORDER BY time') == [
+        (1, None, None),
+        (None, 2, None),
+        (None, None, 3),
+    ]
+    assert "would change" in error_of(write(gateway, 'm a_b="007"'))
+
+
 def test_points_without_a_table_or_a_column_are_set_aside(serve, db):
     db.execute(f"CREATE SCHEMA m; SET search_path = m; {CPU}; RESET search_path; {MEM}")
     gateway = serve("--target", "m.cpu")
@@ -237,6 +253,7 @@ def test_an_upsert_key_makes_a_point_replace_its_twin(serve, db):
     for load in (1, 2):
         assert write(gateway, f"cpu,host=a load={load} 5\ncpu,host=b load=7 5").status == 204
     assert db.rows("SELECT host, load FROM cpu ORDER BY 1") == [("a", 2), ("b", 7)]
+    assert "written=1 dropped=1" in error_of(write(gateway, "cpu,host=a load=3\nhostless v=1"))
 
 
 def test_an_idempotency_key(serve, db):

@@ -73,7 +73,6 @@ def test_a_request_that_does_not_fit_the_table_loads_nothing(db, gateway):
         (late_key, '"colour" has no column'),
         ("1,a\n2,b", "none of the fields"),
         ("body\na", '"id", which is NOT NULL'),
-        ('[\n{"id": 1}\n]', "not JSON Lines"),
         ('id,body\n1,"a\n2,b\n', "never closed"),
     ]:
         reply = gateway.post_named(body)

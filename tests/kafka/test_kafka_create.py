@@ -186,3 +186,9 @@ def test_an_old_row_that_a_table_without_a_key_lacks_is_a_bad_message(db, topic,
     topic.send(debezium("c", {"a": 1}), debezium("u", {"a": 3}, {"a": 2}))
     refused(consume(topic), "no row with all of the old values", "skip_missing_rows")
     assert db.table() == [(1,)]
+
+
+def test_a_code_is_not_taken_for_a_number(db, topic, consume):
+    topic.send({"v": 1}, {"v": "007"})
+    refused(consume(topic, "--target", "t", "--create"), "looks like a code")
+    assert db.table() == [(1,)]

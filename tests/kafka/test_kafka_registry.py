@@ -358,6 +358,7 @@ class TestAccess:
             "refuses the login",
         )
         assert (db.table("dead"), "hunter2" in wrong.stderr) == ([], False)
+        assert "SKIP" not in wrong.stderr
         loaded(consume(topic, *flags, registry.url.replace("//", "//loader:open%2Fsesame@")))
         assert ids(db) == [1]
         assert "sesame" not in str(db.table("headrace.kafka_consumers"))

@@ -173,6 +173,26 @@ class TestReplay:
         loaded(kafka("replay", "c", "--force"))
         assert db.rows("SELECT id, qty FROM t ORDER BY 1") == [(1, 50), (2, 50), (3, 50)]
 
+    @pytest.mark.parametrize(
+        ("kind", "first", "second"),
+        [
+            (
+                "uuid",
+                "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11",
+                "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+            ),
+            ("timestamptz", "2026-01-05T10:00:00Z", "2026-01-05T11:00:00+01:00"),
+            ("numeric", "1", "1.0"),
+        ],
+    )
+    def test_a_key_may_be_spelt_in_two_ways(self, db, topic, consume, kafka, kind, first, second):
+        db.execute(f"CREATE TABLE p (id {kind} PRIMARY KEY, s varchar(3))")
+        topic.send({"id": first, "s": "too long"}, {"id": second, "s": "new"})
+        consume(topic, "--dead-letter-table", "dead", "--target", "p", "--format", "json")
+        db.execute("ALTER TABLE p ALTER s TYPE text")
+        assert report(kafka("replay", "c", "--json"), 3)["outdated"] == 1
+        assert db.value("SELECT s FROM p") == "new"
+
     def test_a_running_consumer_is_refused(self, topic, task, kafka):
         task(topic, "dead_letter_table = dead")
         refused(kafka("replay", "c"), "STOP it first")

@@ -23,7 +23,7 @@ from ._errors import (
 from ._graph import Graph, Stream
 from ._job import Job
 from ._load import load
-from ._native_sources import read_hudi, read_kafka, read_postgres
+from ._native_sources import read_hudi, read_kafka, read_postgres, read_replication
 from ._operator import Operator, Output
 from ._postgres import Postgres
 from ._records import (
@@ -85,6 +85,7 @@ __all__ = [
     "read_hudi",
     "read_kafka",
     "read_postgres",
+    "read_replication",
     "spark",
     "testing",
     "to_sql_method",

@@ -50,6 +50,22 @@ def read_postgres(
     )
 
 
+def read_replication(db: Db, slot: str, publication: str, *, until_idle: bool = False) -> Source:
+    """A server's changes, by logical replication, for a sink with `changes=True`.
+
+    The slot must have the plugin pgoutput. It is advanced once the changes have committed.
+    """
+    return NativeSource(
+        partial(
+            _core.replication_source,
+            text("db", conninfo_of(db) or ""),
+            text("slot", slot),
+            text("publication", publication),
+            flag("until_idle", until_idle),
+        )
+    )
+
+
 def read_kafka(
     brokers: str,
     topic: str,

@@ -78,6 +78,9 @@ void bind_sources(py::module_& module) {
                               .query = std::move(query),
                               .timeout = std::chrono::milliseconds(timeout)});
     });
+    module.def("replication_source", [](std::string db, std::string slot, std::string publication, bool until_idle) {
+        return read_replication({std::move(db), std::move(slot), std::move(publication), until_idle});
+    });
     module.def("arrow_source", &arrow_source);
     module.def("python_source", &python_source);
     module.def("repeatable", &repeatable);

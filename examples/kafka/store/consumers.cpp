@@ -331,7 +331,7 @@ std::vector<std::string> Consumers::skip(const std::string& name) {
                 for (const char* change : {"UPDATE headrace.kafka_topics SET topic_id = ''",
                                            "DELETE FROM headrace.kafka_offsets", "DELETE FROM headrace.kafka_gauges"})
                     database_->query(fmt::format("{} WHERE consumer = $1 AND topic = $2", change), {id, fault.text(4)});
-            } else if (fault.is_null(1)) {
+            } else if (fault.is_null(1) || fault.text(2) == error_class::settings) {
                 continue;
             } else {
                 database_->query(R"(UPDATE headrace.kafka_offsets SET next_offset = $4, leader_epoch = -1

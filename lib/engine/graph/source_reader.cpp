@@ -120,6 +120,7 @@ void SourceReader::carry(Lane& lane, Chunk chunk, ChunkOrder order, std::uint64_
                             .checkpoint = std::move(chunk.checkpoint),
                             .flush = flush,
                             .commit = chunk.commit && flush,
+                            .is_partial = chunk.is_partial,
                             .ack = Ack(std::move(chunk.on_outcome))};
     // One with a checkpoint is bound to arrive, and asking sooner would commit each that waits before it by itself.
     if (chunk.commit && !in_flight.commit) {

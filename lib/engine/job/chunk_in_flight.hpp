@@ -93,6 +93,7 @@ struct ChunkInFlight {
     std::vector<Checkpoint> states{};  ///< Of the operators that it has passed, as of that checkpoint.
     bool flush = false;                ///< Operators must let go of what they hold.
     bool commit = false;               ///< Its arrival is its source's request to commit.
+    bool is_partial = false;
     Ack ack{};
 
     [[nodiscard]] bool has_rows() const {
@@ -107,6 +108,7 @@ struct ChunkInFlight {
                 .states = states,
                 .flush = flush,
                 .commit = commit,
+                .is_partial = is_partial,
                 .ack = ack.share()};
     }
 };

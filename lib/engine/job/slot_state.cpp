@@ -97,6 +97,7 @@ void SlotState::write(ChunkInFlight& chunk) {
     if (account_.earliest.empty()) began_ = Clock::now();
     const auto earliest = account_.earliest.try_emplace(chunk.source, chunk.order).first;
     earliest->second = std::min(earliest->second, chunk.order);
+    account_.is_partial = chunk.is_partial;
     if (chunk.ack) account_.acks.push_back(std::move(chunk.ack));
     if (chunk.checkpoint) {
         account_.positions[chunk.checkpoint->split] = *chunk.checkpoint;
@@ -229,6 +230,7 @@ void SlotState::abort() noexcept {  // NOLINT(bugprone-exception-escape): only o
 }
 
 bool SlotState::is_due(const std::map<std::size_t, ChunkOrder>& requested) const {
+    if (account_.is_partial) return false;
     const JobOptions& options = job_->options();
     if (options.commit_every > 0 && account_.taken >= options.commit_every) return true;
     const JobSettings settings = job_->controls().settings();

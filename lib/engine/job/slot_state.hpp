@@ -54,6 +54,7 @@ private:
         std::uint64_t uncommitted = 0;
         std::uint64_t skipped = 0;
         RowCounts counts;
+        bool is_partial = false;  ///< As its last chunk was.
         bool has_changes = false;
         std::vector<std::uint64_t> reject_marks;
         Positions positions;

@@ -137,7 +137,9 @@ private:
             } else if (*at == ' ') {
                 in_fields = true;
             } else if (in_fields && *at == '=' && at[1] == '"') {
-                if (const char* quote = closing_quote(at + 2)) at = quote;
+                // A quote that more text follows opens a later line's string.
+                if (const char* quote = closing_quote(at + 2); quote != nullptr && is_in(ends_value, quote[1]))
+                    at = quote;
             }
         }
         return at;

@@ -167,7 +167,9 @@ void PointReader::plan(Destination& destination, Share& share) {
     Target target = destination.job->options().target;
     if (target.new_fields != NewFields::add) target.new_fields = NewFields::ignore;
     try {
-        plan.mapping = pg::map_fields(schema, destination.table, target, {.doubts = pg::Doubts::accepted});
+        plan.mapping =
+            pg::map_fields(schema, destination.table, target,
+                           {.doubts = pg::Doubts::accepted, .wants_exact_names = target.new_fields == NewFields::add});
     } catch (const Error& error) {
         if (error.code() != ErrorCode::input) throw Refused(Status::failed, error);
         plan.refusal = fmt::format("{}: {}", destination.job->label(), error.failure().message);
@@ -259,9 +261,16 @@ Chunk PointReader::read_points(const Share& share, std::size_t& first) const {
         columns.set_row(row++, keeps_nanoseconds ? point.nanoseconds : microseconds_of(point.nanoseconds),
                         lines_before + point.line);
     }
-    if (row > 0)
-        chunk.batches.push_back(
-            columns.finish(share.plan->taken, text, row).with_target(share.part->table->sql_name()));
+    if (row == 0) return chunk;
+    Batch& batch = chunk.batches.emplace_back(
+        columns.finish(share.plan->taken, text, row).with_target(share.part->table->sql_name()));
+    // Only a tag or a string can be such a value.
+    const auto is_text_for_other = [&](const pg::Binding& binding) {
+        return share.plan->schema[binding.field].looks_like == Type(Kind::text) &&
+               !binding.column->type.is(pg::Codec::text);
+    };
+    if (const auto& mapping = share.plan->mapping; mapping && std::ranges::any_of(mapping->bindings, is_text_for_other))
+        reject_misfits(batch, *mapping, share.part->table->options().target, chunk.rejects);
     return chunk;
 }
 

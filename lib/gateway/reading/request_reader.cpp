@@ -182,9 +182,10 @@ SourceContext RequestReader::source_context(RequestResult& request) const {
     return context;
 }
 
-void RequestReader::check(RequestResult& request, const Batch& batch) {
+void RequestReader::check(RequestResult& request, Batch& batch, std::vector<Reject>& rejects) {
     const std::shared_ptr<const pg::Mapping> mapping = request_schema_->check(batch.schema());
     if (!mapping) return;
+    reject_misfits(batch, *mapping, options_->target, rejects);
     if (options_->target.new_fields == NewFields::add &&
         note_drift(*request.pending, batch, *mapping, options_->target, *postgres_)) {
         request.has_drifted = true;
@@ -212,7 +213,7 @@ Chunk RequestReader::read_in_own_format(RequestResult& request) {
         offset_ = pending.rows().size();
         return {};
     }
-    for (const Batch& batch : chunk->batches) check(request, batch);
+    for (Batch& batch : chunk->batches) check(request, batch, chunk->rejects);
     begin(request);
     for (Batch& batch : chunk->batches) {
         batch = with_lines_after(batch, request.first_line - 1);
@@ -242,7 +243,7 @@ Chunk RequestReader::read_by_name(RequestResult& request) {
         if (const std::uint64_t skipped = chunk.lines_skipped + std::exchange(named_.lines_skipped, 0); skipped > 0)
             request.warnings.push_back(
                 fmt::format("lines that are no rows, such as comments and empty rows, were not loaded: {}", skipped));
-        for (const Batch& batch : chunk.batches) check(request, batch);
+        for (Batch& batch : chunk.batches) check(request, batch, chunk.rejects);
         begin(request);
         next_line() = cursor_.line;
         return chunk;

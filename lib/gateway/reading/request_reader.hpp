@@ -36,7 +36,7 @@ private:
     [[nodiscard]] Chunk read_in_own_format(RequestResult& request);
     void open_named(RequestResult& request);
     [[nodiscard]] SourceContext source_context(RequestResult& request) const;
-    void check(RequestResult& request, const Batch& batch);
+    void check(RequestResult& request, Batch& batch, std::vector<Reject>& rejects);
 
     std::shared_ptr<const RequestSchema> request_schema_;
     const GatewayTable* options_;

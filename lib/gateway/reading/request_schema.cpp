@@ -207,7 +207,9 @@ std::shared_ptr<const pg::Mapping> RequestSchema::check(const Schema& schema) co
         const bool ignores = options_->target.new_fields == NewFields::ignore;
         auto mapping = std::make_shared<const pg::Mapping>(
             pg::map_fields(Schema(schema.fields(), Match::by_name), table_, options_->target,
-                           {.doubts = pg::Doubts::accepted, .left_over = ignores ? ignored : refused}));
+                           {.doubts = pg::Doubts::accepted,
+                            .left_over = ignores ? ignored : refused,
+                            .takes_only_new_fields = schema.match() == Match::by_name}));
         const std::scoped_lock lock(mutex_);
         return checked_ = std::move(mapping);
     } catch (const Error& error) {

@@ -193,6 +193,10 @@ std::vector<std::string> column_additions(Database& database, const Table& table
 
 void check_width(const Table& table, const Column& column, const Encoding& encoding, std::string_view text) {
     const char* wider = nullptr;
+    if (column.is_number() && !column.format &&
+        (text.starts_with('+') || (text.size() > 1 && text[0] == '0' && is_digit(text[1]))))
+        throw BadValue(shown(text) + " looks like a code, which a column of numbers would change; make the column text",
+                       column.name);
     if (column.family == Column::Family::integer) {
         const std::optional<std::int64_t> number = whole_number(text);
         if (!number) {

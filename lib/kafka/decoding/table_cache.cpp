@@ -77,6 +77,7 @@ bool TableCache::alter_tables() {
 
 std::shared_ptr<const Table> TableCache::read(const SourceTable& source, const Settings& settings) {
     std::string target = target_for(source, settings);
+    if (target.empty() && !source.topic.empty() && !source.schema.empty()) target = name_in_database({}, source.topic);
     if (target.empty()) target = name_in_database(source.schema, source.name);
     if (target.empty()) return nullptr;
     std::optional<TableDefinition> definition = database_.describe(target);

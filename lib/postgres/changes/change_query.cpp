@@ -36,7 +36,7 @@ std::string ChangeQuery::equal(std::size_t column, const std::string& value, boo
 }
 
 std::string ChangeQuery::stored() const {
-    return table_->table->sql_name + " AS stored";
+    return table_->relation() + " AS stored";
 }
 
 std::string ChangeQuery::fresh() const {

@@ -255,10 +255,10 @@ std::uint64_t ChangeStatements::remove_equal(Steps steps) {
 
 void ChangeStatements::truncate() {
     // The tables that refer to it are emptied by changes of their own, and TRUNCATE would have to name them all.
-    if (table_->referenced) return connection_->execute("DELETE FROM " + table_->table->sql_name);
+    if (table_->referenced) return connection_->execute("DELETE FROM " + table_->relation());
     // The server truncates no table that has checks still to run.
-    connection_->execute(fmt::format("SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE {}; SET CONSTRAINTS ALL DEFERRED",
-                                     table_->table->sql_name));
+    connection_->execute(
+        fmt::format("SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE {}; SET CONSTRAINTS ALL DEFERRED", table_->relation()));
 }
 
 }  // namespace headrace::pg

@@ -45,7 +45,7 @@ void choose_key(Connection& connection, ChangeTable& table) {
     const std::map<std::int64_t, UniqueIndex> indexes = read_unique_indexes(connection, table.table->sql_name);
     std::vector<std::string>& names = table.target.target.upsert_key;
     for (const auto& [oid, index] : indexes) {
-        if (names.empty() && index.primary) names = index.columns;
+        if (names.empty() && index.primary && !table.is_replica) names = index.columns;
     }
     for (std::string& name : names) {
         const TableColumn* column = table.table->find(name);
@@ -93,7 +93,10 @@ void read_ties(Connection& connection, ChangeTable& table) {
             EXISTS (SELECT FROM children WHERE confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')),
             EXISTS (TABLE children),
             ARRAY(SELECT DISTINCT confrelid FROM pg_catalog.pg_constraint
-                  WHERE contype = 'f' AND conrelid = $1::regclass AND confrelid <> conrelid))",
+                  WHERE contype = 'f' AND conrelid = $1::regclass AND confrelid <> conrelid),
+            pg_catalog.current_setting('session_replication_role') = 'replica'
+            AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND tgenabled IN ('A', 'R'))
+            AND NOT (SELECT relhasrules FROM pg_catalog.pg_class WHERE oid = $1::regclass))",
                             connection.since(
                                 120000, "UNION SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::regclass)", ""),
                             is_users_trigger(connection)),
@@ -101,8 +104,10 @@ void read_ties(Connection& connection, ChangeTable& table) {
             .at(0);
     const TableTraits& traits = table.table->traits;
     table.oid = row.number(0);
-    table.reacts = row.flag(1) || traits.opaque || traits.has_scripted_defaults;
-    table.cascades = row.flag(2);
+    // In a replica's session, neither triggers nor foreign keys act.
+    const bool is_inert = row.flag(5);
+    table.reacts = (row.flag(1) && !is_inert) || traits.opaque || (traits.has_scripted_defaults && !table.is_replica);
+    table.cascades = row.flag(2) && !is_inert;
     table.referenced = row.flag(3);
     const std::string parents = row.text(4);
     for (std::size_t at = 0; parents.size() > 2 && at != std::string::npos; at = parents.find(',', at + 1))
@@ -118,6 +123,7 @@ bool ChangeTable::is_key(std::size_t index) const {
 ChangeTable open_change_table(SinkState& sink, Connection& connection, const std::string& name, const Schema& schema) {
     ChangeTable table{.target = sink.target(name)};
     table.table = lock_and_check(sink, connection, table.target, schema);
+    table.is_replica = sink.options().changes.value().as_replica;
     choose_key(connection, table);
     if (connection.is_mpp()) lock_table(connection, table.table->sql_name, true);
     // Citus cannot touch a reference table once a transaction has gone side by side to shards that refer to it.

@@ -23,6 +23,12 @@ struct ChangeTable {
     bool reacts = false;
     bool cascades = false;  ///< Deleting a row, or changing its key, changes other rows.
     bool referenced = false;
+    bool is_replica = false;  ///< As ChangeOptions::as_replica.
+
+    /// For UPDATE, DELETE and TRUNCATE.
+    [[nodiscard]] std::string relation() const {
+        return (is_replica && table->traits.has_heirs ? "ONLY " : "") + table->sql_name;
+    }
     std::int64_t oid = 0;
     std::vector<std::int64_t> parents{};  ///< The tables that it refers to.
     std::size_t depth = 0;                ///< More than that of its parents.

@@ -96,13 +96,18 @@ std::optional<Candidates> later_candidates(PGconn* connection) {
 }
 
 RawConnection connect_to(const std::string& db, const Candidates& candidates, std::chrono::milliseconds limit,
-                         const std::stop_token& stop) {
+                         const std::stop_token& stop, bool for_replication) {
     // What comes later wins, unless it is empty. So the encoding cannot be overridden.
-    const std::array<const char*, 7> keywords{
-        "fallback_application_name", "dbname", "client_encoding", "host", "hostaddr", "port", nullptr};
-    const std::array<const char*, 7> values{
-        "headrace", db.c_str(), "UTF8", candidates.host.c_str(), candidates.hostaddr.c_str(), candidates.port.c_str(),
-        nullptr};
+    const std::array<const char*, 8> keywords{
+        "fallback_application_name", "dbname", "client_encoding", "host", "hostaddr", "port", "replication", nullptr};
+    const std::array<const char*, 8> values{"headrace",
+                                            db.c_str(),
+                                            "UTF8",
+                                            candidates.host.c_str(),
+                                            candidates.hostaddr.c_str(),
+                                            candidates.port.c_str(),
+                                            for_replication ? "database" : "",
+                                            nullptr};
     RawConnection connection(PQconnectStartParams(keywords.data(), values.data(), 1), PQfinish);
     if (!connection) throw std::bad_alloc();
     PGconn* raw = connection.get();
@@ -128,7 +133,7 @@ RawConnection connect_to(const std::string& db, const Candidates& candidates, st
             // Once a server has accepted, only libpq's blocking connect would go on to the next.
             const std::optional<Candidates> later =
                 PQstatus(raw) != CONNECTION_STARTED ? later_candidates(raw) : std::nullopt;
-            if (later) return connect_to(db, *later, limit, stop);
+            if (later) return connect_to(db, *later, limit, stop, for_replication);
             // Before that, it takes this for a failure, and goes on to the next address if there is one.
             shutdown(ready.fd, SHUT_RDWR);
             timed_out = true;
@@ -179,6 +184,25 @@ void check_conninfo(const std::string& db, std::string_view whose) {
     }
 }
 
+std::pair<std::string, std::string> split_off_password(const std::string& db) {
+    const auto pair = [](std::string_view keyword, std::string_view value) {
+        std::string text = fmt::format("{}='", keyword);
+        for (const char c : value) text += c == '\'' || c == '\\' ? std::string{'\\', c} : std::string{c};
+        return text + "' ";
+    };
+    const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(PQconninfoParse(db.c_str(), nullptr),
+                                                                              PQconninfoFree);
+    if (!parsed) return {pair("dbname", db), {}};
+    std::string plain = pair("fallback_application_name", "headrace");
+    std::string password;
+    for (const PQconninfoOption* option = parsed.get(); option->keyword != nullptr; ++option) {
+        if (option->val == nullptr) continue;
+        if (std::string_view(option->keyword) == "password") password = option->val;
+        if (*option->dispchar != '*') plain += pair(option->keyword, option->val);
+    }
+    return {plain, password};
+}
+
 std::pair<std::string, std::string> host_and_port(const std::string& host) {
     const bool has_port = host.find("]:") != std::string::npos || std::ranges::count(host, ':') == 1;
     std::string name = host.substr(0, has_port ? host.rfind(':') : std::string::npos);
@@ -200,9 +224,9 @@ bool demands_encryption(pg_conn* connection) {
 }
 
 RawConnection connect(const std::string& db, const std::string& host, std::chrono::milliseconds limit,
-                      const std::stop_token& stop) {
+                      const std::stop_token& stop, bool for_replication) {
     const auto [name, port] = host.empty() ? std::pair<std::string, std::string>() : host_and_port(host);
-    return connect_to(db, {.host = name, .port = port}, limit, stop);
+    return connect_to(db, {.host = name, .port = port}, limit, stop, for_replication);
 }
 
 }  // namespace headrace::pg

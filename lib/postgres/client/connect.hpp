@@ -21,7 +21,10 @@ void check_conninfo(const std::string& db, std::string_view whose = "`db`");
 
 /// A `host` replaces the one in `db`. `limit` is for each address. A failure that may pass is ErrorCode::transient.
 [[nodiscard]] RawConnection connect(const std::string& db, const std::string& host, std::chrono::milliseconds limit,
-                                    const std::stop_token& stop);
+                                    const std::stop_token& stop, bool for_replication = false);
+
+/// A connection string with no secret in it, for another program's arguments, and the password that it had.
+[[nodiscard]] std::pair<std::string, std::string> split_off_password(const std::string& db);
 
 /// One of libpq's messages as one plain line.
 [[nodiscard]] std::string one_line(std::string_view message);

@@ -96,7 +96,7 @@ private:
 Connection::Connection(Endpoint endpoint, std::chrono::milliseconds limit)
     : endpoint_(std::move(endpoint)), limit_(limit) {
     if (limit.count() == 0) limit = endpoint_.timeout.count() > 0 ? endpoint_.timeout : connect_limit;
-    RawConnection raw = connect(endpoint_.db, endpoint_.host, limit, endpoint_.stop);
+    RawConnection raw = connect(endpoint_.db, endpoint_.host, limit, endpoint_.stop, endpoint_.is_replication);
     raw_ = raw.get();
     session_ = std::make_unique<Session>(pqxx::connection::seize_raw_connection(raw.release()));
     backend_ = PQbackendPID(raw_);
@@ -105,7 +105,8 @@ Connection::Connection(Endpoint endpoint, std::chrono::milliseconds limit)
         aside.stop = std::move(over);
         log_long_wait(std::move(aside), backend_, waited);
     };
-    watchdog_ = std::make_unique<Watchdog>(raw_, endpoint_.stop, endpoint_.log ? report : nullptr);
+    watchdog_ =
+        std::make_unique<Watchdog>(raw_, endpoint_.stop, endpoint_.log && !endpoint_.is_replication ? report : nullptr);
     const auto on_notice = [](void* self, const PGresult* notice) {
         auto& connection = *static_cast<Connection*>(self);
         ++connection.notices_;
@@ -199,6 +200,7 @@ Connection::Result Connection::last_result(bool may_copy_out, std::vector<Result
     while (Result next{PQgetResult(raw_), PQclear}) {
         const ExecStatusType status = PQresultStatus(next.get());
         if (status == (may_copy_out ? PGRES_COPY_OUT : PGRES_COPY_IN) && PQstatus(raw_) == CONNECTION_OK) return next;
+        if (status == PGRES_COPY_BOTH && PQstatus(raw_) == CONNECTION_OK) return next;
         if (status == PGRES_FATAL_ERROR && !refusal) refusal = error_of(next.get());
         if (PQstatus(raw_) != CONNECTION_OK) break;
         if (status == PGRES_COPY_OUT) throw Error(ErrorCode::usage, "COPY TO STDOUT has nowhere to go here");
@@ -414,6 +416,39 @@ void Connection::read_copy(const std::function<bool(std::string_view)>& take) {
         const std::unique_ptr<char, void (*)(void*)> message(bytes, PQfreemem);
         wanted = take({bytes, static_cast<std::size_t>(size)});
     }
+}
+
+void Connection::start_stream(const std::string& command) {
+    const Request request(*this);
+    send(command);
+    if (PQresultStatus(last_result().get()) != PGRES_COPY_BOTH)
+        throw Error(ErrorCode::destination, "the server did not start the stream");
+}
+
+bool Connection::receive(std::chrono::milliseconds wait, const std::function<void(std::string_view)>& take) {
+    char* bytes = nullptr;
+    int size = 0;
+    while ((size = PQgetCopyData(raw_, &bytes, 1)) == 0) {
+        pollfd ready{.fd = PQsocket(raw_), .events = POLLIN, .revents = 0};
+        if (poll(&ready, 1, static_cast<int>(wait.count())) <= 0) return false;
+        if (PQconsumeInput(raw_) == 0) lost();
+    }
+    if (size < 0) {
+        const Result result(PQgetResult(raw_), PQclear);
+        if (PQresultStatus(result.get()) != PGRES_FATAL_ERROR)
+            throw Error(ErrorCode::transient, "the server ended the stream");
+        ServerError error = error_of(result.get());
+        if (error.sqlstate.empty()) lost();
+        throw std::move(error);
+    }
+    const std::unique_ptr<char, void (*)(void*)> message(bytes, PQfreemem);
+    take({bytes, static_cast<std::size_t>(size)});
+    return true;
+}
+
+void Connection::send_message(std::string_view bytes) {
+    const Request request(*this);
+    if (PQputCopyData(raw_, bytes.data(), static_cast<int>(bytes.size())) != 1 || PQflush(raw_) != 0) lost();
 }
 
 void Connection::start_copy(const std::string& sql) {

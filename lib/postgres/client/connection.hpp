@@ -32,6 +32,7 @@ struct Endpoint {
     int trace_level = 0;
     Log log{};
     std::stop_token stop{};
+    bool is_replication = false;  ///< It takes replication commands, and SQL only by execute() and query_all().
 
     void trace(int level, std::string_view message) const {
         if (level <= trace_level && log) log(LogLevel::trace, message);
@@ -115,6 +116,12 @@ public:
     void start_copy_out(const std::string& sql);
     /// Hands over each message until `take` returns false, or the COPY has ended well.
     void read_copy(const std::function<bool(std::string_view)>& take);
+
+    /// Starts a stream of replication, in which both ends send messages.
+    void start_stream(const std::string& command);
+    /// Hands over the next message. Returns false if none came in that time.
+    bool receive(std::chrono::milliseconds wait, const std::function<void(std::string_view)>& take);
+    void send_message(std::string_view bytes);
 
     void start_copy(const std::string& sql);
     void put(std::string_view bytes);

@@ -20,7 +20,8 @@ const std::string* option_for(const std::map<std::string, std::string>& by_colum
 ValueFormat value_format_of(const Field& field, Match match, const std::string& column, const Target& target,
                             const PostgresOptions& options) {
     using enum ValueFormat::PlainNumbers;
-    if (field.origin == Field::Origin::computed) return {.column = column, .raw = true};
+    if (field.origin == Field::Origin::computed || (options.changes && options.changes->as_replica))
+        return {.column = column, .raw = true};
     const Spelling& spelling = field.spelling;
     const bool has_own_comma = spelling.own_decimal_mark && spelling.decimal_mark == DecimalMark::comma;
     const bool has_own_point = spelling.own_decimal_mark && !has_own_comma;

@@ -154,7 +154,8 @@ private:
             }
             can_lock = about.flag(0);
         }
-        Snapshot& snapshot = pass_->snapshot.emplace(std::move(connection), can_lock ? relation : "");
+        Snapshot& snapshot =
+            pass_->snapshot.emplace(std::move(connection), can_lock ? relation : "", options_.snapshot);
         pass_->selection = select_from(snapshot.first(), relation, context);
         if (!can_lock) snapshot.check_sight(pass_->selection.sql);
         schema_ = pass_->selection.schema;

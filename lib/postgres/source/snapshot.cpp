@@ -12,7 +12,13 @@ namespace {
 /// A pooler with no free connection makes its client wait, and says nothing.
 constexpr std::chrono::seconds joining_limit{3};
 
-/// Under these settings, a value's text reads the same on any server.
+/// Anything but a scan of just its range would read the whole table for each.
+constexpr const char* by_ranges_sql =
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; SET LOCAL jit = off; "
+    "SET LOCAL max_parallel_workers_per_gather = 0";
+
+}  // namespace
+
 void begin_reading(Connection& connection) {
     connection.defer(
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = "
@@ -24,16 +30,10 @@ void begin_reading(Connection& connection) {
     if (connection.server_version() >= 170000) connection.defer("SET LOCAL transaction_timeout = 0");
 }
 
-/// Anything but a scan of just its range would read the whole table for each.
-constexpr const char* by_ranges_sql =
-    "SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; SET LOCAL jit = off; "
-    "SET LOCAL max_parallel_workers_per_gather = 0";
-
-}  // namespace
-
-Snapshot::Snapshot(std::unique_ptr<Connection> first, std::string table)
+Snapshot::Snapshot(std::unique_ptr<Connection> first, std::string table, const std::string& given)
     : endpoint_(first->endpoint()), table_(std::move(table)), free_{first.get()} {
     begin_reading(*first);
+    if (!given.empty()) first->defer("SET TRANSACTION SNAPSHOT " + quote_literal(given));
     if (!table_.empty()) first->defer(fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE", table_));
     first->execute("SELECT");
     connections_.push_back(std::move(first));

@@ -11,11 +11,15 @@
 
 namespace headrace::pg {
 
+/// Begins a read-only transaction in which a value's text reads the same on any server. It goes with the next
+/// statement.
+void begin_reading(Connection& connection);
+
 /// Connections that all see the database as it was at one moment. Any thread may use it.
 class Snapshot {
 public:
-    /// With a `table`, that is locked first, since a snapshot does not hide a TRUNCATE.
-    Snapshot(std::unique_ptr<Connection> first, std::string table);
+    /// With a `table`, that is locked first, since a snapshot does not hide a TRUNCATE. `given` names an exported one.
+    Snapshot(std::unique_ptr<Connection> first, std::string table, const std::string& given = {});
 
     /// The first connection, for use before any is lent.
     [[nodiscard]] Connection& first() { return *connections_.front(); }

@@ -316,6 +316,9 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
     Mapping mapping{.table = std::move(table), .schema = schema};
     const std::vector<FieldName> names = names_for_columns(schema, target);
     std::vector<const TableColumn*> columns = match_names(schema, names, *mapping.table);
+    for (std::size_t i = 0; i < columns.size() && rules.wants_exact_names; ++i) {
+        if (columns[i] != nullptr && !names[i].is_renamed && columns[i]->name != names[i].name) columns[i] = nullptr;
+    }
     std::vector<bool> is_read = read_by_shaping(schema, target);
     const auto uses_a_field = [&](bool of_record) {
         return std::ranges::any_of(std::views::iota(std::size_t{0}, schema.size()), [&](std::size_t i) {
@@ -364,7 +367,7 @@ Mapping map_fields(const Schema& schema, std::shared_ptr<const Table> table, con
     check_column_options(mapping, target.column_format, "column_format");
     // The field may turn up later.
     if (target.new_fields != NewFields::add) check_column_options(mapping, target.column_type, "column_type");
-    check_columns(mapping, target, uses_a_field(false));
+    check_columns(mapping, target, uses_a_field(false) || (rules.takes_only_new_fields && !mapping.added.empty()));
     if (!left_over.empty())
         check_new_field(schema[left_over.front()].name, *mapping.table, target.new_fields, rules.left_over);
     return mapping;

@@ -41,6 +41,10 @@ struct MappingRules {
     Doubts doubts = Doubts::refused;
     /// What the target's NewFields::automatic does with a field that has no column.
     enum class LeftOver { ignored, refused, refused_after_create } left_over = LeftOver::ignored;
+    /// Under NewFields::add, no field need have a column yet. For a header, that would rather show that it is none.
+    bool takes_only_new_fields = false;
+    /// A field goes only to the column of exactly its name.
+    bool wants_exact_names = false;
 };
 
 /// Throws if the rows could not load, or not without a loss that nobody asked for.

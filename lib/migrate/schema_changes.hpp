@@ -1,0 +1,31 @@
+#pragma once
+
+// The source's DDL is not in its stream. These bring over what can be known of it, and name the rest.
+
+#include <string>
+#include <vector>
+
+#include "migrate/state.hpp"
+#include "postgres/replication/pgoutput.hpp"
+
+namespace headrace::migration {
+
+/// Whether the target has the relation's table, with each of its columns.
+[[nodiscard]] bool fits_target(Connection& target, const Plan& plan, const pg::Relation& relation);
+
+/// Makes a new partition, or adds new columns, and saves the plan. Throws if the rows that the target has could then
+/// differ from the source's.
+void adapt_target(Connection& source, Connection& target, Plan& plan, const pg::Relation& relation);
+
+/// No UPDATE can set a column that is GENERATED ALWAYS AS IDENTITY, so while changes are applied it is BY DEFAULT.
+void relax_identities(Connection& target, Plan& plan);
+
+void restore_identities(Connection& target, const Plan& plan);
+
+/// Gives the columns that were added their defaults and constraints.
+void finish_columns(Connection& source, Connection& target, const Plan& plan);
+
+/// Brings over the new partitions and columns that no change has shown. Returns how the tables still differ.
+[[nodiscard]] std::vector<std::string> catch_up_definitions(Connection& source, Connection& target, Plan& plan);
+
+}  // namespace headrace::migration
