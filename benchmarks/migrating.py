@@ -1,4 +1,4 @@
-"""A whole database to another server, and a backlog of its changes, beside PostgreSQL's own tools."""
+"""A whole database to another server, and its changes, beside PostgreSQL's own tools."""
 
 import os
 import shutil
@@ -21,24 +21,40 @@ SETTINGS = {
     "fsync": "on",
     "shared_buffers": "512MB",
     "max_wal_size": "8GB",
+    "min_wal_size": "4GB",
     "checkpoint_timeout": "1h",
     "autovacuum": "off",
     "client_min_messages": "warning",
 }
 # Each kind has its columns, and an index besides its key.
 KINDS = {
-    "readings": ("timestamptz '2025-01-01' + i * interval '1 s' AS at, i % 500 AS device, random() AS value", "at"),
-    "lines": ("i % 1000 + 1 AS owner, (random() * 1000)::numeric(12, 2) AS price, date '2020-01-01' + i % 2000 AS day,"
-              " md5(i::text) AS note", "owner"),
-    "documents": ("md5(i::text)::uuid AS name, jsonb_build_object('n', i, 'tags', ARRAY[md5(i::text), 'x']) AS body", "name"),
-    "people": ("'user' || i || '@example.org' AS mail, repeat(md5(i::text), 3) AS about, i % 2 = 0 AS active,"
-               " ARRAY[i % 7, i % 11] AS teams", "mail"),
-}  # fmt: skip
+    "readings": (
+        "timestamptz '2025-01-01' + i * interval '1 s' AS at, i % 500 AS device, random() AS value",
+        "at",
+    ),
+    "lines": (
+        "i % 1000 + 1 AS owner, (random() * 1000)::numeric(12, 2) AS price,"
+        " date '2020-01-01' + i % 2000 AS day, md5(i::text) AS note",
+        "owner",
+    ),
+    "documents": (
+        "md5(i::text)::uuid AS name,"
+        " jsonb_build_object('n', i, 'tags', ARRAY[md5(i::text), 'x']) AS body",
+        "name",
+    ),
+    "people": (
+        "'user' || i || '@example.org' AS mail, repeat(md5(i::text), 3) AS about,"
+        " i % 2 = 0 AS active, ARRAY[i % 7, i % 11] AS teams",
+        "mail",
+    ),
+}
 ROWS_OF_EACH_KIND = (1_000_000, 300_000, 100_000, 10_000, 1000)
 TRANSACTIONS = 100_000
 BULK = """DO $$ BEGIN FOR n IN 0..199 LOOP
-    UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid BETWEEN n * 2000 + 1 AND n * 2000 + 2000;
-    INSERT INTO pgbench_history SELECT 1, 1, i, n, now() FROM generate_series(1, 2000) i; COMMIT; END LOOP; END $$"""
+    UPDATE pgbench_accounts SET abalance = abalance + 1
+    WHERE aid BETWEEN n * 2000 + 1 AND n * 2000 + 2000;
+    INSERT INTO pgbench_history SELECT 1, 1, i, n, now() FROM generate_series(1, 2000) i;
+    COMMIT; END LOOP; END $$"""
 
 
 @contextmanager
@@ -62,7 +78,8 @@ def _fill(source: Database) -> list[str]:
         for rows in ROWS_OF_EACH_KIND:
             names.append(name := f"{kind}_{rows}")
             source.run(
-                f"CREATE TABLE {name} AS SELECT i::int8 AS id, {columns} FROM generate_series(1, {rows}) i",
+                f"CREATE TABLE {name} AS SELECT i::int8 AS id, {columns}"
+                f" FROM generate_series(1, {rows}) i",
                 f"ALTER TABLE {name} ADD PRIMARY KEY (id)",
                 f"CREATE INDEX ON {name} ({indexed})",
             )
@@ -88,8 +105,11 @@ def _table(times: dict[str, list[float]], memory: dict[str, int]) -> Rows:
 
 
 def _copy(_: list[Dataset], run: Contenders, runs: int) -> Rows:
-    jobs, pgcopydb = run.workers, shutil.which(os.environ.get("PGCOPYDB", "pgcopydb"))
-    dump = 'pg_dump -Fd -j{0} {1} -f "$3/d" -d "$1" && pg_restore -j{0} -d "$2" "$3/d" && vacuumdb -qZ -j{0} -d "$2"'
+    jobs, pgcopydb = run.workers, shutil.which("pgcopydb")
+    dump = (
+        'pg_dump -Fd -j{0} {1} -f "$3/d" -d "$1" && pg_restore -j{0} -d "$2" "$3/d"'
+        ' && vacuumdb -qZ -j{0} -d "$2"'
+    )
     ways = {
         "headrace migrate": f'{run.headrace_program} migrate --from "$1" --db "$2"',
         "pg_dump -j, pg_restore -j": dump.format(jobs, ""),
@@ -97,18 +117,21 @@ def _copy(_: list[Dataset], run: Contenders, runs: int) -> Rows:
     }
     if pgcopydb:
         ways["pgcopydb"] = (
-            f'{pgcopydb} clone --source "$1" --target "$2" --dir "$3/d" --table-jobs {jobs} --index-jobs {jobs}'
+            f'{pgcopydb} clone --source "$1" --target "$2" --dir "$3/d"'
+            f" --table-jobs {jobs} --index-jobs {jobs}"
             " --use-copy-binary --quiet"
         )
     else:
-        print("Skipped pgcopydb: put it on PATH, or set PGCOPYDB.")
+        print("Skipped pgcopydb: put it on PATH.")
     times: dict[str, list[float]] = {name: [] for name in ways}
     memory: dict[str, int] = {}
     with _servers() as (source, server):
         tables = _fill(source)
         expected = [source.contents(name) for name in tables]
-        for number in range(runs):
-            for name, script in ways.items():
+        # The first round is not counted: it pays for memory and log files that the later ones find.
+        for number in range(runs + 1):
+            order = list(ways.items())
+            for name, script in order[number % len(order) :] + order[: number % len(order)]:
                 target = _new_database(server, "copy")
                 with tempfile.TemporaryDirectory(dir=os.environ["HEADRACE_CACHE"]) as folder:
                     usage = measure(
@@ -116,7 +139,7 @@ def _copy(_: list[Dataset], run: Contenders, runs: int) -> Rows:
                     )
                 if number == 0 and [target.contents(table) for table in tables] != expected:
                     raise RuntimeError(f"{name} gave other rows")
-                times[name].append(usage.seconds)
+                times[name] += [usage.seconds] if number > 0 else []
                 memory[name] = max(memory.get(name, 0), usage.peak_rss_bytes)
     return [["Way", "Seconds", "Time against headrace", "Peak RSS, MB"], *_table(times, memory)]
 
@@ -151,8 +174,10 @@ def _backlog(run: Contenders, write: Callable[[Database], object], runs: int) ->
                 next(line for line in copy.stderr or () if "following" in line)
                 copy.terminate()
             subprocess.run([*command, theirs.conninfo], check=True, capture_output=True)
-            theirs.run(f"CREATE SUBSCRIPTION s{number} CONNECTION '{source.conninfo}' PUBLICATION native"
-                       " WITH (copy_data = false, enabled = false)")  # fmt: skip
+            theirs.run(
+                f"CREATE SUBSCRIPTION s{number} CONNECTION '{source.conninfo}'"
+                " PUBLICATION native WITH (copy_data = false, enabled = false)"
+            )
             pairs.append(([*command, ours.conninfo, "--follow"], ours, theirs))
         write(source)
         source.run("INSERT INTO mark VALUES (1)", "CHECKPOINT")

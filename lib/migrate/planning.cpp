@@ -41,6 +41,7 @@ public:
         plan.makes_tables = earlier ? earlier->makes_tables : !target_has_the_tables();
         if (!plan.makes_tables) plan.not_copied.emplace_back("the definitions: the target has the tables already");
         if (plan.makes_tables) target_->is_mpp() ? define_plain_tables() : define_all();
+        if (!plan.makes_tables && !target_->is_mpp()) list_existing_views();
         list_tables();
         list_the_rest(!earlier);
         if (!earlier && !plan.makes_tables) check_target_tables();
@@ -188,6 +189,17 @@ private:
         copy_.plan.not_copied.emplace_back(
             "all definitions but the tables' columns, of which those with a type of the database's own become text: "
             "the target is an MPP database");
+    }
+
+    /// A materialized view is younger than those that it reads.
+    void list_existing_views() {
+        std::vector<std::string> names;
+        for (const Record& row :
+             source_->query("SELECT oid FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid")) {
+            const SourceTable* view = tables_->find(static_cast<Oid>(row.number(0)));
+            if (view != nullptr && view->is_selected) names.push_back(view->sql);
+        }
+        copy_.plan.materialized_views = existing(*target_, names);
     }
 
     void list_tables() {

@@ -25,6 +25,13 @@ def avro(codec):
 SEEDS = {
     "avro_file": [avro(codec) for codec in ("null", "deflate", "snappy", "bzip2")],
     "line_protocol": [b'm,a=b\\ c f=1.5e3,i=-2i,s="x\\"\ny",t=T 17\nm u=1u\n'],
+    "pgoutput": [
+        b"R\0\0\0\1s\0t\0d\0\2\1a\0"
+        + bytes(8)
+        + b"\0b\0"
+        + bytes(8)
+        + b"U\0\0\0\1K\0\2t\0\0\0\1xnN\0\2t\0\0\0\1yuT\0\0\0\1\0\0\0\0\1"
+    ],
     "json_documents": [b'\0[{"a": "]\\""},\n 1, "x"]', b'\2{"a": [{"b": [{"c": [1]}]}, null]}'],
     "xlsx_sheet": [SHEET.encode(), b"45296.5 yyyy-mm-dd hh:mm"],
 }

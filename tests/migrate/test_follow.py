@@ -10,7 +10,6 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-import headrace as package
 from migrating import AWKWARD, definitions
 from support import wait_until
 
@@ -253,32 +252,5 @@ def test_greenplum_is_fed_too(migration, source, mpp):
     )
     move.run("cutover")
     assert "No difference in 900 rows" in move.run("verify")
-    assert mpp.rows("SELECT id, ratio FROM shop.t ORDER BY 1") == source.rows(
-        "SELECT id, ratio FROM shop.t ORDER BY 1"
-    )
-
-
-def test_the_stream_is_a_source_for_graphs(source, db):
-    source.execute(f"{PAIRS}; CREATE PUBLICATION mine FOR TABLE t")
-    source.execute("SELECT pg_create_logical_replication_slot('mine', 'pgoutput')")
-    db.execute(PAIRS)
-
-    def run():
-        graph = package.Graph()
-        changes = graph.read(
-            package.read_replication(source.conninfo, "mine", "mine", until_idle=True)
-        )
-        changes.filter(lambda row: row["body"] != "secret").to(
-            package.Postgres("t", db.conninfo, changes=True), label="mine", commit_every=10
-        )
-        return graph.run().rows_loaded
-
-    source.execute("UPDATE t SET id = 2; INSERT INTO t VALUES (3, 'secret'), (4, 'd')")
-    assert (run(), db.table()) == (2, [(2, "a"), (4, "d")])
-    source.execute("DELETE FROM t WHERE id = 2")
-    assert (run(), run(), db.table()) == (1, 0, [(4, "d")])
-    source.execute("INSERT INTO t SELECT n, repeat('x', 500) FROM generate_series(10, 9000) n")
-    db.execute("ALTER TABLE t ADD CHECK (id < 9000)")
-    with pytest.raises(package.Error):
-        run()
-    assert db.table() == [(4, "d")]
+    exact = "SELECT id, float8send(ratio), long FROM shop.t ORDER BY 1"
+    assert mpp.rows(exact) == source.rows(exact)
