@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
@@ -78,7 +79,7 @@ def compare(_: list[Dataset], run: Contenders, runs: int) -> Rows:
             with served(run, *flags) as gateway:
                 return gateway.post_file(file)
 
-        ways = {
+        ways: dict[str, Callable[[], float]] = {
             "Line protocol": lambda: through_gateway(lines),
             "With `--new-fields add`": lambda: through_gateway(lines, "--new-fields=add"),
             "CSV": lambda: through_gateway(csv),

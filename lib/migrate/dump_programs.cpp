@@ -30,8 +30,7 @@ File temporary_file() {
 
 std::string contents_of(const File& file) {
     std::string text(static_cast<std::size_t>(lseek(fileno(file.get()), 0, SEEK_END)), '\0');
-    std::rewind(file.get());
-    if (std::fread(text.data(), 1, text.size(), file.get()) != text.size())
+    if (std::fseek(file.get(), 0, SEEK_SET) != 0 || std::fread(text.data(), 1, text.size(), file.get()) != text.size())
         throw Error(ErrorCode::input, "a temporary file cannot be read");
     return text;
 }

@@ -112,8 +112,9 @@ const SourceTable* SourceTables::find(Oid oid) const {
 }
 
 const SourceTable& SourceTables::root_of(const SourceTable& table) const {
-    const SourceTable* parent = find(table.parent);
-    return parent != nullptr ? root_of(*parent) : table;
+    const SourceTable* root = &table;
+    while (const SourceTable* parent = find(root->parent)) root = parent;
+    return *root;
 }
 
 std::vector<SourceColumn> columns_of(Connection& connection, const std::string& sql_name) {

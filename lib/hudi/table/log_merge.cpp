@@ -220,7 +220,7 @@ Batch LogMerge::set_against(const Batch& base) {
         changes.resize(kept.size());
         changes.back() = &found->second;
     }
-    const Batch rows = kept.size() == base.size() ? base : base.take(kept);
+    Batch rows = kept.size() == base.size() ? base : base.take(kept);
     if (changes.empty()) return rows;
     changes.resize(kept.size());
     return overlaid(rows, changes);

@@ -85,7 +85,7 @@ bool stands_for_expression(std::string_view type, std::string_view text) {
 
 /// The column's definition, with the source's default, which also fills the rows that are there.
 std::string definition_of(Database& database, const NewColumn& column, const Settings& settings) {
-    const std::string definition = Database::quote_name(column.name) + ' ' + column.type;
+    std::string definition = Database::quote_name(column.name) + ' ' + column.type;
     if (column.encoding == nullptr || column.encoding->default_json.empty()) return definition;
     const std::string list = '[' + column.encoding->default_json + ']' + std::string(JsonParser::padding, ' ');
     JsonParser parser;
