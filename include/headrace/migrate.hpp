@@ -61,7 +61,7 @@ struct MigrateOptions {
     bool follow = false;             ///< Goes on to apply the source's changes, until `stop` or a cut-over.
     bool dry_run = false;            ///< Checks and plans, and changes nothing.
 
-    Log log{};
+    Log log{};  ///< Several threads may call it at once.
     std::stop_token stop{};
     /// Called a few times a second, on the calling thread.
     std::function<void(const MigrationReport&)> on_progress{};

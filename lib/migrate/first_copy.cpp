@@ -10,6 +10,7 @@
 #include "migrate/copier.hpp"
 #include "migrate/other_data.hpp"
 #include "migrate/planning.hpp"
+#include "migrate/schema_changes.hpp"
 #include "migrate/slot.hpp"
 
 namespace headrace::migration {
@@ -68,6 +69,7 @@ private:
             plan_ = copy.plan;
             plan_.slot = earlier ? earlier->slot : new_slot_name();
             plan_.defined = earlier ? earlier->defined : 0;
+            if (earlier) plan_.restoring_sql = earlier->restoring_sql;
             save();
             const ConnectionPtr source = source_session(options_->stop);
             drop_slot_and_publication(*source, plan_.slot);
@@ -83,10 +85,14 @@ private:
             copy.plan.slot = plan_.slot;
         }
         copy.plan.defined = earlier ? earlier->defined : 0;
-        if (earlier) copy.plan.has_large_objects = earlier->has_large_objects;
+        if (earlier) {
+            copy.plan.has_large_objects = earlier->has_large_objects;
+            copy.plan.restoring_sql = earlier->restoring_sql;
+        }
         list(std::move(copy.plan), view->tables());
         view->lock(view->tables().with_rows());
         define(copy);
+        if (!plan_.makes_tables) relax_target(*target_, plan_, false);
         if (earlier) empty_tables(view->tables());
         fill_tables(*view);
         if (plan_.has_large_objects)

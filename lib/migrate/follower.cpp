@@ -29,7 +29,7 @@ Follower::Follower(const MigrateOptions& options, Connection& target, Plan& plan
       report_(&report),
       source_(connect({.db = options.from, .log = options.log, .stop = options.stop})),
       is_replica_(act_as_replica(target)) {
-    relax_identities(target, plan);
+    relax_target(target, plan, true);
 }
 
 void Follower::run(std::optional<pg::Lsn> until, const std::function<bool()>& goes_on) {
@@ -43,7 +43,7 @@ void Follower::run(std::optional<pg::Lsn> until, const std::function<bool()>& go
         // All that came before was made for the table as it was, and goes in first.
         const Mismatch first = *std::exchange(mismatch_, std::nullopt);
         if (!stream(first.commit, goes_on)) return;
-        adapt_target(*source_, *target_, *plan_, first.relation);
+        adapt_target(*source_, *target_, *plan_, first.relation, until.has_value());
     }
 }
 
@@ -70,7 +70,8 @@ bool Follower::stream(std::optional<pg::Lsn> until, const std::function<bool()>&
     const auto on_relation = [&](const pg::Relation& given, pg::RelationUse& use, pg::Lsn commit) {
         pg::Relation relation = given;
         std::erase_if(relation.columns, [&](const auto& column) { return use.left_out.contains(column.name); });
-        if (const std::scoped_lock lock(target_mutex_); !fits_target(*target_, *plan_, relation)) {
+        if (const std::scoped_lock lock(sessions_mutex_);
+            !fits_target(*target_, *plan_, relation) || !retyped_column(*source_, *target_, *plan_, relation).empty()) {
             mismatch_ = {.relation = std::move(relation), .commit = commit};
             throw Error(ErrorCode::input, "the target's " + use.target + " differs from the source's");
         }
@@ -97,8 +98,8 @@ bool Follower::stream(std::optional<pg::Lsn> until, const std::function<bool()>&
     bool is_wanted = true;
     while (is_wanted && !run.wait_for(look_period)) {
         report_->changes = before + run.progress().rows_loaded;
+        const std::scoped_lock lock(sessions_mutex_);
         measure_lag(stored, commit_time);
-        const std::scoped_lock lock(target_mutex_);
         is_wanted = goes_on();
     }
     if (!is_wanted) run.cancel();
@@ -110,6 +111,11 @@ bool Follower::stream(std::optional<pg::Lsn> until, const std::function<bool()>&
         // The position is stored, so what the engine says of loading rows twice does not hold.
         Failure failure = error.failure();
         failure.effect.clear();
+        if (failure.code == ErrorCode::bad_row || failure.code == ErrorCode::destination) {
+            failure.node = "the target";
+            failure.remedy =
+                "If the source's definitions have changed, make the same change at the target, and run this again.";
+        }
         throw Error(std::move(failure));
     }
     return is_wanted;

@@ -35,7 +35,7 @@ private:
     MigrationReport* report_;
     ConnectionPtr source_;
     bool is_replica_;
-    std::mutex target_mutex_;  ///< The stream's lane and the calling thread both use `target_`.
+    std::mutex sessions_mutex_;  ///< The stream's lane and the calling thread both use `source_` and `target_`.
     std::optional<Mismatch> mismatch_;
     pg::Lsn key_changed_at_ = 0;
     std::int64_t last_commit_time_ = 0;

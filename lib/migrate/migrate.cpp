@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/strings.hpp"
 #include "headrace/backoff.hpp"
 #include "migrate/copier.hpp"
 #include "migrate/first_copy.hpp"
@@ -43,6 +46,7 @@ public:
         plan_ = complete_copy(*options_, *target_, std::move(earlier), report_, [this] { show_progress(); });
         if (options_->dry_run) return finished(report_.phase);
         if (options_->follow) return follow();
+        restore_target(*target_, plan_);
         drop_state(*target_);
         return finished(MigrationReport::Phase::done);
     }
@@ -231,7 +235,26 @@ private:
                     .empty();
     }
 
-    /// All that the stream does not carry.
+    [[nodiscard]] bool has_equal_rows(const std::string& table) const {
+        const auto is_equal = [](const Comparison& each) { return each.differences.empty() && !each.has_more; };
+        return std::ranges::all_of(verify({.from = options_->from,
+                                           .db = options_->db,
+                                           .filter = {.tables = {table}},
+                                           .most_keys = 1,
+                                           .stop = options_->stop}),
+                                   is_equal);
+    }
+
+    /// A table that is emptied and then refuses the rows would be worse than one that is known to differ.
+    [[nodiscard]] bool takes_every_row(Connection& source, const std::string& table) const {
+        const std::vector<SourceColumn> stored = columns_of(*target_, table);
+        return std::ranges::all_of(columns_of(source, table), [&](const SourceColumn& column) {
+            const auto twin = std::ranges::find(stored, column.name, &SourceColumn::name);
+            return twin != stored.end() ? holds_all_of(*twin, column) : column.is_generated;
+        });
+    }
+
+    /// All that the stream does not carry. That includes what DDL has done to the rows of a table.
     void copy_the_rest(Connection& source) {
         report_.phase = MigrationReport::Phase::finishing;
         SourceView view(*options_, plan_.filter);
@@ -240,14 +263,23 @@ private:
                        .snapshot = view.snapshot(),
                        .is_mpp = target_->is_mpp()},
                       report_);
+        std::map<Oid, std::string> signatures = table_signatures(view.connection());
+        std::vector<std::string> altered;
         for (const Plan::Table& table : plan_.tables) {
             const SourceTable* now = view.tables().find(table.oid);
-            if (table.is_followed || table.destination != table.sql || now == nullptr) continue;
+            if (now == nullptr || now->sql != table.sql || table.destination.empty()) continue;
+            if (table.is_followed && (table.signature == signatures[table.oid] || has_equal_rows(table.sql))) continue;
+            if (table.is_followed || table.destination != table.sql) altered.push_back(table.sql);
+            if (table.destination != table.sql || !takes_every_row(view.connection(), table.sql)) continue;
             view.lock({now});
             target_->execute(fmt::format("DELETE FROM ONLY {} {}", table.destination, now->condition));
             copier.add_table(*now, table.destination, now->bytes + 1);
         }
         copier.run([this] { show_progress(); });
+        for (const std::string& table : altered) {
+            if (!has_equal_rows(table))
+                report_.missed.push_back(printable(table, 300) + ": its rows differ, since the source has altered it");
+        }
         if (plan_.has_large_objects) copy_large_objects(view.connection(), *target_, plan_.keeps_owners);
         copy_sequences(source, *target_, plan_.sequences);
         finish_columns(source, *target_, plan_);
@@ -256,7 +288,7 @@ private:
 
     void end(Connection& source) {
         if (!plan_.slot.empty()) drop_slot_and_publication(source, plan_.slot);
-        restore_identities(*target_, plan_);
+        restore_target(*target_, plan_);
         drop_state(*target_);
     }
 

@@ -216,12 +216,14 @@ private:
             flattened.insert(tables_->root_of(table).oid);
             if (table.is_extensions && !plan.makes_tables) table.is_selected = false;
         }
+        std::map<Oid, std::string> signatures = table_signatures(*source_);
         for (const SourceTable* table : tables_->with_rows()) {
             const SourceTable& root = tables_->root_of(*table);
             plan.tables.push_back({.oid = table->oid,
                                    .sql = table->sql,
                                    .destination = flattened.contains(root.oid) ? root.sql : table->sql,
-                                   .file = table->file});
+                                   .file = table->file,
+                                   .signature = signatures[table->oid]});
         }
         std::vector<std::string> left_out;
         for (const SourceTable& table : tables_->all()) {
@@ -229,8 +231,8 @@ private:
             if (table.is_selected && table.kind == 'f')
                 plan.not_copied.push_back(fmt::format("the rows of the foreign table {}: they lie on another server",
                                                       printable(table.sql, 300)));
-            if (table.is_selected || !table.has_rows()) continue;
-            left_out.push_back(table.sql);
+            if (table.is_selected) continue;
+            if (table.has_rows()) left_out.push_back(table.sql);
             plan.left_out.push_back(table.oid);
         }
         if (!left_out.empty()) plan.not_copied.push_back("tables that are not selected: " + first_few(left_out));
@@ -274,10 +276,12 @@ private:
         for (const Plan::Table& table : copy_.plan.tables) {
             const std::vector<SourceColumn> stored = columns_of(*target_, table.destination);
             for (const SourceColumn& column : columns_of(*source_, table.sql)) {
-                if (!column.is_generated && std::ranges::find(stored, column.name, &SourceColumn::name) == stored.end())
-                    throw Error(ErrorCode::destination,
-                                fmt::format("the target's {} has no column {}", printable(table.destination, 300),
-                                            in_quotes(column.name)));
+                const auto twin = std::ranges::find(stored, column.name, &SourceColumn::name);
+                if (twin == stored.end() ? column.is_generated : holds_all_of(*twin, column)) continue;
+                throw Error(ErrorCode::destination,
+                            fmt::format("the target's {} has no column {} that holds every value of {} unchanged",
+                                        printable(table.destination, 300), in_quotes(column.name),
+                                        printable(column.type, 200)));
             }
         }
     }

@@ -145,6 +145,32 @@ std::vector<SourceColumn> columns_of(Connection& connection, const std::string& 
     return columns;
 }
 
+bool holds_all_of(const SourceColumn& target, const SourceColumn& source) {
+    if (target.is_generated && !source.is_generated) return false;
+    const bool is_whole = source.type == "smallint" || source.type == "integer" || source.type == "bigint";
+    return target.type == source.type || target.type == "text" ||
+           target.type == source.type.substr(0, source.type.find('(')) ||
+           (is_whole && (target.type == "integer" || target.type == "bigint" || target.type == "numeric"));
+}
+
+std::map<Oid, std::string> table_signatures(Connection& connection) {
+    std::map<Oid, std::string> signatures;
+    // A label that is renamed changes the rows of every table that holds it, in whatever type.
+    for (const Record& row : connection.query(R"(
+        SELECT c.oid, md5(concat_ws(' ', relfilenode, relpersistence,
+            (SELECT array_agg(i.xmin ORDER BY inhrelid) FROM pg_inherits i WHERE inhrelid IN (SELECT pg_partition_ancestors(c.oid))),
+            (SELECT array_agg((attname, atttypid, atttypmod, attgenerated,
+                               (SELECT CASE WHEN attgenerated <> '' THEN adbin::text END FROM pg_attrdef
+                                WHERE (adrelid, adnum) = (attrelid, attnum)),
+                               CASE WHEN atttypid >= 16384 THEN (SELECT md5(array_agg(enumlabel ORDER BY oid)::text) FROM pg_enum) END)::text
+                              ORDER BY attnum)
+             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)))
+        FROM pg_class c WHERE relkind = 'r' AND c.oid >= 16384)")) {
+        signatures[static_cast<Oid>(row.number(0))] = row.text(1);
+    }
+    return signatures;
+}
+
 std::vector<std::string> existing(Connection& connection, const std::vector<std::string>& sql_names) {
     std::vector<std::string> found;
     for (const Record& row :

@@ -3,6 +3,7 @@
 // A database's tables, and which of them a filter means.
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,13 @@ struct SourceColumn {
 
 /// In their order, for a name or an oid. Nothing if there is no such table.
 [[nodiscard]] std::vector<SourceColumn> columns_of(Connection& connection, const std::string& sql_name);
+
+/// Other pairs of columns could round a value, cut it short or replace it, without an error.
+[[nodiscard]] bool holds_all_of(const SourceColumn& target, const SourceColumn& source);
+
+/// By oid, a text that changes when a table is altered in a way that could change its rows without a word in the
+/// stream.
+[[nodiscard]] std::map<Oid, std::string> table_signatures(Connection& connection);
 
 /// Those of the names that the database has a relation of.
 [[nodiscard]] std::vector<std::string> existing(Connection& connection, const std::vector<std::string>& sql_names);

@@ -22,6 +22,7 @@ struct Plan {
         std::string destination{};  ///< Its own name or, if the target lacks that partition, its root's.
         Oid file = 0;
         bool is_followed = false;
+        std::string signature{};  ///< As of the copy. See table_signatures().
     };
 
     Stage stage = Stage::copying;
@@ -37,10 +38,10 @@ struct Plan {
     std::vector<std::string> sequences{};
     std::vector<std::string> materialized_views{};  ///< Those with rows, each after those that it reads.
     std::vector<std::string> not_copied{};
-    std::vector<Oid> left_out{};  ///< The source's other tables, as of the copy.
+    std::vector<Oid> left_out{};  ///< The source's other tables and sequences, as of the copy.
     /// By table, those that were added while following, and lack their defaults and constraints.
     std::map<std::string, std::vector<std::string>> unfinished_columns{};
-    std::vector<std::pair<std::string, std::string>> relaxed_identities{};  ///< Tables and columns.
+    std::vector<std::string> restoring_sql{};  ///< Undoes what relax_target() has done.
 };
 
 /// A statement that is due after the rows.

@@ -276,12 +276,16 @@ std::vector<Comparison> compare(const VerifyOptions& options) {
             });
         }
     });
-    if (options.filter.tables.empty() && !first[1]->is_mpp()) {
+    if (options.target.empty() && !first[1]->is_mpp()) {
         const SourceTables theirs(*first[1], {.exclude_schemas = options.filter.exclude_schemas,
                                               .exclude_tables = options.filter.exclude_tables});
         for (const SourceTable* table : theirs.with_rows()) {
-            if (is_schema_selected(table->schema, options.filter) && !covered.contains(table->sql) &&
-                !covered.contains(theirs.root_of(*table).sql))
+            const auto is_its_root = [&](const SourceTable& ours) {
+                return ours.is_selected && ours.sql == theirs.root_of(*table).sql;
+            };
+            const bool is_meant =
+                is_schema_selected(table->schema, options.filter) || std::ranges::any_of(tables.all(), is_its_root);
+            if (is_meant && !covered.contains(table->sql) && !covered.contains(theirs.root_of(*table).sql))
                 results.push_back({.name = table->sql, .problem = "the source has no such table"});
         }
     }

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             }
             const pg::Relation relation = message.relation();
             pg::RelationUse use{.target = "t"};
-            for (const auto& [name, is_key] : relation.columns) {
+            for (const auto& [name, is_key, type, modifier] : relation.columns) {
                 if (is_key) use.key.push_back(name);
             }
             batches.define(relation, std::move(use));

@@ -130,6 +130,15 @@ def test_empty_tables_that_are_there_take_the_rows(move, source, db):
     move.assert_equal()
 
 
+def test_a_column_that_would_round_is_refused(move, source, db):
+    source.execute("CREATE TABLE t AS SELECT 1.26::numeric(5, 2) AS n")
+    db.execute("CREATE TABLE t (n numeric(5, 1))")
+    assert "unchanged" in move.run("migrate", status=1)
+    db.execute("ALTER TABLE t ALTER n TYPE numeric")
+    move.run("migrate")
+    move.assert_equal()
+
+
 def test_a_password_stays_out_of_the_arguments_and_the_state(migration, own_server, db, tmp_path):
     server = own_server(hba="host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 md5")
     server.db.execute(

@@ -76,7 +76,8 @@ def test_new_columns_and_partitions(move, source, db):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("ALTER TABLE t ADD luck float8 DEFAULT random()", "rewriting the table"),
+        ("ALTER TABLE t ADD luck float8 DEFAULT random()", "has been rewritten"),
+        ("ALTER TABLE t ALTER id TYPE numeric(8, 3)", "Make the same change"),
         ("ALTER TABLE t RENAME body TO text", "may be the same one"),
     ],
 )
@@ -87,10 +88,49 @@ def test_ddl_that_would_leave_wrong_rows_stops_it(move, source, db, change, caus
     source.execute(f"{change}; INSERT INTO t VALUES (3, 'c')")
     assert cause in move.run("migrate", "--follow", status=1)
     assert db.table() == [(1, "a"), (2, "b")]
-    if "RENAME" in change:
+    if "random" not in change:
         db.execute(change)
-        move.run("cutover")
-        move.assert_equal()
+    move.run("cutover")
+    move.assert_equal()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE t ADD luck float8 DEFAULT random(); ALTER TABLE t ALTER luck DROP DEFAULT",
+        "ALTER TABLE t DROP body; ALTER TABLE t ADD body text",
+        "ALTER TABLE t ALTER body TYPE text USING upper(body)",
+        """ALTER TABLE p DETACH PARTITION low; INSERT INTO low VALUES (5);
+           ALTER TABLE p ATTACH PARTITION low FOR VALUES FROM (0) TO (10)""",
+        """CREATE TABLE filled (id int NOT NULL); INSERT INTO filled VALUES (10);
+           ALTER TABLE p ATTACH PARTITION filled FOR VALUES FROM (10) TO (20)""",
+        """CREATE TABLE high PARTITION OF p FOR VALUES FROM (20) TO (40) PARTITION BY RANGE (id);
+           CREATE TABLE higher PARTITION OF high DEFAULT; INSERT INTO p VALUES (21)""",
+    ],
+)
+def test_the_cut_over_mends_what_ddl_has_done_to_rows(move, source, db, change):
+    source.execute(f"""{PAIRS}; CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+                       CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (10)""")
+    move.follow()
+    source.execute(change)
+    move.run("cutover")
+    move.assert_equal()
+
+
+@pytest.mark.parametrize("mode", ["ALWAYS", "REPLICA"])
+def test_no_trigger_fires_again(move, source, db, mode):
+    source.execute(f"""{PAIRS};
+        CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.body = NEW.body || '!'; RETURN NEW; END $$;
+        CREATE TRIGGER shout BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION shout();
+        ALTER TABLE t ENABLE {mode} TRIGGER shout""")
+    move.follow()
+    source.execute("INSERT INTO t VALUES (2, 'b')")
+    move.run("cutover")
+    move.assert_equal()
+    db.execute("TRUNCATE t")
+    move.run("migrate")
+    move.assert_equal()
+    assert definitions(db) == definitions(source)
 
 
 def test_the_cut_over_names_what_the_stream_did_not_carry(move, source, db):

@@ -64,3 +64,12 @@ def test_two_tables_of_other_names_and_orders(move, db):
         "public.t": [("missing", "(r1,1)")]
     }
     assert "exactly one" in move.run("verify", "--target", "copy", status=2)
+
+
+def test_a_partition_that_only_the_target_has(move, source, db):
+    for side in source, db:
+        side.execute(
+            "CREATE TABLE p (n int) PARTITION BY LIST (n); CREATE TABLE one PARTITION OF p FOR VALUES IN (1)"
+        )
+    db.execute("CREATE TABLE rest PARTITION OF p DEFAULT; INSERT INTO p VALUES (2)")
+    assert differences(move, "--table", "p") == {"public.rest": "the source has no such table"}

@@ -40,8 +40,10 @@ Relation MessageCursor::relation() {
     relation.has_full_identity = letter() == 'f';
     for (std::uint64_t count = number(2); count > 0; --count) {
         const bool is_key = (number(1) & 1U) != 0;
-        relation.columns.push_back({.name = name(), .is_key = is_key});
-        (void)bytes(8);  // The type and its modifier.
+        relation.columns.push_back({.name = name(),
+                                    .is_key = is_key,
+                                    .type = static_cast<std::uint32_t>(number(4)),
+                                    .modifier = static_cast<std::int32_t>(number(4))});
     }
     return relation;
 }

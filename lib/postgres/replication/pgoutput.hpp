@@ -19,6 +19,8 @@ struct Relation {
     struct Attribute {
         std::string name;
         bool is_key = false;
+        std::uint32_t type = 0;
+        std::int32_t modifier = -1;
         bool operator==(const Attribute&) const = default;
     };
 

@@ -243,7 +243,7 @@ private:
             if (row.flag(1)) use.left_out.insert(row.text(0));
             if (row.flag(2)) primary_key.push_back(row.text(0));
         }
-        for (const auto& [name, is_key] : relation.columns) {
+        for (const auto& [name, is_key, type, modifier] : relation.columns) {
             const bool is_primary = std::ranges::find(primary_key, name) != primary_key.end();
             if (!use.left_out.contains(name) && (relation.has_full_identity ? is_primary : is_key))
                 use.key.push_back(name);
