@@ -43,7 +43,7 @@ using Page = std::span<Letter* const>;
 /// The same text for all spellings of a value. Nothing if only the server could tell.
 std::optional<std::string> one_spelling(std::string_view text, const headrace::TableDefinition::Column& column) {
     using headrace::Kind;
-    if (column.type_name == "citext") return lower(text);
+    if (column.type_name == "citext") return cli::lower(text);
     if (column.type_name == "character") return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
     if (column.type.list || column.type.kind == Kind::text || column.type.kind == Kind::bytes) return std::string(text);
     try {
