@@ -112,6 +112,10 @@ std::string_view topic_of(const rd_kafka_topic_partition_list_t& list) {
     return !entries.empty() && std::ranges::all_of(entries, is_like_first) ? entries[0].topic : "";
 }
 
+std::string described_name(const rd_kafka_TopicDescription_t& description) {
+    return rd_kafka_TopicDescription_name(&description);
+}
+
 TopicFacts facts_in(const rd_kafka_TopicDescription_t& description) {
     std::size_t count = 0;
     rd_kafka_TopicDescription_partitions(&description, &count);
@@ -326,8 +330,9 @@ Topics Client::describe(std::span<const std::string> topics) const {
         // The second is of a topic that is just being made.
         if (error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || error == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE)
             continue;
-        state_->check(error, "describe", rd_kafka_TopicDescription_name(description));
-        found[rd_kafka_TopicDescription_name(description)] = facts_in(*description);
+        const std::string name = described_name(*description);
+        state_->check(error, "describe", name);
+        found[name] = facts_in(*description);
     }
     return found;
 }
