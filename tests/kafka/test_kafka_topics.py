@@ -196,3 +196,16 @@ class TestReplay:
     def test_a_running_consumer_is_refused(self, topic, task, kafka):
         task(topic, "dead_letter_table = dead")
         refused(kafka("replay", "c"), "STOP it first")
+
+
+def test_adding_or_dropping_the_target_does_not_load_a_topic_twice(db, kafka, new_source):
+    db.execute("CREATE TABLE a (id int); CREATE TABLE b (id int)")
+    source = new_source()
+    a, b = (source.topic(table).send({"id": 1}) for table in "ab")
+    loaded(kafka("run", *topics_of(a), "--until-idle"))
+    refused(kafka("run", *topics_of(a), "--target", "a", "--until-idle"), "--name", status=2)
+    a.send({"id": 2})
+    loaded(kafka("run", *topics_of(a), "--target", "a", "--name", a.name, "--until-idle"))
+    loaded(kafka("run", *topics_of(b), "--target", "b", "--until-idle"))
+    refused(kafka("run", *topics_of(b), "--until-idle"), "--name", status=2)
+    assert (ids(db, "a"), ids(db, "b")) == ([1, 2], [1])

@@ -223,12 +223,38 @@ void Consumers::take_over(const Definition& heir, const Definition& holder) {
     }
 }
 
+/// A run without a target loads the tables that its messages name, and one of those may be another run's target.
+void Consumers::refuse_second_reading(const Definition& definition) {
+    if (!definition.family) return;
+    const bool has_target = !definition.family->empty();
+    const auto has_rows = [&](const Definition& run) {
+        const std::string target = settings_from(run.own, false).target;
+        return database_->describe(target) &&
+               !database_->query(fmt::format("SELECT FROM {} LIMIT 1", database_->qualified_name(target))).empty();
+    };
+    for (const Definition& other : select("foreground AND (family = '') = $1", {has_target ? "t" : "f"})) {
+        const std::vector<Record> read = database_->query(
+            "SELECT DISTINCT topic FROM headrace.kafka_offsets WHERE consumer = $1 AND next_offset > 0",
+            {std::to_string(other.id)});
+        const auto is_shared = [&](const Record& row) { return definition.topics.includes(row.text(0)); };
+        const auto shared = std::ranges::find_if(read, is_shared);
+        if (shared == read.end() || !has_rows(has_target ? definition : other)) continue;
+        refuse(
+            fmt::format("the topic {0} has been read {1} --target as the consumer {2}, and its rows might be loaded "
+                        "twice; give --name {2} to go on from there, or another name to read it again",
+                        shown(shared->text(0)), has_target ? "without" : "with", shown(other.name)));
+    }
+}
+
 void Consumers::enter_foreground(const Definition& definition) {
     check_name(definition);
     (void)settings_from(over(definition.own, globals()));
     database_->transaction([&] {
         lock_names();
-        if (!find(definition.name)) insert(definition, true);
+        if (!find(definition.name)) {
+            refuse_second_reading(definition);
+            insert(definition, true);
+        }
         const Definition stored = named(definition.name);
         const bool are_patterns = !stored.topics.pattern().empty() && !definition.topics.pattern().empty();
         if (!stored.foreground || (!are_patterns && !share_a_topic(stored.topics, definition.topics))) {

@@ -62,6 +62,7 @@ public:
 
 private:
     void lock_names();
+    void refuse_second_reading(const Definition& definition);
     void insert(const Definition& definition, bool foreground);
     void take_over(const Definition& heir, const Definition& holder);
     [[nodiscard]] std::vector<Definition> select(const std::string& condition,
