@@ -176,3 +176,16 @@ def test_a_cluster_takes_its_rows_once(mpp):
             mpp.execute("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                            WHERE datname = current_database() AND pid <> pg_backend_pid()""")
     assert ids(mpp) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("change", ["DROP body", "RENAME body TO text"])
+def test_a_column_that_goes_is_not_passed_over(db, change):
+    db.execute("CREATE TABLE t (id int, body text); ALTER TABLE t ALTER body SET DEFAULT ''")
+    writer = headrace.Writer("t", db.conninfo)
+    writer.write({"id": 1, "body": "a"})
+    writer.flush()
+    db.execute(f"ALTER TABLE t {change}")
+    writer.write({"id": 2, "body": "b"})
+    with pytest.raises(headrace.Error, match='"body" has gone'):
+        writer.close()
+    assert ids(db) == [1]

@@ -301,8 +301,24 @@ Mapping SinkState::map(const Schema& schema, std::shared_ptr<const Table> table,
                                  {.order = state.column_order,
                                   .doubts = options_.changes ? Doubts::accepted : state.doubts,
                                   .left_over = state.guessed_types ? refused_after_create : ignored});
+    if (!options_.changes && state.target.new_fields == NewFields::automatic) refuse_lost_columns(mapping, state);
     note_mapping(mapping, state);
     return mapping;
+}
+
+/// A run that lasts may meet a column that has been dropped or renamed. Its field would be ignored from then on.
+void SinkState::refuse_lost_columns(const Mapping& mapping, const TargetState& state) {
+    const std::scoped_lock lock(mutex_);
+    std::map<std::string, std::string>& columns = columns_by_field_[state.sql_name];
+    for (const std::size_t field : mapping.ignored) {
+        const auto earlier = columns.find(mapping.schema[field].name);
+        if (earlier == columns.end() || mapping.table->find(earlier->second) != nullptr) continue;
+        throw Error(ErrorCode::destination,
+                    fmt::format("the column {} has gone from {} during the run, so the field {} would be lost",
+                                in_quotes(earlier->second), state.sql_name, in_quotes(earlier->first)),
+                    "Run again with `rename` if the column has another name, or with `skip` if it is not needed.");
+    }
+    for (const auto& [field, column] : mapping.bindings) columns.try_emplace(mapping.schema[field].name, column->name);
 }
 
 void SinkState::note_mapping(const Mapping& mapping, const TargetState& state) {

@@ -178,6 +178,7 @@ public:
     [[nodiscard]] std::vector<std::pair<std::string, TableColumn>> loaded_serials() const;
 
 private:
+    void refuse_lost_columns(const Mapping& mapping, const TargetState& state);
     void note_mapping(const Mapping& mapping, const TargetState& state);
     [[nodiscard]] std::future<std::unique_ptr<Connection>> take_early(std::size_t slot);
 
@@ -204,6 +205,7 @@ private:
     std::map<std::string, std::shared_ptr<const ZoneTable>> zones_;
     std::map<std::string, std::optional<std::string>> constants_;
     std::set<std::string> warned_;
+    std::map<std::string, std::map<std::string, std::string>> columns_by_field_;  ///< For each table.
     std::vector<std::pair<std::string, TableColumn>> loaded_serials_;
     RecentTable recent_;
 };
