@@ -10,6 +10,7 @@
 
 #include "base/strings.hpp"
 #include "base/waiting.hpp"
+#include "data/values/numbers.hpp"
 
 namespace headrace {
 namespace {
@@ -30,6 +31,33 @@ public:
 private:
     locale_t earlier_;
 };
+
+/// libarchive reads only the last of several zip archives that were joined, as `cat` does. The directory of that one
+/// then ends before the place where its own record stands.
+void refuse_joined_zips(const Input& input) {
+    constexpr std::string_view end_record = "PK\5\6";
+    constexpr std::string_view long_end_record = "PK\6\6";
+    constexpr std::size_t end_record_bytes = 22;
+    constexpr std::size_t long_records_bytes = 56 + 20;
+    constexpr std::size_t longest_comment = 65'535;
+    const std::uint64_t size = input.size().value();
+    std::string tail(std::min<std::uint64_t>(size, long_records_bytes + end_record_bytes + longest_comment), '\0');
+    if (tail.size() < end_record_bytes) return;
+    input.open_ranges()(size - tail.size(), tail);
+    std::size_t at = tail.rfind(end_record, tail.size() - end_record_bytes);
+    if (at == std::string::npos) return;
+    const auto field = [&]<class Number>(Number, std::size_t offset) -> std::uint64_t {
+        return load<Number>(tail.data() + at + offset);
+    };
+    std::uint64_t directory_end = field(std::uint32_t(), 12) + field(std::uint32_t(), 16);
+    if (at >= long_records_bytes && tail.substr(at - long_records_bytes, 4) == long_end_record) {
+        at -= long_records_bytes;
+        directory_end = field(std::uint64_t(), 40) + field(std::uint64_t(), 48);
+    }
+    if (directory_end + end_record_bytes > size - tail.size() + at) return;
+    throw Error(ErrorCode::input, input.name() + " has more before its archive, as if two had been joined",
+                "Load the files that it was made from.");
+}
 
 class MemberStream final : public ByteStream {
 public:
@@ -79,6 +107,7 @@ ArchiveReader::ArchiveReader(std::shared_ptr<const Input> input, Kind kind, std:
     if (kind_ == Kind::tar) {
         archive_read_support_format_tar(archive_.get());
     } else {
+        refuse_joined_zips(*input_);
         // Only the directory at its end says which files a zip archive has, and that it is whole.
         archive_read_support_format_zip_seekable(archive_.get());
         archive_read_set_seek_callback(archive_.get(), [](archive*, void* self, la_int64_t by, int from) -> la_int64_t {

@@ -50,6 +50,19 @@ private:
 
 }  // namespace
 
+void refuse_joined_files(const ParquetInput& input, std::uint64_t unused_bytes, std::string_view magic) {
+    // The first file has as many bytes as are unused, less any that the second does not use by itself.
+    constexpr std::uint64_t most_unused_bytes = 1 << 20;
+    constexpr std::uint64_t smallest_file = 32;
+    if (unused_bytes < smallest_file) return;
+    const std::uint64_t first = unused_bytes - std::min(unused_bytes, most_unused_bytes);
+    std::string bytes(std::min(unused_bytes + magic.size(), input.size) - first, '\0');
+    input.read(first, bytes);
+    if (bytes.find(std::string(magic).append(magic)) == std::string::npos) return;
+    throw Error(ErrorCode::input, input.name + " is several files that were joined, and only one of them could be read",
+                "Load the files that it was made from.");
+}
+
 std::shared_ptr<arrow::io::RandomAccessFile> arrow_file_of(std::shared_ptr<const ParquetInput> input) {
     return std::make_shared<ArrowFile>(std::move(input));
 }

@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "formats/parquet/arrow_file.hpp"
 #include "headrace/arrow.hpp"
@@ -17,6 +19,7 @@ namespace headrace {
 namespace {
 
 constexpr std::int64_t most_record_batch_bytes = std::int64_t{512} << 20;
+constexpr std::string_view file_magic = "ARROW1";
 
 /// Bounds what one record batch unpacks to. Batches may outlive their reader, so the pool itself keeps nothing, and the
 /// count is that of the thread which reads.
@@ -43,15 +46,15 @@ public:
 /// Arrow checks little of what it reads, and the batches' consumers trust their offsets.
 class CheckedBatches final : public arrow::RecordBatchReader {
 public:
-    explicit CheckedBatches(std::shared_ptr<const ParquetInput> input) : name_(input->name) {
+    explicit CheckedBatches(std::shared_ptr<const ParquetInput> input) : input_(input) {
         arrow::ipc::IpcReadOptions options;
         options.memory_pool = BoundedPool::instance();
         options.use_threads = false;
         BoundedPool::room() = most_record_batch_bytes;
         std::string magic(std::min<std::uint64_t>(input->size, 6), '\0');
         input->read(0, magic);
-        if (magic == "ARROW1") {
-            file_ = checked(arrow::ipc::RecordBatchFileReader::Open(arrow_file_of(std::move(input)), options));
+        if (magic == file_magic) {
+            file_ = checked(arrow::ipc::RecordBatchFileReader::Open(arrow_file_of(watched()), options));
         } else {
             bytes_ = arrow_file_of(std::move(input));
             stream_ = checked(arrow::ipc::RecordBatchStreamReader::Open(bytes_, options));
@@ -65,10 +68,13 @@ public:
     arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
         BoundedPool::room() = most_record_batch_bytes;
         batch->reset();
-        if (stream_) *batch = checked(stream_->Next());
-        if (file_ && next_ < file_->num_record_batches()) *batch = checked(file_->ReadRecordBatch(next_++));
-        if (stream_ && !*batch && checked(bytes_->Tell()) < checked(bytes_->GetSize()))
-            check(arrow::Status::Invalid("more follows the end of its stream"));
+        if (stream_) {
+            *batch = next_of_stream();
+        } else if (next_ < file_->num_record_batches()) {
+            *batch = checked(file_->ReadRecordBatch(next_++));
+        } else {
+            refuse_joined_files(*input_, footer_ - *read_until_, file_magic);
+        }
         if (*batch) check((*batch)->ValidateFull());
         return {};
     }
@@ -77,7 +83,7 @@ public:
         if (status.ok()) return;
         const std::string& why = status.message();
         throw Error(ErrorCode::input,
-                    fmt::format("{} cannot be read as Arrow: {}", name_, why.substr(0, why.find('\n'))));
+                    fmt::format("{} cannot be read as Arrow: {}", input_->name, why.substr(0, why.find('\n'))));
     }
 
 private:
@@ -87,7 +93,36 @@ private:
         return std::move(result).ValueUnsafe();
     }
 
-    std::string name_;
+    /// The file, which notes how far its record batches reach. Arrow does not tell.
+    std::shared_ptr<const ParquetInput> watched() {
+        std::array<char, 4> length{};
+        const std::uint64_t tail = length.size() + file_magic.size();
+        if (input_->size >= tail) input_->read(input_->size - tail, length);
+        footer_ = input_->size - std::min(input_->size, tail + std::bit_cast<std::uint32_t>(length));
+        ParquetInput file = *input_;
+        file.read = [input = input_, footer = footer_, until = read_until_](std::uint64_t at, std::span<char> into) {
+            if (at + into.size() <= footer) *until = std::max<std::uint64_t>(*until, at + into.size());
+            input->read(at, into);
+        };
+        return std::make_shared<const ParquetInput>(std::move(file));
+    }
+
+    std::shared_ptr<arrow::RecordBatch> next_of_stream() {
+        if (has_ended_) return {};
+        if (checked(bytes_->Tell()) == checked(bytes_->GetSize()))
+            check(arrow::Status::Invalid(
+                "it lacks the mark that ends a stream, so it is cut short or still being written"));
+        std::shared_ptr<arrow::RecordBatch> batch = checked(stream_->Next());
+        has_ended_ = !batch;
+        if (has_ended_ && checked(bytes_->Tell()) < checked(bytes_->GetSize()))
+            check(arrow::Status::Invalid("more follows the end of its stream"));
+        return batch;
+    }
+
+    std::shared_ptr<const ParquetInput> input_;
+    std::uint64_t footer_ = 0;  ///< Where that of a file starts.
+    std::shared_ptr<std::uint64_t> read_until_ = std::make_shared<std::uint64_t>();
+    bool has_ended_ = false;
     std::shared_ptr<arrow::io::RandomAccessFile> bytes_;  ///< Of a stream.
     std::shared_ptr<arrow::ipc::RecordBatchFileReader> file_;
     std::shared_ptr<arrow::RecordBatchReader> stream_;

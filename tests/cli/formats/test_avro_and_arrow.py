@@ -1,6 +1,7 @@
 """Avro files as fastavro writes them, and Arrow's as pyarrow and Polars do."""
 
 import io
+import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -8,6 +9,7 @@ from uuid import UUID
 import fastavro
 import polars
 import pyarrow
+import pyarrow.parquet
 import pytest
 
 from support import (
@@ -154,3 +156,37 @@ def test_a_later_file_with_a_wider_type_widens_the_new_table(load, write, db):
     )
     loaded(load(write(first, "a"), write(later, "b"), "--target", "t", "--create"))
     assert db.table() == [(datetime(2024, 1, 1), 0.5, 1), row]
+
+
+def saved_as(kind, first, **options):
+    table = pyarrow.table({"id": range(first, first + 100), "body": ["x"] * 100})
+    file = io.BytesIO()
+    if kind == "parquet":
+        pyarrow.parquet.write_table(table, file, **options)
+    elif kind == "zip":
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("rows.csv", table.to_pandas().to_csv(index=False))
+    else:
+        with getattr(pyarrow.ipc, f"new_{kind}")(file, table.schema) as writer:
+            writer.write_table(table, 50)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("parquet", {}), ("parquet", {"write_page_index": True}), ("file", {}), ("zip", {})],
+)
+def test_two_files_that_were_joined_are_refused(load_text, db, kind, options):
+    db.execute(NUMBERED_TABLE)
+    first, second = (saved_as(kind, start, **options) for start in (100, 200))
+    refused(load_text(first + second, name="data"), "joined")
+    assert db.table() == []
+    loaded(load_text(second, name="data"))
+    assert len(db.table()) == 100
+
+
+def test_an_arrow_stream_that_is_cut_between_batches_is_refused(load_text, db):
+    db.execute(NUMBERED_TABLE)
+    whole = saved_as("stream", 1)
+    refused(load_text(whole[: whole.rindex(b"\xff\xff\xff\xff", 0, -8)], name="data"), "cut short")
+    assert db.table() == []
