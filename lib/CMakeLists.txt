@@ -78,7 +78,7 @@ if(HEADRACE_PARQUET)
     headrace_library(headrace_parquet parquet ${parquet})
     # A shared core does not export these.
     set(also_in_parquet base/buffer.cpp base/hash.cpp base/strings.cpp data/values/zone_clock.cpp
-        data/arrow/pandas_index.cpp)
+        data/arrow/geo_metadata.cpp data/arrow/pandas_index.cpp)
     if(BUILD_SHARED_LIBS)
         target_sources(headrace_parquet PRIVATE ${also_in_parquet})
         target_include_directories(headrace_parquet SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")

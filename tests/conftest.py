@@ -20,7 +20,7 @@ from throwaway_postgres import ThrowawayPostgres
 pytest.register_assert_rewrite("support")
 
 from earlier import FOLDERS, Release  # noqa: E402
-from support import PRESET, ROOT, wait_until  # noqa: E402
+from support import PRESET, ROOT, succeeds, wait_until  # noqa: E402
 
 
 class Database:
@@ -271,6 +271,27 @@ def own_server():
     """Starts servers that a test may restart or configure. Takes ThrowawayPostgres's arguments."""
     with ExitStack() as servers:
         yield lambda *args, **options: servers.enter_context(OwnServer(*args, **options))
+
+
+@pytest.fixture(scope="session")
+def server_with_extensions():
+    folder = succeeds(ROOT / "scripts/env", "--postgres-extensions").strip()
+    with OwnServer(bin_dir=Path(folder)) as server:
+        server.db.execute("CREATE DATABASE extended")
+        Database(server.db.with_options(dbname="extended")).execute(
+            """CREATE SCHEMA elsewhere; CREATE EXTENSION vector SCHEMA elsewhere;
+               CREATE EXTENSION postgis; CREATE EXTENSION hstore"""
+        )
+        yield server
+
+
+@pytest.fixture
+def extended(server_with_extensions):
+    """A new database with PostGIS and hstore, and with pgvector in the schema `elsewhere`."""
+    server, name = server_with_extensions.db, f"test_{uuid.uuid4().hex}"
+    server.execute(f"CREATE DATABASE {name} TEMPLATE extended")
+    yield Database(server.with_options(dbname=name))
+    server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

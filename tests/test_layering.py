@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 POSTGRES = (
-    "client schema encode target state audit write mpp commit load refresh changes sink source"
+    "client schema encode target state audit write send mpp commit load refresh changes sink source"
     " replication"
 )
 # Each may use only itself and those before it.

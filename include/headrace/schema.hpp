@@ -71,6 +71,17 @@ struct Spelling {
     bool operator==(const Spelling&) const = default;
 };
 
+/// What is known of bytes that are geometries in WKB, the well-known binary form.
+struct Geometry {
+    /// The `srid` of a coordinate system that is described, but has no code.
+    static constexpr int no_code = -1;
+
+    int srid = 0;            ///< The code of their coordinate system, such as 4326. 0 if the input names none.
+    bool spherical = false;  ///< Their edges follow the globe, as those of PostGIS's geography do.
+
+    bool operator==(const Geometry&) const = default;
+};
+
 struct Field {
     /// Where its values come from.
     enum class Origin {
@@ -93,6 +104,9 @@ struct Field {
     /// A column without a zone gets that clock. Empty if they have only UTC.
     std::string zone{};
     Origin origin = Origin::record;
+    /// For lists: how many items each has, if their source says so. A sink that creates its table uses it.
+    std::size_t list_size = 0;
+    std::optional<Geometry> geometry{};
 
     bool operator==(const Field&) const = default;
 };

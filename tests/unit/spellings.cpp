@@ -383,12 +383,97 @@ Spellings moods() {
 }
 
 Spellings addresses() {
-    return {{"::1", "::ffff:1.2.3.4/120", "10/8", "256.0.0.1", "1.2.3.4/33"},
+    return {{"::1",
+             "::",
+             "::/0",
+             "::ffff:1.2.3.4/120",
+             "::1.2.3.04",
+             "1::2::3",
+             "1:2:3:4:5:6:7::",
+             "::2:3:4:5:6:7:8",
+             "1:2:3:4:5:6:7:8::",
+             "fe80::1%eth0",
+             "00001::",
+             "10/8",
+             "10.0.0.0",
+             "224.0.0.0",
+             "010.1.1.1",
+             "1.2.3.4/08",
+             "::1/064",
+             "0x0a.0.0.1",
+             "256.0.0.1",
+             "1.2.3.4/33",
+             "1.2.3.4/",
+             "1.2.3.4/+8",
+             "1.2.3.4.",
+             "::1/129",
+             ""},
             [](Random& random) {
                 const std::uint64_t bits = random.bits();
-                return fmt::format("10.{}.{}.1/{}", bits % 256, (bits >> 8) % 256, (bits >> 16) % 33);
+                const std::string length = fmt::format("/{}", 24 + ((bits >> 16) % 9));
+                if (random.one_in(3))
+                    return fmt::format("2001:DB8:{:x}::{}", bits % 65536, random.one_in(2) ? "/48" : "0a");
+                return fmt::format("10.{}.{}.0{}", bits % 256, (bits >> 8) % 256, random.one_in(4) ? "" : length);
             },
-            "0129./: "};
+            "0129af./: "};
+}
+
+Spellings hardware_addresses(std::size_t bytes) {
+    return {{"08002b010203", "0800.2b01.0203", "8:0:2b:1:2:3", "08:00-2b:01:02:03", "08:00:2b:01:02:03"},
+            [bytes](Random& random) {
+                const char mark = random.one_in(4) ? '-' : ':';
+                std::string text = random.text("0123456789abcdefABCDEF", 2);
+                while (text.size() < (3 * bytes) - 1) text += mark + random.text("0123456789abcdef", 2);
+                return text;
+            },
+            "0fgx:-. "};
+}
+
+namespace {
+
+/// As it stands in the literal of a range or a composite.
+std::string as_part(Random& random, const Spellings& spellings) {
+    if (random.one_in(8)) return "";
+    const std::string value = spellings.usual(random);
+    return value.find_first_of("()[],\"\\") == std::string::npos && random.one_in(2) ? value : as_element(value);
+}
+
+}  // namespace
+
+Spellings ranges_of(const Spellings& bound) {
+    return {{"empty", "EMPTY", " empty", "(,)", "[,]", "()", "(,,)", "[", " (,) ", R"(["",""])"},
+            [bound](Random& random) {
+                std::string text = random.text("[(", 1);
+                text += as_part(random, bound) + ',';
+                text += as_part(random, bound);
+                return text + random.text("])", 1);
+            },
+            "1,[]()\"\\ "};
+}
+
+Spellings composites_of(const std::vector<Spellings>& attributes) {
+    return {{"()", "(,)", "(,,)", "(,,,)", " (,,)", R"((1,"a""b",))", R"((1,a"b"c,))", R"((1,a\,b,))", "(1,a],)",
+             "(1,(a,)", R"((1,"",))", "(1,NULL,)"},
+            [attributes](Random& random) {
+                std::string text;
+                for (const Spellings& attribute : attributes) text += ',' + as_part(random, attribute);
+                return '(' + text.substr(1) + ')';
+            },
+            "1,()]\"\\ "};
+}
+
+Spellings hstores() {
+    return {{"", " ", "a=>b", R"("a"=>null)", R"("a"=>"NULL")", R"("a"=>NULLx)", R"("a"=>"1",)", R"("a"=>"1""b")",
+             R"(NULL=>"a")", R"(""=>"")", R"("a"=>"1", "a"=>"2")"},
+            [](Random& random) {
+                std::string text;
+                for (std::size_t left = random.below(4); left > 0; --left) {
+                    text += (text.empty() ? "" : ", ") + as_element(texts().usual(random)) + "=>";
+                    text += random.one_in(6) ? "NULL" : as_element(texts().usual(random));
+                }
+                return text;
+            },
+            "a=>,\"\\ "};
 }
 
 Spellings ranges() {

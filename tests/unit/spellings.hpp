@@ -32,7 +32,11 @@ struct Spellings {
 /// Of the enum ('sad', 'ok', 'très bien', '').
 [[nodiscard]] Spellings moods();
 [[nodiscard]] Spellings addresses();
+[[nodiscard]] Spellings hardware_addresses(std::size_t bytes);
 [[nodiscard]] Spellings ranges();
+[[nodiscard]] Spellings ranges_of(const Spellings& bound);
+[[nodiscard]] Spellings composites_of(const std::vector<Spellings>& attributes);
+[[nodiscard]] Spellings hstores();
 [[nodiscard]] Spellings arrays_of(const Spellings& element);
 
 [[nodiscard]] std::string iso_date(Random& random);

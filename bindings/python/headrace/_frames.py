@@ -6,9 +6,12 @@ That of pandas adds the index as a field and fails on odd objects; Polars gives 
 from __future__ import annotations
 
 import importlib.util
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from ._errors import InputError
 
 _SLICE_ROWS = 4096
 _FIRST_ROWS = 100
@@ -82,9 +85,49 @@ def begins_plainly(frame: Any) -> bool:
     return not any(map(_has_odd_objects, columns_of(frame.iloc[:_FIRST_ROWS])))
 
 
-def _as_array(column: Any) -> object | None:
+def _has_geometries(column: Any) -> bool:
+    return str(column.dtype) == "geometry"
+
+
+def _crs_name(column: Any) -> str | None:
+    """A name such as EPSG:4326 if the coordinate system has one, and otherwise its description."""
+    if (crs := column.array.crs) is None:
+        return None
+    authority = crs.to_authority("EPSG") or crs.to_authority()
+    return ":".join(authority) if authority else str(crs.to_json())
+
+
+def _field_of(name: str, column: Any, array: Any) -> object:
     import pyarrow
 
+    if not _has_geometries(column):
+        return pyarrow.field(name, array.type)
+    described = {
+        "ARROW:extension:name": "geoarrow.wkb",
+        "ARROW:extension:metadata": json.dumps({"crs": _crs_name(column)}),
+    }
+    return pyarrow.field(name, array.type, metadata=described)
+
+
+def _with_srid(column: Any) -> Any:
+    """Rows have no metadata, so each geometry must carry the code of its coordinate system."""
+    import shapely
+
+    if (crs := column.array.crs) is None:
+        return column.array
+    srid = 4326 if crs.to_authority() == ("OGC", "CRS84") else crs.to_epsg()
+    if srid is None:
+        raise InputError(f"the coordinate system of {column.name!r} has no EPSG code")
+    return shapely.set_srid(column.array, srid)
+
+
+def _as_array(column: Any) -> Any:
+    import pyarrow
+
+    if _has_geometries(column):
+        import shapely
+
+        return pyarrow.array(shapely.to_wkb(column.array, flavor="iso"), pyarrow.binary())
     if _has_odd_objects(column.iloc[:_FIRST_ROWS]) or _has_odd_objects(column):
         return None
     try:
@@ -106,17 +149,20 @@ def as_arrow(frame: Any) -> tuple[object, dict[str, Any]] | None:
         return None
     import pyarrow
 
-    arrays, odd = [], {}
+    arrays, fields, odd = [], [], {}
     for name, (_, column) in zip(names, frame.items(), strict=True):
         if (array := _as_array(column)) is None:
             array, odd[name] = pyarrow.nulls(len(frame)), column
         arrays.append(array)
-    return pyarrow.Table.from_arrays(arrays, names), odd
+        fields.append(_field_of(name, column, array))
+    return pyarrow.Table.from_arrays(arrays, schema=pyarrow.schema(fields)), odd
 
 
 def values_of(column: Any) -> list[object]:
     """With None for whatever pandas takes for missing."""
-    if str(column.dtype).lower() == "float32":
+    if _has_geometries(column):
+        values = list(_with_srid(column))
+    elif str(column.dtype).lower() == "float32":
         values = list(column.array)
     elif str(column.dtype).startswith(("datetime64[s", "datetime64[ms", "datetime64[us")):
         values = list(column.array.to_pydatetime())

@@ -40,6 +40,19 @@ class Frame:
         return to_arrow_schema(self.df.schema)
 
 
+def _nested_form(name: str, kind: str) -> Any:
+    """Text that tells values apart whose items Spark would hash alike."""
+    from pyspark.sql import functions
+
+    if kind not in ("array<float>", "array<double>"):
+        return functions.to_json(name)
+    # Spelling embeddings would take longer than loading them. The search gives NULL only if it
+    # has met one.
+    is_whole = functions.array_contains(name, float("nan")).eqNullSafe(other=False)
+    size = functions.size(name).cast("string")
+    return functions.when(is_whole, size).otherwise(functions.to_json(name))
+
+
 def hashed(df: DataFrame, is_first_form: bool) -> DataFrame:
     """With plain names, and a last column that hashes the row."""
     from pyspark.sql import functions
@@ -53,7 +66,7 @@ def hashed(df: DataFrame, is_first_form: bool) -> DataFrame:
     values += [functions.isnull(name) for name in plain.columns]
     if not is_first_form:
         values.append(functions.lit(json.dumps(df.columns)))
-        values += [functions.to_json(name) for name, kind in plain.dtypes if "<" in kind]
+        values += [_nested_form(name, kind) for name, kind in plain.dtypes if "<" in kind]
     return plain.withColumn("hash", functions.xxhash64(*values))
 
 

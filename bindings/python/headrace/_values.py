@@ -30,6 +30,19 @@ _MOST_RAW_CHARACTERS = 1 << 20
 _quote = json.encoder.encode_basestring
 
 
+class Wkb(bytes):
+    """The bytes of a geometry."""
+
+    __slots__ = ()
+
+
+def native_floats(array: Any) -> object:
+    """A copy that the native module can read, if these are floats in one dimension."""
+    if array.ndim != 1 or array.dtype.kind != "f" or array.itemsize > 8:
+        return None
+    return array.astype("float64" if array.itemsize == 8 else "float32", order="C")
+
+
 def loose_utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
@@ -123,13 +136,38 @@ def _from_numpy(value: Any) -> object:
     return _micros(plain)
 
 
+def _from_array(array: Any, numpy: Any) -> object:
+    if not array.ndim:
+        return None if array is numpy.ma.masked else array[()]
+    if type(array) is numpy.memmap:
+        return numpy.asarray(array)
+    return array.tolist() if array.dtype.kind in "iub" else list(array)
+
+
+def _from_other_package(value: Any) -> object:
+    shapely = sys.modules.get("shapely")
+    if shapely and isinstance(value, shapely.geometry.base.BaseGeometry):
+        return Wkb(shapely.to_wkb(value, include_srid=True))
+    if type(value).__module__.startswith("pgvector."):
+        is_dense = type(value).__name__ in ("Vector", "HalfVector")
+        return value.to_numpy() if is_dense else value.to_text()
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    # The tensors of PyTorch, JAX and TensorFlow have this.
+    if hasattr(value, "__array__") and not hasattr(value, "columns"):
+        array = value.__array__()
+        if array.dtype.kind in "fiub":
+            return array
+    raise BadValue(f"a value of type {type(value).__name__} cannot be loaded")
+
+
 def simplify(value: Any) -> object:
     """The same value in one of Python's own types. The result may need simplifying again."""
     pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return None
     if numpy and isinstance(value, numpy.ndarray):
-        return list(value) if value.ndim else None if value is numpy.ma.masked else value[()]
+        return _from_array(value, numpy)
     if numpy and isinstance(value, numpy.generic) and value.dtype.kind not in "cV":
         return _from_numpy(value)
     if isinstance(value, enum.Enum):
@@ -155,9 +193,7 @@ def simplify(value: Any) -> object:
         return list(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _fields_of(value)
-    if hasattr(value, "as_py"):
-        return value.as_py()
-    raise BadValue(f"a value of type {type(value).__name__} cannot be loaded")
+    return _from_other_package(value)
 
 
 def _fields_of(instance: Any) -> dict[str, object]:

@@ -65,6 +65,8 @@ Schema descended(const Schema& schema, const Schema& parent) {
         Field& field = fields[i];
         const std::optional<std::size_t> same = find_near(parent, field.name, i);
         if (same && parent[*same].type == field.type && !field.looks_like) field.looks_like = parent[*same].looks_like;
+        if (same && parent[*same].type == field.type && !field.geometry) field.geometry = parent[*same].geometry;
+        if (same && parent[*same].type == field.type && field.list_size == 0) field.list_size = parent[*same].list_size;
         // On text, a zone says only that the column may have offsets beside it.
         if (same && parent[*same].type == field.type && field.type == Type(Kind::text)) field.zone = parent[*same].zone;
     }

@@ -20,15 +20,24 @@ constexpr unsigned bit_of(Kind kind) {
     return 1U << static_cast<unsigned>(kind);
 }
 
+std::size_t item_bytes(Kind kind) {
+    return kind == Kind::float32 ? sizeof(float) : sizeof(double);
+}
+
 /// The kinds that one column's values have.
 struct Kinds {
-    /// Bytes and JSON reach a column in ways that their text would not.
-    [[nodiscard]] bool can_take(Kind kind) const {
-        const unsigned both = set | bit_of(kind);
-        return std::has_single_bit(both) || (both & (bit_of(Kind::bytes) | bit_of(Kind::json))) == 0;
+    /// Bytes, JSON and lists reach a column in ways that their text would not.
+    [[nodiscard]] bool can_take(const Cell& cell) const {
+        if (set == 0) return true;
+        const unsigned both = set | bit_of(*cell.kind);
+        const bool may_be_text =
+            (both & (bit_of(Kind::bytes) | bit_of(Kind::json))) == 0 && shape == Cell::Shape::plain;
+        return cell.shape == shape && (std::has_single_bit(both) || may_be_text);
     }
 
     void add(const Cell& cell) {
+        if (cell.length != length) length = set == 0 ? cell.length : 0;
+        shape = cell.shape;
         set |= bit_of(*cell.kind);
         has_offsets |= cell.kind == Kind::timestamptz && cell.length != only_utc;
         exact_as_floats &= cell.kind != Kind::int64 || (cell.bits >= -(1LL << 53) && cell.bits <= 1LL << 53);
@@ -36,6 +45,13 @@ struct Kinds {
 
     [[nodiscard]] Field field(const Field& named) const {
         const std::string& name = named.name;
+        if (shape == Cell::Shape::geometry) return {.name = name, .type = Kind::bytes, .geometry = Geometry()};
+        if (shape == Cell::Shape::list) {
+            const auto kind = static_cast<Kind>(std::countr_zero(set));
+            return {.name = name,
+                    .type = Type::list_of(kind),
+                    .list_size = static_cast<std::size_t>(length) / item_bytes(kind)};
+        }
         if (set == bit_of(Kind::timestamptz)) return {.name = name, .type = Kind::timestamptz, .zone = named.zone};
         // Labels hash the text of a mixed column, so its instants stay spelt in UTC. The zone tells the sink to look
         // for their offsets.
@@ -49,6 +65,8 @@ struct Kinds {
     }
 
     unsigned set = 0;
+    Cell::Shape shape = Cell::Shape::plain;
+    std::int32_t length = 0;  ///< That of all cells, or 0 if they differ.
     bool exact_as_floats = true;
     bool has_offsets = false;
 };
@@ -58,8 +76,8 @@ std::string text_of(const Cell& cell, const LooseRows& rows);
 /// One column's buffers. A row that is given no cell is absent.
 class Filling {
 public:
-    Filling(Kind kind, std::size_t size)
-        : kind_(kind), size_(size), valid_((size / 8) + 1), absent_(valid_.size(), 0xFF) {
+    Filling(Type type, std::size_t size)
+        : kind_(type.kind), is_list_(type.list), size_(size), valid_((size / 8) + 1), absent_(valid_.size(), 0xFF) {
         if (varies()) {
             bounds_.resize(2 * size);
         } else {
@@ -79,13 +97,13 @@ public:
             offsets_[row] = cell.length;
         }
         if (varies()) {
-            bounds_[row] = static_cast<std::uint32_t>(values_.size());
-            if (has_bytes(*cell.kind) && cell.kind != Kind::uuid) {
+            bounds_[row] = items();
+            if (cell.has_bytes() && cell.kind != Kind::uuid) {
                 values_ += rows.bytes_of(cell);
             } else {
                 values_ += text_of(cell, rows);
             }
-            bounds_[size_ + row] = static_cast<std::uint32_t>(values_.size());
+            bounds_[size_ + row] = items();
         } else if (kind_ == Kind::boolean) {
             if (cell.bits != 0) values_[row / 8] = static_cast<char>(values_[row / 8] | bit);
         } else if (kind_ == Kind::uuid) {
@@ -102,9 +120,15 @@ public:
     }
 
     [[nodiscard]] Column finish() && {
+        const std::size_t item_count = items();
         values_.append(padding, '\0');
         const auto kept = std::make_shared<const Filling>(std::move(*this));
-        return {kept->kind_,
+        std::shared_ptr<const Column> inner = kept->offsets_.empty() ? nullptr : offsets_column(kept->offsets_);
+        if (kept->is_list_) {
+            inner = std::make_shared<const Column>(kept->kind_, item_count,
+                                                   ColumnLayout{.values = kept->values_.data(), .owner = kept});
+        }
+        return {kept->is_list_ ? Type::list_of(kept->kind_) : Type(kept->kind_),
                 kept->size_,
                 {.validity = kept->not_null_ < kept->size_ ? kept->valid_.data() : nullptr,
                  .absent = kept->given_ < kept->size_ ? kept->absent_.data() : nullptr,
@@ -112,12 +136,16 @@ public:
                  .starts = kept->varies() ? kept->bounds_.data() : nullptr,
                  .ends = kept->varies() ? kept->bounds_.data() + kept->size_ : nullptr,
                  .readable_bytes = kept->values_.size(),
-                 .items = kept->offsets_.empty() ? nullptr : offsets_column(kept->offsets_),
+                 .items = std::move(inner),
                  .owner = kept}};
     }
 
 private:
-    [[nodiscard]] bool varies() const { return has_bytes(kind_) && kind_ != Kind::uuid; }
+    [[nodiscard]] bool varies() const { return is_list_ || (kind_ >= Kind::decimal && kind_ <= Kind::json); }
+    /// How many bytes the values so far have or, if they are lists, how many numbers.
+    [[nodiscard]] std::uint32_t items() const {
+        return static_cast<std::uint32_t>(values_.size() / (is_list_ ? item_bytes(kind_) : 1));
+    }
     [[nodiscard]] std::size_t width() const {
         if (kind_ == Kind::uuid || kind_ == Kind::interval) return 16;
         return kind_ == Kind::boolean ? 1 : (kind_ == Kind::date ? 4 : 8);
@@ -128,6 +156,7 @@ private:
     }
 
     Kind kind_;
+    bool is_list_;
     std::size_t size_;
     std::vector<std::uint8_t> valid_;
     std::vector<std::uint8_t> absent_;
@@ -141,8 +170,9 @@ private:
 std::string text_of(const Cell& cell, const LooseRows& rows) {
     if (!cell.kind) return {};
     if (cell.kind == Kind::int64) return std::to_string(cell.bits);
-    if (has_bytes(*cell.kind) && cell.kind != Kind::uuid) return std::string(rows.bytes_of(cell));
-    Filling alone(*cell.kind, 1);
+    const bool is_list = cell.shape == Cell::Shape::list;
+    if (cell.has_bytes() && cell.kind != Kind::uuid && !is_list) return std::string(rows.bytes_of(cell));
+    Filling alone(is_list ? Type::list_of(*cell.kind) : Type(*cell.kind), 1);
     alone.set(0, cell, rows);
     return std::move(alone).finish().value(0).as<std::string>();
 }
@@ -169,7 +199,7 @@ Batch batch_of(const LooseRows& rows, std::span<const std::size_t> records, std:
     std::vector<Field> fields;
     std::vector<Filling> fillings;
     for (std::size_t i = 0; i < names.size(); ++i)
-        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i])).type.kind, records.size());
+        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i])).type, records.size());
     const auto lines = std::make_shared<std::vector<std::uint64_t>>();
     for (const std::size_t record : records) {
         for (const Cell& cell : rows.cells_of(record)) fillings[cell.field].set(lines->size(), cell, rows);
@@ -220,7 +250,7 @@ Chunk to_chunk(LooseRows rows, const Schema& names, std::size_t width, const Pro
             continue;
         }
         if (std::ranges::any_of(cells,
-                                [&](const Cell& cell) { return cell.kind && !kinds[cell.field].can_take(*cell.kind); }))
+                                [&](const Cell& cell) { return cell.kind && !kinds[cell.field].can_take(cell); }))
             end_batch();
         for (const Cell& cell : cells) {
             if (cell.kind) kinds[cell.field].add(cell);

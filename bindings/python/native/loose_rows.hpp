@@ -19,8 +19,19 @@ inline constexpr std::int32_t only_utc = 86'400;
 
 /// A value that has been copied out of Python.
 struct Cell {
+    enum class Shape : std::uint8_t {
+        plain,
+        list,      ///< Its bytes are numbers of its kind, which is float32 or float64.
+        geometry,  ///< Its bytes are WKB.
+    };
+
+    [[nodiscard]] bool has_bytes() const {
+        return kind && (shape == Shape::list || (*kind >= headrace::Kind::decimal && *kind <= headrace::Kind::uuid));
+    }
+
     /// Empty for NULL. A decimal is held as its text.
     std::optional<headrace::Kind> kind{};
+    Shape shape = Shape::plain;
     std::uint32_t field = 0;
     std::int32_t length = 0;  ///< Of its bytes. For an instant, the seconds east of UTC, or `only_utc`.
     std::int64_t bits = 0;    ///< The value, or where its bytes start.
@@ -48,10 +59,6 @@ struct LooseRows {
     std::vector<Record> records;
     std::vector<headrace::Reject> rejects;  ///< Their lines are numbers within these rows, from 0.
 };
-
-[[nodiscard]] constexpr bool has_bytes(headrace::Kind kind) {
-    return kind >= headrace::Kind::decimal && kind <= headrace::Kind::uuid;
-}
 
 /// The width that most of the rows without keys have.
 [[nodiscard]] std::size_t usual_width(const LooseRows& rows);

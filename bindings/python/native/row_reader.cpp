@@ -52,7 +52,8 @@ void RowReader::read_cell(py::handle value, std::size_t field, Draft& draft) {
         const auto held = py::reinterpret_borrow<py::object>(value);
         Cell& cell = draft.cells.emplace_back(cell_of(held, draft.bytes));
         if (cell.kind == Kind::timestamptz) note_zone(held, field);
-        if (nan_is_null_ && cell.kind == Kind::float64 && std::isnan(std::bit_cast<double>(cell.bits))) cell = {};
+        const bool is_number = cell.kind == Kind::float64 && cell.shape == Cell::Shape::plain;
+        if (nan_is_null_ && is_number && std::isnan(std::bit_cast<double>(cell.bits))) cell = {};
         cell.field = static_cast<std::uint32_t>(field);
     } catch (const BadValue& bad) {
         throw BadValue(bad.what(), name());
@@ -91,7 +92,7 @@ bool RowReader::add(py::handle row, Draft& draft) {
     try {
         read(row, draft);
         for (Cell& cell : draft.cells) {
-            if (cell.kind && has_bytes(*cell.kind)) cell.bits += static_cast<std::int64_t>(rows_.bytes.size());
+            if (cell.has_bytes()) cell.bits += static_cast<std::int64_t>(rows_.bytes.size());
         }
         rows_.cells.insert(rows_.cells.end(), draft.cells.begin(), draft.cells.end());
         rows_.bytes += draft.bytes;

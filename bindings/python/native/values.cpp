@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <chrono>
+#include <cmath>
 
 #include "clocks.hpp"
 
@@ -20,7 +21,8 @@ constexpr std::size_t most_row_bytes = std::size_t{1} << 30;
 
 // They are never released, since the interpreter may be gone by then.
 struct {
-    py::handle decimal, uuid, simplify, to_json, from_json, decimal_or_text, loose_utf8, zone_name, in_zone;
+    py::handle decimal, uuid, simplify, to_json, from_json, decimal_or_text, loose_utf8, zone_name, in_zone,
+        native_floats, wkb;
 } python;
 
 Cell with_bytes(Kind kind, std::string_view value, std::string& bytes) {
@@ -39,6 +41,40 @@ Cell with_text(Kind kind, py::handle text, std::string& bytes) {
 
 std::string_view view_of(py::handle bytes) {
     return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+/// Copies a NumPy array of floats that has one dimension, with no Python object for each number.
+std::optional<Cell> floats_of(py::handle array, std::string& bytes) {
+    Py_buffer view{};
+    if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+        PyErr_Clear();
+        return std::nullopt;
+    }
+    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
+    const std::string_view format = view.format;
+    if (view.ndim != 1 || (format != "f" && format != "d")) return std::nullopt;
+    Cell cell = with_bytes(format == "f" ? Kind::float32 : Kind::float64,
+                           {static_cast<const char*>(view.buf), static_cast<std::size_t>(view.len)}, bytes);
+    cell.shape = Cell::Shape::list;
+    return cell;
+}
+
+/// The JSON of a list that has only finite floats, as embeddings do. Python writes the same, ten times slower.
+std::optional<std::string> json_of_floats(PyObject* list) {
+    std::string json = "[";
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+        PyObject* item = PyList_GET_ITEM(list, i);
+        if (!PyFloat_CheckExact(item) || !std::isfinite(PyFloat_AS_DOUBLE(item))) return std::nullopt;
+        const double number = PyFloat_AS_DOUBLE(item);
+        const bool is_fixed = number == 0 || (std::abs(number) >= 1e-4 && std::abs(number) < 1e16);
+        std::array<char, 32> text{};
+        if (i > 0) json += ',';
+        json.append(text.data(), std::to_chars(text.data(), text.data() + text.size(), number,
+                                               is_fixed ? std::chars_format::fixed : std::chars_format::scientific)
+                                     .ptr);
+        if (is_fixed && number == std::trunc(number)) json += ".0";
+    }
+    return json + ']';
 }
 
 std::int64_t days_of(PyObject* date) {
@@ -166,6 +202,8 @@ void prepare_values() {
     python.from_json = imported("headrace._values", "from_json").release();
     python.decimal_or_text = imported("headrace._values", "decimal_or_text").release();
     python.loose_utf8 = imported("headrace._values", "loose_utf8").release();
+    python.native_floats = imported("headrace._values", "native_floats").release();
+    python.wkb = imported("headrace._values", "Wkb").release();
     python.zone_name = imported("headrace._values", "zone_name").release();
     python.in_zone = imported("headrace._values", "in_zone").release();
 }
@@ -210,8 +248,20 @@ Cell cell_of(py::handle given, std::string& bytes) {
     if (PyBytes_CheckExact(value)) return with_bytes(Kind::bytes, view_of(given), bytes);
     if (is(python.decimal)) return with_text(Kind::decimal, py::str(given), bytes);
     if (is(python.uuid)) return with_bytes(Kind::uuid, view_of(py::getattr(given, "bytes")), bytes);
+    if (const auto json = PyList_CheckExact(value) ? json_of_floats(value) : std::nullopt)
+        return with_bytes(Kind::json, *json, bytes);
     if (PyDict_CheckExact(value) || PyList_CheckExact(value))
         return with_text(Kind::json, call(python.to_json, given), bytes);
+    if (is(python.wkb)) {
+        Cell cell = with_bytes(Kind::bytes, view_of(given), bytes);
+        cell.shape = Cell::Shape::geometry;
+        return cell;
+    }
+    if (std::string_view(Py_TYPE(value)->tp_name) == "numpy.ndarray") {
+        std::optional<Cell> floats = floats_of(given, bytes);
+        if (!floats) floats = floats_of(call(python.native_floats, given), bytes);
+        if (floats) return *floats;
+    }
     return cell_of(call(python.simplify, given), bytes);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/strings.hpp"
+#include "data/arrow/geo_metadata.hpp"
 #include "data/arrow/slice.hpp"
 #include "data/batch/cells.hpp"
 #include "data/batch/clocks.hpp"
@@ -87,8 +88,8 @@ struct Export {
     std::unique_ptr<ArrayData> values = std::make_unique<ArrayData>();
 };
 
-void name_extension(const std::string& name, Buffer& metadata) {
-    const std::array<std::string, 4> texts{"ARROW:extension:name", name, "ARROW:extension:metadata", ""};
+void name_extension(const std::string& name, const std::string& details, Buffer& metadata) {
+    const std::array<std::string, 4> texts{"ARROW:extension:name", name, "ARROW:extension:metadata", details};
     metadata.push(std::int32_t{texts.size() / 2});
     for (const std::string& text : texts) {
         metadata.push(static_cast<std::int32_t>(text.size()));
@@ -141,9 +142,9 @@ void export_bytes(const Column& column, ArrayData& data) {
     }
 }
 
-void add_child(const std::string& name, const Column& column, std::string_view zone, Export& parent);
+void add_child(const Field& field, const Column& column, Export& parent);
 
-void export_lists(const Column& column, std::string_view zone, Export& lists) {
+void export_lists(const Field& field, const Column& column, Export& lists) {
     ArrayData& data = *lists.values;
     const ColumnLayout& layout = column.layout();
     Buffer& offsets = data.copies[1];
@@ -156,7 +157,7 @@ void export_lists(const Column& column, std::string_view zone, Export& lists) {
     }
     data.buffers.push_back(offsets.data());
     try {
-        add_child("item", layout.items->take(items), zone, lists);
+        add_child({.name = "item", .zone = std::string(zone_of(column, field.zone))}, layout.items->take(items), lists);
     } catch (Unfit& unfit) {
         const std::span ends(offsets.as<std::uint32_t>() + 1, column.size());
         unfit.row = static_cast<std::size_t>(std::ranges::upper_bound(ends, unfit.row) - ends.begin());
@@ -195,19 +196,22 @@ void hand_over(std::unique_ptr<ArrayData> data, std::size_t rows, ArrowArray& ou
     children.hand_over(std::move(data), out);
 }
 
-void add_child(const std::string& name, const Column& column, std::string_view zone, Export& parent) {
+void add_child(const Field& field, const Column& column, Export& parent) {
     Export child;
     const Type type = column.type();
-    child.type->format = format_of(type, zone);
-    child.type->name = is_storable(name) ? name : printable(name, std::string::npos);
+    child.type->format = format_of(type, zone_of(column, field.zone));
+    child.type->name = is_storable(field.name) ? field.name : printable(field.name, std::string::npos);
+    if (type == Type(Kind::bytes) && field.geometry)
+        name_extension(interchange::wkb_extension, interchange::geoarrow_metadata(*field.geometry),
+                       child.type->metadata);
     if (type == Type(Kind::json) || type == Type(Kind::uuid))
-        name_extension("arrow." + type.name(), child.type->metadata);
+        name_extension("arrow." + type.name(), "", child.type->metadata);
 
     ArrayData& data = *child.values;
     data.shared = column;
     data.buffers.push_back(aligned_bits(column, column.layout().validity, data.copies[0]));
     if (type.list) {
-        export_lists(column, zone, child);
+        export_lists(field, column, child);
     } else if (holds_bytes(type)) {
         export_bytes(column, data);
     } else if (type.kind == Kind::boolean) {
@@ -230,7 +234,7 @@ void to_arrow(const Batch& batch, ArrowSchema& schema, ArrowArray& array) {
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
         const std::string& name = batch.schema()[i].name;
         try {
-            add_child(name, batch.column(i), zone_of(batch.column(i), batch.schema()[i].zone), rows);
+            add_child(batch.schema()[i], batch.column(i), rows);
         } catch (const Unfit& unfit) {
             Reject row = batch.reject(unfit.row, std::string(unfit.reason), name);
             row.remedy = unfit.remedy.empty() ? "Correct the row." : unfit.remedy;

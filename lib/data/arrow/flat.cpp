@@ -1,8 +1,9 @@
 // Arrow arrays without children.
 
+#include <hwy/base.h>
+
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
 
 #include "data/arrow/slice.hpp"
@@ -50,12 +51,7 @@ std::int64_t to_micros(std::int64_t count, char unit, bool has_infinite_nanos) {
 }
 
 float half_to_float(std::uint16_t bits) {
-    const int exponent = bits >> 10 & 31;
-    const auto fraction = static_cast<float>(bits & 1023);
-    float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-    if (exponent == 31)
-        size = fraction == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
-    return bits >> 15 != 0 ? -size : size;
+    return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
 }
 
 std::string format_256(std::array<std::uint64_t, 4> words, int scale) {
@@ -178,7 +174,7 @@ Column import_flat(const Slice& slice, Type type) {
         case 'S': return widened<std::uint16_t, std::int32_t>(slice, type);
         case 'I': return widened<std::uint32_t, std::int64_t>(slice, type);
         case 'L': return widened<std::uint64_t, Int128>(slice, type);
-        case 'e': return converted<std::uint16_t>(slice, type, half_to_float);
+        case 'e': return converted<std::uint16_t>(slice, type, [](std::uint16_t bits) { return half_to_float(bits); });
         case 'd': return decimals(slice, type);
         case 't': return temporal(slice, type);
         case 'u':

@@ -10,7 +10,9 @@
 #include "data/arrow/pandas_index.hpp"
 #include "data/arrow/slice.hpp"
 #include "data/batch/cells.hpp"
+#include "data/values/datetime.hpp"
 #include "data/values/json.hpp"
+#include "data/values/zone_clock.hpp"
 #include "headrace/arrow.hpp"
 
 namespace headrace {
@@ -134,12 +136,34 @@ Column from_maps(const Slice& slice) {
     });
 }
 
+/// The JSON of instants that have a zone, each with its offset there. A column that is filled from such a member then
+/// gets the same clock as it would from a field.
+Column with_offsets(const Slice& slice, const Column& instants) {
+    ZoneClock clock(slice.format().substr(4));
+    return built(slice, Kind::json, [&](std::size_t row, ColumnBuilder& out) {
+        const std::int64_t micros = instants.values<std::int64_t>()[row];
+        // Beyond the years 1 to 9999, JSON's readers would not take the text anyway.
+        const bool is_usual = micros > -719'161 * micros_per_day && micros < 2'932'895 * micros_per_day;
+        const std::int32_t offset = is_usual ? clock.offset_at(floor_div(micros, micros_per_second)) : 0;
+        if (offset == 0) return out.append_text(cell_json(instants, row));
+        std::string wall = format_timestamp(micros + (offset * micros_per_second), false);
+        wall[wall.find(' ')] = 'T';
+        out.append_text(json_quote(wall + format_offset(offset)));
+    });
+}
+
+Column import_member(const Slice& slice) {
+    const Column column = import_column(slice);
+    const bool has_zone = slice.format().starts_with("ts") && !is_utc(slice.format().substr(4));
+    return has_zone ? with_offsets(slice, column) : column;
+}
+
 Column from_structs(const Slice& slice) {
     std::vector<std::pair<std::string, Column>> members;
     for (std::size_t i = 0; std::cmp_less(i, slice.schema->n_children); ++i) {
         const char* name = slice.schema->children[i]->name;
         members.emplace_back(json_quote(name != nullptr ? name : ""),
-                             import_column(slice.child(i, slice.first, slice.size)));
+                             import_member(slice.child(i, slice.first, slice.size)));
     }
     return built(slice, Kind::json, [&](std::size_t row, ColumnBuilder& out) {
         std::string json = "{";

@@ -5,6 +5,7 @@
 
 #include "base/strings.hpp"
 #include "data/arrow/extensions.hpp"
+#include "data/arrow/geo_metadata.hpp"
 #include "data/arrow/slice.hpp"
 #include "data/values/zone_clock.hpp"
 #include "headrace/arrow.hpp"
@@ -29,8 +30,17 @@ Type nested_type(const ArrowSchema& schema) {
 /// Fills in what the field's type does not say about its values, or about the items of its lists.
 void describe_values(const ArrowSchema& schema, Type type, Field& field) {
     if (schema.dictionary != nullptr) return describe_values(*schema.dictionary, type, field);
-    if (type.list) return describe_values(*schema.children[0], type.item(), field);
     const std::string_view format = schema.format;
+    if (type.list) {
+        if (format.starts_with("+w:")) field.list_size = static_cast<std::size_t>(format_number(format, 0, 0));
+        return describe_values(*schema.children[0], type.item(), field);
+    }
+    if (field.type == Type(Kind::bytes)) {
+        // GDAL has the older name.
+        const std::string_view extension = metadata_value(schema, "ARROW:extension:name");
+        if (extension == wkb_extension || extension == "ogc.wkb")
+            field.geometry = geoarrow_geometry(metadata_value(schema, "ARROW:extension:metadata"));
+    }
     if (type.kind == Kind::json) {
         // Nested lists spell their instants in UTC, but an array of several dimensions may need their clock.
         const ArrowSchema* item = &schema;
@@ -99,6 +109,9 @@ Schema from_arrow(const ArrowSchema& schema) {
         try {
             field.type = interchange::type_of(child);
             interchange::describe_values(child, field.type, field);
+            if (field.type == Type(Kind::bytes) && !field.geometry)
+                field.geometry =
+                    interchange::geoparquet_geometry(interchange::metadata_value(schema, "geo"), field.name);
         } catch (const BadValue& unsupported) {
             throw Error(ErrorCode::input,
                         fmt::format("the field {} has an Arrow type that cannot be loaded: {}", in_quotes(field.name),

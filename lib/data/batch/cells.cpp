@@ -14,19 +14,6 @@ const char* fixed_cell(const Column& column, std::size_t row) {
     return static_cast<const char*>(column.layout().values) + (row * fixed_width(column.type()));
 }
 
-std::string array_literal(const Column& items) {
-    std::string literal = "{";
-    for (std::size_t i = 0; i < items.size(); ++i) {
-        if (i > 0) literal += ',';
-        if (items.is_null(i)) {
-            literal += "NULL";
-        } else {
-            append_array_element(literal, cell_text(items, i));
-        }
-    }
-    return literal + '}';
-}
-
 /// JSON has no date type; ISO 8601 is what its readers expect.
 std::string iso_timestamp(std::string text) {
     if (const std::size_t space = text.find(' '); space != std::string::npos) text[space] = 'T';
@@ -62,6 +49,19 @@ void append_array_element(std::string& literal, std::string_view text) {
         literal += c;
     }
     literal += '"';
+}
+
+std::string array_literal(const Column& items) {
+    std::string literal = "{";
+    for (std::size_t i = 0; i < items.size(); ++i) {
+        if (i > 0) literal += ',';
+        if (items.is_null(i)) {
+            literal += "NULL";
+        } else {
+            append_array_element(literal, cell_text(items, i));
+        }
+    }
+    return literal + '}';
 }
 
 std::string cell_text(const Column& column, std::size_t row) {

@@ -23,6 +23,8 @@ namespace headrace {
 [[nodiscard]] std::string cell_text(const Column& column, std::size_t row);
 /// Any cell, as JSON.
 [[nodiscard]] std::string cell_json(const Column& column, std::size_t row);
+/// All of a column's cells as the literal of one array.
+[[nodiscard]] std::string array_literal(const Column& items);
 /// Appends one element of an array literal.
 void append_array_element(std::string& literal, std::string_view text);
 

@@ -294,6 +294,12 @@ std::string format_timestamp(std::int64_t micros, bool utc) {
     return {text.data(), write_timestamp(text.data(), micros, utc)};
 }
 
+std::string format_offset(std::int32_t seconds) {
+    const int size = std::abs(seconds);
+    return fmt::format("{}{:02}:{:02}", seconds < 0 ? '-' : '+', size / 3600, size / 60 % 60) +
+           (size % 60 != 0 ? fmt::format(":{:02}", size % 60) : "");
+}
+
 std::string format_interval(const Interval& interval) {
     // With a sign on every part, no IntervalStyle reads it differently.
     return fmt::format("{:+} mons {:+} days {}{}", interval.months, interval.days, interval.microseconds < 0 ? "" : "+",

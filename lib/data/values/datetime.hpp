@@ -44,6 +44,8 @@ bool parse_interval(std::string_view text, Interval& out);
 [[nodiscard]] std::string format_date(std::int32_t days);
 [[nodiscard]] std::string format_time(std::int64_t micros);
 [[nodiscard]] std::string format_timestamp(std::int64_t micros, bool utc);
+/// Seconds east of UTC, as in +05:30.
+[[nodiscard]] std::string format_offset(std::int32_t seconds);
 [[nodiscard]] std::string format_interval(const Interval& interval);
 char* write_date(char* out, std::int32_t days);
 char* write_timestamp(char* out, std::int64_t micros, bool utc);

@@ -25,6 +25,28 @@ std::optional<std::vector<std::string_view>> json_elements(std::string_view json
     return elements;
 }
 
+std::optional<std::vector<JsonMember>> json_members(std::string_view json) {
+    const simdjson::padded_string padded(json);
+    simdjson::ondemand::parser parser;
+    simdjson::ondemand::document document;
+    simdjson::ondemand::object object;
+    if (parser.iterate(padded).get(document) != simdjson::SUCCESS) return std::nullopt;
+    if (document.get_object().get(object) != simdjson::SUCCESS) return std::nullopt;
+    std::vector<JsonMember> members;
+    for (auto member : object) {
+        std::string_view key;
+        std::string_view raw;
+        if (member.unescaped_key().get(key) != simdjson::SUCCESS ||
+            member.value().raw_json().get(raw) != simdjson::SUCCESS)
+            return std::nullopt;
+        members.push_back(
+            {.key = std::string(key),
+             .value = trim(json.substr(static_cast<std::size_t>(raw.data() - padded.data()), raw.size()))});
+    }
+    if (!document.at_end()) return std::nullopt;
+    return members;
+}
+
 std::string json_unquote(std::string_view json) {
     if (json.size() < 2 || json.front() != '"') return std::string(json);
     if (json.find('\\') == std::string_view::npos) return std::string(json.substr(1, json.size() - 2));

@@ -12,6 +12,14 @@ namespace headrace {
 /// The text of each element, or nothing if this is not a JSON array.
 [[nodiscard]] std::optional<std::vector<std::string_view>> json_elements(std::string_view json);
 
+struct JsonMember {
+    std::string key;
+    std::string_view value;  ///< As it is spelt.
+};
+
+/// Nothing if this is not a JSON object.
+[[nodiscard]] std::optional<std::vector<JsonMember>> json_members(std::string_view json);
+
 /// A string's content, and any other value as it is spelt. Throws BadValue for a string that is not well formed.
 [[nodiscard]] std::string json_unquote(std::string_view json);
 

@@ -8,11 +8,13 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
+#include <parquet/page_index.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/require.hpp"
+#include "data/arrow/geo_metadata.hpp"
 #include "data/arrow/pandas_index.hpp"
 #include "formats/parquet/arrow_file.hpp"
 #include "formats/parquet/flat_column.hpp"
@@ -138,6 +140,25 @@ bool has_utc_times(const parquet::arrow::SchemaField& field, const parquet::Sche
     return logical.is_time() && static_cast<const parquet::TimeLogicalType&>(logical).is_adjusted_to_utc();
 }
 
+std::string key_value(const parquet::FileMetaData& metadata, std::string_view key) {
+    const auto& keys = metadata.key_value_metadata();
+    return keys && keys->Contains(key) ? value_of(keys->Get(key)) : "";
+}
+
+/// GeoParquet describes its columns in the file's metadata. Parquet has since gained two types of its own for them.
+std::optional<Geometry> geometry_of(const parquet::arrow::SchemaField& field, const parquet::FileMetaData& metadata) {
+    if (auto described = interchange::geoparquet_geometry(key_value(metadata, "geo"), field.field->name()))
+        return described;
+    const parquet::LogicalType& logical = *metadata.schema()->Column(field.column_index)->logical_type();
+    if (!logical.is_geometry() && !logical.is_geography()) return std::nullopt;
+    std::string crs = logical.is_geometry() ? static_cast<const parquet::GeometryLogicalType&>(logical).crs()
+                                            : static_cast<const parquet::GeographyLogicalType&>(logical).crs();
+    if (crs.empty()) crs = "OGC:CRS84";
+    if (constexpr std::string_view elsewhere = "projjson:"; crs.starts_with(elsewhere))
+        crs = key_value(metadata, crs.substr(elsewhere.size()));
+    return Geometry{.srid = interchange::srid_of(crs), .spherical = logical.is_geography()};
+}
+
 Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& reader) {
     const SchemaFields stored = wanted_fields(file, reader);
     std::vector<Field> fields = from_arrow(Exported(stored, reader).schema).fields();
@@ -145,6 +166,8 @@ Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& read
     const bool by_arrow = reader.parquet_reader()->metadata()->created_by().starts_with("parquet-cpp");
     for (std::size_t i = 0; i < fields.size(); ++i) {
         Field& field = fields[i];
+        if (field.type == Type(Kind::bytes) && !field.geometry)
+            field.geometry = geometry_of(*stored[i], *reader.parquet_reader()->metadata());
         if (field.type.kind != Kind::time || !has_utc_times(*stored[i], *reader.manifest().descr)) continue;
         field.zone = "UTC";
         if (!by_arrow) field.declared = field.type.list ? "time with time zone[]" : "time with time zone";
@@ -155,6 +178,21 @@ Schema schema_of(const ParquetFile& file, const parquet::arrow::FileReader& read
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
     if (field.is_leaf()) leaves.push_back(field.column_index);
     for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
+}
+
+/// Those between the last part of the last row group and the footer.
+std::uint64_t unused_bytes_of(const parquet::FileMetaData& metadata, std::uint64_t file_size) {
+    std::int64_t end = 4;
+    const auto group = metadata.num_row_groups() > 0 ? metadata.RowGroup(metadata.num_row_groups() - 1) : nullptr;
+    for (int i = 0; group && i < group->num_columns(); ++i) {
+        const auto column = group->ColumnChunk(i);
+        const bool has_dictionary = column->has_dictionary_page() && column->dictionary_page_offset() > 0;
+        const std::int64_t start = has_dictionary ? column->dictionary_page_offset() : column->data_page_offset();
+        end = std::max({end, start + column->total_compressed_size(),
+                        column->bloom_filter_offset().value_or(0) + column->bloom_filter_length().value_or(0)});
+        if (const auto index = column->GetOffsetIndexLocation()) end = std::max(end, index->offset + index->length);
+    }
+    return file_size - std::min(file_size, static_cast<std::uint64_t>(end) + metadata.size() + 8);
 }
 
 struct RowGroup {
@@ -294,6 +332,7 @@ public:
         reading(file_, [&] {
             const std::unique_ptr<parquet::arrow::FileReader> reader = open_reader(file_, nullptr, most_batch_rows);
             metadata_ = reader->parquet_reader()->metadata();
+            refuse_joined_files(*file_.input, unused_bytes_of(*metadata_, file_.input->size), "PAR1");
             schema_ = schema_of(file_, *reader);
             if (!is_alone_) find_index();
             list_groups();

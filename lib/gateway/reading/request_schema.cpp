@@ -77,7 +77,7 @@ std::string default_field(const pg::TableColumn& column) {
     // Where the expression's own text would be a value, a sender may mean just that.
     const pg::ColumnType& type = column.type;
     const bool takes_any_text = type.is(pg::Codec::text) || type.is(pg::Codec::bytea) || type.is(pg::Codec::label) ||
-                                (type.is(pg::Codec::none) && (type.category == 'S' || type.category == 'U'));
+                                (!type.array && !type.is_basic() && (type.category == 'S' || type.category == 'U'));
     return takes_any_text ? default_marker : column.default_sql;
 }
 

@@ -44,8 +44,11 @@ bool ServerError::blames_row() const {
         // As ltree has it for a value in a parameter. A fault in a trigger's code has that for its context.
         const bool bad_spelling = (sqlstate == "42601" || sqlstate == "42622") && !in_statement && !function.empty() &&
                                   (context.empty() || (parameter() && context.find('\n') == std::string::npos));
-        return in_value || bad_spelling || function == "ExecWithCheckOptions" || function == "prssyntaxerror" ||
-               function == "exec_stmt_raise";
+        // PostGIS has no code for a geometry that it cannot read, or whose SRID it does not know.
+        const bool bad_geometry =
+            function == "pg_error" || function == "pg_parser_errhint" || message.starts_with("Cannot find SRID");
+        return in_value || bad_spelling || bad_geometry || function == "ExecWithCheckOptions" ||
+               function == "prssyntaxerror" || function == "exec_stmt_raise";
     }
     return true;
 }

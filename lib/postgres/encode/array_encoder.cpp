@@ -60,16 +60,7 @@ Cells arrays_of(const Column& column, const Column& items, const std::uint32_t* 
         for (const std::uint32_t field : {count > 0 ? 1U : 0U, 0U, element_oid}) out.push(big_endian(field));
         if (count == 0) return true;
         for (const std::uint32_t field : {count, 1U}) out.push(big_endian(field));
-        for (std::size_t item = starts[row]; item < ends[row]; ++item) {
-            if (items.is_null(item)) {
-                out.push(big_endian(-1));
-                continue;
-            }
-            const std::string_view value = elements.at(item);
-            out.push(big_endian(static_cast<std::uint32_t>(value.size() + (elements.versioned ? 1 : 0))));
-            if (elements.versioned) out.push(char{1});
-            out.append(value);
-        }
+        for (std::size_t item = starts[row]; item < ends[row]; ++item) append_part(out, items, elements, item);
         return true;
     });
 }
@@ -105,9 +96,7 @@ Cells from_literals(const Column& column, const Encoder& encode, std::uint32_t e
 }  // namespace
 
 Encoder array_encoder(Type from, const ColumnType& to) {
-    ColumnType element = to;
-    element.array = false;
-    Encoder encode = choose_encoder(from.list ? from.item() : Type(Kind::text), element);
+    Encoder encode = choose_encoder(from.list ? from.item() : Type(Kind::text), to.element());
     if (!encode) return {};
     return [encode = std::move(encode), oid = to.oid](const Column& column, const Reading& reading) {
         return column.type().list ? from_lists(column, encode, oid, reading)

@@ -47,11 +47,18 @@ using Encoder = std::function<Cells(const Column&, const Reading&)>;
 /// Empty if the client cannot write that type.
 [[nodiscard]] Encoder choose_encoder(Type from, const ColumnType& to);
 
+/// The values as the input function of that type takes them.
+[[nodiscard]] Column as_text_for(const Column& column, const ColumnType& to);
+
 // The parts of choose_encoder().
 [[nodiscard]] Encoder text_encoder(const ColumnType& to);
 /// Empty unless there is a way that does not pass through text.
 [[nodiscard]] Encoder typed_encoder(Type from, const ColumnType& to);
 [[nodiscard]] Encoder array_encoder(Type from, const ColumnType& to);
+/// From text, for addresses, bit strings and the other small types that the library has no Kind for.
+[[nodiscard]] Encoder small_type_encoder(Codec to);
+/// From text, for a range, a composite or an hstore.
+[[nodiscard]] Encoder literal_encoder(const ColumnType& to);
 
 template <class T>
 [[nodiscard]] inline auto big_endian(T value) {
@@ -107,6 +114,24 @@ Cells varying_cells(const Column& column, const Reading& reading, Write write) {
     cells.starts = storage->as<std::uint32_t>();
     cells.ends = cells.starts + 1;
     return cells;
+}
+
+/// An encoder of text, in which `parse(text, buffer)` appends one value, or returns false if unsure.
+template <class Parse>
+Encoder each_text(Parse parse) {
+    return [parse](const Column& column, const Reading& reading) {
+        return varying_cells(column, reading,
+                             [&](std::size_t row, Buffer& out) { return parse(column.text(row), out); });
+    };
+}
+
+/// Appends a value as a part of another: its length, which is -1 for NULL, and then its bytes.
+inline void append_part(Buffer& out, const Column& parts, const Cells& cells, std::size_t row) {
+    if (parts.is_null(row)) return out.push(std::int32_t{-1});
+    const std::string_view value = cells.at(row);
+    out.push(big_endian(static_cast<std::uint32_t>(value.size() + (cells.versioned ? 1 : 0))));
+    if (cells.versioned) out.push(char{1});
+    out.append(value);
 }
 
 inline constexpr std::int32_t days_to_2000 = 10'957;

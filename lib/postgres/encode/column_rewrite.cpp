@@ -8,7 +8,10 @@
 #include "data/values/numbers.hpp"
 #include "data/values/written_number.hpp"
 #include "postgres/encode/epochs.hpp"
+#include "postgres/encode/geometry.hpp"
+#include "postgres/encode/json_literals.hpp"
 #include "postgres/encode/reshape.hpp"
+#include "postgres/encode/vectors.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -27,21 +30,20 @@ public:
         if (!applies_ || is_object || !is_null_word(text)) return false;
         if (type_.is_fractional()) return !equal_in_any_case(trim(text), "nan");
         if ((type_.is_json() || type_.array) && trim(text) == "[null]") return false;
-        if (type_.category == 'C' && !type_.array && trim(text).starts_with('(')) return false;
+        if (type_.is(Codec::composite) && trim(text).find_first_of("([") == 0) return false;
+        if (type_.is_vector() && trim(text).starts_with('[')) return false;
         if (type_.is_json()) return trim(text) != "null";
+        if (type_.is(Codec::bits) && type_.base_name == "bit varying") return !text.empty();
         if (type_.is(Codec::bytea)) return !trim(text).empty();
         return type_.array || std::ranges::find(type_.short_labels, text) == type_.short_labels.end();
     }
 
 private:
     static bool applies_to(const ColumnType& type) {
-        if (type.array || type.codec != Codec::none) return !type.is(Codec::text);
+        if (type.array || type.is_basic()) return !type.is(Codec::text);
         // Of the types that users and extensions define, many take any word: ltree, tsvector and xml do.
-        const auto is_named = [&](std::string_view name) { return type.base_name.ends_with(name); };
-        return std::string_view("BCDGINRTV").find(type.category) != std::string_view::npos ||
-               std::ranges::any_of(std::array{"macaddr", "macaddr8", "geometry", "geography", "halfvec", "sparsevec"},
-                                   is_named) ||
-               type.base_name == "vector" || is_named(".vector");
+        return std::string_view("BCDGINRTV").find(type.category) != std::string_view::npos || type.is_vector() ||
+               type.is_spatial() || type.is(Codec::macaddr) || type.is(Codec::macaddr8);
     }
 
     ColumnType type_;
@@ -66,9 +68,9 @@ ColumnRewrite respelling(const ColumnType& to, const Respell& plain) {
                         if (nulls.means_null(text)) {
                             copy_until(row);
                             out->append_null();
-                        } else if (const Plain restated = plain(text)) {
+                        } else if (const Plain other = plain(text)) {
                             copy_until(row);
-                            out->append_text(*restated);
+                            out->append_text(*other);
                         }
                     } catch (const AmbiguousValue& bad) {
                         refusals.push_back({.row = row, .reason = bad.what(), .remedy = bad.remedy()});
@@ -90,20 +92,20 @@ ColumnRewrite only_for_unsure(ColumnRewrite rewrite, bool only = true) {
 /// Restates each element of the literal of an array or a range.
 template <class Respell>
 Plain with_plain_elements(std::string_view literal, const Respell& plain) {
-    std::string restated;
+    std::string whole;
     bool changed = false;
     for (std::size_t at = 0; at < literal.size();) {
-        const bool is_quoted = at > 0 && literal[at - 1] == '"' && std::ranges::count(restated, '"') % 2 == 1;
+        const bool is_quoted = at > 0 && literal[at - 1] == '"' && std::ranges::count(whole, '"') % 2 == 1;
         const std::size_t end = std::min(literal.find_first_of(is_quoted ? "\"" : "{}[](),\"\\", at), literal.size());
         const std::string_view element = literal.substr(at, end - at);
         const bool is_literal = element.find_first_of("[(") == 0;
         const Plain other =
             trim(element).empty() ? Plain() : (is_literal ? with_plain_elements(element, plain) : plain(element));
         changed |= other.has_value();
-        restated.append(other ? *other : element).append(literal.substr(end, 1));
+        whole.append(other ? *other : element).append(literal.substr(end, 1));
         at = end + 1;
     }
-    return changed ? Plain(std::move(restated)) : std::nullopt;
+    return changed ? Plain(std::move(whole)) : std::nullopt;
 }
 
 /// Python prints a list of strings with apostrophes, as in ['a', 'b'], and data frames save it so.
@@ -139,16 +141,15 @@ Plain bracketed_array(std::string_view text, const ColumnType& to) {
 ColumnRewrite respell_times(const ColumnType& to, const ValueFormat& format) {
     const bool zoned = to.codec == Codec::timestamptz || to.zoned_range;
     const auto plain = [format, zoned](std::string_view text) { return plain_time(text, format, zoned); };
-    if (!to.array && !to.time_range) {
-        // The encoder and the server both go by the order for all columns.
-        const bool agrees = format.pattern.empty() && (format.order == DateOrder::unknown || format.server_has_order);
-        return only_for_unsure(respelling(to, plain), agrees);
-    }
-    return respelling(to, [to, plain](std::string_view text) {
+    // The encoder and the server both go by the order for all columns.
+    const bool agrees = format.pattern.empty() && (format.order == DateOrder::unknown || format.server_has_order);
+    if (!to.array && !to.time_range) return only_for_unsure(respelling(to, plain), agrees);
+    const auto each_plain = [to, plain](std::string_view text) {
         const Plain literal = to.array ? bracketed_array(text, to) : Plain();
-        const Plain restated = with_plain_elements(literal ? *literal : text, plain);
-        return restated ? restated : literal;
-    });
+        const Plain other = with_plain_elements(literal ? *literal : text, plain);
+        return other ? other : literal;
+    };
+    return only_for_unsure(respelling(to, each_plain), agrees && !to.array);
 }
 
 /// Restates text that the server would refuse or misread, although it has one meaning.
@@ -167,8 +168,8 @@ ColumnRewrite respell(const ColumnType& to, const ValueFormat& format) {
     if (to.money_mark != DecimalMark::unknown)
         return respelling(
             to, [format, mark = to.money_mark](std::string_view text) { return plain_money(text, format, mark); });
-    if (to.codec == Codec::time || to.oid == timetz_oid) {
-        const auto plain = [format, zoned = to.oid == timetz_oid](std::string_view text) {
+    if (to.codec == Codec::time || to.codec == Codec::timetz) {
+        const auto plain = [format, zoned = to.codec == Codec::timetz](std::string_view text) {
             return plain_clock(text, format, zoned);
         };
         return only_for_unsure(respelling(to, plain), format.pattern.empty());
@@ -180,6 +181,14 @@ ColumnRewrite respell(const ColumnType& to, const ValueFormat& format) {
         return only_for_unsure(respelling(to, [](std::string_view text) {
             return text == "1.0" || text == "0.0" ? Plain(text.substr(0, 1)) : Plain();
         }));
+    }
+    if (to.codec == Codec::hstore) return only_for_unsure(respelling(to, json_as_hstore));
+    if (to.is_vector())
+        return only_for_unsure(respelling(to, [codec = to.codec](auto text) { return plain_vector(text, codec); }));
+    if (to.is_spatial()) {
+        // This is how WKB is spelt when it has been kept in a bytea, or stands in JSON.
+        return only_for_unsure(respelling(
+            to, [](std::string_view text) { return text.starts_with("\\x0") ? Plain(text.substr(2)) : Plain(); }));
     }
     if (!NullWordRule(to).applies()) return {.output = Kind::text};
     // The encoders of JSON and of labels are sure of any text.
@@ -206,6 +215,17 @@ ColumnRewrite choose_rewrite(const Field& field, const ColumnType& to, const Val
                              const PostgresOptions& options) {
     ColumnRewrite rewrite = reshape(field, to, options);
     if (format.raw) return rewrite;
+    if (field.type == Type(Kind::bytes) && to.is_spatial()) return with_srid(field, to);
+    if (has_nested_literals(to) && rewrite.output == Type(Kind::text)) {
+        if (to.array) {
+            const Field element{.name = field.name, .type = Kind::json};
+            return then(
+                then(std::move(rewrite), json_as_arrays(choose_rewrite(element, to.element(), format, options))),
+                respelling(to, [](std::string_view) { return Plain(); }));
+        }
+        if (to.codec == Codec::composite)
+            rewrite = then(std::move(rewrite), json_as_composites(field, to, format, options));
+    }
     const Type shaped = rewrite.output;
     const bool is_text = shaped == Type(Kind::text);
     const bool is_number = !shaped.list && shaped.kind >= Kind::int16 && shaped.kind <= Kind::decimal;

@@ -29,26 +29,34 @@ struct ColumnRewrite {
     bool minds_only_unsure = false;
 };
 
+/// A column with the same NULLs. `restate(row, out)` appends each other value.
+template <class Restate>
+Column restated(const Column& column, Type output, Restate restate) {
+    ColumnBuilder out(output);
+    for (std::uint32_t row = 0; row < column.size(); ++row) {
+        if (column.is_absent(row)) {
+            out.append_absent();
+        } else if (column.is_null(row)) {
+            out.append_null();
+        } else {
+            restate(row, out);
+        }
+    }
+    return out.finish();
+}
+
 /// An adapter that builds a new column. `restate(column, row, out)` appends one value, or throws BadValue.
 template <class Restate>
 ColumnRewrite rewriting(Type output, const std::string& remedy, Restate restate) {
     return {.output = output, .apply = [=](const Column& column, std::vector<ClientReject>& refusals) {
-                ColumnBuilder out(output);
-                for (std::uint32_t row = 0; row < column.size(); ++row) {
+                return restated(column, output, [&](std::uint32_t row, ColumnBuilder& out) {
                     try {
-                        if (column.is_absent(row)) {
-                            out.append_absent();
-                        } else if (column.is_null(row)) {
-                            out.append_null();
-                        } else {
-                            restate(column, row, out);
-                        }
+                        restate(column, row, out);
                     } catch (const BadValue& bad) {
                         refusals.push_back({.row = row, .reason = bad.what(), .remedy = remedy});
                         out.append_null();
                     }
-                }
-                return out.finish();
+                });
             }};
 }
 

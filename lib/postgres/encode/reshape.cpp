@@ -36,7 +36,7 @@ Column widened_by_digits(const Column& column, std::vector<ClientReject>& /*refu
     return {Kind::float64, column.size(), std::move(layout)};
 }
 
-/// Many writers of Parquet leave text, and UUIDs, unmarked. Types without a codec, such as citext and xml, would take
+/// Many writers of Parquet leave text, and UUIDs, unmarked. Other types, such as citext and xml, would take
 /// the hexadecimal spelling of bytes for their text.
 ColumnRewrite bytes_as_text(const ColumnType& to) {
     if (to.codec == Codec::uuid) {
@@ -45,8 +45,8 @@ ColumnRewrite bytes_as_text(const ColumnType& to) {
             out.append_text(bytes.size() == 16 ? format_uuid(bytes.data()) : std::string(bytes));
         });
     }
-    constexpr std::array textual{Codec::none, Codec::text, Codec::label, Codec::json, Codec::jsonb};
-    if (std::ranges::find(textual, to.codec) == textual.end()) return {};
+    constexpr std::array textual{Codec::text, Codec::label, Codec::json, Codec::jsonb};
+    if (to.is_spatial() || (to.is_basic() && std::ranges::find(textual, to.codec) == textual.end())) return {};
     return {.output = Kind::text, .apply = [](const Column& column, std::vector<ClientReject>&) {
                 return Column(Kind::text, column.size(), column.layout());
             }};
@@ -98,17 +98,23 @@ std::string json_as_array(std::string_view json, bool json_elements_wanted, std:
     return literal + '}';
 }
 
+bool has_nested_literals(const ColumnType& type) {
+    return type.codec == Codec::composite || type.codec == Codec::hstore || type.element().is_vector();
+}
+
 ColumnRewrite reshape(const Field& field, const ColumnType& to, const PostgresOptions& options) {
     const Type from = field.type;
     if (from == Type(Kind::json) && !to.is_json()) {
         const bool json_wanted = to.codec == Codec::json || to.codec == Codec::jsonb;
-        ColumnRewrite unquoted = rewriting(
-            Kind::text, "", [array = to.array, json_wanted](const Column& column, std::size_t row, ColumnBuilder& out) {
-                const std::string_view json = trim(column.text(row));
-                if (json == "null") return out.append_null();
-                out.append_text(array && json.starts_with('[') ? json_as_array(json, json_wanted, 0)
-                                                               : json_unquote(json));
-            });
+        ColumnRewrite unquoted =
+            rewriting(Kind::text, "",
+                      [array = to.array && !has_nested_literals(to), json_wanted](const Column& column, std::size_t row,
+                                                                                  ColumnBuilder& out) {
+                          const std::string_view json = trim(column.text(row));
+                          if (json == "null") return out.append_null();
+                          out.append_text(array && json.starts_with('[') ? json_as_array(json, json_wanted, 0)
+                                                                         : json_unquote(json));
+                      });
         ColumnRewrite clocks = to.array ? on_own_clock(field, to, options) : ColumnRewrite();
         if (!clocks.apply) return unquoted;
         return {.output = Kind::text,
@@ -118,7 +124,8 @@ ColumnRewrite reshape(const Field& field, const ColumnType& to, const PostgresOp
                 }};
     }
     const bool typed_to_json = to.is_json() && !holds_bytes(from);
-    if (typed_to_json || (from.list && !to.array && (to.codec == Codec::text || to.category == 'S'))) {
+    const bool reads_json = to.codec == Codec::text || to.category == 'S' || to.codec == Codec::composite;
+    if (typed_to_json || (from.list && !to.array && reads_json)) {
         return rewriting(Kind::text, "", [](const Column& column, std::size_t row, ColumnBuilder& out) {
             out.append_text(cell_json(column, row));
         });

@@ -6,8 +6,10 @@
 
 #include "data/batch/cells.hpp"
 #include "postgres/encode/cells.hpp"
+#include "postgres/encode/geometry.hpp"
 #include "postgres/encode/numeric.hpp"
 #include "postgres/encode/simd_parsers.hpp"
+#include "postgres/encode/vectors.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -211,10 +213,20 @@ Encoder text_encoder(const ColumnType& to) {
         case Codec::time: return parsed<8>(parse_time, plainly);
         // A modifier such as MINUTE TO SECOND changes what 04:05 means.
         case Codec::interval: return to.modifier != -1 ? Encoder() : parsed<16>(parse_interval, put_interval);
+        case Codec::range:
+        case Codec::composite:
+        case Codec::hstore: return literal_encoder(to);
+        case Codec::vector:
+        case Codec::halfvec:
+        case Codec::sparsevec: return vector_encoder(Kind::text, to.codec);
+        case Codec::geometry:
+        case Codec::geography: return geometry_encoder();
         case Codec::text:
+        case Codec::citext:
         case Codec::label:
         case Codec::json:
         case Codec::jsonb: break;
+        default: return small_type_encoder(to.codec);
     }
     // The server checks the encoding, length, label or syntax of these just as it would in text.
     return [versioned = to.codec == Codec::jsonb](const Column& column, const Reading&) {
@@ -224,8 +236,15 @@ Encoder text_encoder(const ColumnType& to) {
     };
 }
 
+Column as_text_for(const Column& column, const ColumnType& to) {
+    if (column.type().list && to.is_vector()) return vector_texts(column, to.codec);
+    return column.type() == Type(Kind::bytes) && to.is_spatial() ? geometry_texts(column) : as_text(column);
+}
+
 Encoder choose_encoder(Type from, const ColumnType& to) {
     if (to.array) return array_encoder(from, to);
+    if (from.list && to.is_vector()) return vector_encoder(from, to.codec);
+    if (from == Type(Kind::bytes) && to.is_spatial()) return geometry_encoder();
     if (Encoder direct = typed_encoder(from, to)) return direct;
     Encoder from_text = text_encoder(to);
     if (!from_text || from == Type(Kind::text)) return from_text;

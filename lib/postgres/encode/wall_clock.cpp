@@ -1,8 +1,5 @@
 #include "postgres/encode/wall_clock.hpp"
 
-#include <fmt/format.h>
-
-#include <cstdlib>
 #include <limits>
 #include <utility>
 
@@ -39,12 +36,6 @@ struct WallTime {
     [[nodiscard]] std::int64_t time_of_day() const {
         if (is_infinite()) throw BadValue("an infinite time has no time of day");
         return ((micros % micros_per_day) + micros_per_day) % micros_per_day;
-    }
-
-    [[nodiscard]] std::string offset_text() const {
-        const int size = std::abs(offset);
-        return fmt::format("{}{:02}:{:02}", offset < 0 ? '-' : '+', size / 3600, size / 60 % 60) +
-               (size % 60 != 0 ? fmt::format(":{:02}", size % 60) : "");
     }
 };
 
@@ -118,7 +109,7 @@ ColumnRewrite wall_texts(const ZoneNames& zones, Spell spell) {
 
 std::string zoned_time_of_day(WallReader& reader, const Column& column, std::size_t row) {
     const WallTime wall = reader.at(row, column.values<std::int64_t>()[row]);
-    return format_time(wall.time_of_day()) + wall.offset_text();
+    return format_time(wall.time_of_day()) + format_offset(wall.offset);
 }
 
 /// Python's rows give a column of mixed types as text. Its instants are spelt in UTC, and have their offsets beside.
@@ -127,7 +118,7 @@ std::string respelt_instant(WallReader& reader, const Column& column, std::size_
     if (!has_own_offsets(column) || !own_offset(column, row) || !parse_timestamp(column.text(row), parsed))
         return std::string(column.text(row));
     const WallTime wall = reader.at(row, parsed.wall);
-    return format_timestamp(wall.micros, false) + wall.offset_text();
+    return format_timestamp(wall.micros, false) + format_offset(wall.offset);
 }
 
 /// Nested lists come as JSON, in which each string is an instant spelt in UTC.
@@ -140,7 +131,7 @@ std::string respelt_lists(WallReader& reader, const Column& column, std::size_t 
         ParsedTimestamp parsed;
         if (part.starts_with('"') && parse_timestamp(part.substr(1), parsed)) {
             const WallTime wall = reader.at(row, parsed.wall);
-            respelt += '"' + format_timestamp(wall.micros, false) + wall.offset_text();
+            respelt += '"' + format_timestamp(wall.micros, false) + format_offset(wall.offset);
         } else {
             respelt += part;
         }
@@ -152,7 +143,7 @@ std::string respelt_lists(WallReader& reader, const Column& column, std::size_t 
 
 ColumnRewrite on_own_clock(const Field& field, const ColumnType& to, const PostgresOptions& options) {
     const Kind from = field.type.kind;
-    const bool timetz = to.oid == timetz_oid;
+    const bool timetz = to.codec == Codec::timetz;
     const bool keeps_wall =
         timetz || to.codec == Codec::timestamp || to.codec == Codec::date || to.codec == Codec::time;
     if (!keeps_wall || (from != Kind::timestamptz && field.zone.empty())) return {};

@@ -11,6 +11,7 @@
 #include "postgres/target/shaping.hpp"
 #include "postgres/write/copy_statement.hpp"
 #include "postgres/write/insert_statement.hpp"
+#include "postgres/write/text_rows_last.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -60,7 +61,8 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
         using enum CopyStatement::Order;
         const bool may_regroup = sink.attempt().regroups && traits.sharding == Sharding::none &&
                                  !order_matters(sink, *table_, target_.target);
-        return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : (may_regroup ? any : kept));
+        if (may_regroup && !unbroken_) return text_rows_last(std::make_unique<CopyStatement>(connection, any));
+        return std::make_unique<CopyStatement>(connection, unbroken_ ? unbroken : kept);
     };
     const InsertStatement::Setup setup{.target = &target_.target,
                                        .context = &context,
@@ -83,11 +85,24 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
     if (refers_to_itself && must_find_rows) {
         sender_ = parents_first_sender(*statement_, context, connection);
     } else if (must_find_rows || (traits.has_late_checks && !unbroken_)) {
-        sender_ = savepoint_sender(*statement_, context, connection, chunk_bytes);
+        sender_ = savepoint_sender(*statement_, context, connection, chunk_bytes, key_precheck());
     } else {
         sender_ = streaming_sender(*statement_, context, unbroken_);
     }
     if (must_find_rows) precheck_.emplace(connection, [this] { sender_->pause(); });
+}
+
+std::unique_ptr<KeyPrecheck> TableWriter::key_precheck() const {
+    if (!sink_->attempt().rejects_allowed || sink_->options().changes || !session_.utf8 ||
+        !stores_rows_as_sent(*connection_, *table_))
+        return {};
+    // A missing parent shows only when its whole chunk has been stored, and the server's own check costs far more.
+    const bool starts_awake = table_->traits.has_foreign_keys && !sink_->attempt().independent;
+    return std::make_unique<KeyPrecheck>(*connection_, *context_,
+                                         KeyPrecheck::Setup{.table = table_.get(),
+                                                            .target = &target_.target,
+                                                            .checks_at_once = sink_->target_names().size() == 1,
+                                                            .starts_awake = starts_awake});
 }
 
 TableWriter::Plan& TableWriter::plan_for(const Schema& schema) {

@@ -8,9 +8,9 @@
 
 #include "postgres/load/shaper.hpp"
 #include "postgres/load/sink_state.hpp"
+#include "postgres/send/sender.hpp"
+#include "postgres/send/value_precheck.hpp"
 #include "postgres/write/converter.hpp"
-#include "postgres/write/sender.hpp"
-#include "postgres/write/value_precheck.hpp"
 
 namespace headrace::pg {
 
@@ -67,6 +67,7 @@ private:
         std::unique_ptr<Shaper> shaper{};
     };
 
+    [[nodiscard]] std::unique_ptr<KeyPrecheck> key_precheck() const;
     Plan& plan_for(const Schema& schema);
     const Converter& converter_for(const Schema& schema) { return plan_for(schema).converter; }
     void write_part(const Batch& batch);
@@ -91,7 +92,7 @@ private:
     std::unique_ptr<Statement> statement_;
     std::unique_ptr<RowSender> sender_;
     std::optional<ValuePrecheck> precheck_;
-    std::vector<Converted> held_;  ///< For the screen, whose every query ends a statement.
+    std::vector<Converted> held_;  ///< For the precheck, whose every query ends a statement.
     std::size_t held_bytes_ = 0;
 };
 

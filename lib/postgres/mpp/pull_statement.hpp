@@ -6,8 +6,8 @@
 
 #include "headrace/sink.hpp"
 #include "postgres/mpp/segment_listener.hpp"
+#include "postgres/send/row_list.hpp"
 #include "postgres/write/copy_statement.hpp"
-#include "postgres/write/row_list.hpp"
 
 namespace headrace::pg {
 

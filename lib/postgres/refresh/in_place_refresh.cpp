@@ -46,6 +46,11 @@ std::shared_ptr<const Table> make_stage(Connection& connection, const Table& tab
     return stage;
 }
 
+/// Whether the server gives a value back in the binary form in which the client would send it.
+bool is_sent_back_alike(const ColumnType& type) {
+    return type.codec != Codec::none && type.codec != Codec::hstore && type.members.empty();
+}
+
 }  // namespace
 
 InPlaceRefresh::InPlaceRefresh(SinkState& sink, Connection& connection, const SlotContext& context,
@@ -89,9 +94,9 @@ void InPlaceRefresh::begin(const Mapping& mapping) {
     // Rows that are not staged must be told apart by their keys alone, and stay as they are whatever else happens.
     const TableTraits& traits = table_->traits;
     const LoadMode mode = target_.target.mode;
-    const auto has_binary_form = [](const TableColumn* column) { return column->type.codec != Codec::none; };
+    const auto is_basic = [](const TableColumn* column) { return column->type.is_basic(); };
     if (key_.empty() || mode == LoadMode::replace_partitions || traits.sharding != Sharding::none || traits.opaque ||
-        traits.has_heirs || effects_.cascades_to_itself || !std::ranges::all_of(key_, has_binary_form))
+        traits.has_heirs || effects_.cascades_to_itself || !std::ranges::all_of(key_, is_basic))
         return;
     std::vector<StoredRows::Field> fields;
     for (const TableColumn* column : key_) fields.push_back({.column = column});
@@ -100,7 +105,7 @@ void InPlaceRefresh::begin(const Mapping& mapping) {
         const std::optional<std::size_t> binding = mapping.binding_of(column.name);
         if (!binding && (mode == LoadMode::sync || draws_from_sequence(column))) continue;
         const bool is_binary = binding && mapping.schema[mapping.bindings[*binding].field].binary;
-        fields.push_back({.column = &column, .as_text = !has_binary_form(&column) && !is_binary});
+        fields.push_back({.column = &column, .as_text = !is_sent_back_alike(column.type) && !is_binary});
     }
     sink_->attempt().phase("reading the table");
     writer_.pause();

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/strings.hpp"
+#include "postgres/schema/column_types.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -87,104 +88,6 @@ std::vector<Record> find_past_state_schemas(Connection& connection, const Record
     return found;
 }
 
-Codec builtin_codec(std::uint32_t oid) {
-    static const std::map<std::uint32_t, Codec> codecs{
-        {16, Codec::boolean},   {17, Codec::bytea},       {20, Codec::int8},          {21, Codec::int2},
-        {23, Codec::int4},      {25, Codec::text},        {114, Codec::json},         {700, Codec::float4},
-        {701, Codec::float8},   {1042, Codec::text},      {1043, Codec::text},        {1082, Codec::date},
-        {1083, Codec::time},    {1114, Codec::timestamp}, {1184, Codec::timestamptz}, {1186, Codec::interval},
-        {1700, Codec::numeric}, {2950, Codec::uuid},      {3802, Codec::jsonb}};
-    const auto known = codecs.find(oid);
-    return known != codecs.end() ? known->second : Codec::none;
-}
-
-bool is_time_range(std::uint32_t oid) {
-    return oid == 3908 || oid == 3910 || oid == 3912 || (oid >= 4533 && oid <= 4535);
-}
-
-struct TypeRow {
-    char kind = 'b';
-    std::uint32_t base = 0;
-    int modifier = -1;
-    std::uint32_t element = 0;
-    std::string name;
-    std::string equals;
-    char category = 0;
-    std::vector<std::string> short_labels{};
-    DecimalMark money_mark = DecimalMark::unknown;
-};
-
-ColumnType resolve_type(const std::map<std::uint32_t, TypeRow>& types, std::uint32_t oid, int modifier) {
-    const TypeRow& row = types.at(oid);
-    if (row.kind == 'd') {
-        ColumnType type = resolve_type(types, row.base, row.modifier);
-        type.domain = true;
-        return type;
-    }
-    if (row.element != 0) {
-        const ColumnType element = resolve_type(types, row.element, modifier);
-        return {.codec = element.array ? Codec::none : element.codec,
-                .array = true,
-                .domain = element.domain,
-                .time_range = element.time_range,
-                .oid = row.element,
-                .modifier = element.modifier,
-                .base_name = row.name,
-                .category = element.category,
-                .zoned_range = element.zoned_range};
-    }
-    return {.codec = row.kind == 'e' ? Codec::label : builtin_codec(oid),
-            .time_range = is_time_range(oid),
-            .oid = oid,
-            .modifier = modifier,
-            .base_name = row.name,
-            .equals = row.equals.empty() ? "=" : row.equals,
-            .category = row.category,
-            .zoned_range = oid == 3910 || oid == 4534,
-            .money_mark = row.money_mark,
-            .short_labels = row.short_labels};
-}
-
-void resolve_types(Inquiry& catalog, std::vector<TableColumn>& columns) {
-    std::vector<std::string> unknown;
-    for (const TableColumn& column : columns) {
-        if (column.type.codec == Codec::none) unknown.push_back(std::to_string(column.type.oid));
-    }
-    if (unknown.empty()) return;
-    std::map<std::uint32_t, TypeRow> types;
-    for (const Record& row : catalog.query(R"(
-        WITH RECURSIVE wanted(id) AS (
-            SELECT pg_catalog.unnest($1::oid[])
-            UNION SELECT greatest(t.typbasetype, t.typelem) FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)
-        SELECT t.oid, typtype, typbasetype, typtypmod,
-               CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END, pg_catalog.format_type(t.oid, -1),
-               (SELECT 'OPERATOR(' || pg_catalog.quote_ident(nspname) || '.=)'
-                FROM pg_catalog.pg_operator JOIN pg_catalog.pg_namespace n ON n.oid = oprnamespace
-                WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace),
-               typcategory, CASE WHEN t.oid = 790 THEN 1.5::numeric::money::text END,
-               (SELECT pg_catalog.string_agg(enumlabel || '|', '') FROM pg_catalog.pg_enum
-                WHERE enumtypid = t.oid AND pg_catalog.length(enumlabel) <= 10)
-        FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)",
-                                           array_parameter(unknown))) {
-        TypeRow& type =
-            types[static_cast<std::uint32_t>(row.number(0))] = {.kind = row.text(1)[0],
-                                                                .base = static_cast<std::uint32_t>(row.number(2)),
-                                                                .modifier = static_cast<int>(row.number(3)),
-                                                                .element = static_cast<std::uint32_t>(row.number(4)),
-                                                                .name = row.text(5),
-                                                                .equals = row.text(6),
-                                                                .category = row.text(7)[0]};
-        if (const std::string money = row.text(8); !money.empty())
-            type.money_mark = money.find("1,5") != std::string::npos ? DecimalMark::comma : DecimalMark::point;
-        const std::string labels = row.text(9);
-        for (std::size_t at = 0; at < labels.size(); at += type.short_labels.back().size() + 1)
-            type.short_labels.push_back(labels.substr(at, labels.find('|', at) - at));
-    }
-    for (TableColumn& column : columns) {
-        if (column.type.codec == Codec::none) column.type = resolve_type(types, column.type.oid, column.type.modifier);
-    }
-}
-
 std::string columns_sql(const Connection& server) {
     return fmt::format(R"(
         SELECT attname, atttypid, atttypmod, pg_catalog.format_type(atttypid, atttypmod), pg_catalog.format_type(atttypid, -1),
@@ -214,7 +117,7 @@ std::vector<TableColumn> read_columns(Inquiry& catalog, const std::string& table
     for (const Record& row : catalog.query(columns_sql(catalog.server()), table)) {
         const auto type = static_cast<std::uint32_t>(row.number(1));
         columns.push_back({.name = row.text(0),
-                           .type = {.codec = builtin_codec(type),
+                           .type = {.codec = basic_codec(type),
                                     .oid = type,
                                     .modifier = static_cast<int>(row.number(2)),
                                     .base_name = row.text(4)},
@@ -227,7 +130,7 @@ std::vector<TableColumn> read_columns(Inquiry& catalog, const std::string& table
                            .always_identity = row.text(6) == "a",
                            .may_insert = row.flag(9)});
     }
-    resolve_types(catalog, columns);
+    resolve_types(columns, [&](const std::string& sql, const std::string& oids) { return catalog.query(sql, oids); });
     return columns;
 }
 
@@ -266,6 +169,7 @@ void read_constraints(Inquiry& catalog, const std::string& tree, Table& table) {
         if (first) columns.clear();
         if (!row.text(5).empty()) columns.push_back(row.text(5));
         table.traits.has_checks |= row.text(2) == "c";
+        table.traits.has_foreign_keys |= row.text(2) == "f";
         table.traits.has_late_checks |= row.text(2) == "f" || row.flag(3);
         if (!row.flag(4)) continue;
         if (first) table.traits.self_references.emplace_back();

@@ -54,6 +54,14 @@ Type ColumnType::as_type() const {
     return array ? Type::list_of(kind_of(codec)) : Type(kind_of(codec));
 }
 
+ColumnType ColumnType::element() const {
+    ColumnType element = *this;
+    element.array = false;
+    return element;
+}
+
+bool ColumnType::operator==(const ColumnType& other) const = default;
+
 void Table::index_columns() {
     std::vector<FieldMapper::Column> named;
     for (const TableColumn& column : columns) named.push_back({column.name, column.generated, column.from_sequence()});

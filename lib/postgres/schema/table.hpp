@@ -33,10 +33,30 @@ enum class Codec {
     timestamp,
     timestamptz,
     interval,
+    // The library has no Kind for the rest.
+    oid,
+    timetz,
+    inet,
+    cidr,
+    macaddr,
+    macaddr8,
+    bits,
+    point,
+    range,
+    composite,
+    citext,
+    ltree,
+    hstore,
+    vector,
+    halfvec,
+    sparsevec,
+    geometry,
+    geography,
 };
 
 inline constexpr std::uint32_t bpchar_oid = 1042;
-inline constexpr std::uint32_t timetz_oid = 1266;
+
+struct TypeMember;
 
 /// A column's type, with domains resolved.
 struct ColumnType {
@@ -49,13 +69,18 @@ struct ColumnType {
     std::string base_name{};  ///< As SQL, with no modifier.
     /// An extension's own operator need not be on the search path, and another would then be taken for it.
     std::string equals = "=";
-    /// The catalog's typcategory, of the elements for an array: S for strings, such as citext. 0 if there is a codec
-    /// for the type itself.
+    /// The catalog's typcategory, of the elements for an array: S for strings, such as citext. It may be 0 for a
+    /// type that is_basic().
     char category = 0;
     bool zoned_range = false;                       ///< A range or multirange of timestamptz.
     DecimalMark money_mark = DecimalMark::unknown;  ///< For money: that of the session's lc_monetary.
     std::vector<std::string> short_labels{};        ///< For an enum: the labels that could be words for NULL.
+    std::vector<TypeMember> members{};              ///< A composite's attributes, or a range's one subtype.
 
+    /// Whether it has one of the library's own kinds, or is an enum. For an array, whether its elements do.
+    [[nodiscard]] bool is_basic() const { return codec != Codec::none && codec <= Codec::interval; }
+    [[nodiscard]] bool is_vector() const { return is(Codec::vector) || is(Codec::halfvec) || is(Codec::sparsevec); }
+    [[nodiscard]] bool is_spatial() const { return is(Codec::geometry) || is(Codec::geography); }
     [[nodiscard]] bool is(Codec scalar) const { return !array && codec == scalar; }
     [[nodiscard]] bool is_integer() const { return is(Codec::int2) || is(Codec::int4) || is(Codec::int8); }
     [[nodiscard]] bool is_fractional() const { return is(Codec::float4) || is(Codec::float8) || is(Codec::numeric); }
@@ -69,7 +94,16 @@ struct ColumnType {
     [[nodiscard]] bool has_one_spelling() const;
     /// The nearest of the library's own types.
     [[nodiscard]] Type as_type() const;
-    bool operator==(const ColumnType&) const = default;
+    /// For an array, the type of its elements.
+    [[nodiscard]] ColumnType element() const;
+    bool operator==(const ColumnType& other) const;
+};
+
+struct TypeMember {
+    std::string name{};
+    std::uint32_t oid = 0;  ///< As declared, so it may be a domain's.
+    ColumnType type{};
+    bool operator==(const TypeMember&) const = default;
 };
 
 struct TableColumn {
@@ -134,6 +168,7 @@ struct TableTraits {
     bool has_before_triggers = false;  ///< For each row, which they may change.
     bool has_scripted_defaults = false;
     bool has_checks = false;
+    bool has_foreign_keys = false;
     bool has_late_checks = false;  ///< Foreign keys and deferrable constraints, whose errors name no line.
     bool has_heirs = false;  ///< Other tables inherit from it, so its unique indexes do not cover all of its rows.
     bool is_hypertable = false;

@@ -24,7 +24,7 @@ void add_modifier(TableDefinition::Column& column, const pg::ColumnType& type) {
         column.type.scale = ((modifier & 0x7FF) ^ 0x400) - 0x400;
     } else if (type.codec == pg::Codec::text) {
         column.precision = modifier;
-    } else if (type.codec != pg::Codec::interval) {
+    } else if (type.codec != pg::Codec::interval && !type.is_spatial()) {
         column.precision = type.modifier;
     }
 }

@@ -118,6 +118,25 @@ std::string type_of_field(const Field& field) {
     return field.declared;
 }
 
+/// Nothing unless the field has embeddings or geometries, and the database has the extension for them.
+std::string extension_type_for(Connection& connection, const Field& field) {
+    constexpr std::size_t longest_vector = 16'000;
+    // A vector would round doubles.
+    const bool has_embeddings =
+        field.type == Type::list_of(Kind::float32) && field.list_size > 0 && field.list_size <= longest_vector;
+    const bool has_geometries = field.type == Type(Kind::bytes) && field.geometry;
+    if (!field.declared.empty() || (!has_embeddings && !has_geometries)) return {};
+    const char* spatial = has_geometries && field.geometry->spherical ? "geography" : "geometry";
+    const std::vector<Record> found =
+        connection.query(R"(
+        SELECT pg_catalog.format_type(t.oid, NULL) FROM pg_catalog.pg_extension
+        JOIN pg_catalog.pg_type t ON typnamespace = extnamespace
+        WHERE extname = $1 AND typname = $2 AND pg_catalog.has_schema_privilege(extnamespace, 'USAGE'))",
+                         {has_embeddings ? "vector" : "postgis", has_embeddings ? "vector" : spatial});
+    if (found.empty()) return {};
+    return has_embeddings ? fmt::format("{}({})", found[0].text(0), field.list_size) : found[0].text(0);
+}
+
 void check_column_name(const std::string& name) {
     if (name.empty() || !is_storable(name)) {
         throw Error(ErrorCode::input, fmt::format("{} cannot be the name of a column", in_quotes(name)),
@@ -214,7 +233,9 @@ std::vector<Decision> type_decisions(const Table& table, const Target& target) {
 std::string new_column_type(Connection& connection, const std::string& name, const Field& field, const Target& target) {
     check_column_name(name);
     const std::string* given = option_for(target.column_type, name, field.name);
-    return given != nullptr ? checked_type(connection, *given) : type_of_field(field);
+    if (given != nullptr) return checked_type(connection, *given);
+    const std::string of_extension = extension_type_for(connection, field);
+    return of_extension.empty() ? type_of_field(field) : of_extension;
 }
 
 std::string missing_schema(Connection& connection, const std::string& sql_name) {

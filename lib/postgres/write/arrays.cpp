@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "data/batch/cells.hpp"
-
 namespace headrace::pg {
 namespace {
 
@@ -43,7 +41,7 @@ void Arrays::append(const Cell& cell, bool binary) {
     if (cell.is_null()) return bytes_.push(std::int32_t{-1});
     const std::optional<Cells>& cells = cell.rows->cells[cell.binding];
     if (binary && cells) return append(cells->at(cell.row), cells->versioned);
-    append(cell_text(cell.column(), cell.row), false);
+    append(cell.text(), false);
 }
 
 void Arrays::append(std::string_view value, bool versioned) {

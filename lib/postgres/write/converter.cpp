@@ -42,8 +42,15 @@ Reject Converted::reject(std::size_t row, std::string reason, std::optional<std:
     const Binding& bound = mapping->bindings[*binding];
     reject.column = bound.column->name;
     const Column& column = batch.column(bound.field);
-    if (!column.is_null(row) && !batch.schema()[bound.field].binary) reject.value = cell_text(column, row);
+    if (!column.is_null(row) && !batch.schema()[bound.field].binary)
+        reject.value = as_text_for(column.slice(row, 1), bound.column->type).text(0);
     return reject;
+}
+
+std::string Cell::text() const {
+    const ColumnType& to = rows->mapping->bindings[binding].column->type;
+    if (!to.is_vector() && !to.is_spatial()) return cell_text(column(), row);
+    return std::string(as_text_for(column().slice(row, 1), to).text(0));
 }
 
 bool Piece::is_sure(std::size_t binding) const {

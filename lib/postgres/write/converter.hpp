@@ -37,6 +37,8 @@ struct Cell {
 
     [[nodiscard]] const Column& column() const { return rows->columns[binding]; }
     [[nodiscard]] bool is_null() const { return rows == nullptr || column().is_null(row); }
+    /// A value that is not NULL, as the input function of its column's type takes it.
+    [[nodiscard]] std::string text() const;
     /// Nothing for NULL, and for a value that must go as text.
     [[nodiscard]] std::optional<std::string_view> binary() const {
         if (is_null()) return std::nullopt;

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/strings.hpp"
-#include "data/batch/cells.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -17,7 +16,7 @@ std::optional<std::size_t> guess_binding(const Refusal& refusal, const Converted
     std::vector<std::size_t> typed;
     for (std::size_t i = 0; i < rows.columns.size(); ++i) {
         if (rows.columns[i].is_null(row)) continue;
-        const std::string text = cell_text(rows.columns[i], row);
+        const std::string text = Cell{.rows = &rows, .binding = i, .row = row}.text();
         const TableColumn& column = *rows.mapping->bindings[i].column;
         if (refusal.sqlstate == "22021" && !is_storable(text)) return i;
         if (refusal.message.ends_with('"' + text + '"') ||

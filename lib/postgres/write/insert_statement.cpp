@@ -7,9 +7,16 @@
 #include <utility>
 
 #include "base/strings.hpp"
+#include "postgres/write/fold_checks.hpp"
 #include "postgres/write/staged_upsert.hpp"
 
 namespace headrace::pg {
+namespace {
+
+/// A few repeated keys do not pay for a query about all rows.
+constexpr std::size_t statements_before_checks = 2;
+
+}  // namespace
 
 std::uint64_t insert_defaults(Connection& connection, const Piece& piece) {
     const std::string sql = fmt::format("INSERT INTO {} SELECT FROM pg_catalog.generate_series(1, {})",
@@ -68,11 +75,19 @@ void InsertStatement::insert_runs(std::span<const ColumnRun> runs) {
         keys.clear();
 
     UpsertBatch fold(mapping, columns, keys, target, setup_.utf8_server);
-    for (const ColumnRun& run : runs) {
-        for (std::size_t row = run.piece.begin; row < run.piece.end; ++row) {
-            while (!fold.add({.rows = run.piece.rows.get(), .row = row})) {
+    std::vector<bool> passes;
+    std::size_t statements = 0;
+    for (std::size_t index = 0; const ColumnRun& run : runs) {
+        for (std::size_t row = run.piece.begin; row < run.piece.end; ++row, ++index) {
+            while (!fold.add({.rows = run.piece.rows.get(), .row = row}, !passes.empty() && passes[index])) {
                 execute(fold, form);
                 fold.clear();
+                // Each update of a row makes the next slower, since the server walks past all of its versions.
+                if (++statements != statements_before_checks || !fold.minds_checks() ||
+                    !stores_rows_as_sent(*connection_, *mapping.table))
+                    continue;
+                if (!constraints_) constraints_ = read_row_constraints(*connection_, *mapping.table);
+                passes = rows_that_pass(*connection_, *constraints_, runs, target.on_conflict);
             }
         }
     }

@@ -8,6 +8,7 @@
 
 #include "headrace/sink.hpp"
 #include "postgres/client/connection.hpp"
+#include "postgres/schema/constraints.hpp"
 #include "postgres/write/arrays.hpp"
 #include "postgres/write/insert_sql.hpp"
 #include "postgres/write/statement.hpp"
@@ -57,7 +58,8 @@ private:
     std::unique_ptr<Statement> carrier_;
     std::vector<Piece> pieces_;
     Arrays arrays_;
-    UpsertOutcome outcome_;  ///< Since finish() began.
+    std::optional<Constraints> constraints_;  ///< Read once keys repeat.
+    UpsertOutcome outcome_;                   ///< Since finish() began.
 };
 
 }  // namespace headrace::pg

@@ -32,21 +32,25 @@ std::uint64_t prefix_of(std::string_view cell) {
     return cell.size() >= 8 ? word : word & ~(~std::uint64_t{0} >> (8 * cell.size()));
 }
 
+std::optional<std::size_t> sent_as(const Mapping& mapping, const ColumnList& columns, const std::string& name) {
+    const std::optional<std::size_t> binding = mapping.binding_of(name);
+    return binding && std::ranges::binary_search(columns, *binding) ? binding : std::nullopt;
+}
+
 }  // namespace
+
+bool defaults_show_order(const Mapping& mapping, const ColumnList& columns) {
+    return std::ranges::any_of(mapping.table->columns, [&](const TableColumn& column) {
+        const bool calls = column.default_sql.find('(') != std::string::npos && column.default_sql != "now()";
+        return !column.generated && (column.from_sequence() || calls) && !sent_as(mapping, columns, column.name);
+    });
+}
 
 std::optional<LocalitySorter> LocalitySorter::make(const Mapping& mapping, const ColumnList& columns) {
     const std::optional<Locality>& locality = mapping.table->locality;
     if (!locality) return std::nullopt;
-    const auto sent_as = [&](const std::string& name) {
-        const std::optional<std::size_t> binding = mapping.binding_of(name);
-        return binding && std::ranges::binary_search(columns, *binding) ? binding : std::nullopt;
-    };
-    const auto shows_order = [&](const TableColumn& column) {
-        const bool calls = column.default_sql.find('(') != std::string::npos && column.default_sql != "now()";
-        return !column.generated && (column.from_sequence() || calls) && !sent_as(column.name);
-    };
-    const std::optional<std::size_t> binding = sent_as(locality->column);
-    if (!binding || std::ranges::any_of(mapping.table->columns, shows_order)) return std::nullopt;
+    const std::optional<std::size_t> binding = sent_as(mapping, columns, locality->column);
+    if (!binding || defaults_show_order(mapping, columns)) return std::nullopt;
     const ColumnType& type = mapping.bindings[*binding].column->type;
     const bool is_known = is_signed_number(type.codec) || type.codec == Codec::uuid || type.codec == Codec::text;
     if (type.array || (!is_known && locality->by != Locality::By::list)) return std::nullopt;

@@ -13,6 +13,9 @@
 
 namespace headrace::pg {
 
+/// Whether a column that is not sent, such as a serial one, would show in which order the rows came.
+[[nodiscard]] bool defaults_show_order(const Mapping& mapping, const ColumnList& columns);
+
 /// Holds some megabytes of one binary COPY's rows back, and sends those together that the server stores together.
 /// Rows with equal keys keep their order.
 class LocalitySorter {

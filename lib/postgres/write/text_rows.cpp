@@ -97,6 +97,7 @@ Column with_all_digits(const Column& texts, bool are_arrays) {
 /// The column as the server must be given it.
 Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
     const ColumnType& to = rows.mapping->bindings[binding].column->type;
+    if (to.is_vector() || to.is_spatial()) return as_text_for(part, to);
     if (rows.mapping->table->traits.sharding != Sharding::mpp || (!to.array && part.type() != Type(Kind::text)) ||
         (to.codec != Codec::float4 && to.codec != Codec::float8))
         return part;
@@ -108,8 +109,9 @@ Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
 /// For the common types whose text needs no escapes.
 Spell speller_of(const Converted& rows, std::size_t binding) {
     const Type type = rows.columns[binding].type();
-    if (const ColumnType& to = rows.mapping->bindings[binding].column->type;
-        rows.mapping->table->traits.sharding == Sharding::mpp) {
+    const ColumnType& to = rows.mapping->bindings[binding].column->type;
+    if (to.is_vector() || to.is_spatial()) return nullptr;
+    if (rows.mapping->table->traits.sharding == Sharding::mpp) {
         if (type == Type(Kind::float32) && to.is(Codec::float4)) return spell_with<float, write_all_digits<float>>;
         if (type == Type(Kind::float64) && to.is(Codec::float8)) return spell_with<double, write_all_digits<double>>;
     }
@@ -196,7 +198,7 @@ std::string text_of(const Cell& cell) {
     const Spell spell = speller_of(*cell.rows, cell.binding);
     if (spell == nullptr && cell.rows->mapping->table->traits.sharding == Sharding::mpp)
         return cell_text(to_send(*cell.rows, cell.binding, cell.column().slice(cell.row, 1)), 0);
-    if (spell == nullptr) return cell_text(cell.column(), cell.row);
+    if (spell == nullptr) return cell.text();
     std::array<char, longest_spelling> text{};
     return {text.data(), spell(text.data(), static_cast<const char*>(cell.column().layout().values), cell.row)};
 }

@@ -40,15 +40,18 @@ bool is_certain_value(std::string_view cell, const ColumnType& type) {
                    cell.find("E-") == std::string_view::npos && !cell.starts_with('\xEF') && is_json(cell);
         case Codec::label:
         case Codec::none: return false;
-        default: return true;
+        case Codec::inet:
+        case Codec::macaddr: return true;
+        default: return type.is_basic();
     }
 }
 
+/// Whether nothing but its checks and foreign keys could refuse a row whose values are certain.
 bool takes_any_row(const Table& table) {
     const TableTraits& traits = table.traits;
-    return !traits.needs_insert && !traits.opaque && !traits.has_triggers && !traits.has_checks &&
-           !traits.has_late_checks && traits.conflict_indexes.size() <= 1 &&
-           std::ranges::all_of(traits.conflict_indexes, &ConflictIndex::is_plain) &&
+    const auto is_simple = [](const ConflictIndex& index) { return index.is_plain() && !index.is_deferrable; };
+    return !traits.needs_insert && !traits.opaque && !traits.has_triggers && traits.conflict_indexes.size() <= 1 &&
+           std::ranges::all_of(traits.conflict_indexes, is_simple) &&
            std::ranges::none_of(table.columns, &TableColumn::generated);
 }
 
@@ -74,7 +77,8 @@ UpsertBatch::UpsertBatch(const Mapping& mapping, ColumnList columns, ColumnList 
       keys_(std::move(keys)),
       policy_(target.on_conflict),
       version_(target.newest_by.empty() ? std::nullopt : mapping.binding_of(target.newest_by)),
-      foldable_(utf8_server && takes_any_row(*mapping.table)) {
+      foldable_(utf8_server && takes_any_row(*mapping.table)),
+      has_checks_(mapping.table->traits.has_checks || mapping.table->traits.has_late_checks) {
     if (!version_) return;
     // The stored row may be newer than one of two rows, whose values must then not reach it by way of the other.
     const ColumnType& type = mapping.bindings[*version_].column->type;
@@ -97,7 +101,8 @@ bool UpsertBatch::is_certain(RowRef row) const {
         columns_, [&](std::size_t i) { return is_certain_cell(row.cell(i), *mapping_->bindings[i].column); });
 }
 
-bool UpsertBatch::add(RowRef row) {
+bool UpsertBatch::add(RowRef row, bool passes_checks) {
+    passes_checks = passes_checks || !has_checks_;
     std::uint64_t hash = 0;
     bool keyed = !keys_.empty();
     for (const std::size_t key : keys_) {
@@ -112,7 +117,8 @@ bool UpsertBatch::add(RowRef row) {
         if (!is_new) {
             const RowRef earlier = rows_[known->second];
             const auto same = [&](std::size_t key) { return earlier.cell(key).binary() == row.cell(key).binary(); };
-            if (!foldable_ || !is_certain(earlier) || !is_certain(row) || !std::ranges::all_of(keys_, same))
+            if (!foldable_ || !passes_checks || !passes_checks_[known->second] || !is_certain(earlier) ||
+                !is_certain(row) || !std::ranges::all_of(keys_, same))
                 return false;
             ++folded_;
             if (version_ && !is_older(row, earlier)) rows_[known->second] = row;
@@ -121,6 +127,7 @@ bool UpsertBatch::add(RowRef row) {
         }
     }
     rows_.push_back(row);
+    passes_checks_.push_back(passes_checks);
     return true;
 }
 
@@ -143,6 +150,7 @@ RowRef UpsertBatch::source(std::size_t index, std::size_t position) const {
 
 void UpsertBatch::clear() {
     rows_.clear();
+    passes_checks_.clear();
     folded_ = 0;
     by_key_ = {};
     mixed_ = {};

@@ -39,8 +39,10 @@ public:
     /// Without `keys`, every row is taken as it is.
     UpsertBatch(const Mapping& mapping, ColumnList columns, ColumnList keys, const Target& target, bool utf8_server);
 
-    /// Returns false, and changes nothing, if the row must wait.
-    [[nodiscard]] bool add(RowRef row);
+    /// Returns false, and changes nothing, if the row must wait. `passes_checks` is what rows_that_pass() says of it.
+    [[nodiscard]] bool add(RowRef row, bool passes_checks = false);
+    /// Whether that answer could let it fold more rows.
+    [[nodiscard]] bool minds_checks() const { return foldable_ && has_checks_; }
     void clear();
 
     [[nodiscard]] std::size_t size() const { return rows_.size(); }
@@ -60,8 +62,10 @@ private:
     OnConflict policy_;
     std::optional<std::size_t> version_;  ///< The binding of `newest_by`.
     bool foldable_;
+    bool has_checks_;
     std::size_t folded_ = 0;
     std::vector<RowRef> rows_;
+    std::vector<bool> passes_checks_;
     std::unordered_map<std::uint64_t, std::size_t> by_key_;
     std::unordered_map<std::size_t, std::vector<RowRef>> mixed_;  ///< Rows whose values come from several.
 };

@@ -124,3 +124,29 @@ def test_random_keys_reach_their_index_in_order(db, load_text, load_rejecting, w
     # Of two rows with one key, it is still the later that is set aside.
     db.execute("TRUNCATE t")
     assert places(load_rejecting(write(f"{text}0,{digest(9)},\n"), *TWO)) == [(ROWS + 1, "key")]
+
+
+def with_odd_values(replace=None):
+    """One key in 500 is spelt as only the server reads it."""
+    odd = {n: f"{n},0{n % 7}.1.1.1,{body(n)}" for n in range(250, ROWS, 500)}
+    return rows(lambda n: f"10.0.{n % 256}.1", odd | (replace or {}))
+
+
+def test_a_few_odd_values_leave_the_other_rows_in_binary(load_text, db):
+    db.execute("CREATE TABLE t (id int, key inet, body text); CREATE TABLE u (LIKE t)")
+    text = with_odd_values()
+    statements = loaded(load_text(text, *TWO, "--trace-level", 5)).stderr
+    with db.connect() as server, server.cursor().copy("COPY u FROM STDIN CSV HEADER") as copy:
+        copy.write(text)
+    assert db.texts() == db.texts("u")
+    assert 2 <= statements.count("(FORMAT binary)") <= statements.count("FROM STDIN") <= 10
+
+
+@pytest.mark.parametrize("key", ["no address", "10.0.0.1"])
+@pytest.mark.parametrize("number", [251, 40_000, ROWS])
+def test_a_bad_row_among_odd_ones_has_its_own_line(load, load_rejecting, write, db, key, number):
+    db.execute("CREATE TABLE t (id int, key inet, body text CHECK (body <> 'bad'))")
+    path = write(with_odd_values({number: f"{number},{key},bad"}))
+    refused(load(path, "--target", "t", *TWO), f"line {number + 1}:")
+    assert [reject["line"] for reject in load_rejecting(path, *TWO)] == [number + 1]
+    assert db.value("SELECT count(DISTINCT id) FROM t") == ROWS - 1

@@ -26,6 +26,7 @@ struct Trial {
     DateOrder order = DateOrder::unknown;
     /// How many values in a hundred, at least, the client must encode and the server then take.
     std::size_t binary_share = 25;
+    std::string extension{};
 };
 
 std::string copy_escaped(std::string_view text) {
@@ -50,10 +51,15 @@ public:
             CREATE DOMAIN price AS numeric(8,2) NOT NULL;
             CREATE DOMAIN short AS varchar(5);
             CREATE DOMAIN word AS short CHECK (VALUE !~ ' ');
+            CREATE TYPE thing AS (n positive, gone int, name varchar(20), at timestamptz);
+            ALTER TYPE thing DROP ATTRIBUTE gone;
+            CREATE TYPE whole AS (thing thing, tags text[], doc jsonb);
+            CREATE TYPE words AS RANGE (subtype = text); {2}
             CREATE UNLOGGED TABLE judged (id bigint, v {0});
             CREATE UNLOGGED TABLE copied (id bigint, v {0});
             CREATE UNLOGGED TABLE upserted (id bigint PRIMARY KEY, v {0}); {1})",
-                              trial_.type, settings_));
+                              trial_.type, settings_,
+                              trial_.extension.empty() ? "" : "CREATE EXTENSION " + trial_.extension + ";"));
     }
 
     void run() {
@@ -354,11 +360,60 @@ TEST_CASE("arrays load as the server reads them", "[differential]") {
         compare_text({.type = type, .count = 300, .zone = "America/Chicago", .binary_share = 15}, arrays_of(element));
 }
 
+TEST_CASE("addresses load as the server reads them", "[differential]") {
+    compare_text({"inet", 1000}, addresses());
+    compare_text({"cidr", 1000}, addresses());
+    compare_text({"inet[]", 200}, arrays_of(addresses()));
+    compare_text({"macaddr", 500}, hardware_addresses(6));
+    compare_text({"macaddr8", 500}, hardware_addresses(8));
+}
+
+TEST_CASE("bit strings, points, oids and zoned times load as the server reads them", "[differential]") {
+    const Spellings bits{
+        {"x1", "b101", ""}, [](Random& random) { return random.text("01", 8 + random.below(3)); }, "012"};
+    for (const char* type : {"bit(9)", "varbit(9)", "varbit"})
+        compare_text({.type = type, .count = 300, .binary_share = 15}, bits);
+    const auto point = [](Random& random) {
+        const std::string x = floats(308).usual(random);
+        return fmt::format("({},{})", x, floats(308).usual(random));
+    };
+    compare_text({"point", 500}, {{"1,2", "(1, 2)", "()", "(1,2,3)", "(,)", "(NaN,1)"}, point, "(),1e. "});
+    compare_text({.type = "oid", .count = 500, .binary_share = 15}, integers(32));
+    const auto zoned = [](Random& random) {
+        const std::string time = iso_time(random);
+        return time + (random.one_in(2) ? "+05:30" : "-08");
+    };
+    for (const char* type : {"timetz", "timetz(1)"})
+        compare_text({type, 500}, {{"24:00:00+00", "12:00:00+16", "12:00+01:02:03", "12:00:00"}, zoned, "019:+-.Z "});
+}
+
+TEST_CASE("ranges load as the server reads them", "[differential]") {
+    compare_text({"int4range", 1000}, ranges());
+    const std::vector<std::pair<std::string, Spellings>> others{
+        {"numrange", decimals()}, {"daterange", dates()}, {"tstzrange", timestamps()}, {"words", texts()}};
+    for (const auto& [type, bound] : others)
+        compare_text({.type = type, .count = 500, .zone = "America/Chicago", .binary_share = 15}, ranges_of(bound));
+}
+
+TEST_CASE("composites load as the server reads them", "[differential]") {
+    const Spellings things = composites_of({integers(32), texts(), timestamps()});
+    compare_text({.type = "thing", .count = 1000, .zone = "America/Chicago", .binary_share = 10}, things);
+    compare_text({.type = "thing[]", .count = 300, .binary_share = 10}, arrays_of(things));
+    compare_text({.type = "whole", .count = 500, .binary_share = 5},
+                 composites_of({things, arrays_of(texts()), json_texts()}));
+}
+
+TEST_CASE("the types of PostgreSQL's own extensions load as the server reads them", "[differential]") {
+    compare_text({.type = "hstore", .count = 1000, .extension = "hstore"}, hstores());
+    compare_text({.type = "citext", .count = 300, .extension = "citext"}, texts());
+    const Spellings paths{{"", ".", "a..b", "a-b", "é", std::string(1001, 'a')},
+                          [](Random& random) { return "top." + random.text("abZ_09", 1 + random.below(9)); },
+                          "a.- "};
+    compare_text({.type = "ltree", .count = 300, .extension = "ltree"}, paths);
+}
+
 TEST_CASE("types with no encoder load as the server reads them", "[differential]") {
-    compare_text({.type = "inet", .count = 1000, .binary_share = 0}, addresses());
-    compare_text({.type = "int4range", .count = 1000, .binary_share = 0}, ranges());
-    const Spellings bits{{"x1", "b101"}, [](Random& random) { return random.text("01", 2 + random.below(3)); }, "012"};
-    compare_text({.type = "bit(3)", .count = 200, .binary_share = 0}, bits);
+    compare_text({.type = "tsvector", .count = 200, .binary_share = 0}, texts());
     compare_text({.type = "interval minute to second[]", .count = 200, .binary_share = 0}, arrays_of(intervals()));
 }
 

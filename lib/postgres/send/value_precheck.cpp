@@ -1,9 +1,9 @@
-#include "postgres/write/value_precheck.hpp"
+#include "postgres/send/value_precheck.hpp"
 
 #include <algorithm>
 
+#include "base/sqlstate.hpp"
 #include "base/strings.hpp"
-#include "data/batch/cells.hpp"
 #include "postgres/write/explain.hpp"
 
 namespace headrace::pg {
@@ -41,7 +41,7 @@ void ValuePrecheck::ask(const std::vector<Question>& questions) {
         connection_->defer("RELEASE headrace");
     } catch (const ServerError& error) {
         // Some types can only fail outright. Their rows are found the ordinary way.
-        if (!error.blames_row() && !error.sqlstate.starts_with("42")) throw;
+        if (error.fatal || cause_of(error.sqlstate) != Cause::request) throw;
         connection_->defer("ROLLBACK TO headrace; RELEASE headrace");
     }
 }
@@ -71,7 +71,7 @@ void ValuePrecheck::apply(std::span<Converted> batches) {
             const std::optional<Cells>& cells = rows.cells[i];
             if (!cells) continue;
             for (const std::uint32_t row : cells->unsure) {
-                std::string text = cell_text(rows.columns[i], row);
+                std::string text = Cell{.rows = &rows, .binding = i, .row = row}.text();
                 if (text.size() > longest_value || !is_storable(text) || rows.refused.contains(row)) continue;
                 const auto [answer, is_new] =
                     answers_.try_emplace({rows.mapping->bindings[i].column->type_name, std::move(text)});

@@ -2,10 +2,11 @@
 
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include "headrace/sink.hpp"
 #include "postgres/client/connection.hpp"
-#include "postgres/write/row_list.hpp"
+#include "postgres/send/row_list.hpp"
 #include "postgres/write/statement.hpp"
 
 namespace headrace::pg {
@@ -21,6 +22,9 @@ public:
 
     /// The most rows that one statement should have just now.
     [[nodiscard]] std::size_t limit() const;
+
+    /// Whether a key has been refused since the last call.
+    [[nodiscard]] bool has_met_bad_key() { return std::exchange(has_met_bad_key_, false); }
 
     // An attempt is begin(), any number of send() and end(). Both return the refusal that ended it, if any.
     void begin();
@@ -46,6 +50,7 @@ private:
     std::size_t rejects_ = 0;
     std::size_t usual_gap_ = 0;
     std::size_t since_reject_ = 0;
+    bool has_met_bad_key_ = false;
 };
 
 }  // namespace headrace::pg

@@ -2,9 +2,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "postgres/write/bad_row_search.hpp"
+#include "postgres/send/bad_row_search.hpp"
+#include "postgres/send/sender.hpp"
 #include "postgres/write/key_hash.hpp"
-#include "postgres/write/sender.hpp"
 
 namespace headrace::pg {
 namespace {

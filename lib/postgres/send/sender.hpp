@@ -5,6 +5,7 @@
 
 #include "headrace/sink.hpp"
 #include "postgres/client/connection.hpp"
+#include "postgres/send/key_precheck.hpp"
 #include "postgres/write/statement.hpp"
 
 namespace headrace::pg {
@@ -30,8 +31,10 @@ public:
                                                           bool unbroken);
 
 /// Sends chunks under savepoints, finds the bad rows in one that is refused, and rejects just those.
+/// With `keys`, it asks about the rows' keys beforehand while bad ones are frequent.
 [[nodiscard]] std::unique_ptr<RowSender> savepoint_sender(Statement& statement, const SlotContext& context,
-                                                          Connection& connection, std::size_t chunk_bytes);
+                                                          Connection& connection, std::size_t chunk_bytes,
+                                                          std::unique_ptr<KeyPrecheck> keys = {});
 
 /// The same for a table that refers to itself, where a row may come before its parent.
 [[nodiscard]] std::unique_ptr<RowSender> parents_first_sender(Statement& statement, const SlotContext& context,

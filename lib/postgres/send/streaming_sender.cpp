@@ -1,7 +1,7 @@
 #include <deque>
 
+#include "postgres/send/sender.hpp"
 #include "postgres/write/explain.hpp"
-#include "postgres/write/sender.hpp"
 
 namespace headrace::pg {
 namespace {

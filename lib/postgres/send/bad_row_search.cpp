@@ -1,4 +1,4 @@
-#include "postgres/write/bad_row_search.hpp"
+#include "postgres/send/bad_row_search.hpp"
 
 #include <fmt/format.h>
 
@@ -25,6 +25,7 @@ std::optional<Refusal> BadRowSearch::refused(const RowList& rows, std::size_t fi
         return std::nullopt;
     } catch (Refusal& refusal) {
         if (refusal.blames_row()) {
+            has_met_bad_key_ |= refusal.sqlstate == "23503" || refusal.sqlstate == "23505";
             connection_->defer("ROLLBACK TO headrace; RELEASE headrace");
             return refusal;
         }

@@ -1,0 +1,97 @@
+"""Maps into hstore, and structs into composite types."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from support import loaded, places
+
+AWKWARD = 'a "b", \\c=>(d)'
+
+
+@pytest.fixture
+def db(db):
+    db.execute("""
+        CREATE EXTENSION hstore;
+        CREATE TYPE address AS (street text, house_number int, since timestamp, tags text[]);
+        CREATE TYPE person AS (name text, home address, more hstore)""")
+    return db
+
+
+def values(db):
+    return [value for (value,) in db.rows("SELECT to_json(v) FROM t ORDER BY id")]
+
+
+MAP = {AWKWARD: AWKWARD, "gap": None, "NULL": "NULL"}
+MAPS = pa.table(
+    {"id": [1, 2, 3], "v": pa.array([MAP, {}, None], pa.map_(pa.string(), pa.string()))}
+)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [MAPS, pl.from_arrow(MAPS), MAPS.to_pylist(), [(1, MAP), (2, {}), (3, None)]],
+    ids=["Arrow", "Polars", "pairs", "dicts"],
+)
+@pytest.mark.parametrize("options", [{}, {"upsert_key": "id"}], ids=["append", "upsert"])
+def test_maps_fill_an_hstore(into, db, data, options):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v hstore)")
+    into(data, **options)
+    assert values(db) == [MAP, {}, None]
+
+
+def test_an_hstore_takes_json_and_its_own_literals(load_rejecting, write, db):
+    db.execute("CREATE TABLE t (id int, v hstore)")
+    texts = ['{"a": 1.50, "a": 2.50, "b": {"c": [true]}}', "a=>b", "{a=>b}", "[1, 2]"]
+    rows = "".join(f'{n},"{text.replace(chr(34), 2 * chr(34))}"\n' for n, text in enumerate(texts))
+    assert places(load_rejecting(write("id,v\n" + rows))) == [(5, "v")]
+    assert values(db) == [{"a": "2.50", "b": '{"c": [true]}'}, {"a": "b"}, {"{a": "b}"}]
+
+
+@pytest.mark.parametrize("options", [{}, {"upsert_key": "id"}], ids=["append", "upsert"])
+def test_structs_fill_a_composite_by_name(into, db, options):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v person)")
+    morning = datetime(2024, 1, 15, 8, tzinfo=ZoneInfo("Asia/Tokyo"))
+    home = {"tags": ["", None, AWKWARD], "houseNumber": 7, "since": morning, "street": ""}
+    person = {"home": home, "name": AWKWARD, "more": {"k": "v"}}
+    into(pa.table({"id": [1, 2, 3], "v": [person, {}, None]}), **options)
+    into([(4, person), (5, ("Ada", None, None))], **options)
+    whole = person | {
+        "home": {
+            "street": "",
+            "house_number": 7,
+            "since": "2024-01-15T08:00:00",
+            "tags": home["tags"],
+        }
+    }
+    empty = dict.fromkeys(whole)
+    assert values(db) == [whole, empty, None, whole, empty | {"name": "Ada"}]
+
+
+def test_what_does_not_fit_a_composite_is_a_bad_row(load_rejecting, write, db):
+    db.execute("CREATE TABLE t (id int, v address)")
+    given = [
+        '{"street": "a", "floor": 2}',
+        '["a", 1]',
+        '{"house_number": "x"}',
+        '{"since": "03/04/2024"}',
+        '{"street": "a", "Street": "b"}',
+        '{"house_number": 5.0}',
+        '"(b,6,,)"',
+    ]
+    lines = "".join(f'{{"id": {n}, "v": {value}}}\n' for n, value in enumerate(given))
+    rejects = load_rejecting(write(lines, "in.jsonl"))
+    assert places(rejects) == [(line, "v") for line in range(1, 6)]
+    assert 'no attribute "floor"' in rejects[0]["error"]
+    assert [v for _, v in db.texts()] == ["(,5,,)", "(b,6,,)"]
+
+
+def test_lists_of_structs_fill_an_array(load_text, into, db):
+    db.execute("CREATE TABLE t (id int, v address[])")
+    into(pa.table({"id": [1, 2], "v": [[{"street": AWKWARD}, None], []]}))
+    loaded(load_text('id,v\n3,"{""(a,1,,)""}"\n4,NULL\n'))
+    streets = db.rows("SELECT (v[1]).street, cardinality(v) FROM t ORDER BY id")
+    assert streets == [(AWKWARD, 2), (None, 0), ("a", 1), (None, None)]
