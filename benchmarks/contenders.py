@@ -67,9 +67,10 @@ class Contenders:
         target = ["--target", "t", "--db", self.db.conninfo, "--no-analyze"]
         return [[str(self.headrace_program), "load", str(file), *target, "--json", *flags]]
 
-    def python(self, loader: str, form: str, data: Dataset) -> Commands:
+    def python(self, loader: str, form: str, data: Dataset, processes: int) -> Commands:
         script = Path(__file__).with_name("python_loaders.py")
-        return [[sys.executable, str(script), loader, form, str(data.parquet()), self.db.conninfo]]
+        arguments = [loader, form, str(data.parquet()), self.db.conninfo, str(processes)]
+        return [[sys.executable, str(script), *arguments]]
 
     def psql(self, shape: Shape, file: Path) -> Commands:
         return [_fed(file, self.db.psql(rf"\copy t FROM pstdin ({shape.csv_options})"))]

@@ -39,6 +39,7 @@ from contenders import (
 )
 from database import Database
 from dataset import Dataset
+from measure import installed
 from served import Rows
 from shapes import SHAPES
 from suites import SUITES, Suite
@@ -48,7 +49,7 @@ from trials import Result, run_interleaved
 ROOT = Path(__file__).resolve().parent.parent
 CORES = len(os.sched_getaffinity(0))
 WORKERS = min(max(CORES, 2), 8)  # headrace's default
-PYTHON_SUITES = {"arrow", "pandas", "operator"}
+PYTHON_SUITES = {"arrow", "pandas", "operator", "extensions"}
 PROGRAM_SUITES: dict[str, tuple[str, Callable[[list[Dataset], Contenders, int], Rows]]] = {
     name: suite
     for module in (
@@ -70,6 +71,11 @@ PYTHON_PEERS = (
     "hudi",
     "adbc-driver-manager",
     "importlib-resources",
+    "pgvector",
+    "geopandas",
+    "shapely",
+    "pyproj",
+    "certifi",
 )
 SETTINGS = {
     "fsync": "on",
@@ -239,11 +245,15 @@ def main() -> None:
     options.contenders = [name for name in options.contenders if name not in skipped]
 
     # The data folder is not in /tmp, which may be in memory.
-    with ThrowawayPostgres(SETTINGS, data_parent=cache) as server:
+    has_extensions = "extensions" in options.suites
+    bin_dir = installed("--postgres-extensions") if has_extensions else None
+    with ThrowawayPostgres(SETTINGS, bin_dir=bin_dir, data_parent=cache) as server:
         for name in os.environ.keys() - server.environment.keys():
             del os.environ[name]
         os.environ.update(server.environment)
         db = Database(server.conninfo)
+        if has_extensions:
+            db.run("CREATE EXTENSION vector", "CREATE EXTENSION postgis")
         setting = describe(db, options.runs)
         print(setting, flush=True)
         contenders = Contenders(db, WORKERS, headrace, parallel_copy)

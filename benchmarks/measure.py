@@ -23,12 +23,22 @@ class Usage:
     stdout: str
 
 
+def installed(*what: str) -> Path:
+    """The folder that scripts/env names for those arguments."""
+    script = Path(__file__).resolve().parent.parent / "scripts/env"
+    return Path(subprocess.check_output([script, *what], text=True).strip())
+
+
 @contextmanager
 def time_itself() -> Iterator[None]:
     """For a client whose start is no part of its load: prints the figures that replace Usage's."""
-    began, cpu_began = time.perf_counter(), time.process_time()
+
+    def cpu() -> float:
+        return time.process_time() + os.times().children_user + os.times().children_system
+
+    began, cpu_began = time.perf_counter(), cpu()
     yield
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
+    seconds, cpu_seconds = time.perf_counter() - began, cpu() - cpu_began
     print(json.dumps({"seconds": seconds, "cpu_seconds": cpu_seconds}))
 
 

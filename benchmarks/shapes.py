@@ -173,6 +173,75 @@ WIDE = Shape(
     generator=", ".join(value for _, value in _FEATURES),
 )
 
+ORDERS = Shape(
+    name="orders",
+    columns={
+        "id": "bigint",
+        "status": "text",
+        "country": "varchar(2)",
+        "amount": "numeric(12,2)",
+        "ordered": "date",
+        "shipped": "date",
+    },
+    rows=5_000_000,
+    integer="id",
+    generator=f"""
+        i, {_one_of("open", "paid", "shipped", "returned")}, {_one_of("DE", "FR", "JP", "US")},
+        CASE WHEN random() < 0.9 THEN random(100, 999999) * 0.01 END,
+        date '2020-01-01' + random(0, 2000),
+        CASE WHEN random() < 0.6 THEN date '2020-01-03' + random(0, 2000) END
+    """,
+)
+
+SESSIONS = Shape(
+    name="sessions",
+    columns={
+        "id": "bigint",
+        "client": "inet",
+        "device": "macaddr",
+        "during": "tstzrange",
+        "is_mobile": "boolean",
+        "path": "text",
+    },
+    rows=2_000_000,
+    integer="id",
+    generator="""
+        i, inet '10.0.0.0' + random(0, 16000000), substr(md5(i::text), 1, 12)::macaddr,
+        tstzrange(timestamptz '2025-01-01' + i * interval '1 s',
+                  timestamptz '2025-01-01' + (i + random(1, 900)) * interval '1 s'),
+        random() < 0.6, '/items/' || random(1, 100000)
+    """,
+)
+
+DOCUMENTS = Shape(
+    name="documents",
+    columns={"id": "bigint", "body": "text"},
+    rows=40_000,
+    integer="id",
+    generator=f"i, {' || i || '.join([_prose(100, 300)] * 25)}",
+)
+
+EMBEDDINGS = Shape(
+    name="embeddings",
+    columns={"id": "bigint", "embedding": "vector(768)"},
+    rows=100_000,
+    integer="id",
+    generator="""
+        i, (SELECT array_agg(random_normal(0, 0.04)) FROM generate_series(i, i + 767))::vector
+    """,
+)
+
+PARCELS = Shape(
+    name="parcels",
+    columns={"id": "bigint", "outline": "geometry(Polygon,4326)"},
+    rows=1_000_000,
+    integer="id",
+    generator="""
+        i, ST_Buffer(ST_Point(random() * 20, 40 + random() * 20, 4326), random(1, 99) * 1e-5, 2)
+    """,
+)
+
+FEW_EMBEDDINGS = replace(EMBEDDINGS, name="few-embeddings", rows=10_000)
 FEW_SENSORS = replace(SENSORS, rows=100)
 HALF_LINEITEM = replace(LINEITEM, rows=1_000_000)
 

@@ -1,7 +1,6 @@
 """headrace.spark beside Spark's JDBC writer, in one session whose JVM is warm."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -13,17 +12,14 @@ from psycopg.conninfo import conninfo_to_dict
 
 from contenders import Contenders
 from dataset import Dataset
+from measure import installed
 from served import Rows
 
 HERE = Path(__file__).resolve().parent
 
 
-def _installed(*what: str) -> Path:
-    return Path(subprocess.check_output([HERE.parent / "scripts/env", *what], text=True).strip())
-
-
 def _session(cores: int) -> Any:
-    spark, jdbc = _installed("--spark"), _installed("--kafka", str(HERE / "jdbc-pom.xml"))
+    spark, jdbc = installed("--spark"), installed("--kafka", str(HERE / "jdbc-pom.xml"))
     sys.path.append(str(spark / "packages"))
     os.environ |= {
         "JAVA_HOME": str(spark / "java"),

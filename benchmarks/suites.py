@@ -6,6 +6,8 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import bad_keys
+from bad_keys import PAYMENTS
 from contenders import (
     ADBC,
     CEILING,
@@ -22,7 +24,22 @@ from contenders import (
 )
 from database import Contents, literal
 from dataset import Dataset
-from shapes import EVENTS, FEW_SENSORS, FLIGHTS, HALF_LINEITEM, LINEITEM, SENSORS, WIDE, Shape
+from shapes import (
+    DOCUMENTS,
+    EMBEDDINGS,
+    EVENTS,
+    FEW_EMBEDDINGS,
+    FEW_SENSORS,
+    FLIGHTS,
+    HALF_LINEITEM,
+    LINEITEM,
+    ORDERS,
+    PARCELS,
+    SENSORS,
+    SESSIONS,
+    WIDE,
+    Shape,
+)
 from trials import Trial
 
 PSQL_COPY = r"psql \copy"
@@ -153,9 +170,12 @@ def _upsert(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
     ]
 
 
-def _in_python(data: Dataset, run: Contenders, form: str, loader: str, contender: str) -> Trial:
-    trial = _plain(data, loader, contender, run.python(loader, form, data))
-    slow = loader.startswith((PSYCOPG, TO_SQL))
+def _in_python(
+    data: Dataset, run: Contenders, form: str, loader: str, contender: str, processes: int = 1
+) -> Trial:
+    name = loader if processes == 1 else f"{loader}, {processes} processes"
+    trial = _plain(data, name, contender, run.python(loader, form, data, processes))
+    slow = loader == PSYCOPG or loader.startswith(TO_SQL)
     return replace(trial, times_itself=True, most_runs=1 if slow else None)
 
 
@@ -164,6 +184,8 @@ def _from_memory(form: str, data: Dataset, run: Contenders, _: Path) -> list[Tri
     fits_peers = not {"uuid", "jsonb"} & set(data.shape.columns.values())
     loaders = [HEADRACE, *([ADBC, PGPQ, PSYCOPG] if fits_peers else [])]
     trials = [_in_python(data, run, form, loader, loader) for loader in loaders]
+    if fits_peers:
+        trials += [_in_python(data, run, form, peer, peer, run.workers) for peer in (ADBC, PGPQ)]
     if form == "pandas" and fits_peers:
         trials.append(_in_python(data, run, form, "to_sql_method", TO_SQL))
         trials.append(_in_python(data, run, form, TO_SQL, TO_SQL))
@@ -175,8 +197,28 @@ def _operator(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
     return [_in_python(data, run, "arrow", loader, HEADRACE) for loader in loaders]
 
 
+def _extensions(data: Dataset, run: Contenders, _: Path) -> list[Trial]:
+    def in_python(form: str, loader: str, processes: int = 1) -> Trial:
+        contender = HEADRACE if loader == HEADRACE else PSYCOPG
+        trial = _in_python(data, run, form, loader, contender, processes)
+        return replace(trial, name=f"{trial.name}, from {form}")
+
+    has_vectors = "embedding" in data.shape.columns
+    peer = "pgvector-python" if has_vectors else "psycopg with WKB"
+    forms = ("arrow", "polars", "numpy") if has_vectors else ("arrow", "geopandas")
+    peer_forms = ("numpy",) if has_vectors else forms
+    return [
+        _plain(data, "headrace, from CSV", HEADRACE, run.headrace(data.shape, data.csv())),
+        _plain(data, "headrace, from Parquet", HEADRACE, run.headrace(data.shape, data.parquet())),
+        *(in_python(form, HEADRACE) for form in forms),
+        *(in_python(form, peer, count) for form in peer_forms for count in (1, run.workers)),
+        _plain(data, CEILING, CEILING, run.ceiling(data)),
+    ]
+
+
 SUITES = {
     "csv": Suite("CSV", _csv),
+    "shapes": Suite("More shapes of CSV", _csv, shapes=(ORDERS, SESSIONS, DOCUMENTS)),
     "small": Suite("100 rows", _csv, repeats=5, shapes=(FEW_SENSORS,)),
     "indexes": Suite(
         "A primary key and two more indexes", _indexes, shapes=(HALF_LINEITEM, EVENTS)
@@ -188,9 +230,19 @@ SUITES = {
     "tenfold": Suite("One and ten times the rows", _tenfold, measures_cost=True, most_runs=1),
     "formats": Suite("Parquet and JSON Lines", _formats),
     "rejects": Suite("One bad row in 1,000", _rejects, measures_cost=True),
+    "parents": Suite(
+        "Missing parents", bad_keys.missing_parents, measures_cost=True, shapes=(PAYMENTS,)
+    ),
+    "repeats": Suite(
+        "One key in 10 repeats", bad_keys.repeated_keys, measures_cost=True, shapes=(PAYMENTS,)
+    ),
+    "hot": Suite("One hot key", bad_keys.hot_key, measures_cost=True, shapes=(PAYMENTS,)),
     "label": Suite("Labels", _label, measures_cost=True),
     "upsert": Suite("Upsert into a table that holds half of the keys", _upsert),
     "arrow": Suite("From an Arrow table", partial(_from_memory, "arrow")),
     "pandas": Suite("From a pandas frame", partial(_from_memory, "pandas")),
+    "extensions": Suite(
+        "pgvector and PostGIS", _extensions, shapes=(FEW_EMBEDDINGS, EMBEDDINGS, PARCELS)
+    ),
     "operator": Suite("A Python operator", _operator, measures_cost=True),
 }

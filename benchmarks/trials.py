@@ -29,6 +29,11 @@ class Trial:
     reject_file: Path | None = None
     times_itself: bool = False
     most_runs: int | None = None
+    rows_given: int = 0  # if an upsert leaves fewer in the table
+
+    @property
+    def rows_loaded(self) -> int:
+        return self.rows_given or self.expected.rows
 
 
 @dataclass
@@ -48,7 +53,7 @@ class Result:
 
 
 def run_interleaved(db: Database, trials: list[Trial], runs: int) -> list[Result]:
-    results = [Result(trial.name, trial.expected.rows + trial.rejects) for trial in trials]
+    results = [Result(trial.name, trial.rows_loaded + trial.rejects) for trial in trials]
     pairs = list(zip(trials, results, strict=True))
     for run in range(runs):
         for trial, result in pairs:
@@ -90,7 +95,7 @@ def _verify(db: Database, trial: Trial, usage: Usage) -> None:
     expect("the table", db.contents("t"), trial.expected)
     if trial.contender == HEADRACE and not trial.times_itself:
         summary = json.loads(usage.stdout)
-        expect("rows_loaded", summary["rows_loaded"], trial.expected.rows)
+        expect("rows_loaded", summary["rows_loaded"], trial.rows_loaded)
         expect("rows_rejected", summary["rows_rejected"], trial.rejects)
     if trial.reject_file:
         lines = trial.reject_file.read_bytes().count(b"\n")
