@@ -38,6 +38,7 @@ struct Kinds {
     void add(const Cell& cell) {
         if (cell.length != length) length = set == 0 ? cell.length : 0;
         shape = cell.shape;
+        if (cell.has_bytes()) bytes += static_cast<std::size_t>(cell.length);
         set |= bit_of(*cell.kind);
         has_offsets |= cell.kind == Kind::timestamptz && cell.length != only_utc;
         exact_as_floats &= cell.kind != Kind::int64 || (cell.bits >= -(1LL << 53) && cell.bits <= 1LL << 53);
@@ -65,6 +66,7 @@ struct Kinds {
     }
 
     unsigned set = 0;
+    std::size_t bytes = 0;
     Cell::Shape shape = Cell::Shape::plain;
     std::int32_t length = 0;  ///< That of all cells, or 0 if they differ.
     bool exact_as_floats = true;
@@ -76,10 +78,11 @@ std::string text_of(const Cell& cell, const LooseRows& rows);
 /// One column's buffers. A row that is given no cell is absent.
 class Filling {
 public:
-    Filling(Type type, std::size_t size)
+    Filling(Type type, std::size_t size, std::size_t bytes = 0)
         : kind_(type.kind), is_list_(type.list), size_(size), valid_((size / 8) + 1), absent_(valid_.size(), 0xFF) {
         if (varies()) {
             bounds_.resize(2 * size);
+            values_.reserve(bytes + padding);
         } else {
             values_.resize(size * width());
         }
@@ -199,7 +202,7 @@ Batch batch_of(const LooseRows& rows, std::span<const std::size_t> records, std:
     std::vector<Field> fields;
     std::vector<Filling> fillings;
     for (std::size_t i = 0; i < names.size(); ++i)
-        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i])).type, records.size());
+        fillings.emplace_back(fields.emplace_back(kinds[i].field(names[i])).type, records.size(), kinds[i].bytes);
     const auto lines = std::make_shared<std::vector<std::uint64_t>>();
     for (const std::size_t record : records) {
         for (const Cell& cell : rows.cells_of(record)) fillings[cell.field].set(lines->size(), cell, rows);

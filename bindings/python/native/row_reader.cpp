@@ -124,6 +124,7 @@ bool RowReader::extend(const py::iterator& rows) {
 Chunk RowReader::take(const std::string& input, std::uint64_t first_line) {
     LooseRows rows = std::exchange(rows_, {});
     rows_.cells.reserve(rows.cells.size());
+    rows_.bytes.reserve(std::min(rows.bytes.size(), 2 * batch_bytes));
     const bool named = names_given_ || keyed_.value_or(true);
     if (!named && width_ == 0) {
         width_ = usual_width(rows);

@@ -96,6 +96,21 @@ bool parse_bool(std::string_view text, bool& out) {
 
 bool parse_hex(std::string_view digits, char* bytes) {
     int bad = 0;
+    // The compiler takes a vector of bytes at a time in this loop, which pays for long values.
+    constexpr std::size_t block = 32;
+    for (; digits.size() >= 2 * block; digits.remove_prefix(2 * block), bytes += block) {
+        std::array<std::uint8_t, 2 * block> values;  // NOLINT(*-member-init): the loop fills it
+        std::uint8_t others = 0;
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            const auto digit = static_cast<std::uint8_t>(digits[i] - '0');
+            const auto letter = static_cast<std::uint8_t>((digits[i] | 0x20) - 'a');
+            others |= static_cast<std::uint8_t>(int{digit > 9} & int{letter > 5});
+            values[i] = digit <= 9 ? digit : static_cast<std::uint8_t>(letter + 10);
+        }
+        for (std::size_t i = 0; i < block; ++i)
+            bytes[i] = static_cast<char>((values[2 * i] << 4) | values[(2 * i) + 1]);
+        bad |= -int{others};
+    }
     for (std::size_t i = 0; i + 1 < digits.size(); i += 2) {
         const int high = hex_values[static_cast<std::uint8_t>(digits[i])];     // NOLINT(*-signed-char-misuse)
         const int low = hex_values[static_cast<std::uint8_t>(digits[i + 1])];  // NOLINT(*-signed-char-misuse)

@@ -39,8 +39,7 @@ Json object_of(const Reject& reject) {
               {"sqlstate", or_null(reject.sqlstate)},
               {"raw", reject.raw}};
     if (!reject.header.empty()) json["header"] = reject.header;
-    const Json raw = reject.raw;
-    if (json_text(raw) != raw.dump(-1, ' ', false, Json::error_handler_t::ignore)) {
+    if (!is_utf8(reject.raw)) {
         json["raw_hex"] = fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(reject.raw)), ""));
     }
     return json;

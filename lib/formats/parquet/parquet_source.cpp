@@ -18,6 +18,7 @@
 #include "data/arrow/pandas_index.hpp"
 #include "formats/parquet/arrow_file.hpp"
 #include "formats/parquet/flat_column.hpp"
+#include "formats/parquet/float_lists.hpp"
 #include "formats/parquet/spark_calendar.hpp"
 #include "headrace/arrow.hpp"
 #include "headrace/files.hpp"
@@ -245,7 +246,8 @@ private:
             // Text with a type of its own, such as DuckDB's BIT, is not stored as it is read.
             const bool as_stored = field->is_leaf() && !wanted.looks_like && wanted.declared.empty() &&
                                    !calendar_.applies_to(*metadata_->schema()->Column(field->column_index));
-            flat_.push_back(as_stored ? flat_column_reader(*pages_, field->column_index, wanted.type) : nullptr);
+            flat_.push_back(as_stored ? flat_column_reader(*pages_, field->column_index, wanted.type)
+                                      : float_lists_reader(*pages_, *field, wanted.type));
             if (flat_.back()) continue;
             other_fields_.push_back(field);
             add_leaves(*field, other_leaves);

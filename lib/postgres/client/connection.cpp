@@ -226,6 +226,7 @@ std::vector<Record> Connection::query(const std::string& sql, const std::vector<
     if (!deferred_.empty()) execute({});
     if (endpoint_.trace_level >= 5) endpoint_.trace(5, printable(sql, 4000));
     const Request request(*this);
+    const Clock::time_point asked = Clock::now();
     try {
         pqxx::params bound;
         for (const std::string& parameter : parameters) bound.append(parameter);
@@ -235,6 +236,7 @@ std::vector<Record> Connection::query(const std::string& sql, const std::vector<
             for (const auto& field : row) cells.push_back(field.as<std::optional<std::string>>());
             records.emplace_back(std::move(cells));
         }
+        round_trip_ = std::min<std::chrono::nanoseconds>(round_trip_, Clock::now() - asked);
         check_replicated();
         return records;
     } catch (const pqxx::sql_error& refusal) {

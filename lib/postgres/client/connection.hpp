@@ -61,6 +61,8 @@ public:
     /// Greenplum, Cloudberry or YMatrix.
     [[nodiscard]] bool is_mpp() const { return is_mpp_; }
     [[nodiscard]] bool must_be_encrypted() const;
+    /// The shortest time in which the server has answered a query.
+    [[nodiscard]] std::chrono::nanoseconds round_trip() const { return round_trip_; }
     /// The IP address of this end.
     [[nodiscard]] std::string own_address() const;
     /// Whether temporary tables should outlive their transaction. A crash may then leave them behind, so they do
@@ -160,6 +162,7 @@ private:
     std::map<std::string, std::string> kept_;
     std::optional<bool> has_own_session_;
     std::map<std::string, std::string> prepared_;  ///< Names by SQL.
+    std::chrono::nanoseconds round_trip_ = std::chrono::nanoseconds::max();
     std::uint64_t preparations_ = 0;
     std::uint64_t commits_ = 0;
     std::uint64_t notices_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <future>
 #include <ranges>
 #include <thread>
 
@@ -27,9 +28,13 @@ void JointCommit::reset(bool holds_readers) {
     followers_.clear();
 }
 
+void JointCommit::expect(const Connection& connection, const std::set<std::string>& tables) {
+    const std::scoped_lock lock(mutex_);
+    if (holds_readers_ && !barrier_ && !tables.empty()) barrier_.emplace(connection.endpoint(), *tables.begin());
+}
+
 void JointCommit::join(Connection& connection, Member member) {
     const std::scoped_lock lock(mutex_);
-    if (holds_readers_ && !barrier_ && !member.tables.empty()) barrier_.emplace(connection.endpoint());
     members_[&connection] = std::move(member);
 }
 
@@ -37,6 +42,8 @@ void JointCommit::leave(Connection& connection) {
     const std::scoped_lock lock(mutex_);
     members_.erase(&connection);
     unsent_.erase(&connection);
+    // The barrier's lock would be in the way of a next attempt that alters the table.
+    if (!is_armed_) barrier_.reset();
 }
 
 bool JointCommit::is_armed() const {
@@ -51,19 +58,20 @@ void JointCommit::arm() {
     for (Connection* connection : members_ | std::views::keys) unsent_.insert(connection);
     // An MPP database cannot tell a transaction's fate, and one server knows nothing of another's.
     const auto can_chain = [](const Connection* each) { return !each->is_mpp() && each->endpoint().host.empty(); };
-    if (std::ranges::all_of(unsent_, can_chain)) chain_to_leader();
+    if (!std::ranges::all_of(unsent_, can_chain)) return hold_readers_off();
+    chain_to_leader();
+    std::future<void> arrival = std::async(std::launch::async, [this] { await_followers(); });
     hold_readers_off();
+    arrival.get();
 }
 
 void JointCommit::chain_to_leader() {
-    const auto& [leader, leading] = *members_.begin();
+    const Member& leading = members_.begin()->second;
     const std::string key = fmt::format("pg_catalog.hashtext('headrace commit'), {}", leading.pid);
-    leader->execute(fmt::format("SELECT pg_catalog.pg_advisory_xact_lock({})", key));
-    std::vector<std::string> pids;
-    for (const auto& [follower, member] : members_ | std::views::drop(1)) {
+    for (Connection* follower : members_ | std::views::keys | std::views::drop(1)) {
         // A follower must neither give up waiting, nor notice that its client has gone.
-        follower->execute(fmt::format("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0{}",
-                                      follower->since(140000, "; SET LOCAL client_connection_check_interval = 0", "")));
+        follower->defer(fmt::format("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0{}",
+                                    follower->since(140000, "; SET LOCAL client_connection_check_interval = 0", "")));
         follower->defer(
             fmt::format("SELECT pg_catalog.pg_advisory_xact_lock_shared({}); "
                         "SELECT 1 / (pg_catalog.txid_status({}) = 'committed')::int",
@@ -71,8 +79,13 @@ void JointCommit::chain_to_leader() {
         follower->send_commit();
         unsent_.erase(follower);
         followers_.insert(follower);
-        pids.push_back(member.pid);
     }
+}
+
+void JointCommit::await_followers() {
+    Connection* const leader = members_.begin()->first;
+    std::vector<std::string> pids;
+    for (const Member& member : members_ | std::views::values | std::views::drop(1)) pids.push_back(member.pid);
     for (Clock::time_point deadline = Clock::now() + arrival_limit;; std::this_thread::sleep_for(arrival_poll)) {
         const Record waiting =
             leader

@@ -26,6 +26,11 @@ public:
 
     /// Call before each attempt. Without `holds_readers`, the load shows in parts anyway.
     void reset(bool holds_readers);
+    /// A transaction that has written to these tables will join soon. The barrier is made ready meanwhile.
+    void expect(const Connection& connection, const std::set<std::string>& tables);
+    /// Must have run in a transaction before it joins, since any member may become the leader.
+    static constexpr const char* lead_sql =
+        "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('headrace commit'), pg_catalog.pg_backend_pid())";
     /// A transaction has written something, and is ready to commit.
     void join(Connection& connection, Member member);
     void leave(Connection& connection);
@@ -41,6 +46,7 @@ public:
 
 private:
     void chain_to_leader();
+    void await_followers();
     void hold_readers_off();
 
     mutable std::mutex mutex_;

@@ -19,8 +19,10 @@ constexpr std::chrono::microseconds poll_period{200};
 
 }  // namespace
 
-ReaderBarrier::ReaderBarrier(const Endpoint& endpoint) : endpoint_(endpoint) {
-    for (int i = 0; i < 2; ++i) early_.push_back(std::async(std::launch::async, [this] { return connect(); }));
+ReaderBarrier::ReaderBarrier(Endpoint endpoint, const std::string& table)
+    : endpoint_(std::move(endpoint)), first_table_(table) {
+    for (const std::string& locked : {table, std::string()})
+        early_.push_back(std::async(std::launch::async, [this, locked] { return begin(locked); }));
 }
 
 ReaderBarrier::~ReaderBarrier() {  // NOLINT(bugprone-exception-escape): only out of memory
@@ -34,25 +36,41 @@ ReaderBarrier::~ReaderBarrier() {  // NOLINT(bugprone-exception-escape): only ou
     }
 }
 
-std::unique_ptr<Connection> ReaderBarrier::connect() const {
-    return std::make_unique<Connection>(endpoint_, answer_limit);
+ReaderBarrier::Begun ReaderBarrier::begin(const std::string& table) const {
+    auto connection = std::make_unique<Connection>(endpoint_, answer_limit);
+    connection->defer("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0");
+    if (table.empty()) {
+        connection->defer(fmt::format("SET LOCAL lock_timeout = {}", longest_hold.count()));
+    } else {
+        lock_table(*connection, table);
+    }
+    std::string pid = connection->query("SELECT pg_catalog.pg_backend_pid()").at(0).text(0);
+    return {.connection = std::move(connection), .pid = std::move(pid)};
+}
+
+ReaderBarrier::Begun ReaderBarrier::take_early(std::size_t index, const std::string& table) {
+    try {
+        if (index < early_.size()) {
+            if (Begun early = with_errors([&] { return early_[index].get(); }); early.connection->is_quiet())
+                return early;
+        }
+    } catch (const Error& error) {
+        // What stood in its way may have gone while the last rows were stored.
+        if (error.code() == ErrorCode::cancelled) throw;
+    }
+    return begin(table);
 }
 
 void ReaderBarrier::raise(const std::set<std::string>& tables) {
-    const auto begin = [&](std::size_t index) {
-        std::unique_ptr<Connection> connection = index < early_.size() ? early_[index].get() : connect();
-        if (!connection->is_quiet()) connection = connect();
-        connection->defer("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0");
-        return connection;
-    };
-    holder_ = begin(0);
-    for (const std::string& table : tables) lock_table(*holder_, table);
-    holder_->execute({});
+    holder_ = take_early(0, first_table_).connection;
+    if (tables != std::set{first_table_}) {
+        for (const std::string& table : tables) lock_table(*holder_, table);
+        holder_->execute({});
+    }
     std::vector<std::string> pids;
     for (const std::string& table : tables) {
-        std::unique_ptr<Connection> request = begin(pids.size() + 1);
-        request->defer(fmt::format("SET LOCAL lock_timeout = {}", longest_hold.count()));
-        pids.push_back(request->query("SELECT pg_catalog.pg_backend_pid()").at(0).text(0));
+        auto [request, pid] = take_early(pids.size() + 1, {});
+        pids.push_back(std::move(pid));
         request->start(fmt::format("LOCK TABLE ONLY {} IN ACCESS EXCLUSIVE MODE; ROLLBACK", table));
         requests_.push_back(std::move(request));
     }

@@ -16,8 +16,8 @@ namespace headrace::pg {
 /// holds a writer's lock meanwhile, so the request is never granted, which would cancel queries on standbys.
 class ReaderBarrier {
 public:
-    /// Starts to connect, in the background.
-    explicit ReaderBarrier(const Endpoint& endpoint);
+    /// Gets ready for one of the tables in the background, which holds no reader off yet.
+    ReaderBarrier(Endpoint endpoint, const std::string& table);
     ReaderBarrier(const ReaderBarrier&) = delete;
     ReaderBarrier& operator=(const ReaderBarrier&) = delete;
     /// Lets the readers go.
@@ -27,11 +27,20 @@ public:
     void raise(const std::set<std::string>& tables);
 
 private:
-    [[nodiscard]] std::unique_ptr<Connection> connect() const;
+    /// A connection with an open transaction.
+    struct Begun {
+        std::unique_ptr<Connection> connection;
+        std::string pid;
+    };
+
+    /// With a `table`, it takes a writer's lock on that.
+    [[nodiscard]] Begun begin(const std::string& table) const;
+    [[nodiscard]] Begun take_early(std::size_t index, const std::string& table);
     void wait_until_raised(const std::vector<std::string>& pids);
 
     Endpoint endpoint_;
-    std::vector<std::future<std::unique_ptr<Connection>>> early_;
+    std::string first_table_;
+    std::vector<std::future<Begun>> early_;  ///< The holder, and the first request.
     std::unique_ptr<Connection> holder_;
     std::vector<std::unique_ptr<Connection>> requests_;  ///< One for each table.
 };

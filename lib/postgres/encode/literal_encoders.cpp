@@ -9,20 +9,29 @@
 namespace headrace::pg {
 namespace {
 
-/// Takes a text in double quotes off the front of `rest`. `doubles` says whether two quotes stand for one.
-bool take_quoted_text(std::string_view& rest, bool doubles, std::string& content) {
-    content.clear();
-    if (!rest.starts_with('"')) return false;
+/// Takes a text in double quotes off the front of `rest`. `doubles` says whether two quotes stand for one. The content
+/// lies in `rest` or, if it had escapes, in `scratch`.
+std::optional<std::string_view> take_quoted_text(std::string_view& rest, bool doubles, std::string& scratch) {
+    const std::size_t close = rest.find('"', 1);
+    if (!rest.starts_with('"') || close == std::string_view::npos) return std::nullopt;
+    if (const std::string_view plain = rest.substr(1, close - 1);
+        plain.find('\\') == std::string_view::npos && !rest.substr(close + 1).starts_with('"')) {
+        rest.remove_prefix(close + 1);
+        return plain;
+    }
+    scratch.clear();
     for (std::size_t at = 1; at < rest.size(); ++at) {
         const bool is_escape = rest[at] == '\\' || (doubles && rest.substr(at, 2) == R"("")");
         if (!is_escape && rest[at] == '"') {
+            // Taking an escape out could make a character of bytes that are none.
+            const bool is_text = is_utf8(rest.substr(0, at));
             rest.remove_prefix(at + 1);
-            return true;
+            return is_text ? std::optional<std::string_view>(scratch) : std::nullopt;
         }
         if (is_escape && ++at == rest.size()) break;
-        content += rest[at];
+        scratch += rest[at];
     }
-    return false;
+    return std::nullopt;
 }
 
 /// The values between the brackets of one column's literals, as a column of text for each place.
@@ -64,9 +73,9 @@ private:
 
     bool take_part(std::string_view& rest, ColumnBuilder& out) {
         if (rest.starts_with('"')) {
-            if (!take_quoted_text(rest, true, content_)) return false;
-            out.append_text(content_);
-            return true;
+            const std::optional<std::string_view> content = take_quoted_text(rest, true, scratch_);
+            if (content) out.append_text(*content);
+            return content.has_value();
         }
         const auto is_special = [](char c) { return c == ',' || c == '"' || c == '\\' || c == ')' || c == ']'; };
         const std::string_view word(rest.begin(), std::ranges::find_if(rest, is_special));
@@ -77,7 +86,7 @@ private:
 
     std::vector<ColumnBuilder> builders_;
     std::size_t rows_ = 0;
-    std::string content_;
+    std::string scratch_;
 };
 
 /// The parts of one column's literals, each in its binary form.
@@ -95,8 +104,7 @@ EncodedParts encode_parts(const Column& column, const std::vector<Encoder>& enco
     EncodedParts encoded{.texts = {}, .cells = {}, .is_sure = std::vector<bool>(column.size())};
     for (std::size_t row = 0; row < column.size(); ++row) {
         const std::string_view text = column.is_null(row) ? "" : column.text(row);
-        // Taking an escape out could make a character of bytes that are none.
-        if (text.size() >= 2 && is_enclosed(text) && (text.find('"') == std::string_view::npos || is_utf8(text))) {
+        if (text.size() >= 2 && is_enclosed(text)) {
             encoded.is_sure[row] = parts.add(text.substr(1, text.size() - 2));
         } else {
             parts.add_nulls();
@@ -148,17 +156,17 @@ Cells composite_cells(const Column& column, const std::vector<Encoder>& encoders
 
 /// Takes keys and values in quotes, as the server writes them.
 bool put_hstore(std::string_view text, Buffer& out) {
-    if (!is_utf8(text)) return false;
     const auto take = [&](std::string_view word) {
         const bool is_there = text.starts_with(word);
         if (is_there) text.remove_prefix(word.size());
         return is_there;
     };
-    std::string content;
+    std::string scratch;
     const auto take_text = [&] {
-        if (!take_quoted_text(text, false, content)) return false;
-        out.push(big_endian(static_cast<std::uint32_t>(content.size())));
-        out.append(content);
+        const std::optional<std::string_view> content = take_quoted_text(text, false, scratch);
+        if (!content) return false;
+        out.push(big_endian(static_cast<std::uint32_t>(content->size())));
+        out.append(*content);
         return true;
     };
     const std::size_t start = out.size();

@@ -48,13 +48,14 @@ bool put_address(std::string_view text, bool is_network, Buffer& out) {
 
 bool put_hardware_address(std::string_view text, std::size_t size, Buffer& out) {
     if (text.size() != (3 * size) - 1 || (text[2] != ':' && text[2] != '-')) return false;
-    for (std::size_t at = 0; at < text.size(); at += 3) {
-        const int high = hex_value(text[at]);
-        const int low = hex_value(text[at + 1]);
-        if (high < 0 || low < 0 || (at > 0 && text[at - 1] != text[2])) return false;
-        out.push(static_cast<std::uint8_t>((16 * high) + low));
+    std::array<char, 16> digits{};
+    for (std::size_t byte = 0; byte < size; ++byte) {
+        if (byte > 0 && text[(3 * byte) - 1] != text[2]) return false;
+        text.copy(&digits[2 * byte], 2, 3 * byte);
     }
-    return true;
+    const bool is_valid = parse_hex({digits.data(), 2 * size}, out.room(size));
+    out.resize(out.size() + size);
+    return is_valid;
 }
 
 bool put_bit_string(std::string_view text, Buffer& out) {

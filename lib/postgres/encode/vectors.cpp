@@ -104,12 +104,41 @@ bool take_vector_mark(std::string_view& rest, char mark) {
     return is_there;
 }
 
-/// Reads a literal such as [1,2.5].
+/// Takes a number such as -0.01234567 off the front of padded text, eight digits at a time. Returns false, and takes
+/// nothing, for any other.
+bool take_small_float(std::string_view& rest, float& number) {
+    const std::size_t sign = rest.starts_with('-') ? 1 : 0;
+    const char* const start = rest.data() + sign;
+    if (rest.size() < 3 || !is_digit(start[0]) || start[1] != '.') return false;
+    const auto leading_digits = [](const char* text) {
+        const std::uint64_t word = load<std::uint64_t>(text) ^ 0x3030303030303030U;
+        return static_cast<std::size_t>(std::countr_zero((word | (word + 0x7676767676767676U)) & 0x8080808080808080U)) /
+               8;
+    };
+    std::size_t scale = leading_digits(start + 2);
+    if (scale == 8) scale += leading_digits(start + 10);
+    const std::size_t size = sign + 2 + scale;
+    auto digits = static_cast<std::uint64_t>(start[0] - '0');
+    // A double holds 15 digits, so the division rounds once.
+    if (scale > 14 || size >= rest.size() || (rest[size] | 0x20) == 'e' || !more_digits(start + 2, scale, digits))
+        return false;
+    const double quotient = static_cast<double>(digits) / static_cast<double>(powers_of_ten[scale]);
+    // Midway between two floats, a second rounding could go the other way.
+    if ((std::bit_cast<std::uint64_t>(quotient) & 0x1FFF'FFFF) == 0x1000'0000) return false;
+    number = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(quotient)) |
+                                  static_cast<std::uint32_t>(sign << 31));
+    rest.remove_prefix(size);
+    return true;
+}
+
+/// Reads a literal such as [1,2.5] from padded text.
 bool parse_dense(std::string_view text, std::vector<float>& numbers) {
     numbers.clear();
     if (!take_vector_mark(text, '[')) return false;
     for (bool has_more = true; has_more; has_more = take_vector_mark(text, ',')) {
-        if (!take_vector_number(text, numbers.emplace_back())) return false;
+        while (text.starts_with(' ')) text.remove_prefix(1);
+        float& number = numbers.emplace_back();
+        if (!take_small_float(text, number) && !take_vector_number(text, number)) return false;
     }
     return text == "]";
 }
@@ -137,7 +166,8 @@ bool put_sparse_literal(std::string_view text, Buffer& out) {
 
 Encoder vectors_of_texts(Codec to) {
     if (to == Codec::sparsevec) return each_text(&put_sparse_literal);
-    return [to](const Column& column, const Reading& reading) {
+    return [to](const Column& unpadded, const Reading& reading) {
+        const Column column = padded(unpadded);
         std::vector<float> numbers;
         return varying_cells(column, reading, [&](std::size_t row, Buffer& out) {
             return parse_dense(column.text(row), numbers) &&

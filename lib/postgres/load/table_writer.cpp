@@ -26,6 +26,19 @@ constexpr std::size_t cluster_chunk_bytes = std::size_t{16} << 20;
 constexpr std::size_t prechecked_bytes = std::size_t{2} << 20;
 constexpr std::size_t part_cells = 131'072;
 constexpr std::size_t most_converters = 8;
+constexpr int first_with_lz4 = 140000;
+
+/// Whether the server is likely to compress some value, which it does in a row of about 2,000 bytes.
+bool has_long_text(const Converted& rows) {
+    constexpr std::size_t long_bytes = 1000;
+    if (rows.bytes < rows.batch.size() * (long_bytes / 4)) return false;
+    return std::ranges::any_of(rows.columns, [](const Column& column) {
+        for (std::size_t row = 0; holds_bytes(column.type()) && row < column.size(); ++row) {
+            if (!column.is_null(row) && column.text(row).size() > long_bytes) return true;
+        }
+        return false;
+    });
+}
 
 }  // namespace
 
@@ -217,7 +230,23 @@ void TableWriter::finish() {
     sender_->finish();
 }
 
+/// The server's usual method takes several times as long as all else that it does with a long value. A column's own
+/// setting comes first, and so does a default that someone has chosen.
+void TableWriter::prefer_fast_compression() {
+    has_long_rows_ = true;
+    // Asking ends the statement.
+    if (connection_->server_version() < first_with_lz4 || table_->traits.sharding != Sharding::none ||
+        (unbroken_ && has_sent_))
+        return;
+    sender_->pause();
+    connection_->defer(R"(
+        SELECT pg_catalog.set_config(name, 'lz4', true) FROM pg_catalog.pg_settings
+        WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals))");
+}
+
 void TableWriter::send(Converted converted) {
+    if (!has_long_rows_ && has_long_text(converted)) prefer_fast_compression();
+    has_sent_ = true;
     const std::size_t size = converted.batch.size();
     std::map<std::uint32_t, Reject> refused = std::exchange(converted.refused, {});
     const Piece whole{.rows = std::make_shared<const Converted>(std::move(converted)), .begin = 0, .end = size};

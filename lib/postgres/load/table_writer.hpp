@@ -72,6 +72,7 @@ private:
     const Converter& converter_for(const Schema& schema) { return plan_for(schema).converter; }
     void write_part(const Batch& batch);
     void precheck_held();
+    void prefer_fast_compression();
     void send(Converted converted);
 
     SinkState* sink_;
@@ -85,6 +86,8 @@ private:
     bool inserting_;
     bool unbroken_ = false;
     bool pulling_ = false;
+    bool has_sent_ = false;
+    bool has_long_rows_ = false;
 
     std::shared_ptr<const ZoneTable> zone_;
     Reading reading_;

@@ -401,6 +401,7 @@ std::shared_ptr<const Table> describe_table(Connection& connection, const std::s
     const auto table = std::make_shared<Table>(
         Table{.sql_name = sql_name, .bare_name = about.text(1), .columns = read_columns(catalog, sql_name)});
     table->index_columns();
+    table->has_indexes = about.flag(3);
     table->may_lock = about.flag(9);
     table->root = about.text(10);
     // The defaults behind a view cannot be seen from here.

@@ -192,6 +192,7 @@ struct Table {
     std::string bare_name{};  ///< As the server's messages have it.
     std::vector<TableColumn> columns{};
     bool partitioned = false;
+    bool has_indexes = false;
     bool may_lock = false;  ///< This role may ask for an exclusive lock on it.
     std::string root{};     ///< The oid of the table whose partition it is, or its own.
     TableTraits traits{};

@@ -105,6 +105,7 @@ public:
             rules.max_slots =
                 rules.ordered && (!rules.hash || attempt.independent) ? 1 : sink_.options().max_connections;
             limit_slots(context, rules);
+            if (rules.max_slots != 1 && is_short_from_afar(*connection, context)) rules.max_slots = 1;
             plan_widening(context, rules);
             attempt.spread = rules.max_slots != 1;
             attempt.slots = rules.max_slots > 0 ? std::min(context.slots, rules.max_slots) : context.slots;
@@ -292,6 +293,27 @@ private:
                   "readers could otherwise see a part of the load; with UPDATE, DELETE or TRUNCATE on the table, or "
                   "with `parallel`, it takes several");
         }
+    }
+
+    /// Whether beginning and committing several transactions would take longer than sharing the rows out saves.
+    bool is_short_from_afar(Connection& connection, const PlanContext& context) {
+        constexpr std::chrono::milliseconds far{8};
+        // About eight round trips, which must be less than half of the time that one connection takes.
+        constexpr double round_trips = 16;
+        const auto is_plain = [](const auto& named) {
+            return named.second->traits == TableTraits() && !named.second->has_indexes;
+        };
+        const double bytes_a_second = std::ranges::all_of(tables_, is_plain) ? 128e6 : 8e6;
+        const auto is_short = [&] {
+            const std::chrono::duration<double> trip = connection.round_trip();
+            return trip >= far && static_cast<double>(context.bytes) < round_trips * trip.count() * bytes_a_second;
+        };
+        if (context.slots == 1 || context.slots_are_chosen || !context.commits_once || context.bytes == 0 ||
+            !sink_.attempt().hosts.empty() || connection.is_mpp() || !is_short())
+            return false;
+        // A new session's first queries are slow even from near by.
+        connection.query("SELECT");
+        return is_short();
     }
 
     void look_up(Connection& connection, SinkInfo& info) {

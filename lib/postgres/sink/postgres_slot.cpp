@@ -22,6 +22,7 @@ namespace headrace::pg {
 namespace {
 
 constexpr std::chrono::milliseconds look_period{300};
+constexpr std::chrono::milliseconds recently{200};
 /// After so many, a deadlock counts against the retries.
 constexpr int most_free_deadlocks = 5;
 
@@ -63,6 +64,7 @@ public:
         guarded([&] {
             look_for_waiters();
             has_written_ = true;
+            prepared_ = {};
             sink_->good_rows() += batch.size();
             if (batch.changes() != nullptr) return write_changes(batch);
             if (changes_) changes_->finish();
@@ -80,6 +82,7 @@ public:
 
     void store(std::span<const Checkpoint> checkpoints) override {
         guarded([&] {
+            prepared_ = {};
             finish_writers();
             if (const std::optional<Label>& label = sink_->attempt().label) label->store(*connection_, checkpoints);
             fate_.note_witness(checkpoints.front());
@@ -105,6 +108,10 @@ public:
         guarded([&] {
             if (sink_->widening().is_due())
                 throw Error(ErrorCode::restart, "a column of the new table must be widened");
+            // The second call is to find a connection that has died meanwhile.
+            if (is_prepared_ && !record_ && Clock::now() - prepared_ < recently && connection_->is_quiet()) return;
+            const bool joins = has_written_ && !is_lent() && sink_->attempt().way != Way::shadow;
+            if (joins) sink_->joint_commit().expect(*connection_, lockable_);
             finish_writers();
             const bool is_first = !std::exchange(is_prepared_, true);
             if (is_first) run_hook(&TransactionHooks::after_rows);
@@ -116,11 +123,13 @@ public:
             if (record_) record_->write(*connection_, fate_.self().pid);
             if (const auto& marks = sink_->commit_marks(); marks && is_first && has_written_)
                 fate_.mark(*marks, *connection_, context_.index);
+            if (joins && sink_->attempt().spread && !connection_->is_mpp()) connection_->defer(JointCommit::lead_sql);
             connection_->defer("SET CONSTRAINTS ALL IMMEDIATE");
             fate_.note_transaction(
                 connection_->query(fmt::format("SELECT {}", TransactionFate::transaction_sql())).at(0), 0);
             if (is_first) run_hook(&TransactionHooks::before_commit);
-            if (has_written_ && sink_->attempt().way != Way::shadow)
+            prepared_ = Clock::now();
+            if (joins)
                 sink_->joint_commit().join(
                     *connection_, {.pid = fate_.self().pid, .transaction = fate_.number(), .tables = lockable_});
         });
@@ -494,6 +503,7 @@ private:
     std::optional<InPlaceRefresh> refresh_;
     std::optional<ChangeWriter> changes_;
     ChangeAttempt::ConflictHistory conflicts_;
+    Clock::time_point prepared_;
     Clock::time_point looked_;
     Clock::time_point written_;
 };

@@ -307,3 +307,20 @@ def test_an_enum_is_text(db, load, tmp_path):
     path.write_bytes(path.read_bytes().replace(string, enum))
     loaded(load(path, "--target", "t", "--create"))
     assert db.table() == [("RED", ["RED"], {"colour": "RED"})]
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+@pytest.mark.parametrize("nulls", [True, False])
+def test_lists_of_floats_arrive_whatever_their_lengths(load, db, tmp_path, kind, nulls):
+    chance = random.Random(3)
+
+    def some(value):
+        return None if nulls and chance.random() < 0.02 else value
+
+    sizes = [chance.choice([0, 1, 3, 700, 9000] if n > 20 else [8192]) for n in range(150)]
+    lists = [some([some(float(n)) if size < 4 else n / 4 for n in range(size)]) for size in sizes]
+    field = pa.field("v", pa.list_(pa.field("element", kind, nulls)), nulls)
+    table = pa.table([range(150), lists], schema=pa.schema([("id", pa.int32()), field]))
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=100, data_page_size=10_000)
+    loaded(load(tmp_path / "in.parquet", "--target", "t", "--create"))
+    assert db.rows("SELECT * FROM t ORDER BY id") == list(enumerate(lists))

@@ -1,13 +1,17 @@
 """Passwords, TLS and PgBouncer."""
 
+import os
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 
+from commit_cutter import CommitCutter
 from support import (
     KEYED_TABLE,
+    MANY,
     NUMBERED_TABLE,
     assert_numbered,
     loaded,
@@ -142,3 +146,14 @@ def test_a_slot_that_was_ended_as_idle_connects_again(db, start, write):
         wait_until(lambda: len(loader_backends(db)) == 1, "its end")
     assert (report(process.result())["slots"], report(process.result())["retries"]) == (2, 0)
     assert_numbered(db)
+
+
+def test_a_short_load_from_afar_takes_one_connection(load, write, db):
+    db.execute(NUMBERED_TABLE)
+    path = write(numbered())
+    with CommitCutter(int(os.environ["PGPORT"])) as proxy:
+        proxy.before_sending = lambda _: time.sleep(0.01)
+        conninfo = db.with_options(**proxy.options)
+        for flags, transactions in (([], 1), (["--parallel", 2], 2)):
+            summary = report(load(path, "--target", "t", "--json", *flags, conninfo=conninfo))
+            assert (summary["rows_loaded"], summary["slots"]) == (MANY, transactions)

@@ -140,3 +140,18 @@ def test_timeout_gives_up_on_a_locked_table(db, load_text):
         other.execute("LOCK t")
         refused(load_text(numbered(5), "--timeout", 0.5, "--retry-count", 0))
     assert db.table() == []
+
+
+@pytest.mark.parametrize(
+    ("column", "setting", "method"),
+    [("", "", "lz4"), ("COMPRESSION pglz", "", "pglz"), ("", "pglz", "pglz")],
+)
+def test_long_values_get_lz4_unless_a_method_was_chosen(load_text, db, column, setting, method):
+    query = "SELECT FROM pg_settings WHERE 'lz4' = ANY(enumvals) AND name LIKE '%toast%'"
+    if not db.rows(query):
+        pytest.skip("this server has no lz4")
+    db.execute(f"CREATE TABLE t (id int, body text {column})")
+    if setting:
+        db.execute(f"ALTER DATABASE {db.name} SET default_toast_compression = {setting}")
+    loaded(load_text("id,body\n1," + "ab " * 3000 + "\n"))
+    assert db.rows("SELECT pg_column_compression(body), body FROM t") == [(method, "ab " * 3000)]
