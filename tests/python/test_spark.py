@@ -294,3 +294,22 @@ def test_a_frame_replaces_the_table_in_one_commit(spark, db, mode):
     with pytest.raises(headrace.InputError, match="no row"):
         headrace.spark.write(frame(spark).limit(0), "t", db.conninfo, **{mode: True})
     assert_numbered(db, ROWS)
+
+
+def test_only_a_plain_scan_goes_without_the_cache(spark, db, tmp_path):
+    from headrace._spark_frame import is_plain_scan
+
+    frame(spark).write.parquet(str(tmp_path / "rows"))
+    scan = spark.read.parquet(str(tmp_path / "rows")).withColumnRenamed("body", "text")
+    others = [scan.selectExpr("id", "now() AS text"), scan.limit(5), scan.repartition(2)]
+    assert [is_plain_scan(df) for df in (scan, *others)] == [True, False, False, False]
+    db.execute(NUMBERED_TABLE)
+    headrace.spark.write(scan, "t", db.conninfo, rename={"text": "body"})
+    assert_numbered(db, ROWS)
+
+
+def test_embeddings_fill_a_vector(spark, extended):
+    extended.execute("CREATE TABLE t (id int, v elsewhere.vector(2))")
+    df = spark.range(2).selectExpr("id", "array(float(id), float(0.1)) AS v")
+    headrace.spark.write(df, "t", extended.conninfo)
+    assert extended.texts() == [("0", "[0,0.1]"), ("1", "[1,0.1]")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,21 @@ class Frame:
         from pyspark.sql.pandas.types import to_arrow_schema
 
         return to_arrow_schema(self.df.schema)
+
+
+_COLUMN = r"\w+#\d+L?(?: AS \w+#\d+L?)?"
+_PLAIN_STEP = re.compile(
+    rf"[ +-]*(?:SubqueryAlias \S+|Project \[{_COLUMN}(?:, {_COLUMN})*\]"
+    r"|Relation .*\] (?:parquet|orc))"
+)
+
+
+def is_plain_scan(df: DataFrame) -> bool:
+    """Whether it only picks columns of Parquet or ORC files, which are quicker to read again than
+    to cache. Spark Connect does not show its plans."""
+    in_java = df.__dict__.get("_jdf")
+    plan = str(in_java.queryExecution().analyzed().toString()) if in_java else "unknown"
+    return all(map(_PLAIN_STEP.fullmatch, plan.splitlines()))
 
 
 def _nested_form(name: str, kind: str) -> Any:

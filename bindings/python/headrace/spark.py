@@ -15,7 +15,7 @@ from ._errors import Error, InputError, UsageError
 from ._postgres import Postgres
 from ._records import Checkpoint, Report
 from ._source import Chunk, Source, SourceContext
-from ._spark_frame import SECOND_FORM, Frame, WholeFrame, digests_of, hashed
+from ._spark_frame import SECOND_FORM, Frame, WholeFrame, digests_of, hashed, is_plain_scan
 from ._spark_labels import UNDEFINED_TABLE, has_first_form, is_initialized, label_for, progress
 from ._spark_task import Work, load_in_turn
 
@@ -54,7 +54,7 @@ def write(
     with ExitStack() as cache:
         is_first_form = label is not None and has_first_form(conninfo, label)
         rows = hashed(df, is_first_form)
-        if not df.is_cached:
+        if not df.is_cached and not is_plain_scan(df):
             cache.callback(rows.persist().unpersist)
         frame = Frame(df, rows, digests_of(rows), is_first_form)
         if label is None:
