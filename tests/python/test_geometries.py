@@ -5,6 +5,7 @@ import struct
 
 import psycopg
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
@@ -194,3 +195,41 @@ def test_without_postgis_a_new_column_keeps_the_bytes(into, db):
     db.execute("DROP EXTENSION postgis")
     into(frame()[:1], create=True)
     assert db.table() == [(0, shapely.Point(1, 2).wkb)]
+
+
+def test_no_way_drops_the_coordinate_system(into, load, db, tmp_path):
+    db.execute("CREATE TABLE t (id int, g geometry(Point, 4326))")
+    paths = [saved("1.0.0")(frame(crs)[:1], tmp_path / f"{crs}.parquet") for crs in (4326, 3857)]
+    rejects = tmp_path / "rejects.jsonl"
+    assert into(paths[1], max_errors=1, reject_file=rejects).rows_rejected == 1
+    refused(load(rejects, "--format", "rejects", "--target", "t"), "SRID (3857)")
+    with pytest.raises(headrace.Error, match="3857"):
+        into(frame()[:1], schema={"id": "int32", "g": "bytes"})
+    with pytest.raises(headrace.InputError, match="different coordinate systems"):
+        into(pyarrow.dataset.dataset(paths))
+    graph = headrace.Graph()
+    rows = graph.read(paths[1]).then(lambda batch: batch.with_columns({"g": batch["g"]}))
+    rows.to(headrace.Postgres("t", db.conninfo))
+    with pytest.raises(headrace.Error, match="3857"):
+        graph.run()
+    assert stored(db) == []
+    into(pyarrow.dataset.dataset(paths[:1] * 2))
+    assert stored(db) == ["SRID=4326;POINT(1 2)"] * 2
+
+
+def test_sql_sees_the_coordinate_system(into, db):
+    db.execute("CREATE TABLE t (id int, g geometry(Point, 4326))")
+    into([{"id": 1, "g": "POINT(1 2)"}], where="ST_SRID(g) = 4326")
+    metres = geopandas.GeoDataFrame({"id": [2], "g": [shapely.Point(0, 0)]}, geometry="g", crs=3857)
+    into(metres, set={"g": "ST_Transform(g, 4326)"})
+    into(metres.rename_geometry("other"), set={"g": "ST_Transform(other::geometry, 4326)"})
+    into([{"id": 3, "b": b"\\x41\0"}], set={"g": "ST_Point(length(b), 0)"})
+    points = ["POINT(1 2)", "POINT(0 0)", "POINT(0 0)", "POINT(5 0)"]
+    assert stored(db) == [f"SRID=4326;{point}" for point in points]
+
+
+def test_an_upsert_finds_a_key_that_gets_its_srid_from_the_column(into, db):
+    db.execute("""CREATE TABLE t (g geometry(Point, 4326) PRIMARY KEY, id int, more int NOT NULL);
+                  INSERT INTO t VALUES ('POINT(1 2)', 1, 1)""")
+    assert into([{"g": "POINT(1 2)", "id": 7}], upsert_key="g").rows_updated == 1
+    assert db.rows("SELECT id, more FROM t") == [(7, 1)]

@@ -1,5 +1,6 @@
 """Maps into hstore, and structs into composite types."""
 
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -95,3 +96,19 @@ def test_lists_of_structs_fill_an_array(load_text, into, db):
     loaded(load_text('id,v\n3,"{""(a,1,,)""}"\n4,NULL\n'))
     streets = db.rows("SELECT (v[1]).street, cardinality(v) FROM t ORDER BY id")
     assert streets == [(AWKWARD, 2), (None, 0), ("a", 1), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "literal"),
+    [
+        ("address", "(a,1,{},)"),
+        ("person", '(a,"(b,1,""{}"",)",)'),
+        ("address[]", '{{"(a,1,{},)"}}'),
+    ],
+)
+def test_a_date_inside_a_literal_is_not_guessed(into, db, kind, literal):
+    db.execute(f"CREATE TABLE t (id int, v {kind})")
+    rows = list(enumerate(literal.format(day) for day in ("03/04/2024", "25/04/2024")))
+    assert into(rows, max_errors=1).rows_rejected == 1
+    into(rows[:1], date_order="dmy")
+    assert [re.findall(r"2024-..-..", v) for _, v in db.texts()] == [["2024-04-03"], ["2024-04-25"]]

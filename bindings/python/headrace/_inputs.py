@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import sys
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any
 from . import _core, _files, _frames, _options
 from ._convert import Converter
 from ._data import check_data, is_table, schema_of
-from ._errors import CancelledError, UsageError
+from ._errors import CancelledError, InputError, UsageError
 from ._feed import Feed, RunEnded
 from ._log import logger
 from ._native_sources import NativeSource
@@ -49,10 +50,30 @@ class Input:
             raise reason from None
 
 
+def _coordinate_systems(schema: Any) -> dict[str, object]:
+    columns = json.loads((schema.metadata or {}).get(b"geo", "{}")).get("columns", {})
+    systems = {name: each.get("crs", {}) for name, each in columns.items()}
+    return {
+        name: crs.get("id", crs) if isinstance(crs, dict) else crs for name, crs in systems.items()
+    }
+
+
+def _refuse_mixed_geometries(dataset: Any) -> None:
+    """A dataset has the metadata of its first file for all of them."""
+    if not (systems := _coordinate_systems(dataset.schema)):
+        return
+    for fragment in dataset.get_fragments():
+        if _coordinate_systems(fragment.physical_schema) != systems:
+            raise InputError(
+                "the dataset's files have different coordinate systems; give their paths instead"
+            )
+
+
 def _as_stream(data: Any) -> Any:
     """A dataset or a scanner of pyarrow is read batch by batch."""
     datasets = sys.modules.get("pyarrow.dataset")
     if datasets is not None and isinstance(data, datasets.Dataset):
+        _refuse_mixed_geometries(data)
         data = data.scanner()
     return data.to_reader() if datasets is not None and isinstance(data, datasets.Scanner) else data
 

@@ -58,6 +58,12 @@ std::optional<std::size_t> find_near(const Schema& schema, const std::string& na
     return likely < schema.size() && schema[likely].name == name ? likely : schema.find(name);
 }
 
+/// Python's values do not say which coordinate system they are in, or that lists have one size.
+void inherit_shape(Field& field, const Field& earlier) {
+    if (!field.geometry) field.geometry = earlier.geometry;
+    if (field.list_size == 0) field.list_size = earlier.list_size;
+}
+
 /// What a function makes of a file's rows should map to columns, and create them, as those rows would have.
 Schema descended(const Schema& schema, const Schema& parent) {
     std::vector<Field> fields = schema.fields();
@@ -65,8 +71,7 @@ Schema descended(const Schema& schema, const Schema& parent) {
         Field& field = fields[i];
         const std::optional<std::size_t> same = find_near(parent, field.name, i);
         if (same && parent[*same].type == field.type && !field.looks_like) field.looks_like = parent[*same].looks_like;
-        if (same && parent[*same].type == field.type && !field.geometry) field.geometry = parent[*same].geometry;
-        if (same && parent[*same].type == field.type && field.list_size == 0) field.list_size = parent[*same].list_size;
+        if (same && parent[*same].type == field.type) inherit_shape(field, parent[*same]);
         // On text, a zone says only that the column may have offsets beside it.
         if (same && parent[*same].type == field.type && field.type == Type(Kind::text)) field.zone = parent[*same].zone;
     }
@@ -112,6 +117,7 @@ Chunk conformed(const Batch& batch, const Schema& schema) {
         // An operator's batches get the schema that it declared, so the zone has to travel with the values.
         columns.push_back(with_zone(batch.column(from), given.zone));
         fields.push_back({schema[i].name, given.type});
+        if (given.type == wanted[i].type) inherit_shape(wanted[i], given);
         if (given.type == wanted[i].type && !given.zone.empty()) wanted[i].zone = given.zone;
     }
     Gathered result;
@@ -139,7 +145,8 @@ Batch joined(const Batch& batch, const Batch& extra) {
         const std::size_t at = batch.schema().find(extra.schema()[i].name).value_or(fields.size());
         fields.resize(std::max(fields.size(), at + 1));
         columns.resize(fields.size());
-        fields[at] = extra.schema()[i];
+        const Field replaced = std::exchange(fields[at], extra.schema()[i]);
+        if (replaced.type == fields[at].type) inherit_shape(fields[at], replaced);
         columns[at] = at < batch.columns().size() ? extra.column(i).absent_as_in(batch.column(at)) : extra.column(i);
     }
     return batch.with_columns(Schema(std::move(fields), batch.schema().match()), std::move(columns));

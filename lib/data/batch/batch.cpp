@@ -8,6 +8,7 @@
 
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
+#include "data/values/wkb.hpp"
 
 namespace headrace {
 namespace {
@@ -23,7 +24,14 @@ std::string as_csv(const Batch& batch, std::size_t row) {
     std::string line;
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
         if (i > 0) line += ',';
-        if (!batch.column(i).is_null(row)) append_csv_field(line, cell_text(batch.column(i), row));
+        const Column& column = batch.column(i);
+        if (column.is_null(row)) continue;
+        // The line may be loaded again, and has no other place for a geometry's coordinate system.
+        const std::optional<Geometry>& geometry = batch.schema()[i].geometry;
+        std::string scratch;
+        append_csv_field(line, geometry && column.type() == Type(Kind::bytes)
+                                   ? "\\x" + format_hex(wkb_with_srid(column.text(row), geometry->srid, scratch))
+                                   : cell_text(column, row));
     }
     return line;
 }

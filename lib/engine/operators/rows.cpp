@@ -53,7 +53,9 @@ public:
         index_ = compute_ ? input.find(field_.name).value_or(input.size()) : input.index_of(field_.name);
         std::vector<Field> fields = input.fields();
         fields.resize(std::max(fields.size(), index_ + 1));
+        const std::optional<Geometry> geometry = fields[index_].geometry;
         fields[index_] = field_;
+        if (field_.type == Type(Kind::bytes)) fields[index_].geometry = geometry;
         return output_ = Schema(std::move(fields), input.match());
     }
 

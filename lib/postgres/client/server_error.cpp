@@ -47,7 +47,9 @@ bool ServerError::blames_row() const {
         // PostGIS has no code for a geometry that it cannot read, or whose SRID it does not know.
         const bool bad_geometry =
             function == "pg_error" || function == "pg_parser_errhint" || message.starts_with("Cannot find SRID");
-        return in_value || bad_spelling || bad_geometry || function == "ExecWithCheckOptions" ||
+        // Neither had hstore one for its syntax, before PostgreSQL 16.
+        const bool bad_hstore = function == "parse_hstore" || function == "get_val";
+        return in_value || bad_spelling || bad_geometry || bad_hstore || function == "ExecWithCheckOptions" ||
                function == "prssyntaxerror" || function == "exec_stmt_raise";
     }
     return true;

@@ -7,6 +7,7 @@
 #include "data/values/json.hpp"
 #include "data/values/numbers.hpp"
 #include "data/values/written_number.hpp"
+#include "postgres/encode/composite_times.hpp"
 #include "postgres/encode/epochs.hpp"
 #include "postgres/encode/geometry.hpp"
 #include "postgres/encode/json_literals.hpp"
@@ -138,24 +139,31 @@ Plain bracketed_array(std::string_view text, const ColumnType& to) {
     return json_as_array(from_python ? *from_python : text, to.codec == Codec::json || to.codec == Codec::jsonb);
 }
 
-ColumnRewrite respell_times(const ColumnType& to, const ValueFormat& format) {
+Plain with_plain_times(std::string_view text, const ColumnType& to, const ValueFormat& format) {
+    if (to.codec == Codec::composite) {
+        return with_plain_attributes(text, to, [&](std::string_view part, const ColumnType& type) {
+            return with_plain_times(part, type, format);
+        });
+    }
     const bool zoned = to.codec == Codec::timestamptz || to.zoned_range;
-    const auto plain = [format, zoned](std::string_view text) { return plain_time(text, format, zoned); };
+    const auto plain = [&](std::string_view one) { return plain_time(one, format, zoned); };
+    if (!to.array && to.members.empty() && !to.time_range) return plain(text);
+    const Plain literal = to.array ? bracketed_array(text, to) : Plain();
+    const Plain other = with_plain_elements(literal ? *literal : text, plain);
+    return other ? other : literal;
+}
+
+ColumnRewrite respell_times(const ColumnType& to, const ValueFormat& format) {
     // The encoder and the server both go by the order for all columns.
     const bool agrees = format.pattern.empty() && (format.order == DateOrder::unknown || format.server_has_order);
-    if (!to.array && !to.time_range) return only_for_unsure(respelling(to, plain), agrees);
-    const auto each_plain = [to, plain](std::string_view text) {
-        const Plain literal = to.array ? bracketed_array(text, to) : Plain();
-        const Plain other = with_plain_elements(literal ? *literal : text, plain);
-        return other ? other : literal;
-    };
-    return only_for_unsure(respelling(to, each_plain), agrees && !to.array);
+    return only_for_unsure(
+        respelling(to, [to, format](std::string_view text) { return with_plain_times(text, to, format); }),
+        agrees && !to.array);
 }
 
 /// Restates text that the server would refuse or misread, although it has one meaning.
 ColumnRewrite respell(const ColumnType& to, const ValueFormat& format) {
-    if (to.time_range || to.codec == Codec::date || to.codec == Codec::timestamp || to.codec == Codec::timestamptz)
-        return respell_times(to, format);
+    if (holds_times(to)) return respell_times(to, format);
     if (to.array)
         return only_for_unsure(respelling(to, [to](std::string_view text) { return bracketed_array(text, to); }));
     if (to.is_integer() || to.is_fractional()) {
@@ -221,7 +229,7 @@ ColumnRewrite choose_rewrite(const Field& field, const ColumnType& to, const Val
             const Field element{.name = field.name, .type = Kind::json};
             return then(
                 then(std::move(rewrite), json_as_arrays(choose_rewrite(element, to.element(), format, options))),
-                respelling(to, [](std::string_view) { return Plain(); }));
+                holds_times(to) ? respell_times(to, format) : respelling(to, [](std::string_view) { return Plain(); }));
         }
         if (to.codec == Codec::composite)
             rewrite = then(std::move(rewrite), json_as_composites(field, to, format, options));

@@ -9,26 +9,12 @@
 
 #include "base/strings.hpp"
 #include "data/values/numbers.hpp"
+#include "data/values/wkb.hpp"
 
 namespace headrace::pg {
 namespace {
 
-// PostGIS has these flags in a geometry's type. ISO adds 1000 for Z and 2000 for M instead.
-constexpr std::uint32_t wkb_has_z = 1U << 31;
-constexpr std::uint32_t wkb_has_m = 1U << 30;
-constexpr std::uint32_t wkb_has_srid = 1U << 29;
-constexpr std::size_t wkb_header_bytes = 5;
-
 enum WkbType : std::uint32_t { wkb_point = 1, wkb_line, wkb_polygon, wkb_collection = 7 };
-
-/// The first byte says whether the numbers are little-endian.
-bool starts_as_wkb(std::string_view bytes) {
-    return !bytes.empty() && static_cast<std::uint8_t>(bytes[0]) <= 1;
-}
-
-std::uint32_t in_order_of(std::string_view wkb, std::uint32_t number) {
-    return wkb[0] == 1 ? number : big_endian(number);
-}
 
 /// Checks that bytes are one whole geometry of a usual type.
 ///
@@ -81,6 +67,7 @@ private:
         std::uint32_t flags = 0;
         if (depth == deepest || !starts_as_wkb(rest_) || !skip(1) || !take_count(geometry, flags)) return false;
         const std::uint32_t code = flags & (wkb_has_srid - 1);
+        // ISO adds 1000 to the type for Z, and 2000 for M.
         const Shape shape{.type = code % 1000,
                           .has_z = (flags & wkb_has_z) != 0 || code / 1000 % 2 == 1,
                           .has_m = (flags & wkb_has_m) != 0 || code / 1000 >= 2};
@@ -172,18 +159,9 @@ ColumnRewrite with_srid(const Field& field, const ColumnType& to) {
     }
     if (srid <= 0) return {.output = Kind::bytes};
     const auto apply = [srid](const Column& column, std::vector<ClientReject>& /*refusals*/) {
-        Buffer longer;
+        std::string scratch;
         return restated(column, Kind::bytes, [&](std::size_t row, ColumnBuilder& out) {
-            const std::string_view wkb = column.text(row);
-            if (wkb.size() < wkb_header_bytes || !starts_as_wkb(wkb)) return out.append_text(wkb);
-            const std::uint32_t flags = in_order_of(wkb, load<std::uint32_t>(wkb.data() + 1));
-            if ((flags & wkb_has_srid) != 0) return out.append_text(wkb);
-            longer.resize(0);
-            longer.push(wkb[0]);
-            longer.push(in_order_of(wkb, flags | wkb_has_srid));
-            longer.push(in_order_of(wkb, static_cast<std::uint32_t>(srid)));
-            longer.append(wkb.substr(wkb_header_bytes));
-            out.append_text(longer.view());
+            out.append_text(wkb_with_srid(column.text(row), srid, scratch));
         });
     };
     return {.output = Kind::bytes, .apply = apply};

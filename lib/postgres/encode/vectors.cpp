@@ -182,7 +182,7 @@ std::string vector_literal(const std::vector<Text>& numbers, Codec to) {
     if (to != Codec::sparsevec) return fmt::format("[{}]", fmt::join(numbers, ","));
     std::string literal;
     for (std::size_t i = 0; i < numbers.size(); ++i) {
-        if (float number = 0; !parse_float(numbers[i], number) || number != 0)
+        if (double number = 0; !parse_float(numbers[i], number) || std::abs(number) > 0x1p-150 || std::isnan(number))
             literal += fmt::format("{}{}:{}", literal.empty() ? "" : ",", i + 1, numbers[i]);
     }
     return fmt::format("{{{}}}/{}", literal, numbers.size());

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/strings.hpp"
+#include "postgres/encode/geometry.hpp"
 #include "postgres/load/subqueries.hpp"
 #include "postgres/target/new_table.hpp"
 #include "postgres/target/shaping.hpp"
@@ -21,10 +22,19 @@ const TableColumn& text_column() {
     return column;
 }
 
+const TableColumn& bytes_column() {
+    static const TableColumn column{.type = {.codec = Codec::bytea, .oid = 17, .base_name = "bytea"},
+                                    .type_name = "bytea"};
+    return column;
+}
+
 /// By the names that the SQL uses. A column's name outranks that of another column's field.
 std::map<std::string, Binding> operands_of(const Mapping& mapping, const Target& target) {
     const std::set<std::string> used = names_in_sql(target);
     std::vector<const TableColumn*> columns(mapping.schema.size(), &text_column());
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        if (mapping.schema[i].type == Type(Kind::bytes)) columns[i] = &bytes_column();
+    }
     std::map<std::string, Binding> operands;
     for (const std::vector<Binding>* bindings : {&mapping.replaced, &mapping.bindings}) {
         for (const Binding& binding : *bindings) {
@@ -57,8 +67,24 @@ void check_not_reserved(const std::string& name, const Target& target) {
 }
 
 std::string type_of_operand(const Mapping& mapping, const Binding& operand) {
+    // The modifier gives a geometry that has no SRID the one with which it will be stored.
+    const auto is_stored = [&](const Binding& binding) { return binding.field == operand.field; };
+    if (operand.column->type.is_spatial() && std::ranges::any_of(mapping.bindings, is_stored))
+        return operand.column->type_name;
     return operand.column == &text_column() ? sql_type_of(mapping.schema[operand.field].type)
                                             : operand.column->type.base_name;
+}
+
+/// A geometry that has no column reaches the SQL as bytes, from which a cast must get its coordinate system too.
+Batch with_srids(const Batch& batch, const Mapping& operands) {
+    std::vector<Column> columns = batch.columns();
+    for (const auto& [field, column] : operands.bindings) {
+        const ColumnRewrite rewrite =
+            column == &bytes_column() ? with_srid(batch.schema()[field], {}) : ColumnRewrite();
+        std::vector<ClientReject> none;
+        if (rewrite.apply) columns[field] = rewrite.apply(columns[field], none);
+    }
+    return batch.with_columns(batch.schema(), std::move(columns));
 }
 
 }  // namespace
@@ -221,7 +247,9 @@ Expressions::Result Expressions::evaluate(const Batch& batch, const Reading& rea
     if (needs_server()) {
         std::optional<Converted> operands;
         if (converter_)
-            result.refused = std::move(operands.emplace(converter_->convert(batch, reading, false)).refused);
+            result.refused = std::move(
+                operands.emplace(converter_->convert(with_srids(batch, converter_->mapping()), reading, false))
+                    .refused);
         std::erase_if(rows, [&](std::uint32_t row) { return result.refused.contains(row); });
         std::vector<ColumnBuilder> values;
         while (values.size() < per_row_.size()) values.emplace_back(Kind::text);

@@ -111,7 +111,7 @@ std::unique_ptr<KeyPrecheck> TableWriter::key_precheck() const {
         return {};
     // A missing parent shows only when its whole chunk has been stored, and the server's own check costs far more.
     const bool starts_awake = table_->traits.has_foreign_keys && !sink_->attempt().independent;
-    return std::make_unique<KeyPrecheck>(*connection_, *context_,
+    return std::make_unique<KeyPrecheck>(*connection_,
                                          KeyPrecheck::Setup{.table = table_.get(),
                                                             .target = &target_.target,
                                                             .checks_at_once = sink_->target_names().size() == 1,

@@ -309,6 +309,8 @@ private:
             before = waiting.size();
             std::erase_if(waiting, passes);
         }
+        // The stored version of a rejected row may be in their way. The next round deletes that.
+        if (!rejected_.empty() && !keeps_rejected_ && !task_->rows.key.empty()) return;
         std::ranges::sort(waiting);
         for (const std::uint64_t row : waiting) {
             if (const std::optional<ServerError> error = attempt(between(row, row + 1))) reject(row, *error);

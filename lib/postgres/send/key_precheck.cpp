@@ -34,9 +34,6 @@ public:
     [[nodiscard]] std::size_t size() const { return firsts_.size(); }
     /// Which key a row has, or `none` if that has a NULL, or is not known for sure.
     [[nodiscard]] std::uint32_t of_row(std::size_t row) const { return numbers_[row]; }
-    [[nodiscard]] bool is_repeated_in(std::size_t row) const {
-        return numbers_[row] != none && firsts_[numbers_[row]].index != row;
-    }
     [[nodiscard]] Cell cell(std::size_t number, std::size_t column) const {
         return firsts_[number].row.cell((*firsts_[number].bindings)[column]);
     }
@@ -45,7 +42,6 @@ private:
     struct First {
         RowRef row;
         const ColumnList* bindings;
-        std::size_t index;
     };
 
     const ColumnList* bindings_in(const KeyConstraint& key, const Mapping& mapping) {
@@ -66,7 +62,7 @@ private:
         for (;; ++hash) {
             std::uint32_t& number = places_[hash & (places_.size() - 1)];
             if (number == none) {
-                firsts_.push_back({.row = row, .bindings = &bindings, .index = numbers_.size()});
+                firsts_.push_back({.row = row, .bindings = &bindings});
                 return number = static_cast<std::uint32_t>(firsts_.size() - 1);
             }
             bool is_same = true;
@@ -158,21 +154,27 @@ KeyPrecheck::Verdict KeyPrecheck::check(const RowList& rows) {
         faults.at(static_cast<std::size_t>(bad.number(0))).at(static_cast<std::size_t>(bad.number(1))) = &bad;
 
     Verdict verdict;
-    // Returns false for a row that goes its way as it is.
+    std::vector<std::vector<bool>> is_taken;
+    is_taken.reserve(given.size());
+    for (const DistinctKeys& distinct : given) is_taken.emplace_back(distinct.size());
+    // Returns false for a row that passes.
     const auto take_out = [&](std::size_t index, const Piece& piece, std::size_t at) {
         // The unique indexes come first, as they do for the server.
         for (std::size_t i = 0; i < keys.size(); ++i) {
             const std::uint32_t number = given[i].of_row(index);
             if (number == DistinctKeys::none) continue;
             if (const Record* fault = faults[i][number]) {
-                context_->reject(
+                verdict.rejects.push_back(
                     explain(refusal_of(keys[i], *setup_.table, fault->text(2)), *piece.rows, piece.begin + at));
                 return true;
             }
-            if (!keys[i].is_foreign && given[i].is_repeated_in(index)) {
+            if (is_taken[i][number]) {
                 verdict.repeated.add(piece.part(at, at + 1));
                 return true;
             }
+        }
+        for (std::size_t i = 0; i < keys.size() && !keys[i].is_foreign; ++i) {
+            if (given[i].of_row(index) != DistinctKeys::none) is_taken[i][given[i].of_row(index)] = true;
         }
         return false;
     };

@@ -5,17 +5,16 @@
 #include <vector>
 
 #include "headrace/postgres.hpp"
-#include "headrace/sink.hpp"
 #include "postgres/client/connection.hpp"
 #include "postgres/schema/constraints.hpp"
 #include "postgres/send/row_list.hpp"
 
 namespace headrace::pg {
 
-/// Asks the server about a chunk's keys in one query, and rejects the rows whose parent is missing or whose key is
-/// taken. No statement then has to fail, and leave dead rows behind.
+/// Asks the server about a chunk's keys in one query, to find the rows whose parent is missing or whose key is taken.
+/// No statement then has to fail, and leave dead rows behind.
 ///
-/// It rejects only what the server is bound to refuse, and leaves every doubt to the BadRowSearch. It rests while the
+/// It names only what the server is bound to refuse, and leaves every doubt to the BadRowSearch. It rests while the
 /// rows are good, so that they do not pay for it. One slot uses it, for one transaction.
 class KeyPrecheck {
 public:
@@ -26,11 +25,8 @@ public:
         bool starts_awake = false;
     };
 
-    KeyPrecheck(Connection& connection, const SlotContext& context, const Setup& setup)
-        : connection_(&connection),
-          context_(&context),
-          setup_(setup),
-          clean_chunks_(setup.starts_awake ? 0 : rests_after) {}
+    KeyPrecheck(Connection& connection, const Setup& setup)
+        : connection_(&connection), setup_(setup), clean_chunks_(setup.starts_awake ? 0 : rests_after) {}
 
     [[nodiscard]] bool is_awake() const { return is_of_use_ && clean_chunks_ < rests_after; }
     /// The server has refused a key.
@@ -38,8 +34,9 @@ public:
 
     struct Verdict {
         RowList passed{};
-        /// Rows with the key of an earlier one. They are good only if that one turns out to be bad.
+        /// Rows with the key of one that has passed. They are bad unless that one is, for some other reason.
         RowList repeated{};
+        std::vector<Reject> rejects{};
     };
     /// The connection must be free.
     [[nodiscard]] Verdict check(const RowList& rows);
@@ -50,7 +47,6 @@ private:
     void read_keys();
 
     Connection* connection_;
-    const SlotContext* context_;
     Setup setup_;
     std::size_t clean_chunks_;
     bool is_of_use_ = true;

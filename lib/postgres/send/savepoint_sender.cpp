@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "postgres/send/bad_row_search.hpp"
@@ -8,8 +10,6 @@ namespace {
 
 /// For fewer rows, a search costs about as much as a question.
 constexpr std::size_t fewest_prechecked_rows = 32;
-/// Each round settles one more row of those that share a key, if all before it were bad.
-constexpr int most_precheck_rounds = 3;
 
 /// While errors are rare, a chunk streams to the server as it grows, and is kept in case it is refused. While its keys
 /// are checked beforehand, it waits until it is full.
@@ -17,7 +17,10 @@ class SavepointSender final : public RowSender {
 public:
     SavepointSender(Statement& statement, const SlotContext& context, Connection& connection, std::size_t chunk_bytes,
                     std::unique_ptr<KeyPrecheck> keys)
-        : search_(statement, context, connection), chunk_bytes_(chunk_bytes), keys_(std::move(keys)) {}
+        : search_(statement, context, connection),
+          context_(&context),
+          chunk_bytes_(chunk_bytes),
+          keys_(std::move(keys)) {}
 
     void add(const Piece& piece) override {
         if (!is_waiting_ && chunk_.size() + piece.size() > search_.limit()) pause();
@@ -51,19 +54,46 @@ private:
         search_.load(rows, search_.recover(rows, 0, rows.size(), refusal));
     }
 
-    void load_prechecked(RowList rows) {
-        for (int round = 0; round < most_precheck_rounds && rows.size() >= (round == 0 ? fewest_prechecked_rows : 1);
-             ++round) {
-            KeyPrecheck::Verdict verdict = keys_->check(rows);
-            search_.load(verdict.passed, 0);
-            rows = std::move(verdict.repeated);
+    void load_prechecked(const RowList& rows) {
+        for (std::size_t first = 0; first < rows.size();) {
+            RowList some;
+            const std::size_t last = std::min(first + most_prechecked_rows_, rows.size());
+            rows.each(first, last, [&](const Piece& piece) { some.add(piece); });
+            if (some.size() < fewest_prechecked_rows) {
+                search_.load(some, 0);
+            } else if (!settle(some)) {
+                most_prechecked_rows_ = some.size() / 2;
+                continue;
+            }
+            if (some.size() == most_prechecked_rows_) most_prechecked_rows_ += most_prechecked_rows_ / 2;
+            first = last;
         }
-        search_.load(rows, 0);
+    }
+
+    /// Returns false, and has settled no row, if it must be given fewer.
+    bool settle(const RowList& rows) {
+        KeyPrecheck::Verdict verdict = keys_->check(rows);
+        if (verdict.repeated.size() == 0) {
+            search_.load(verdict.passed, 0);
+        } else if (search_.attempt(verdict.passed, 0, verdict.passed.size())) {
+            // A row that repeats the refused one's key may be good, and must then keep its place among the others.
+            return false;
+        }
+        for (Reject& reject : verdict.rejects) context_->reject(std::move(reject));
+        if (verdict.repeated.size() == 0) return true;
+        // Their keys are stored by now, and the server spells them for the messages.
+        KeyPrecheck::Verdict of_repeated = keys_->check(verdict.repeated);
+        for (Reject& reject : of_repeated.rejects) context_->reject(std::move(reject));
+        search_.load(of_repeated.passed, 0);
+        search_.load(of_repeated.repeated, 0);
+        return true;
     }
 
     BadRowSearch search_;
+    const SlotContext* context_;
     std::size_t chunk_bytes_;
     std::unique_ptr<KeyPrecheck> keys_;
+    std::size_t most_prechecked_rows_ = std::numeric_limits<std::uint32_t>::max();
     RowList chunk_;
     bool is_waiting_ = false;  ///< None of the chunk has been sent.
 };

@@ -152,7 +152,8 @@ private:
         std::vector<std::string> equal;
         for (const std::string& name : index_ != nullptr ? index_->columns : target_->upsert_key) {
             const TableColumn& key = *table_->find(name);
-            const bool is_rounded = key.type.modifier >= 0 && !key.type.is(Codec::text) && key.type.is_basic();
+            const bool is_rounded =
+                key.type.modifier >= 0 && !key.type.is(Codec::text) && (key.type.is_basic() || key.type.is_spatial());
             const std::string value = is_rounded ? fmt::format("{}::{}", fresh()(key), key.type_name) : fresh()(key);
             const bool nulls_too = index_ != nullptr && index_->nulls_are_equal && !key.not_null;
             equal.push_back(key.type.equal(stored_in(alias)(key) + (index_ != nullptr ? index_->collate(name) : ""),

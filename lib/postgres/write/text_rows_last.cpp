@@ -11,6 +11,9 @@ namespace {
 
 /// The rows that wait keep their whole batches in memory.
 constexpr std::size_t most_overtaking_bytes = std::size_t{8} << 20;
+/// The first odd rows are most likely bad. They keep their places, so as to be found before any later bad row, until
+/// the server has taken this much.
+constexpr std::size_t trial_bytes = std::size_t{1} << 20;
 /// Where more than one row in so many is odd, cutting them out costs more than text does.
 constexpr std::size_t rows_per_odd_one = 32;
 
@@ -36,7 +39,9 @@ public:
         guarded([&] {
             const std::vector<std::uint32_t> odd = few_odd_rows(piece);
             std::size_t next = 0;
-            if (!odd.empty() && !defaults_show_order(*piece.rows->mapping, all_columns(*piece.rows->mapping))) {
+            has_met_odd_rows_ = has_met_odd_rows_ || !odd.empty();
+            if (!odd.empty() && have_odd_rows_passed_ &&
+                !defaults_show_order(*piece.rows->mapping, all_columns(*piece.rows->mapping))) {
                 for (const std::uint32_t row : odd) {
                     const std::size_t at = row - piece.begin;
                     send(piece.part(next, at), given_ + next);
@@ -46,8 +51,8 @@ public:
             }
             send(piece.part(next, piece.size()), given_ + next);
             given_ += piece.size();
-            if (!waiting_.empty()) overtaking_bytes_ += piece.bytes();
-            if (overtaking_bytes_ >= most_overtaking_bytes) settle();
+            if (have_odd_rows_passed_ ? !waiting_.empty() : has_met_odd_rows_) overtaking_bytes_ += piece.bytes();
+            if (overtaking_bytes_ >= (have_odd_rows_passed_ ? most_overtaking_bytes : trial_bytes)) settle();
         });
     }
 
@@ -77,6 +82,7 @@ private:
     void settle() {
         for (const auto& [row, given] : waiting_) send(row, given);
         dropped_ += copy_->finish();
+        have_odd_rows_passed_ = has_met_odd_rows_;
         forget();
     }
 
@@ -108,6 +114,8 @@ private:
     std::size_t sent_ = 0;   ///< Since that of `copy_`.
     std::size_t overtaking_bytes_ = 0;
     std::uint64_t dropped_ = 0;
+    bool has_met_odd_rows_ = false;
+    bool have_odd_rows_passed_ = false;
 };
 
 }  // namespace

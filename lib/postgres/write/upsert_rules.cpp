@@ -15,7 +15,7 @@ namespace {
 std::string as_stored(const TableColumn& column, const std::string& value) {
     const Codec codec = column.type.codec;
     const bool rounds = codec == Codec::numeric || codec == Codec::time || codec == Codec::timestamp ||
-                        codec == Codec::timestamptz || codec == Codec::interval;
+                        codec == Codec::timestamptz || codec == Codec::interval || column.type.is_spatial();
     if (!rounds || column.type.modifier < 0) return value;
     // A domain may refuse NULL.
     return fmt::format("CASE WHEN {0} IS NOT NULL THEN ({0})::{1}::{2} END", value, column.type_name,

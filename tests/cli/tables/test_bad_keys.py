@@ -59,6 +59,8 @@ TABLES = {
     "a partial index": "CHECK (true)); CREATE UNIQUE INDEX ON t (id) WHERE code = 'a'",
     "all together": """PRIMARY KEY (id), UNIQUE (amount), CHECK (amount >= 0),
                        FOREIGN KEY (parent) REFERENCES p)""",
+    "keys with several spellings": "UNIQUE (code, id), UNIQUE (amount))",
+    "one that no query tries": "UNIQUE (id)); CREATE UNIQUE INDEX ON t ((amount::int % 2000))",
     "partitions": """PRIMARY KEY (id), FOREIGN KEY (parent) REFERENCES p) PARTITION BY RANGE (id);
                      CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (0) TO (900);
                      CREATE TABLE t2 PARTITION OF t DEFAULT""",
@@ -74,7 +76,8 @@ def test_the_same_rows_are_rejected_as_one_by_one(load_rejecting, write, db, tab
     rejects = load_rejecting(write(csv(rows)))
     assert db.rows("SELECT * FROM t ORDER BY t::text") == wanted
     assert [reject["line"] for reject in rejects] == list(errors)
-    if table not in ("all together", "partitions"):
+    # A row with several faults may be rejected for any of them.
+    if table in list(TABLES)[:8]:
         assert [reject["error"] for reject in rejects] == list(errors.values())
 
 

@@ -139,7 +139,7 @@ def test_a_few_odd_values_leave_the_other_rows_in_binary(load_text, db):
     with db.connect() as server, server.cursor().copy("COPY u FROM STDIN CSV HEADER") as copy:
         copy.write(text)
     assert db.texts() == db.texts("u")
-    assert 2 <= statements.count("(FORMAT binary)") <= statements.count("FROM STDIN") <= 10
+    assert 2 <= statements.count("(FORMAT binary)") <= statements.count("FROM STDIN") <= 14
 
 
 @pytest.mark.parametrize("key", ["no address", "10.0.0.1"])
