@@ -254,13 +254,15 @@ private:
         done_.skipped += rest - counts.unchanged;
     }
 
+    [[nodiscard]] bool may_reinsert() const {
+        return has_other_index_ && !task_->rows.key.empty() && !task_->effects.is_noticed && !traits_->has_triggers &&
+               !traits_->needs_insert && traits_->sharding == Sharding::none;
+    }
+
     /// An UPDATE checks a unique index row by row, so two rows cannot trade values in one.
     std::optional<ServerError> attempt(const std::string& range) {
         std::optional<ServerError> refusal = refusal_of([&] { write(range, false); });
-        const bool may_reinsert = has_other_index_ && !task_->rows.key.empty() && !task_->effects.is_noticed &&
-                                  !traits_->has_triggers && !traits_->needs_insert &&
-                                  traits_->sharding == Sharding::none;
-        if (refusal && is_conflict(*refusal) && may_reinsert && !refusal_of([&] { write(range, true); }))
+        if (refusal && is_conflict(*refusal) && may_reinsert() && !refusal_of([&] { write(range, true); }))
             return std::nullopt;
         return refusal;
     }
@@ -309,12 +311,28 @@ private:
             before = waiting.size();
             std::erase_if(waiting, passes);
         }
-        // The stored version of a rejected row may be in their way. The next round deletes that.
-        if (!rejected_.empty() && !keeps_rejected_ && !task_->rows.key.empty()) return;
         std::ranges::sort(waiting);
-        for (const std::uint64_t row : waiting) {
+        // The stored version of a rejected row may be in the way of others. The next round deletes that.
+        if (!keeps_rejected_ && !task_->rows.key.empty()) {
+            if (rejected_.empty() && may_reinsert()) reject_without_stored_versions(waiting);
+            if (!rejected_.empty()) return;
+        }
+        reject_refused(waiting);
+    }
+
+    void reject_refused(const std::vector<std::uint64_t>& rows) {
+        for (const std::uint64_t row : rows) {
             if (const std::optional<ServerError> error = attempt(between(row, row + 1))) reject(row, *error);
         }
+    }
+
+    /// Those versions go in any case, so only a row that is refused without them is bad. It changes nothing.
+    void reject_without_stored_versions(const std::vector<std::uint64_t>& rows) {
+        const Reconciled before = done_;
+        connection_->defer("SAVEPOINT headrace_trial");
+        if (!refusal_of([&] { affected(sql_.remove_matched(among(rows))); })) reject_refused(rows);
+        connection_->defer("ROLLBACK TO headrace_trial; RELEASE headrace_trial");
+        done_ = before;
     }
 
     Connection* connection_;

@@ -169,6 +169,10 @@ std::string ReconcileSql::reinsert(const std::string& range) const {
         overriding(*rows_->table));
 }
 
+std::string ReconcileSql::remove_matched(const std::string& range) const {
+    return fmt::format("DELETE FROM {} USING {} WHERE {} AND {}", stored_, fresh_, range, match_);
+}
+
 std::string ReconcileSql::insert(const std::string& range) const {
     std::vector<std::string> names;
     std::vector<std::string> values;

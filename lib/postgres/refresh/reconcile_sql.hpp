@@ -55,6 +55,8 @@ public:
     /// Does what update() does by deleting the rows and then inserting them, so that they can trade unique values.
     [[nodiscard]] std::string reinsert(const std::string& range) const;
     [[nodiscard]] std::string insert(const std::string& range) const;
+    /// Deletes the stored rows that have the keys of those.
+    [[nodiscard]] std::string remove_matched(const std::string& range) const;
     /// Gives these columns their defaults in the rows that were not staged because they are stored.
     [[nodiscard]] std::string reset_unstaged(const std::vector<const TableColumn*>& columns,
                                              const std::string& scope) const;

@@ -303,9 +303,10 @@ def test_a_pooler_of_any_size_will_do(db, pgbouncer, load_text, mode):
     assert_numbered(db)
 
 
-def test_a_rejected_rows_stored_version_keeps_no_other_row_out(load_rejecting, write, db):
-    db.execute("""CREATE TABLE t (k int PRIMARY KEY, u int UNIQUE, w int); INSERT INTO t VALUES (1, 5, 0);
-                  ALTER TABLE t ADD CHECK (w < 15) NOT VALID""")
-    rejects = load_rejecting(write("k,u,w\n2,5,0\n1,6,99\n3,7,0\n"), "--replace")
-    assert [reject["line"] for reject in rejects] == [3]
+@pytest.mark.parametrize("bad", ["1,6,99", "1,7,0"], ids=["by a check", "as a duplicate"])
+def test_a_rejected_rows_stored_version_keeps_no_other_row_out(load_rejecting, write, db, bad):
+    db.execute("""CREATE TABLE t (k int PRIMARY KEY, u int UNIQUE, w int);
+                  INSERT INTO t VALUES (1, 5, 0); ALTER TABLE t ADD CHECK (w < 15) NOT VALID""")
+    rejects = load_rejecting(write(f"k,u,w\n3,7,0\n2,5,0\n{bad}\n"), "--replace")
+    assert [reject["line"] for reject in rejects] == [4]
     assert db.table() == [(2, 5, 0), (3, 7, 0)]
