@@ -1,4 +1,4 @@
-#include "headrace/new_files.hpp"
+#include "headrace/inputs/new_files.hpp"
 
 #include <fmt/format.h>
 

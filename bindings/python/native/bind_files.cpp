@@ -1,6 +1,6 @@
 #include <pybind11/stl.h>
 
-#include <headrace/new_files.hpp>
+#include <headrace/inputs/new_files.hpp>
 
 #include "bind.hpp"
 #include "records.hpp"
