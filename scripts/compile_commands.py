@@ -1,6 +1,7 @@
-"""Works through a build folder's compile commands: compile_commands.py list|check FOLDER
+"""Works through a build folder's compile commands: compile_commands.py list|check FOLDER [FILE]...
 
 `list` prints the files that are ours. `check` has the compiler read each of them, and make no code.
+With files, it takes only those.
 """
 
 import json
@@ -17,9 +18,12 @@ def compiles(entry: dict[str, str]) -> bool:
 
 
 def main() -> None:
-    action, folder = sys.argv[1:]
+    action, folder, *only = sys.argv[1:]
     listed = json.loads(Path(folder, "compile_commands.json").read_text())
     entries = {entry["file"]: entry for entry in listed if not entry["file"].endswith(".pb.cc")}
+    if only:
+        wanted = {Path(name).resolve() for name in only}
+        entries = {file: each for file, each in entries.items() if Path(file).resolve() in wanted}
     if action == "list":
         print(*entries, sep="\n")
         return

@@ -147,7 +147,9 @@ def test_the_installed_mxgate_loads(prefix, db, tmp_path):
 
 @pytest.mark.parametrize("prefix", ["shared"], indirect=True)
 def test_the_shared_libraries_export_just_the_public_api(prefix):
-    headers = "".join(path.read_text() for path in (prefix / "include/headrace").glob("*.hpp"))
+    folder = prefix / "include/headrace"
+    paths = [*folder.glob("*.hpp"), folder / "inputs/new_files.hpp"]
+    headers = "".join(path.read_text() for path in paths)
     classes = set(re.findall(r"(?:class|struct) HEADRACE_API (\w+)", headers))
     functions = set(re.findall(r"(?<!define )HEADRACE_API [^(;{]*?(\w+)\(", headers))
     functions -= {"read_kafka", "read_hudi", "shut_down_s3"}

@@ -31,7 +31,7 @@ public:
         if (!applies_ || is_object || !is_null_word(text)) return false;
         if (type_.is_fractional()) return !equal_in_any_case(trim(text), "nan");
         if ((type_.is_json() || type_.array) && trim(text) == "[null]") return false;
-        if (type_.is(Codec::composite) && trim(text).find_first_of("([") == 0) return false;
+        if (type_.category == 'C' && !type_.array && trim(text).find_first_of("([") == 0) return false;
         if (type_.is_vector() && trim(text).starts_with('[')) return false;
         if (type_.is_json()) return trim(text) != "null";
         if (type_.is(Codec::bits) && type_.base_name == "bit varying") return !text.empty();

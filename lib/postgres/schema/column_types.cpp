@@ -1,5 +1,7 @@
 #include "postgres/schema/column_types.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -9,14 +11,15 @@
 namespace headrace::pg {
 namespace {
 
+/// The types that one is made of.
+constexpr const char* all_parts_sql = R"(
+    pg_catalog.unnest(ARRAY[greatest(typbasetype, typelem), (SELECT rngsubtype FROM pg_catalog.pg_range WHERE rngtypid = id)]
+                      || ARRAY(SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid AND attnum > 0)))";
+
 /// One row for each type that the given ones are made of or, for a composite, one for each of its attributes.
 constexpr const char* types_sql = R"(
     WITH RECURSIVE wanted(id) AS (
-        SELECT pg_catalog.unnest($1::oid[])
-        UNION SELECT pg_catalog.unnest(
-            ARRAY[greatest(typbasetype, typelem), (SELECT rngsubtype FROM pg_catalog.pg_range WHERE rngtypid = id)]
-            || ARRAY(SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid AND attnum > 0))
-        FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)
+        SELECT pg_catalog.unnest($1::oid[]) UNION SELECT {} FROM wanted JOIN pg_catalog.pg_type t ON t.oid = id)
     SELECT t.oid, typtype, coalesce((SELECT rngsubtype FROM pg_catalog.pg_range WHERE rngtypid = id), typbasetype),
            typtypmod, CASE WHEN typinput = 'pg_catalog.array_in'::regproc THEN typelem END,
            pg_catalog.format_type(t.oid, -1),
@@ -134,16 +137,20 @@ Codec basic_codec(std::uint32_t oid) {
     return known != codecs.end() ? known->second : Codec::none;
 }
 
-void resolve_types(std::vector<TableColumn>& columns, const AskCatalog& ask) {
+void resolve_types(std::vector<TableColumn>& columns, const AskCatalog& ask, bool is_mpp) {
     std::vector<std::string> unknown;
     for (const TableColumn& column : columns) {
         if (column.type.codec == Codec::none) unknown.push_back(std::to_string(column.type.oid));
     }
     if (unknown.empty()) return;
     TypeRows types;
-    for (const Record& row : ask(types_sql, array_parameter(unknown))) {
+    // Greenplum allows little in a recursive query, so its ranges and composites go as text.
+    const std::string sql =
+        fmt::format(fmt::runtime(types_sql), is_mpp ? "greatest(typbasetype, typelem)" : all_parts_sql);
+    for (const Record& row : ask(sql, array_parameter(unknown))) {
         TypeRow& type = types.try_emplace(static_cast<std::uint32_t>(row.number(0)), type_row_of(row)).first->second;
-        if (row.is_null(11)) continue;
+        if (is_mpp && (type.kind == 'r' || type.kind == 'c')) type.kind = 'b';
+        if (type.kind != 'c' || row.is_null(11)) continue;
         type.attributes.push_back({.name = row.text(11),
                                    .oid = static_cast<std::uint32_t>(row.number(12)),
                                    .type = {.modifier = static_cast<int>(row.number(13))}});

@@ -19,6 +19,6 @@ namespace headrace::pg {
 using AskCatalog = std::function<std::vector<Record>(const std::string& sql, const std::string& parameter)>;
 
 /// Completes the types that have no codec yet, from their oids and modifiers.
-void resolve_types(std::vector<TableColumn>& columns, const AskCatalog& ask);
+void resolve_types(std::vector<TableColumn>& columns, const AskCatalog& ask, bool is_mpp);
 
 }  // namespace headrace::pg

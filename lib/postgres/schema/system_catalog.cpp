@@ -130,7 +130,9 @@ std::vector<TableColumn> read_columns(Inquiry& catalog, const std::string& table
                            .always_identity = row.text(6) == "a",
                            .may_insert = row.flag(9)});
     }
-    resolve_types(columns, [&](const std::string& sql, const std::string& oids) { return catalog.query(sql, oids); });
+    resolve_types(
+        columns, [&](const std::string& sql, const std::string& oids) { return catalog.query(sql, oids); },
+        catalog.server().is_mpp());
     return columns;
 }
 

@@ -56,7 +56,17 @@ enum class Codec {
 
 inline constexpr std::uint32_t bpchar_oid = 1042;
 
-struct TypeMember;
+/// It is a template only because it and ColumnType hold each other.
+template <class Of>
+struct MemberOf {
+    std::string name{};
+    std::uint32_t oid = 0;  ///< As declared, so it may be a domain's.
+    Of type{};
+    bool operator==(const MemberOf&) const = default;
+};
+
+struct ColumnType;
+using TypeMember = MemberOf<ColumnType>;
 
 /// A column's type, with domains resolved.
 struct ColumnType {
@@ -97,13 +107,6 @@ struct ColumnType {
     /// For an array, the type of its elements.
     [[nodiscard]] ColumnType element() const;
     bool operator==(const ColumnType& other) const;
-};
-
-struct TypeMember {
-    std::string name{};
-    std::uint32_t oid = 0;  ///< As declared, so it may be a domain's.
-    ColumnType type{};
-    bool operator==(const TypeMember&) const = default;
 };
 
 struct TableColumn {
