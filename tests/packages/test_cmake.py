@@ -32,13 +32,15 @@ def prefix(request, tmp_path_factory):
 
 @pytest.fixture
 def build_and_run(db, tmp_path):
-    def run(way, *options, program=PROGRAM):
+    def run(way, *options, program=PROGRAM, only_configures=False):
         (tmp_path / "CMakeLists.txt").write_text(START + way)
         (tmp_path / "main.cpp").write_text(program)
         (tmp_path / "users.csv").write_text("name,email\na,a@example.org\nb,b\n")
         pyarrow.parquet.write_table(pa.table(USERS), tmp_path / "users.parquet")
         build = tmp_path / "build"
         succeeds("cmake", "-S", tmp_path, "-B", build, *AS_RELEASE, *options)
+        if only_configures:
+            return build
         succeeds("cmake", "--build", build)
         assert succeeds(build / "app", cwd=tmp_path, env=db.environment) == "1 loaded, 1 rejected\n"
         assert db.table("users") == [("a", "a@example.org")]
@@ -169,7 +171,8 @@ def test_the_shared_libraries_export_just_the_public_api(prefix):
 def test_a_build_from_source_makes_only_the_library(build_and_run, tmp_path, way):
     way = way.replace("add_subdirectory(headrace)", f'add_subdirectory("{ROOT}" headrace)')
     options = [f"-DHEADRACE_GIT_URL={ROOT}", f"-DFETCHCONTENT_SOURCE_DIR_HEADRACE={ROOT}"]
-    build = build_and_run(way, *options)
+    # FetchContent ends in the same add_subdirectory, and compiling the library again takes minutes.
+    build = build_and_run(way, *options, only_configures=way == FETCHED)
     commands = succeeds("ninja", "-C", build, "-t", "commands").splitlines()
     assert not [line for line in commands if re.search(r"/(examples|tests|bindings)/", line)]
     [own] = [line for line in commands if line.endswith("main.cpp")]

@@ -1,9 +1,8 @@
 // Arrow arrays without children.
 
-#include <hwy/base.h>
-
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 
 #include "data/arrow/slice.hpp"
@@ -51,7 +50,12 @@ std::int64_t to_micros(std::int64_t count, char unit, bool has_infinite_nanos) {
 }
 
 float half_to_float(std::uint16_t bits) {
-    return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
+    const std::uint32_t widened = (bits & 0x7FFFU) << 13;
+    const bool is_finite = (bits & 0x7C00) != 0x7C00;
+    // The factor makes up for the exponents' different biases.
+    const float size =
+        is_finite ? std::bit_cast<float>(widened) * 0x1p112F : std::bit_cast<float>(widened | 0x7F80'0000U);
+    return bits >> 15 != 0 ? -size : size;
 }
 
 std::string format_256(std::array<std::uint64_t, 4> words, int scale) {

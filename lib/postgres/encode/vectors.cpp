@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <hwy/base.h>
 
 #include <algorithm>
 #include <charconv>
@@ -39,6 +38,20 @@ struct SparseItems {
     }
 };
 
+/// Rounds to the nearest, and a tie to even. The compiler's own conversion needs a newer libgcc than many systems have.
+std::uint16_t half_of(float number) {
+    const float size = std::abs(number);
+    const auto bits = std::bit_cast<std::uint32_t>(size);
+    std::uint32_t half = std::isnan(size) ? 0x7E00 : 0x7C00;
+    if (size < 0x1p-14F) {
+        // Beside 0.5, a float's last place is that of the smallest half.
+        half = std::bit_cast<std::uint32_t>(size + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+    } else if (size < 0x1p16F) {
+        half = (bits - (112U << 23) + 0xFFF + ((bits >> 13) & 1)) >> 13;
+    }
+    return static_cast<std::uint16_t>(half | (std::signbit(number) ? 0x8000U : 0U));
+}
+
 /// A number that is too large becomes infinite, which the server refuses as it does the number's text.
 template <class Number>
 bool put_vector(Buffer& out, const char* numbers, std::size_t count, Codec to) {
@@ -56,8 +69,7 @@ bool put_vector(Buffer& out, const char* numbers, std::size_t count, Codec to) {
     if (to == Codec::vector) {
         for (std::size_t i = 0; i < count; ++i) end = put(end, at(i));
     } else {
-        for (std::size_t i = 0; i < count; ++i)
-            end = put(end, hwy::BitCastScalar<std::uint16_t>(hwy::F16FromF32(at(i))));
+        for (std::size_t i = 0; i < count; ++i) end = put(end, half_of(at(i)));
     }
     out.advance_to(end);
     return true;
