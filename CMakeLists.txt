@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(headrace VERSION 0.1.0 LANGUAGES CXX)
+project(headrace VERSION 0.2.0 LANGUAGES CXX)
 
 option(HEADRACE_BUILD_PROGRAMS "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_GATEWAY "Build headrace::gateway and, with the command, headrace serve and mxgate" ON)

@@ -8,6 +8,8 @@ import os
 import re
 import socket
 
+import pytest
+
 from support import ROOT, succeeds
 
 FOLDERS = sorted(path for path in (ROOT / "tests/releases").iterdir() if path.name[0].isdigit())
@@ -35,7 +37,8 @@ class Release:
             text = self._dump()
             for mark, value in varying.items():
                 text = text.replace(value, mark)
-            self.db.execute("""DROP SCHEMA IF EXISTS headrace, matrixgate_internal, public CASCADE;
+            self.db.execute("""DROP SCHEMA IF EXISTS headrace, headrace_migration, matrixgate_internal,
+                                   public CASCADE;
                                CREATE SCHEMA public""")
             return re.sub(rf"'{re.escape(socket.gethostname())}\b", "'host", text).encode()
 
@@ -57,6 +60,14 @@ class Release:
             assert self.db.rows(f"SELECT id FROM {table} ORDER BY 1") == counted(count)
             text += f"INSERT INTO public.{table} (id) SELECT generate_series(1, {count});\n"
         return text
+
+
+def since(version):
+    """Runs a test only for the releases that had what it is about."""
+    folders = FOLDERS[[folder.name for folder in FOLDERS].index(version) :]
+    return pytest.mark.parametrize(
+        "release", folders, ids=lambda folder: folder.name, indirect=True
+    )
 
 
 def counted(count):

@@ -21,7 +21,7 @@ using Phase = MigrationReport::Phase;
 using TableState = MigrationReport::Table::State;
 
 constexpr std::chrono::seconds lag_period{10};
-constexpr std::array phase_names{"planned", "defining", "copying", "finishing", "following", "done"};
+constexpr std::array phase_names{"dry_run", "defining", "copying", "finishing", "following", "done"};
 constexpr std::array difference_names{"missing", "extra", "changed"};
 
 std::string counted(std::uint64_t count, std::string_view thing) {
@@ -53,7 +53,7 @@ ExitStatus print_report(const MigrationCommand& command, const MigrationReport& 
     Json tables = Json::array();
     for (const MigrationReport::Table& table : report.tables) {
         rows += table.rows;
-        tables.push_back({{"table", table.name}, {"bytes", table.bytes}, {"rows", table.rows}});
+        tables.push_back({{"table", table.name}, {"bytes", table.bytes}, {"rows_loaded", table.rows}});
     }
     const ExitStatus status = report.missed.empty() ? all_loaded : loaded_with_rejects;
     if (command.json) {
@@ -61,7 +61,7 @@ ExitStatus print_report(const MigrationCommand& command, const MigrationReport& 
                                 {"rows_loaded", rows},
                                 {"changes", report.changes},
                                 {"seconds", report.seconds},
-                                {"slot", or_null(report.slot)},
+                                {"replication_slot", or_null(report.slot)},
                                 {"tables", tables},
                                 {"not_copied", report.not_copied},
                                 {"missed", report.missed}})
@@ -80,7 +80,8 @@ ExitStatus print_report(const MigrationCommand& command, const MigrationReport& 
         fmt::print("Applied {}. Another command has ended the migration.\n", counted(report.changes, "change"));
     } else {
         fmt::print(
-            "Applied {}. The slot {} keeps the source's log until this is run again, or headrace cutover or cleanup.\n",
+            "Applied {}. The slot {} makes the source retain WAL until you run this again, or run headrace cutover or "
+            "headrace cleanup.\n",
             counted(report.changes, "change"), report.slot);
     }
     for (const std::string& what : report.not_copied) fmt::print("Not copied: {}\n", plain_text(what));
@@ -95,7 +96,7 @@ ExitStatus print_comparisons(const MigrationCommand& command, const std::vector<
     std::string text;
     for (const headrace::Comparison& each : comparisons) {
         rows += each.source_rows;
-        if (!each.problem.empty()) text += plain_text(each.name + ": " + each.problem) + '\n';
+        if (!each.error.empty()) text += plain_text(each.name + ": " + each.error) + '\n';
         if (!each.differences.empty() || each.has_more)
             text += fmt::format("{}: {} at the source, {} at the target\n", plain_text(each.name),
                                 counted(each.source_rows, "row"), grouped(each.target_rows));
@@ -103,8 +104,9 @@ ExitStatus print_comparisons(const MigrationCommand& command, const std::vector<
         for (const auto& [kind, key] : each.differences) {
             const char* name = difference_names.at(static_cast<std::size_t>(kind));
             differences.push_back({{"kind", name}, {"key", key}});
-            text += plain_text(each.key.empty() ? fmt::format("  {} row {}", name, key)
-                                                : fmt::format("  {} ({})={}", name, fmt::join(each.key, ","), key)) +
+            text += plain_text(each.key_columns.empty()
+                                   ? fmt::format("  {} row {}", name, key)
+                                   : fmt::format("  {} ({})={}", name, fmt::join(each.key_columns, ","), key)) +
                     '\n';
         }
         if (each.has_more) text += "  and more\n";
@@ -112,10 +114,10 @@ ExitStatus print_comparisons(const MigrationCommand& command, const std::vector<
                           {"equal", each.is_equal()},
                           {"source_rows", each.source_rows},
                           {"target_rows", each.target_rows},
-                          {"problem", or_null(each.problem)},
-                          {"key", each.key},
+                          {"error", or_null(each.error)},
+                          {"key_columns", each.key_columns},
                           {"differences", differences},
-                          {"more", each.has_more}});
+                          {"has_more", each.has_more}});
     }
     const bool are_equal = equal == comparisons.size();
     text += are_equal ? fmt::format("No difference in {}.\n", counted(rows, "row"))
@@ -134,18 +136,19 @@ ExitStatus run_or_throw(const MigrationCommand& command, Console& console) {
                                                             .filter = options.filter,
                                                             .target = command.target,
                                                             .parallel = options.parallel,
-                                                            .most_keys = command.most_keys,
+                                                            .max_keys = command.max_keys,
                                                             .log = options.log,
                                                             .stop = options.stop}));
     }
     if (command.kind == cleanup) {
-        const std::vector<std::string> slots = headrace::clean_up_migration(options, command.for_any_target);
+        const std::vector<std::string> slots = headrace::cleanup_migration(options, command.for_any_target);
         const std::string text =
             slots.empty() ? "No slot was left." : fmt::format("Dropped {}.", fmt::join(slots, ", "));
-        std::cout << (command.json ? json_text({{"status", "done"}, {"slots", slots}}) : plain_text(text)) << '\n';
+        std::cout << (command.json ? json_text({{"status", "done"}, {"dropped_slots", slots}}) : plain_text(text))
+                  << '\n';
         return all_loaded;
     }
-    const MigrationReport report = command.kind == cutover ? headrace::cut_over(options) : headrace::migrate(options);
+    const MigrationReport report = command.kind == cutover ? headrace::cutover(options) : headrace::migrate(options);
     console.hide_progress();
     return print_report(command, report);
 }
@@ -177,7 +180,9 @@ ExitStatus run(MigrationCommand command) {
     } catch (const std::exception& error) {
         console.error(error.what());
         if (follows)
-            console.error("the slot stays, and keeps the source's log until this is run again, or headrace cleanup");
+            console.error(
+                "the replication slot remains, and makes the source retain WAL until you run this again or run "
+                "headrace cleanup");
         if (command.json)
             std::cout << json_text({{"status", "failed"}, {"error", without_secrets(with_flags(error.what()))}})
                       << '\n';

@@ -18,7 +18,7 @@ struct MigrationCommand {
     Kind kind = Kind::none;
     headrace::MigrateOptions options;
     std::string target;
-    std::size_t most_keys = headrace::VerifyOptions().most_keys;
+    std::size_t max_keys = headrace::VerifyOptions().max_keys;
     bool for_any_target = false;
     bool json = false;
 };

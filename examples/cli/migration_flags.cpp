@@ -53,12 +53,12 @@ void add_migration_commands(CLI::App& app, MigrationCommand& command) {
     add_filters(migrate, options);
     migrate.add_flag("--follow", options.follow, "Then apply the source's changes, until headrace cutover");
     migrate.add_flag("--dry-run", options.dry_run, "Check both servers and list the tables, and change nothing");
-    migrate.add_flag_callback("--no-owner", [&] { options.keeps_owners = false; }, "Leave out owners and privileges");
+    migrate.add_flag_callback("--no-owner", [&] { options.keep_owners = false; }, "Leave out owners and privileges");
     migrate
         .add_option("--pg-bin", options.pg_bin, "The folder of pg_dump and pg_restore (default: it is searched for)")
         ->type_name("FOLDER");
     migrate
-        .add_option("--range-size", options.range_bytes,
+        .add_option("--range-bytes", options.range_bytes,
                     "Copy tables in ranges of this size, such as 1GB (default: by the total size)")
         ->type_name("SIZE")
         ->transform(CLI::AsSizeValue(false).description(""));
@@ -69,7 +69,8 @@ void add_migration_commands(CLI::App& app, MigrationCommand& command) {
             "Stop the source's writers first. Exit status: 0 done, 1 failed, 3 done, but the source's tables have "
             "changed in ways that are listed.");
 
-    add_command(app, command, Kind::cleanup, "cleanup", "Give a migration up, and drop its slot and publication")
+    add_command(app, command, Kind::cleanup, "cleanup",
+                "Abandon a migration, and drop its replication slot and publication")
         .add_flag("--all", command.for_any_target,
                   "For targets that are gone: drop every migration's idle slot at the source");
 
@@ -78,7 +79,7 @@ void add_migration_commands(CLI::App& app, MigrationCommand& command) {
     verify.footer("Exit status: 0 equal, 1 different or failed, 2 wrong usage.");
     add_filters(verify, options);
     verify.add_option("--target", command.target, "With one --table: the table to compare it with")->type_name("TABLE");
-    verify.add_option("--max-keys", command.most_keys, "How many keys to name for each table (default: 20)")
+    verify.add_option("--max-keys", command.max_keys, "How many keys to name for each table (default: 20)")
         ->type_name("N");
 }
 

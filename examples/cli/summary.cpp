@@ -75,16 +75,16 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
         if (report.lines_skipped > 0) {
             std::cout << fmt::format("Passed over {} {}, such as titles, comments and empty rows.\n",
                                      grouped(report.lines_skipped),
-                                     report.lines_skipped == 1 ? "line that is no row" : "lines that are no rows");
+                                     report.lines_skipped == 1 ? "line that is not data" : "lines that are not data");
         }
         if (report.rows_skipped > 0)
             std::cout << fmt::format("{} trigger, rule or key skipped {}.\n",
                                      command.postgres.target.where.empty() ? "A" : "--where, or a",
                                      rows(report.rows_skipped));
         if (report.rows_rejected > 0) {
-            std::cout << fmt::format(
-                "Rejected {}; {}.\n", rows(report.rows_rejected),
-                command.reject_file.empty() ? "--reject-file would keep them" : "see " + command.reject_file.string());
+            std::cout << fmt::format("Rejected {}; {}.\n", rows(report.rows_rejected),
+                                     command.reject_file.empty() ? "use --reject-file to save rejected rows"
+                                                                 : "see " + command.reject_file.string());
         }
     }
     return report.rows_rejected > 0 ? loaded_with_rejects : all_loaded;

@@ -90,7 +90,7 @@ private:
                 ->type_name("COMMIT");
             sync->add_option("--until", given_.until, "Leave out the commits after this one")->type_name("COMMIT");
             sync->add_flag("--keep-index", given_.keep_index,
-                           "Never build an empty target's key afterwards, which locks it");
+                           "Keep an empty target's key in place during the load; slower, but readers are not blocked");
             sync->add_flag("--allow-deletes", given_.allow_deletes,
                            "Let a first sync delete rows that the source lacks");
             sync->add_flag("--dry-run", given_.dry_run, "Count what it would write and delete, and change nothing");

@@ -23,7 +23,8 @@ Subscription::Subscription(const std::string& names, std::string pattern)
     for (const std::string& name : names_) {
         if (name.size() > longest_topic ||
             lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != std::string::npos)
-            wrong(fmt::format("{} cannot be the name of a topic; a pattern is given as one", shown(name)));
+            wrong(fmt::format("{} cannot be the name of a topic; for a pattern, use --topic-pattern, or PATTERN in SQL",
+                              shown(name)));
     }
     if (names_.empty() && pattern_.empty()) wrong("a consumer needs a topic, or a pattern of topics");
     if (pattern_.size() > longest_pattern)
@@ -31,7 +32,7 @@ Subscription::Subscription(const std::string& names, std::string pattern)
     try {
         if (!pattern_.empty()) expression_.emplace(pattern_, std::regex::nosubs);
     } catch (const std::regex_error&) {
-        wrong(fmt::format("{} is not a regular expression, as shop\\..* is", shown(pattern_)));
+        wrong(fmt::format("{} is not a valid regular expression; an example is shop\\..*", shown(pattern_)));
     }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -97,9 +96,5 @@ public:
 private:
     std::vector<std::shared_ptr<const Format>> added_;
 };
-
-/// Parquet, read by the library at that path, which is installed as bin/headrace-parquet.so. It is loaded only once a
-/// Parquet input turns up. add_modules() does this for all such libraries.
-[[nodiscard]] HEADRACE_API std::shared_ptr<const Format> parquet_module(std::filesystem::path library);
 
 }  // namespace headrace

@@ -65,7 +65,7 @@ struct GatewayOptions {
     /// With this, any other table takes rows too, up to 1000 of them, except in the system's schemas and our own.
     std::optional<GatewayTable> other_tables{};
     /// With this, the constructor does not throw if the database is down. See Gateway::connect().
-    bool starts_without_database = false;
+    bool start_without_database = false;
 
     /// The most transactions at once for each table. 0 is 10, or one for a table with triggers.
     std::size_t slots = 0;

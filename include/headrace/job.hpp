@@ -49,7 +49,7 @@ struct JobOptions {
 /// What a job's controls say just now.
 struct JobSettings {
     std::size_t slots = 1;
-    bool slots_chosen = false;  ///< The number is not a default.
+    bool slots_are_chosen = false;  ///< The number is not a default.
     bool paused = false;
     std::chrono::steady_clock::time_point paused_at{};
     std::chrono::steady_clock::time_point cancel_at{};  ///< When a pause loses patience with what is under way.

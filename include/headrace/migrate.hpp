@@ -56,7 +56,7 @@ struct MigrateOptions {
     std::size_t parallel = 0;
     /// A table is copied in ranges of this size. 0 divides only those that would otherwise keep the others waiting.
     std::uint64_t range_bytes = 0;
-    bool keeps_owners = true;        ///< And privileges. Their roles must exist at the target.
+    bool keep_owners = true;         ///< And privileges. Their roles must exist at the target.
     std::filesystem::path pg_bin{};  ///< The folder of pg_dump and pg_restore. Empty has them searched for.
     bool follow = false;             ///< Goes on to apply the source's changes, until `stop` or a cut-over.
     bool dry_run = false;            ///< Checks and plans, and changes nothing.
@@ -72,12 +72,12 @@ HEADRACE_API MigrationReport migrate(const MigrateOptions& options);
 
 /// Ends a migration that follows, once the source's writers have stopped: applies the last changes, brings over what
 /// the stream does not carry, and drops the slot. A follower that is running stands aside, and then ends.
-HEADRACE_API MigrationReport cut_over(const MigrateOptions& options);
+HEADRACE_API MigrationReport cutover(const MigrateOptions& options);
 
 /// Gives a migration up: drops its slot, its publication and its state, and leaves the copied tables. With
 /// `for_any_target`, `db` is not used, and every migration's slot in the source's database goes, unless it is being
 /// read. Returns the names of the slots.
-HEADRACE_API std::vector<std::string> clean_up_migration(const MigrateOptions& options, bool for_any_target = false);
+HEADRACE_API std::vector<std::string> cleanup_migration(const MigrateOptions& options, bool for_any_target = false);
 
 struct VerifyOptions {
     std::string from{};
@@ -85,7 +85,7 @@ struct VerifyOptions {
     TableFilter filter{};
     std::string target{};  ///< If the filter leaves one table: the one to compare it with, if that has another name.
     std::size_t parallel = 0;
-    std::size_t most_keys = 20;  ///< That are named for each table.
+    std::size_t max_keys = 20;  ///< That are named for each table.
     Log log{};
     std::stop_token stop{};
 };
@@ -101,12 +101,12 @@ struct Comparison {
     std::string name{};
     std::uint64_t source_rows = 0;
     std::uint64_t target_rows = 0;
-    std::vector<std::string> key{};
-    std::string problem{};  ///< Such as a missing table or column.
+    std::vector<std::string> key_columns{};
+    std::string error{};  ///< Such as a missing table or column.
     std::vector<Difference> differences{};
     bool has_more = false;  ///< There are differences that are not listed.
 
-    [[nodiscard]] bool is_equal() const { return problem.empty() && differences.empty() && !has_more; }
+    [[nodiscard]] bool is_equal() const { return error.empty() && differences.empty() && !has_more; }
 };
 
 /// Compares by checksums that the servers compute, so only rows that may differ are read. Each table is seen at one

@@ -48,9 +48,9 @@ template <class T>
 [[nodiscard]] HEADRACE_API Choices<OnConflict> conflict_policies();
 [[nodiscard]] HEADRACE_API Choices<TimeFormat> time_formats();
 
-inline constexpr std::int64_t no_most = std::numeric_limits<std::int64_t>::max();
+inline constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 [[nodiscard]] HEADRACE_API std::int64_t number_in(std::string_view name, std::string_view text, std::int64_t least,
-                                                  std::int64_t most = no_most);
+                                                  std::int64_t most = no_limit);
 [[nodiscard]] HEADRACE_API bool boolean_in(std::string_view name, std::string_view text);
 /// The items between commas, without their outer spaces, and without empty ones.
 [[nodiscard]] HEADRACE_API std::vector<std::string> items_of(std::string_view list);

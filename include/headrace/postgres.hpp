@@ -106,10 +106,10 @@ enum class Route {
 
 struct ChangeOptions {
     /// A patch that finds no row is skipped. Otherwise it is a bad row.
-    bool skip_missing = false;
+    bool skip_missing_rows = false;
     /// A remove for a table without a key gives the old row, and deletes one row with those values. It is then like a
     /// patch if there is none. Each statement of such removes reads the whole table.
-    bool removes_whole_rows = false;
+    bool remove_whole_rows = false;
     /// The changes are another PostgreSQL server's own. Values are taken as they are spelt, a table's key is only its
     /// `upsert_key`, and tables that inherit from it are left alone.
     bool as_replica = false;

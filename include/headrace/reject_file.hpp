@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -11,8 +12,8 @@
 
 namespace headrace {
 
-/// One JSON object, on one line: input, line, column, error, remedy, sqlstate, raw and, if there is one, header.
-/// Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
+/// One JSON object, on one line: input, line, column, error, remedy, sqlstate, raw and, if it has them, header and
+/// dialect. Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
 [[nodiscard]] HEADRACE_API std::string to_json(const Reject& reject);
 
 struct RejectFileOptions {
@@ -27,9 +28,6 @@ struct RejectFileOptions {
 class HEADRACE_API RejectFile {
 public:
     explicit RejectFile(std::filesystem::path path, RejectFileOptions options = {});
-    RejectFile(const RejectFile&) = delete;
-    RejectFile& operator=(const RejectFile&) = delete;
-    ~RejectFile();
 
     /// Writes at once, so that the row is there before its neighbours commit.
     void write(const Reject& reject);
@@ -42,7 +40,7 @@ private:
 
     std::filesystem::path path_;
     std::string label_;
-    int descriptor_ = -1;
+    std::unique_ptr<const int, void (*)(const int*)> descriptor_{nullptr, nullptr};
     bool has_written_ = false;
     std::unordered_set<std::uint64_t> earlier_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,15 @@ constexpr int hex_value(char c) {
 [[nodiscard]] bool is_utf8(std::string_view text);
 /// UTF-8 with no NUL, as a database's text must be.
 [[nodiscard]] bool is_storable(std::string_view text);
+
+/// Writes up to four bytes, and returns where they end.
+constexpr char* put_utf8(std::uint32_t code_point, char* out) {
+    const unsigned more =
+        unsigned{code_point >= 0x80} + unsigned{code_point >= 0x800} + unsigned{code_point >= 0x10000};
+    *out++ = static_cast<char>((more == 0 ? 0 : 0xFF80U >> more) | (code_point >> (6 * more)));
+    for (unsigned left = more; left-- > 0;) *out++ = static_cast<char>(0x80U | ((code_point >> (6 * left)) & 0x3FU));
+    return out;
+}
 
 /// PostgreSQL keeps these names for itself in every table.
 constexpr bool is_system_column(std::string_view name) {

@@ -164,7 +164,8 @@ private:
         context.resume = take_checkpoints(prefix);
         // Only text can show, range by range, that a pipe gives what it gave before.
         if (format && !context.resume.empty() && context.wants_fingerprint && !is_fingerprinted_) {
-            throw Error(ErrorCode::input, input->name() + " cannot go on under a `label`, since the load has a pipe",
+            throw Error(ErrorCode::input,
+                        input->name() + " cannot be resumed under a `label`, because one of the inputs is a pipe",
                         "Save the pipe to a file, and give another `label` to load every row again.");
         }
 

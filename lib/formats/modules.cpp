@@ -92,10 +92,6 @@ private:
 
 }  // namespace
 
-std::shared_ptr<const Format> parquet_module(std::filesystem::path library) {
-    return std::make_shared<ModuleFormat>(Format::parquet, std::make_shared<Module>(std::move(library)));
-}
-
 void add_modules(FileOptions& options, const std::filesystem::path& folder) {
     std::map<std::string, std::shared_ptr<const Module>> modules;
     for (const BuiltInFormat& format : built_in_formats()) {

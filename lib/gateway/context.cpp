@@ -26,7 +26,8 @@ GatewayOptions checked(GatewayOptions options) {
     require(options.slots <= most_slots, fmt::format("a table has at most {} slots", most_slots));
     require(options.max_body_bytes >= 1 && options.max_body_bytes <= largest_body_limit,
             "`max_body_bytes` must be from 1 byte to 1 GiB");
-    require(options.max_queue_bytes >= 1 && options.batch_bytes >= 1, "a gateway's queue and batches need some bytes");
+    require(options.max_queue_bytes >= 1 && options.batch_bytes >= 1,
+            "a gateway's queue size and batch size must be above 0 bytes");
     require(options.interval.count() >= 0 && options.request_timeout.count() >= 0 && options.key_lifetime.count() > 0,
             "a gateway's times cannot be negative, and its `key_lifetime` cannot be 0");
     for (const GatewayTable& table : options.tables) check_table_options(table, postgres);
@@ -47,7 +48,7 @@ GatewayOptions checked(GatewayOptions options) {
 
 void check_table_options(GatewayTable table, PostgresOptions postgres) {
     require(table.operators.empty() || (!table.target.create && table.target.new_fields != NewFields::add),
-            "a gateway's table with operators can be neither made nor given columns");
+            "a gateway's table with operators cannot use `create` or `new_fields` \"add\"");
     require(table.file.delimiter.value_or(',').text.size() == 1, "a gateway's `delimiter` must be one byte");
     if (table.file.delimiter == Delimiter('\0')) table.file.delimiter.reset();
     check_file_options(table.file);

@@ -55,7 +55,7 @@ Refused forbidden(const std::string& text) {
 Directory::Directory(GatewayContext& context) : context_(&context), point_job_(context) {
     const std::optional<Error> down = open();
     if (!down) return;
-    if (!context.options.starts_without_database) throw Error(*down);
+    if (!context.options.start_without_database) throw Error(*down);
     context.options.log(LogLevel::warning, "waiting for the database: " + down->failure().message);
 }
 
@@ -205,7 +205,9 @@ void Directory::check_unlisted(const Name& name, std::size_t dropped) const {
     if (is_reserved(name.front()))
         throw Refused(Status::no_table, fmt::format("tables in the schema {} take no rows", in_quotes(name.front())));
     if (tables_.size() >= targets_.size() + most_tables + dropped)
-        throw Refused(Status::no_table, fmt::format("the gateway has its limit of {} unlisted tables", most_tables));
+        throw Refused(
+            Status::no_table,
+            fmt::format("the gateway has reached its limit of {} tables that are not listed as targets", most_tables));
 }
 
 void Directory::create(pg::TableName& name, const std::optional<Schema>& fields) const {

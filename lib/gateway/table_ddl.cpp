@@ -75,7 +75,9 @@ void reject_misfits(Batch& batch, const pg::Mapping& mapping, const Target& targ
                                              : text.find_first_of("Z+-", text.find(':')) != std::string_view::npos;
             if (!is_misfit) continue;
             Reject reject = batch.reject(
-                row, fmt::format("a column of {} would change {}", column->type_name, in_quotes(text)), column->name);
+                row,
+                fmt::format("a column of the type {} cannot store {} unchanged", column->type_name, in_quotes(text)),
+                column->name);
             reject.sqlstate = "22000";
             misfits.try_emplace(row, std::move(reject));
         }

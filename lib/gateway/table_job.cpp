@@ -85,7 +85,8 @@ void TableJob::check(pg::Connection& connection) {
     for (const std::string& column : options().exclude_columns) {
         if (table->find(column) == nullptr)
             throw Error(ErrorCode::input,
-                        fmt::format("{}: `exclude_columns` names {}, which is no column", label(), in_quotes(column)));
+                        fmt::format("{}: `exclude_columns` names {}, which is not a column of the table", label(),
+                                    in_quotes(column)));
     }
     const std::shared_ptr<const ColumnOrder> layout = read_layout(connection, name_.sql, options());
     if (!layout) throw Error(ErrorCode::input, label() + " has no columns");

@@ -91,7 +91,7 @@ void TableQueue::note_traits(const pg::TableTraits& traits) {
 }
 
 std::size_t TableQueue::most_slots() const {
-    if (keeps_order_ || (has_side_effects_ && !settings_.slots_chosen)) return 1;
+    if (keeps_order_ || (has_side_effects_ && !settings_.slots_are_chosen)) return 1;
     // A table that is stuck leaves connections for the others.
     const std::size_t connections = context_->pool.most_for_rows();
     return std::min(headrace::most_slots,

@@ -83,6 +83,8 @@ void check_expansion(const std::string& name, std::uint64_t used, std::uint64_t 
 [[nodiscard]] std::unique_ptr<ByteStream> unpacked_text(std::unique_ptr<ByteStream> stream, const std::string& name,
                                                         std::uint64_t max_expansion, const std::stop_token& stop);
 
+/// The encoding that a byte order mark declares, or nothing.
+[[nodiscard]] std::string declared_encoding(Lookahead& input, const std::stop_token& stop);
 [[nodiscard]] bool is_utf8_encoding(const std::string& encoding);
 /// Throws unless the encoding is known.
 void check_encoding(const std::string& encoding);

@@ -110,6 +110,16 @@ private:
 
 }  // namespace
 
+std::string declared_encoding(Lookahead& input, const std::stop_token& stop) {
+    using namespace std::string_view_literals;
+    const std::string_view first = input.peek(1, {.stop = stop});
+    if (first.empty() || "\xEF\xFE\xFF\0"sv.find(first[0]) == std::string_view::npos) return {};
+    const std::string_view start = input.peek(4, {.stop = stop});
+    if (start.starts_with("\xFF\xFE\0\0"sv) || start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
+    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) return "UTF-16";
+    return start.starts_with("\xEF\xBB\xBF") ? "UTF-8" : "";
+}
+
 bool is_utf8_encoding(const std::string& encoding) {
     return iconv_name(encoding) == "UTF-8";
 }

@@ -20,7 +20,7 @@ constexpr auto settings = std::to_array<Setting>({
     {"target", "", "The table of every message (default: the one that the message or its topic names)"},
     {"create", "off", "Make the tables that do not exist", true},
     {"new_fields", "", "What a field with no column does: fail, ignore or add (default: add with create, and else fail)"},
-    {"map", "", "Other tables than the messages name: shop.item=items,shop.sale=sales.all"},
+    {"map", "", "Load source tables into tables with other names: shop.item=items,shop.sale=sales.all"},
     {"key", "", "Columns in place of the primary key: id,region or items:id,sales.all:number"},
     {"group", "", "The consumer group that offsets are mirrored to (default: headrace-NAME)"},
     {"partitions", "*", "Those to read: 0,2"},
@@ -37,9 +37,9 @@ constexpr auto settings = std::to_array<Setting>({
     {"takeover_period", "20", "Seconds within which a silent worker's partitions are taken over"},
 
     {"dead_letter_table", "", "Put bad messages into this table, and go on"},
-    {"truncate", "sleep", "sleep, apply or skip"},
-    {"tombstones", "delete", "What a key with no value does: delete or skip"},
-    {"partial_updates", "on", "Take the operation UN of the format ogg", true},
+    {"truncate", "sleep", "What a TRUNCATE at the source does: sleep (the consumer stops), apply or skip"},
+    {"tombstones", "delete", "What a tombstone (a message with a key and no value) does: delete or skip"},
+    {"partial_updates", "on", "Accept partial updates (the operation UN) in the format ogg", true},
     {"skip_missing_rows", "off", "Drop a partial update that finds no row", true},
     {"skip_missing_tables", "off", "Drop changes for tables that do not exist", true},
     {"skip_unknown_columns", "off", "The same as new_fields ignore", true},
@@ -71,7 +71,7 @@ constexpr auto settings = std::to_array<Setting>({
     {"quoted_nulls", "off", "That field means NULL also in quotes", true},
     {"trim", "off", "Drop the spaces around each field", true},
     {"exclude_columns", "", "Columns that delimited rows leave out"},
-    {"exclude_serial", "off", "They leave serial and identity columns out", true},
+    {"exclude_serial", "off", "Delimited rows leave out serial and identity columns", true},
 });
 // clang-format on
 
@@ -221,7 +221,7 @@ void read_spellings(const Values& in, Settings& out) {
     out.absent_is_null = in.flag("absent_is_null");
     out.zero_dates_are_null = in.choice<bool>("zero_dates", {{"error", false}, {"null", true}});
     out.values = shared_options(in, {"time_format", "timezone", "date_order", "decimal_comma"}).postgres;
-    out.values.changes = {.skip_missing = out.skip_missing_rows, .removes_whole_rows = true};
+    out.values.changes = {.skip_missing_rows = out.skip_missing_rows, .remove_whole_rows = true};
     (void)postgres(out.values);  // Checks the zone.
 }
 

@@ -96,7 +96,7 @@ private:
         if (earlier) empty_tables(view->tables());
         fill_tables(*view);
         if (plan_.has_large_objects)
-            about("the large objects", [&] { copy_large_objects(view->connection(), *target_, plan_.keeps_owners); });
+            about("the large objects", [&] { copy_large_objects(view->connection(), *target_, plan_.keep_owners); });
         view->connection().execute("COMMIT");
         copy_sequences(view->connection(), *target_, plan_.sequences);
         if (slot) target_->execute(move_position_sql(std::nullopt, slot->keep(view->connection())));
@@ -144,10 +144,10 @@ private:
             throw Error(Failure{
                 .code = error.to_error().code(),
                 .message = fmt::format("{} cannot be made: {}", entry.title(), printable(error.message, 500)),
-                .remedy = lacks_role && options_->keeps_owners
-                              ? "Make the source's roles first, as pg_dumpall --roles-only gives them, and use one "
-                                "that may act for them. Or give `no_owner`."
-                              : "",
+                .remedy = lacks_role && options_->keep_owners ? "Create the source's roles at the target first (see "
+                                                                "pg_dumpall --roles-only), and connect as a role "
+                                                                "that may act for them. Or give `no_owner`."
+                                                              : "",
                 .sqlstate = error.sqlstate});
         }
     }

@@ -53,7 +53,7 @@ bool Follower::stream(std::optional<pg::Lsn> until, const std::function<bool()>&
     std::atomic<std::int64_t> commit_time = 0;
     const std::shared_ptr<PostgresSink> sink = postgres(
         {.db = options_->db,
-         .changes = ChangeOptions{.removes_whole_rows = true, .as_replica = true},
+         .changes = ChangeOptions{.remove_whole_rows = true, .as_replica = true},
          .hooks = {.after_begin =
                        [&](Database& transaction) {
                            transaction.execute(std::string(reading_sql) +

@@ -51,7 +51,7 @@ public:
         return finished(MigrationReport::Phase::done);
     }
 
-    MigrationReport cut_over() {
+    MigrationReport cutover() {
         open();
         const std::optional<Plan> seen = stored_plan();
         if (!seen || seen->slot.empty())
@@ -240,7 +240,7 @@ private:
         return std::ranges::all_of(verify({.from = options_->from,
                                            .db = options_->db,
                                            .filter = {.tables = {table}},
-                                           .most_keys = 1,
+                                           .max_keys = 1,
                                            .stop = options_->stop}),
                                    is_equal);
     }
@@ -280,7 +280,7 @@ private:
             if (!has_equal_rows(table))
                 report_.missed.push_back(printable(table, 300) + ": its rows differ, since the source has altered it");
         }
-        if (plan_.has_large_objects) copy_large_objects(view.connection(), *target_, plan_.keeps_owners);
+        if (plan_.has_large_objects) copy_large_objects(view.connection(), *target_, plan_.keep_owners);
         copy_sequences(source, *target_, plan_.sequences);
         finish_columns(source, *target_, plan_);
         refresh_views(*target_, plan_.materialized_views);
@@ -308,11 +308,11 @@ MigrationReport migrate(const MigrateOptions& options) {
     return pg::with_errors([&] { return migration::Migration(options).migrate(); });
 }
 
-MigrationReport cut_over(const MigrateOptions& options) {
-    return pg::with_errors([&] { return migration::Migration(options).cut_over(); });
+MigrationReport cutover(const MigrateOptions& options) {
+    return pg::with_errors([&] { return migration::Migration(options).cutover(); });
 }
 
-std::vector<std::string> clean_up_migration(const MigrateOptions& options, bool for_any_target) {
+std::vector<std::string> cleanup_migration(const MigrateOptions& options, bool for_any_target) {
     migration::Migration migration(options);
     return pg::with_errors([&] { return for_any_target ? migration.clean_up_source() : migration.clean_up(); });
 }

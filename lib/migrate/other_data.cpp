@@ -52,12 +52,12 @@ void copy_sequences(Connection& source, Connection& target, const std::vector<st
     }
 }
 
-void copy_large_objects(Connection& source, Connection& target, bool keeps_owners) {
+void copy_large_objects(Connection& source, Connection& target, bool keep_owners) {
     for (std::string after = "0";;) {
         const std::vector<Record> objects = source.query(fmt::format(R"(
             SELECT id, checksum, {} || format('COMMENT ON LARGE OBJECT %s IS %L', id, obj_description(id, 'pg_largeobject'))
             FROM ({} WHERE oid > {}::oid ORDER BY oid LIMIT {}) objects JOIN pg_largeobject_metadata ON oid = id ORDER BY id)",
-                                                                     keeps_owners ? object_rights_sql : "''",
+                                                                     keep_owners ? object_rights_sql : "''",
                                                                      large_objects_sql, after, objects_at_once));
         const std::string last = objects.size() == objects_at_once ? objects.back().text(0) : "4294967295";
         target.defer("BEGIN");

@@ -13,7 +13,7 @@ namespace headrace::migration {
 void copy_sequences(Connection& source, Connection& target, const std::vector<std::string>& names);
 
 /// Makes the target's large objects equal to those that the source's transaction sees.
-void copy_large_objects(Connection& source, Connection& target, bool keeps_owners);
+void copy_large_objects(Connection& source, Connection& target, bool keep_owners);
 
 /// A query for the oid of each large object, and a checksum of its bytes.
 inline constexpr const char* large_objects_sql = R"(

@@ -37,7 +37,7 @@ public:
     PlannedCopy run(const std::optional<Plan>& earlier) && {
         Plan& plan = copy_.plan;
         check_source();
-        plan = {.source = identity_of(*source_), .filter = options_->filter, .keeps_owners = options_->keeps_owners};
+        plan = {.source = identity_of(*source_), .filter = options_->filter, .keep_owners = options_->keep_owners};
         plan.makes_tables = earlier ? earlier->makes_tables : !target_has_the_tables();
         if (!plan.makes_tables) plan.not_copied.emplace_back("the definitions: the target has the tables already");
         if (plan.makes_tables) target_->is_mpp() ? define_plain_tables() : define_all();
@@ -55,7 +55,7 @@ private:
     void check_source() const {
         if (source_->server_version() < 130000 || source_->is_mpp())
             throw Error(ErrorCode::input, "the source must be PostgreSQL 13 or later",
-                        "`transfer` reads single tables of others.");
+                        "From other servers, copy single tables with headrace transfer.");
         const std::vector<std::string> special =
             first_column(source_->query("SELECT extname FROM pg_extension WHERE extname IN ('citus', 'timescaledb')"));
         if (!special.empty())
@@ -80,7 +80,7 @@ private:
         throw Error(ErrorCode::destination,
                     fmt::format("the target has some of the tables ({}), but not others ({})", first_few(present),
                                 first_few(roots)),
-                    "Give a database that has none of them or, for the rows alone, all of them.");
+                    "Use a target that has none of the tables or, to copy only the rows, one that has all of them.");
     }
 
     void refuse_rows_in(const std::vector<std::string>& names) const {
@@ -96,7 +96,7 @@ private:
     void define_all() {
         Plan& plan = copy_.plan;
         std::vector<std::string> flags;
-        if (!options_->keeps_owners) {
+        if (!options_->keep_owners) {
             flags = {"--no-owner", "--no-privileges"};
             plan.not_copied.emplace_back("owners and privileges");
         }
@@ -187,7 +187,7 @@ private:
                                     key.empty() ? "RANDOMLY" : fmt::format("BY ({})", fmt::join(key, ", ")))});
         }
         copy_.plan.not_copied.emplace_back(
-            "all definitions but the tables' columns, of which those with a type of the database's own become text: "
+            "definitions other than the tables' columns (columns of user-defined types become text), because "
             "the target is an MPP database");
     }
 

@@ -39,7 +39,8 @@ void check_server(Connection& source) {
         refuse("its wal_level is " + row.text(0), "Run ALTER SYSTEM SET wal_level = logical there, and restart it.");
     if (row.flag(1)) refuse("it is a standby", "Name the primary.");
     if (row.number(2) < 2 || row.number(3) < 1)
-        refuse("it needs two free replication slots, and a sender", "Raise max_replication_slots and max_wal_senders.");
+        refuse("it needs two free replication slots, and a WAL sender",
+               "Raise max_replication_slots and max_wal_senders.");
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFilter, schemas, tables, exclude_schemas
 namespace migration {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Table, oid, sql, destination, file, is_followed, signature)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, stage, source, fingerprint, makes_tables, defined, slot, filter, keeps_owners,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, stage, source, fingerprint, makes_tables, defined, slot, filter, keep_owners,
                                    has_large_objects, tables, sequences, materialized_views, not_copied, left_out,
                                    unfinished_columns, restoring_sql)
 

@@ -32,7 +32,7 @@ struct Plan {
     std::size_t defined = 0;    ///< How many of the early definitions have committed.
     std::string slot{};         ///< Empty unless it follows.
     TableFilter filter{};
-    bool keeps_owners = true;
+    bool keep_owners = true;
     bool has_large_objects = false;
     std::vector<Table> tables{};
     std::vector<std::string> sequences{};

@@ -46,10 +46,10 @@ std::array<std::vector<Record>, 2> ask_both(const Sides& sides, const std::funct
 /// One comparison. A first query sums the rows' hashes by range, and a second reads the ranges whose sums differ.
 class PairComparison {
 public:
-    PairComparison(const Sides& sides, const Pair& pair, std::size_t most_keys)
+    PairComparison(const Sides& sides, const Pair& pair, std::size_t max_keys)
         : sides_(sides),
           pair_(&pair),
-          most_keys_(most_keys),
+          most_keys_(max_keys),
           ranges_(std::clamp<std::uint64_t>(pair.bytes / bytes_a_range, 1, most_ranges)) {}
 
     Comparison run() && {
@@ -68,12 +68,12 @@ private:
         const std::vector<SourceColumn> ours = are_tables ? columns_of(*sides_[0], pair_->tables[0]) : pair_->columns;
         const std::vector<SourceColumn> theirs = are_tables ? columns_of(*sides_[1], pair_->tables[1]) : pair_->columns;
         if (are_tables && existing(*sides_[1], {pair_->tables[1]}).empty()) {
-            result_.problem = "the target has no such table";
+            result_.error = "the target has no such table";
             return false;
         }
         const auto note = [&](std::string_view side, const std::string& name) {
-            result_.problem +=
-                fmt::format("{}the {} has no column {}", result_.problem.empty() ? "" : "; ", side, in_quotes(name));
+            result_.error +=
+                fmt::format("{}the {} has no column {}", result_.error.empty() ? "" : "; ", side, in_quotes(name));
         };
         std::vector<std::string> values;
         std::vector<std::string> keys;
@@ -86,7 +86,7 @@ private:
             values.push_back(value_of(column, twin->type));
             if (!column.in_key) continue;
             keys.push_back(values.back());
-            result_.key.push_back(column.name);
+            result_.key_columns.push_back(column.name);
         }
         for (const SourceColumn& column : theirs) {
             if (std::ranges::find(ours, column.name, &SourceColumn::name) == ours.end()) note("source", column.name);
@@ -272,7 +272,7 @@ std::vector<Comparison> compare(const VerifyOptions& options) {
         const std::array<ConnectionPtr, 2> own = open(stop);
         for (std::size_t i = next++; i < pairs.size(); i = next++) {
             results[i] = about(printable(pairs[i].name, 300), [&] {
-                return PairComparison({own[0].get(), own[1].get()}, pairs[i], options.most_keys).run();
+                return PairComparison({own[0].get(), own[1].get()}, pairs[i], options.max_keys).run();
             });
         }
     });
@@ -286,7 +286,7 @@ std::vector<Comparison> compare(const VerifyOptions& options) {
             const bool is_meant =
                 is_schema_selected(table->schema, options.filter) || std::ranges::any_of(tables.all(), is_its_root);
             if (is_meant && !covered.contains(table->sql) && !covered.contains(theirs.root_of(*table).sql))
-                results.push_back({.name = table->sql, .problem = "the source has no such table"});
+                results.push_back({.name = table->sql, .error = "the source has no such table"});
         }
     }
     std::ranges::sort(results, {}, &Comparison::name);

@@ -90,7 +90,8 @@ std::vector<ListedFile> Survey::unknown(std::vector<ListedFile> files, Ledger& l
             if (file.version.empty() || file.key.size() > longest_key) {
                 file.input->refresh();
                 throw Error(ErrorCode::input, file.version.empty()
-                                                  ? "it has no version by which it could be known again"
+                                                  ? "it has no version (such as an ETag or a modification time) by "
+                                                    "which a later run could recognise it"
                                                   : "its path has more than 2,400 bytes");
             }
             // A writer may make its file long before it has anything to write.

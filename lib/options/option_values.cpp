@@ -51,7 +51,7 @@ std::int64_t number_in(std::string_view name, std::string_view text, std::int64_
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     if (error == std::errc() && end == text.data() + text.size() && number >= least && number <= most) return number;
     refuse_value(name,
-                 fmt::format("a whole number from {} {}", least, most == no_most ? "up" : fmt::format("to {}", most)),
+                 fmt::format("a whole number from {} {}", least, most == no_limit ? "up" : fmt::format("to {}", most)),
                  text);
 }
 

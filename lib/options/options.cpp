@@ -32,9 +32,9 @@ public:
     }
 
     template <class T>
-    [[nodiscard]] T number(std::int64_t least = 0, std::int64_t most = sizeof(T) < sizeof(no_most)
+    [[nodiscard]] T number(std::int64_t least = 0, std::int64_t most = sizeof(T) < sizeof(no_limit)
                                                                            ? std::numeric_limits<std::int32_t>::max()
-                                                                           : no_most) const {
+                                                                           : no_limit) const {
         return static_cast<T>(number_in(name_, text(), least, most));
     }
 
@@ -133,11 +133,11 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { out.postgres.target.max_new_columns = in.number<std::size_t>(); }},
     {{"column_type", target, pairs, "COL=TYPE", "The type of a column that the load makes; repeatable"},
      [](In in, Out out) { in.add_pair(out.postgres.target.column_type); }},
-    {{"replace", target, flag, "", "End with exactly the input's rows; readers see the old ones until then"},
+    {{"replace", target, flag, "", "Replace the table's rows with the input's; readers see the old ones until the commit"},
      [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::replace; }},
     {{"replace_partitions", target, flag, "", "The same, for just the partitions that the input has rows for"},
      [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::replace_partitions; }},
-    {{"sync", target, flag, "", "End with the input's rows, by writing only the differences"},
+    {{"sync", target, flag, "", "Make the table equal to the input, by writing only the differences"},
      [](In in, Out out) { if (in.flag()) out.postgres.target.mode = LoadMode::sync; }},
     {{"sync_where", target, text, "SQL", "With --sync, delete only rows that meet this condition"},
      [](In in, Out out) { out.postgres.target.sync_where = in.name("a condition"); }},
@@ -171,7 +171,7 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { out.file.header = in.flag(); }},
     {{"no_header", input, flag, "", "There is none"},
      [](In in, Out out) { if (in.flag()) out.file.header = false; }},
-    {{"skip_lines", input, number, "N", "So many lines stand above the header, or the first row"},
+    {{"skip_lines", input, number, "N", "Skip N lines before the header or the first row"},
      [](In in, Out out) { out.file.skip_lines = in.number<std::size_t>(0, 1'000'000); }},
     {{"comment", input, text, "S", "Lines that start with S are comments"},
      [](In in, Out out) { out.file.comment = in.text(); }},
@@ -204,16 +204,16 @@ constexpr auto entries = std::to_array<Entry>({
      [](In in, Out out) { if (in.flag()) new_files_of(out); }},
     {{"follow", new_files, flag, "", "The same, and keep looking for more until interrupted"},
      [](In in, Out out) { if (in.flag()) new_files_of(out).follow = true; }},
-    {{"quiet_period", new_files, seconds, "SECONDS", "Leave a file alone until it has not changed for so long (default: 2)"},
+    {{"quiet_period", new_files, seconds, "SECONDS", "Load a file only once it has been unchanged for this long (default: 2)"},
      [](In in, Out out) { new_files_of(out).quiet_period = in.seconds(); }},
-    {{"poll_interval", new_files, seconds, "SECONDS", "The least time between two looks (default: 1)"},
+    {{"poll_interval", new_files, seconds, "SECONDS", "The least time between two checks for new files (default: 1)"},
      [](In in, Out out) { new_files_of(out).poll_interval = in.seconds(); }},
 
-    {{"time_format", values, text, "raw|unix-second|unix-ms|unix-us|unix-nano", "What numbers in timestamp columns count (default: raw)"},
+    {{"time_format", values, text, "raw|unix-second|unix-ms|unix-us|unix-nano", "The unit of numbers in timestamp columns (default: raw)"},
      [](In in, Out out) { out.postgres.time_format = in.choice(time_formats()); }},
     {{"timezone", values, text, "ZONE", "The zone of times that name none (default: the session's)"},
      [](In in, Out out) { out.postgres.timezone = in.text(); }},
-    {{"date_order", values, text, "ymd|dmy|mdy", "How to read 03/04/2024 (default: as the column shows)"},
+    {{"date_order", values, text, "ymd|dmy|mdy", "How to read 03/04/2024 (default: inferred from the column's other dates)"},
      [](In in, Out out) {
          out.postgres.date_order = in.choice<DateOrder>({{"ymd", DateOrder::ymd}, {"dmy", DateOrder::dmy}, {"mdy", DateOrder::mdy}});
      }},
@@ -266,7 +266,7 @@ constexpr auto entries = std::to_array<Entry>({
     {{"changes", stream, flag, "", "Apply inserts, updates and deletes by each table's key"},
      [](In in, Out out) { if (in.flag() && !out.postgres.changes) out.postgres.changes.emplace(); }},
     {{"skip_missing_rows", stream, flag, "", "Drop a partial update that finds no row"},
-     [](In in, Out out) { if (in.flag()) out.postgres.changes.emplace().skip_missing = true; }},
+     [](In in, Out out) { if (in.flag()) out.postgres.changes.emplace().skip_missing_rows = true; }},
 });
 // clang-format on
 

@@ -112,6 +112,6 @@ def test_a_value_that_a_guessed_type_would_change_is_rejected(serve, db):
     gateway = serve("--create", "--new-fields", "add")
     assert gateway.post_named('{"zip": 1, "at": "2026-01-05 10:00"}').status == 200
     for body in ("zip\n007\n", '{"zip": "+49"}', '{"at": "2026-01-05T10:00+05:00"}'):
-        assert "would change" in gateway.post_named(body).json["rejects"][0]["error"]
+        assert "cannot store" in gateway.post_named(body).json["rejects"][0]["error"]
     assert gateway.post_named('{"other": 0.5}').status == 200
     assert db.value("SELECT count(*) FROM t") == 2

@@ -156,7 +156,7 @@ def test_keys_that_are_alike_get_columns_of_their_own(serve, db):
         (None, 2, None),
         (None, None, 3),
     ]
-    assert "would change" in error_of(write(gateway, 'm a_b="007"'))
+    assert "cannot store" in error_of(write(gateway, 'm a_b="007"'))
 
 
 def test_points_without_a_table_or_a_column_are_set_aside(serve, db):

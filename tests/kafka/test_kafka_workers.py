@@ -253,7 +253,7 @@ def test_run_follows_a_topic_until_a_signal(db, topic, spawn):
 
 def test_run_leaves_a_workers_task_alone(topic, task, consume):
     task(topic)
-    refused(consume(topic), "task for workers")
+    refused(consume(topic), "run by workers")
 
 
 def test_sasl_and_tls_come_from_the_process_and_are_stored_nowhere(
@@ -295,7 +295,7 @@ def test_sasl_and_tls_come_from_the_process_and_are_stored_nowhere(
         (["-X", "isolation.level=read_uncommitted"], "must stay"),
         (["-X", "no.such=1"], "No such configuration property"),
         (["--format", "csv", "--create"], "do not name their fields"),
-        (["--topic-pattern", "("], "not a regular expression"),
+        (["--topic-pattern", "("], "not a valid regular expression"),
         (["--timezone", "+2x"], "timezone"),
     ],
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from earlier import since
 from migrating import AWKWARD, LOGICAL, contents, definitions
 from support import wait_until
 
@@ -30,7 +31,7 @@ def relations(db):
                        WHERE relkind IN ('r', 'v') AND c.oid > 16383""")
 
 
-@pytest.mark.parametrize("flags", [[], ["--range-size", "16kB", "--parallel", "3"]])
+@pytest.mark.parametrize("flags", [[], ["--range-bytes", "16kB", "--parallel", "3"]])
 def test_every_kind_of_object_arrives(move, source, db, flags):
     source.execute(AWKWARD)
     report = move.run("migrate", "--json", *flags)
@@ -38,7 +39,9 @@ def test_every_kind_of_object_arrives(move, source, db, flags):
     assert definitions(db) == definitions(source)
     sizes = [table["bytes"] for table in report["tables"]]
     assert sizes == sorted(sizes, reverse=True)
-    assert {table["table"]: table["rows"] for table in report["tables"]}["public.child"] == 200
+    assert {table["table"]: table["rows_loaded"] for table in report["tables"]}[
+        "public.child"
+    ] == 200
     assert [what for what in report["not_copied"] if "public.far" in what]
     analyzed = db.value("SELECT array_agg(DISTINCT tablename::text) FROM pg_stats")
     assert {"events", "events_2026", "child", "sizes"} <= set(analyzed)
@@ -213,6 +216,27 @@ def test_after_a_kill_among_the_last_steps_no_row_is_copied_again(move, source, 
     source.execute("DELETE FROM shop.sale")
     assert move.run("migrate", "--json")["rows_loaded"] == 0
     assert (contents(db), definitions(db)) == (before, definitions(source))
+
+
+@since("0.2")
+def test_an_earlier_releases_migration_is_completed(release, move, source, db):
+    source.execute("""CREATE TABLE counted (id int PRIMARY KEY); INSERT INTO counted VALUES (1), (2);
+        CREATE MATERIALIZED VIEW gated AS SELECT pg_advisory_xact_lock_shared(1)::text""")
+
+    def store():
+        with db.connect() as gate:
+            gate.execute("SELECT pg_advisory_lock(1)")
+            copy = move.start()
+            wait_at_the_gate(db)
+            copy.kill()
+            db.execute("""SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
+                          WHERE locktype = 'advisory' AND NOT granted""")
+
+    identity = source.value("""SELECT system_identifier || '/' || oid
+        FROM pg_control_system(), pg_database WHERE datname = current_database()""")
+    release.restore("migration", store, source=identity)
+    assert move.run("migrate", "--json")["rows_loaded"] == 0
+    move.assert_equal()
 
 
 @pytest.mark.skipif(

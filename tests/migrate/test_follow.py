@@ -180,11 +180,11 @@ def test_cleanup(move, source, db, flags):
     source.execute(PAIRS)
     follower = move.follow()
     if flags:
-        assert move.run("cleanup", "--all", "--json")["slots"] == []
+        assert move.run("cleanup", "--all", "--json")["dropped_slots"] == []
         follower.send_signal(signal.SIGINT)
-        assert (follower.wait(30), "keeps the source's log" in follower.output()) == (0, True)
+        assert (follower.wait(30), "retain WAL" in follower.output()) == (0, True)
         wait_until(lambda: not source.value("SELECT active FROM pg_replication_slots"), "the slot")
-    assert len(move.run("cleanup", "--json", *flags)["slots"]) == 1
+    assert len(move.run("cleanup", "--json", *flags)["dropped_slots"]) == 1
     assert (move.leftovers(), follower.wait(30), db.table()) == ([], 0, [(1, "a")])
 
 

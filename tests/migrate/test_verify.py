@@ -16,7 +16,7 @@ def equal_databases(source, db):
 def differences(move, *flags):
     tables = move.run("verify", "--json", *flags, status=1)["tables"]
     return {
-        table["table"]: table["problem"] or [(d["kind"], d["key"]) for d in table["differences"]]
+        table["table"]: table["error"] or [(d["kind"], d["key"]) for d in table["differences"]]
         for table in tables
         if not table["equal"]
     }
@@ -43,7 +43,7 @@ def test_values_that_have_changed_places_are_found(move, db):
 def test_only_so_many_keys_are_named(move, db):
     db.execute("UPDATE t SET amount = NULL")
     [table] = move.run("verify", "--json", "--table", "t", "--max-keys", "3", status=1)["tables"]
-    assert (len(table["differences"]), table["more"]) == (3, True)
+    assert (len(table["differences"]), table["has_more"]) == (3, True)
 
 
 def test_tables_and_columns_on_one_side(move, db):

@@ -81,7 +81,7 @@ def test_it_brings_the_command(bare, venv, db):
     assert db.table() == [(1, "a"), (2, "b")]
     bare("python", "-m", "zipfile", "-c", "rows.zip", "rows.csv")
     assert "Loaded 1 row" in bare("headrace", "load", "rows.zip", "--target", "t")
-    with pytest.raises(AssertionError, match="no place that this program reads from"):
+    with pytest.raises(AssertionError, match="this program cannot read from"):
         bare("headrace", "load", "ftp://127.0.0.1/rows.csv", "--target", "t")
     assert "prepared insert" in bare("mxgate", "--source=stdin", "--target=t", "--log-dir=.")
     for name in "headrace-kafka", "headrace-hudi":

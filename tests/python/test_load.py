@@ -128,7 +128,7 @@ def test_rejects_go_to_a_file_a_callback_and_a_sink(db, into, tmp_path):
 
 def test_the_reject_file_may_not_be_the_input(into, write):
     path = write("id\n1\n")
-    with pytest.raises(headrace.UsageError, match="names an input"):
+    with pytest.raises(headrace.UsageError, match="is also an input"):
         into(path, reject_file=path)
     assert path.read_text() == "id\n1\n"
 

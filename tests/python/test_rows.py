@@ -216,7 +216,7 @@ def test_an_upsert_follows_the_order_of_an_iterator(db, into):
     ("data", "mention"),
     [
         (42, "neither Arrow data"),
-        ({"id": 1, "body": "a"}, "put a row in a list"),
+        ({"id": 1, "body": "a"}, "a dict is read as columns"),
         ({"id": [1, 2], "body": ["a"]}, "from 1 to 2 values"),
         ([1, 2], "not int"),
         ([[(1, "a"), (2, "b")]], "chain.from_iterable"),

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as package
-from earlier import counted
+from earlier import counted, since
 from support import ROOT, loaded, refused, report, succeeds
 
 ROWS = 12_000
@@ -78,6 +78,45 @@ def test_labels_are_resumed(release, db, load, write):
         assert 0 < added == missing < ROWS, name
         assert db.rows(f"SELECT id FROM counted_{name} ORDER BY 1") == counted(ROWS), name
     assert report(run("csv", "whole"))["already_loaded"]
+
+
+@since("0.2")
+def test_its_ledger_of_files_is_kept(release, db, load, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    (inbox / "a.csv").write_text("id\n1\n")
+
+    def run():
+        flags = "--target", "counted", "--new-files", "--quiet-period", 0, "--json"
+        return report(load(inbox, *flags))
+
+    def store():
+        db.execute("CREATE TABLE counted (id int)")
+        run()
+
+    release.restore("files", store, folder=inbox)
+    (inbox / "b.csv").write_text("id\n2\n")
+    assert run()["files_loaded"] == 1
+    assert db.table("counted") == counted(2)
+
+
+@since("0.2")
+def test_its_reject_file_loads(release, db, load, write, tmp_path, monkeypatch):
+    db.execute("CREATE TABLE t (id int CONSTRAINT gate CHECK (id < 0), note text, region text)")
+    monkeypatch.chdir(tmp_path)
+
+    def store():
+        (folder := tmp_path / "in/region=eu").mkdir(parents=True)
+        (folder / "a.csv").write_text("note;id\n'a;b';1\n'c';2\n")
+        (folder / "b.jsonl").write_text('{"id": 3}\n')
+        pq.write_table(pa.table({"id": [4], "note": [b"d"]}), folder / "c.parquet")
+        flags = "--target", "t", "--max-errors", 4, "--reject-file", "rejects"
+        refused(load("in", *flags), status=3)
+        return (tmp_path / "rejects").read_bytes()
+
+    rejects = release.file("rejects.jsonl", store)
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    assert db.table() == [(1, "a;b", "eu"), (2, "c", "eu"), (3, None, "eu"), (4, "d", "eu")]
 
 
 def test_its_cpp_program_runs(release, db, headrace, tmp_path):

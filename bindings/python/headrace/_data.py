@@ -67,7 +67,7 @@ def zipped(columns: Mapping[str, Any]) -> Iterator[tuple[object, ...]]:
     for name, values in columns.items():
         if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping):
             raise UsageError(
-                f"a dict is taken for columns, but {name!r} has one value; put a row in a list"
+                f"a dict is read as columns, but {name!r} is a single value; for one row, use [row]"
             )
         lists.append(_frames.values_of(values) if _frames.is_series(values) else values)
     if len(lengths := {len(values) for values in lists if isinstance(values, Sized)}) > 1:

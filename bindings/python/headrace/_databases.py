@@ -58,7 +58,7 @@ def conninfo_of(db: Any) -> Any:
     if alchemy is None:
         return db
     if isinstance(db, alchemy.engine.Connection):
-        raise UsageError("a load cannot join a connection's transaction; give `db` its engine")
+        raise UsageError("a load cannot join a connection's transaction; pass its engine as `db`")
     engine = getattr(db, "sync_engine", db)
     if not isinstance(engine, alchemy.engine.Engine):
         return _conninfo_of_url(db) if isinstance(db, alchemy.engine.URL) else db

@@ -24,7 +24,7 @@ class _Reader:
     def __call__(self, size: int) -> bytes:
         piece = self._rest or self._file.read(size)
         if piece is None:
-            raise UsageError("a file that does not block cannot be loaded")
+            raise UsageError("a file in non-blocking mode cannot be loaded")
         data = piece.encode(errors="surrogateescape") if isinstance(piece, str) else bytes(piece)
         self._rest = data[size:]
         return data[:size]

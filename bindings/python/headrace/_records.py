@@ -108,7 +108,7 @@ class Report:
     """An earlier run of the label had committed rows, which are not counted here."""
     already_loaded: bool = False
     lines_skipped: int = 0
-    """Lines of a file that are no rows, such as titles, comments and empty rows."""
+    """Lines of a file that are not data, such as titles, comments and empty rows."""
     warnings: list[str] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list, repr=False)
     rows_inserted: int = 0

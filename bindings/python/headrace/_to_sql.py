@@ -102,14 +102,17 @@ def to_sql_method(
             rows = zip(*table.insert_data()[1], strict=True)
         try:
             if table.if_exists == "delete_rows":
-                raise UsageError("the old rows would be gone if the load failed; use `upsert_key`")
+                raise UsageError(
+                    "if_exists='delete_rows' would lose the old rows if the load failed; "
+                    "use `upsert_key`"
+                )
             rows = _as_bound(table, keys, rows)
             conninfo = db
             if db is None and not (
                 conninfo := conninfo_of_driver(connection.connection.dbapi_connection)
             ):
                 raise UsageError(
-                    "only psycopg tells where it is connected; give `db` to to_sql_method()"
+                    "only psycopg reveals its connection settings; pass `db` to to_sql_method()"
                 )
         except UsageError:
             # pandas would commit what it has dropped or deleted, even after an exception.

@@ -145,7 +145,7 @@ class _Closing(Source):
         if context.resume:
             return
         if not self._is_loaded:
-            raise _UnfinishedError("the label has started afresh meanwhile; write again")
+            raise _UnfinishedError("the label's progress was reset meanwhile; write again")
         yield Chunk(checkpoint=Checkpoint("spark", 1))
 
 

@@ -20,10 +20,10 @@ inline constexpr auto gateway_commands = std::to_array<CommandName>({
     {"stop", "Stop a gateway, once its queue has drained"},
     {"status", "Show the gateways that run"},
     {"log", "Show the end of a gateway's log"},
-    {"watch", "Show a gateway's rates as they are, or as they were"},
+    {"watch", "Show a gateway's current or past throughput"},
     {"get", "Show a running gateway's settings, pressure or processes"},
     {"set", "Change a running gateway's slots, interval, log level or high-water mark"},
-    {"pause", "Have a gateway let go of its tables, and hold the requests"},
+    {"pause", "Stop writing and release the tables' locks; requests wait until resume"},
     {"resume", "End a pause, and read the tables' definitions again"},
     {"version", "Show the version"},
 });

@@ -72,7 +72,7 @@ private:
         Settings::Table& table = settings_->tables.emplace_back();
         if (!node.is_table()) return void(table.table = text_of(node));
         const toml::table& keys = *node.as_table();
-        if (!keys.contains("table")) refuse(node, "this target has no key table");
+        if (!keys.contains("table")) refuse(node, "this target lacks the key \"table\"");
         table.name = keys["name"].value_or(std::string());
         const std::string schema = keys["schema"].value_or(std::string());
         table.table = text_of(keys.at("table"));
@@ -89,7 +89,7 @@ private:
             return;
         }
         if (!node.is_table() || !node.as_table()->contains("topic"))
-            refuse(node, "each topic is a section [[source.kafka.topic]] with a key topic");
+            refuse(node, "each topic is a section [[source.kafka.topic]] with the key \"topic\"");
         Settings::Topic& topic = settings_->topics.emplace_back();
         const std::map<std::string_view, std::string*> places{{"topic", &topic.topic},
                                                               {"consumer-group", &topic.group},

@@ -115,8 +115,8 @@ void Logger::write(std::string_view level, std::string_view text) {
     if (file_) file_->log(spdlog::level::info, spdlog::string_view_t(line));
     if (!impatient_) return print(line);
     if (left_out_ > 0 && output_has_room())
-        print(line_of("WARN",
-                      fmt::format("{} lines were left out, since nobody read them", std::exchange(left_out_, 0))));
+        print(line_of("WARN", fmt::format("{} log lines were dropped, because the output was not read fast enough",
+                                          std::exchange(left_out_, 0))));
     if (!output_has_room()) return void(++left_out_);
     print(line.size() < PIPE_BUF ? line : line_of(level, std::string(text.substr(0, PIPE_BUF / 8)) + "..."));
 }

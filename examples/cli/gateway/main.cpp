@@ -40,7 +40,7 @@ Plan plan_to_run(const CommandLine& line, bool mxgate) {
     Plan plan = plan_from(read());
     plan.read_settings = read;
     // Scripts that run mxgate, or `start`, learn from the exit status that the database is down.
-    plan.gateway.starts_without_database = !mxgate && plan.takes_requests();
+    plan.gateway.start_without_database = !mxgate && plan.takes_requests();
     return plan;
 }
 

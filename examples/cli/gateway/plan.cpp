@@ -133,7 +133,9 @@ headrace::PostgresSourceOptions transfer_options(const Values& values,
                                                  const std::vector<headrace::GatewayTable>& tables) {
     if (tables.size() != 1) wrong("--source transfer takes exactly one --target");
     if (!tables[0].exclude_columns.empty())
-        wrong("--source transfer goes by the columns' names; leave some out with --src-sql");
+        wrong(
+            "--source transfer matches columns by name, and takes no --exclude-columns; select the columns with "
+            "--src-sql");
     const std::string schema = values.text("src-schema");
     const std::string table = values.text("src-table");
     if (table.empty() && values.text("src-sql").empty()) wrong("--source transfer needs a --src-table or a --src-sql");

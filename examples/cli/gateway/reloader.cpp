@@ -52,7 +52,7 @@ void Reloader::reload() {
         const bool is_whole = change_targets(wanted, targets);
         if (settings.values != read.values || settings.tables != read.tables || settings.topics != read.topics)
             log_->warn("other settings have changed too, and take a restart");
-        log_->info(is_whole ? "reloaded" : "reloaded, but for the targets above");
+        log_->info(is_whole ? "reloaded" : "reloaded, except for the targets named above");
     } catch (const std::exception& error) {
         log_->error("nothing was reloaded: " + with_flags(error.what()));
     }

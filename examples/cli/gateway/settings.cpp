@@ -28,7 +28,7 @@ Flag shared(std::string_view section, std::string_view name, std::string_view us
 
 // clang-format off
 const auto flags = std::to_array<Flag>({
-    {"", "config", text, "", "A TOML file with these flags as keys; it brings mxgate's defaults", 'c'},
+    {"", "config", text, "", "A TOML file with these flags as keys; with it, mxgate's defaults apply", 'c'},
     {"", "target", list, "", "A table that takes rows; repeatable"},
 
     {"database", "db", text, "", "A libpq URI or conninfo string; PG* variables and .pgpass work"},
@@ -41,7 +41,7 @@ const auto flags = std::to_array<Flag>({
     {"", "max-connections", number, "", "The same"},
 
     {"job", "allow-dynamic", boolean, "false", "Take rows for other tables too"},
-    shared("job", "create", "false", "Make a missing table from its first rows with names; without --target, any table"),
+    shared("job", "create", "false", "Create a missing table from the first rows that name their fields; without --target, this applies to any table"),
     shared("job", "new-fields", "", "For a field that has no column: fail, ignore or add (default: fail)"),
     shared("job", "column-type", ""),
     {"job", "format", text, "text", "csv, tsv, text or jsonl (default: csv; mxgate: text)"},
@@ -82,7 +82,7 @@ const auto flags = std::to_array<Flag>({
     {"misc", "catalog-retention-days", number, "7", "How long its entries are kept; 0 is for ever (default: 7)"},
     {"misc", "drain-timeout", number, "30000", "Milliseconds that a stop waits for the queue (default: 30000)"},
 
-    {"source", "source", text, "http", "http, grpc, stdin, kafka or transfer; it brings mxgate's defaults"},
+    {"source", "source", text, "http", "http, grpc, stdin, kafka or transfer; with this flag, mxgate's defaults apply"},
     {"source", "listen", text, "127.0.0.1", "The address to listen on (default: 127.0.0.1)"},
     {"source", "token", text, "", "The bearer token that requests must carry; HEADRACE_TOKEN works too"},
     {"source", "token-file", text, "", "A file of tokens, one a line, each followed by the tables that it is limited to"},
@@ -90,11 +90,11 @@ const auto flags = std::to_array<Flag>({
     {"source", "tls-cert", text, "", "Speak TLS, with the certificates in this PEM file"},
     {"source", "tls-key", text, "", "... and this key"},
     {"source", "max-queue-bytes", number, "100663296", "Memory for requests that have no answer yet (default: 96 MiB)"},
-    {"source", "receive-timeout", number, "15000", "Milliseconds that a sender may rest within a request (default: 15000)"},
+    {"source", "receive-timeout", number, "15000", "Milliseconds that a client may pause while it sends a request (default: 15000)"},
     {"source", "key-lifetime", number, "86400", "Seconds that an Idempotency-Key is remembered (default: a day)"},
-    {"source.grpc", "grpc-port", number, "8087", "0 is any (default: 8087, or any if that is taken)"},
+    {"source.grpc", "grpc-port", number, "8087", "The gRPC port; 0 picks a free one (default: 8087, or any if that is taken)"},
     {"source.grpc", "max-request-bytes", number, "4194304", "The largest gRPC message (default: --max-body-bytes)"},
-    {"source.http", "http-port", number, "8086", "0 is any (default: 8086; with another source, only for /metrics, if given)"},
+    {"source.http", "http-port", number, "8086", "The HTTP port; 0 picks a free one (default: 8086). With another source, it is opened only if given, for /metrics"},
     {"source.http", "max-body-bytes", number, "4194304", "The largest body, also once unpacked (default: 16 MiB; mxgate: 4 MiB)"},
     {"source.http", "request-timeout", number, "0", "Milliseconds after which a request that waits is refused (default: never)"},
     {"source.http", "max-concurrency", number, "10000", "The most HTTP connections (default: 10000)"},
@@ -120,7 +120,7 @@ const auto flags = std::to_array<Flag>({
     {"writer", "writer", text, "stream", "stream; nil discards the rows"},
     {"writer", "interval", number, "100", "The most milliseconds that a request waits to be batched with others (default: 100)"},
     {"writer", "bytes-limit", number, "4194304", "No further request joins a transaction of this size (default: 4 MiB)"},
-    {"writer.stream", "stream-prepared", number, "0", "Slots for each table; 0 is 10, or one if it has triggers"},
+    {"writer.stream", "stream-prepared", number, "0", "Slots (concurrent transactions) for each table; 0 means the default: 10, or 1 for a table with triggers"},
     {"writer.stream", "auto-tune", boolean, "false", "Find the number of slots from the measured throughput"},
     {"writer.stream", "high-water-mark", number, "0", "The pressure, in percent, above which it may add slots"},
     {"writer.stream", "insert-timeout", number, "0", "Milliseconds after which a statement is cancelled and tried again"},
@@ -133,7 +133,7 @@ const auto flags = std::to_array<Flag>({
     {"writer.stream", "enable-event-trigger", boolean},
     shared("writer.stream", "route", "auto"),
     shared("writer.stream", "port-range", "40000-41000"),
-    {"writer.stream", "stream-host", text, "", "Where they reach this machine (default: as the coordinator sees it)"},
+    {"writer.stream", "stream-host", text, "", "The address at which segments reach this machine (default: as the coordinator sees it)"},
     {"", "advertise-address", text, "", "The same"},
     {"writer.stream", "abort-by-pause-timeout", number, "50000", "Milliseconds after which a pause cancels an insert (default: 50000)"},
 });

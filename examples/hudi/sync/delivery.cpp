@@ -47,7 +47,7 @@ Delivery::Delivery(Access access, TargetTable target, headrace::Log log)
       run_(start_run(queue_, access_.db, log_)) {}
 
 void Delivery::reconcile(TableReader& table, const Plan& plan, const Bookkeeping& bookkeeping) {
-    RowCounts counts;
+    SentRows counts;
     headrace::PostgresOptions options{
         .db = access_.db, .target = {.table = target_.name, .mode = headrace::LoadMode::sync}, .min_rows = 0};
     options.hooks.after_begin = [&](Database& transaction) {
@@ -58,7 +58,7 @@ void Delivery::reconcile(TableReader& table, const Plan& plan, const Bookkeeping
         counts = {.written = done.inserted + done.updated, .deleted = done.deleted};
     };
     options.hooks.after_rows = [&](Database& transaction) { bookkeeping.last(transaction, counts); };
-    RowCounts sent;
+    SentRows sent;
     headrace::Graph graph({.log = log_});
     graph.from(std::make_shared<PlanSource>(table.rows(plan, {}, true, sent)))
         .to(headrace::postgres(std::move(options)), {.parallel = 1, .retry_count = 0});
@@ -75,7 +75,7 @@ void Delivery::send(TableReader& table, const Plan& plan, Way way, const Bookkee
     if (way == Way::reconcile) return reconcile(table, plan, bookkeeping);
     const std::string& target = target_.name;
     std::string restore_key;
-    RowCounts sent;
+    SentRows sent;
     const auto before_rows = [&](Database& transaction) {
         // A lock that the changes would have to raise could deadlock with that of another run.
         transaction.is_mpp() ? enter(transaction, access_, target_, "EXCLUSIVE") : enter(transaction, access_, target_);

@@ -23,7 +23,7 @@ enum class Way {
 /// What runs in a plan's transaction, before and after its rows.
 struct Bookkeeping {
     std::function<void(headrace::Database&)> first;
-    std::function<void(headrace::Database&, const RowCounts&)> last;
+    std::function<void(headrace::Database&, const SentRows&)> last;
 };
 
 /// Sends plans to one target, each in a transaction of its own, until one has committed. Use it from one thread.

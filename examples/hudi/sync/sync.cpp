@@ -45,7 +45,7 @@ public:
             if (!start.empty() && request_->is_dry_run)
                 refuse("a dry run cannot show a replay, since the target must first be brought up to date");
             const bool is_emptied = progress && state_.had_rows && !target_has_rows_;
-            bring_up_to_date({.progress = progress, .why_whole = is_emptied ? "the target has been emptied" : ""});
+            bring_up_to_date({.progress = progress, .why_full = is_emptied ? "the target has been emptied" : ""});
             return start.empty();
         }
         state_.start_from.clear();
@@ -70,10 +70,10 @@ private:
         wanted.may_skip_check = true;
         const std::optional<Plan> plan = table_.plan(wanted);
         if (!plan) return;
-        if (!plan->why_whole.empty()) {
-            result_->why_full = plan->why_whole;
+        if (!plan->why_full.empty()) {
+            result_->why_full = plan->why_full;
             (*log_)(headrace::LogLevel::info,
-                    (target_has_rows_ ? "full sync, to reconcile the target: " : "full sync: ") + plan->why_whole);
+                    (target_has_rows_ ? "full sync, to reconcile the target: " : "full sync: ") + plan->why_full);
         }
         Delivery delivery(*access_, request_->target, *log_);
         try {
@@ -86,7 +86,7 @@ private:
     }
 
     [[nodiscard]] Way way_for(const Plan& plan) const {
-        if (plan.why_whole.empty()) return plan.is_unchecked ? Way::strict_changes : Way::changes;
+        if (plan.why_full.empty()) return plan.is_unchecked ? Way::strict_changes : Way::changes;
         if (target_has_rows_) return Way::reconcile;
         return plan.is_large && !request_->keeps_index && !request_->is_dry_run ? Way::key_last : Way::strict_changes;
     }
@@ -111,11 +111,13 @@ private:
             widened = add_partition_to_key(database, request_->target, facts_, mapping_);
             if (widened && request_->is_dry_run)
                 refuse(
-                    "a key now stands in two partitions, so a run would first add the partition to the target's key");
+                    "the same record key now occurs in two Hudi partitions, so a run would first add the partition to "
+                    "the target's key");
         });
         if (widened)
             throw ConcurrentChange(
-                "a key now stands in two partitions, so the partition was added to the target's key");
+                "the same record key now occurs in two Hudi partitions, so the partition was added to the target's "
+                "key");
     }
 
     void send(Delivery& delivery, const Plan& plan) {
@@ -125,8 +127,8 @@ private:
         SyncState next = state_;
         next.progress = plan.reached;
         const auto first = [&](Database& transaction) { hold_state(transaction, target.oid, state_.version); };
-        RowCounts counts;
-        const auto last = [&](Database& transaction, const RowCounts& sent) {
+        SentRows counts;
+        const auto last = [&](Database& transaction, const SentRows& sent) {
             counts = sent;
             if (way == Way::reconcile) check_deletes(counts.deleted);
             if (request_->is_dry_run) throw DryRunEnded();

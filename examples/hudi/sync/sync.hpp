@@ -21,7 +21,7 @@ struct SyncRequest {
 };
 
 struct SyncResult {
-    RowCounts counts{};
+    SentRows counts{};
     std::uint64_t dropped = 0;
     std::string commit{};
     std::string why_full{};  ///< Empty if it was incremental.

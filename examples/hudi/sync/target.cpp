@@ -65,7 +65,8 @@ bool add_partition_to_key(headrace::Database& database, const TargetTable& targe
     }
     if (own_key.empty() || missing.empty()) return false;
     const auto cannot = [&](const std::string& why) {
-        refuse(fmt::format("a key now stands in two partitions, and the partition cannot be added to the key of {}: {}",
+        refuse(fmt::format("the same record key now occurs in two Hudi partitions, and the partition cannot be added "
+                           "to the key of {}: {}",
                            target.name, why),
                "Drop the table and sync with --create, or remove its comment to keep only the newest of such rows.");
     };

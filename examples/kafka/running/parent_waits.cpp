@@ -84,7 +84,7 @@ std::string ParentWaits::trouble() const {
     const std::scoped_lock lock(mutex_);
     for (const auto& [partition, wait] : waits_) {
         if (last_failure_ - wait.since > unremarkable_wait)
-            return "waiting for another topic to mend this: " + wait.words;
+            return "waiting for another topic's changes to resolve this: " + wait.words;
     }
     return {};
 }

@@ -205,7 +205,7 @@ Stream::Ending Stream::explain(const MessageReader::Halt& halt) {
             fmt::format("Kafka has deleted the offsets {} to {} before they were read", next, oldest - 1);
     } else {
         failed_message.fault.reason = fmt::format(
-            "Kafka no longer has the messages before this offset as they were read; the partition was cut back to {}, "
+            "Kafka has lost or replaced messages that were already read; the partition was cut back to {}, "
             "and now ends at {}",
             std::min({parting, next, end}), end);
     }

@@ -175,10 +175,12 @@ std::optional<Task::Survey> Task::survey(const Membership::Assignment& assignmen
         const auto known = assignment.topic_ids.find(topic);
         if (known != assignment.topic_ids.end() && !known->second.empty() && known->second != facts.id) {
             fall_asleep(
-                {.fault = {error_class::new_topic,
-                           fmt::format("its id was {} and is {}, so the stored offsets mean nothing; SKIP reads "
-                                       "it from its beginning",
-                                       known->second, facts.id)},
+                {.fault =
+                     {error_class::new_topic,
+                      fmt::format(
+                          "the topic's id has changed from {} to {}, so the stored offsets no longer apply; SKIP reads "
+                          "it from its beginning",
+                          known->second, facts.id)},
                  .partition = {topic}},
                 0);
             return std::nullopt;
@@ -377,7 +379,7 @@ void Task::shut_down() {
             publish(assignment, snapshot);
         membership_.leave();
     } catch (const Error& error) {
-        context_.log(LogLevel::warning, "could not sign off: " + error.failure().message);
+        context_.log(LogLevel::warning, "could not release this worker's partitions: " + error.failure().message);
     }
     stats_->streams = 0;
     watch_.finish();

@@ -82,9 +82,10 @@ void show_bad_messages(const Session& session, const std::string& name) {
         if (row.is_null(4)) fetch(session, definition, messages.back());
     }
     if (messages.empty()) {
-        throw headrace::Error(headrace::ErrorCode::input,
-                              fmt::format("the consumer {} sleeps on no message; name one with PARTITION and OFFSET",
-                                          shown(definition.name)));
+        throw headrace::Error(
+            headrace::ErrorCode::input,
+            fmt::format("the consumer {} has not stopped at a bad message; name a message with PARTITION and OFFSET",
+                        shown(definition.name)));
     }
     print(session, messages);
 }

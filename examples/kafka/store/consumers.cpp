@@ -258,9 +258,9 @@ void Consumers::enter_foreground(const Definition& definition) {
         const Definition stored = named(definition.name);
         const bool are_patterns = !stored.topics.pattern().empty() && !definition.topics.pattern().empty();
         if (!stored.foreground || (!are_patterns && !share_a_topic(stored.topics, definition.topics))) {
-            refuse(
-                fmt::format("the consumer {} {}; choose another --name, or drop it", shown(stored.name),
-                            stored.foreground ? "reads the topic " + stored.topics.title() : "is a task for workers"));
+            refuse(fmt::format("the consumer {} {}; choose another --name, or drop it", shown(stored.name),
+                               stored.foreground ? "reads the topic " + stored.topics.title()
+                                                 : "was made with CREATE, and is run by workers"));
         }
         const std::string brokers = checked_brokers(definition.brokers);
         const bool is_changed = stored.brokers != brokers || stored.own != definition.own ||
@@ -367,7 +367,9 @@ std::vector<std::string> Consumers::skip(const std::string& name) {
             skipped.push_back(fault.text(3));
         }
         if (skipped.empty())
-            refuse("it sleeps on no message, so there is none to skip; remove the cause, and START it");
+            refuse(
+                "the consumer has not stopped at a bad message, so there is none to skip; remove the cause, and START "
+                "it");
         set_state(definition, "started");
     });
     return skipped;

@@ -79,7 +79,7 @@ struct PlanRequest {
     /// What it holds: the table as of the commit `after` or, without one, as `progress` says.
     std::string after{};
     std::optional<Progress> progress{};
-    std::string why_whole{};  ///< If this gives a reason, neither is looked at.
+    std::string why_full{};  ///< If this gives a reason, neither is looked at.
     bool target_has_rows = false;
     /// Allows a plan that saves reading by not looking for every duplicate key.
     bool may_skip_check = false;
@@ -90,7 +90,7 @@ struct Differences;
 /// The rows that bring a target up to date. It must not outlive its reader.
 struct Plan {
     /// Why it has every row of the table. Empty if it has only the changes.
-    std::string why_whole{};
+    std::string why_full{};
     /// The target must refuse an insert whose key it has. If it does so, plan again without `may_skip_check`.
     bool is_unchecked = false;
     bool is_large = false;
@@ -100,7 +100,7 @@ struct Plan {
     std::shared_ptr<const Differences> differences{};
 };
 
-struct RowCounts {
+struct SentRows {
     std::uint64_t written = 0;
     std::uint64_t deleted = 0;
 };
@@ -132,7 +132,7 @@ public:
     [[nodiscard]] std::optional<Plan> plan(const PlanRequest& request);
     /// Gives the plan's deletes, updates and inserts, in that order, as changes for that target, and adds to `counts`.
     /// With `plain_inserts`, inserts are plain rows, which a table refuses if it has their key.
-    [[nodiscard]] Split rows(const Plan& plan, std::string target, bool plain_inserts, RowCounts& counts);
+    [[nodiscard]] Split rows(const Plan& plan, std::string target, bool plain_inserts, SentRows& counts);
 
 private:
     friend class HudiSource;

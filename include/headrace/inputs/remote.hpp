@@ -12,6 +12,6 @@ namespace headrace {
 /// http:// and https://.
 [[nodiscard]] HEADRACE_API std::shared_ptr<const Place> web_place();
 /// s3://, gs://, and Azure's az:// and abfss://, each with its vendor's usual credentials.
-[[nodiscard]] HEADRACE_API std::shared_ptr<const Place> object_stores();
+[[nodiscard]] HEADRACE_API std::shared_ptr<const Place> object_store_place();
 
 }  // namespace headrace

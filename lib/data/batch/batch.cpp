@@ -8,42 +8,10 @@
 
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
-#include "data/values/wkb.hpp"
+#include "data/batch/csv_record.hpp"
 
 namespace headrace {
 namespace {
-
-void append_csv_field(std::string& line, const std::string& text) {
-    if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) return void(line += text);
-    line += '"';
-    for (const char c : text) line.append(c == '"' ? 2 : 1, c);
-    line += '"';
-}
-
-std::string as_csv(const Batch& batch, std::size_t row) {
-    std::string line;
-    for (std::size_t i = 0; i < batch.columns().size(); ++i) {
-        if (i > 0) line += ',';
-        const Column& column = batch.column(i);
-        if (column.is_null(row)) continue;
-        // The line may be loaded again, and has no other place for a geometry's coordinate system.
-        const std::optional<Geometry>& geometry = batch.schema()[i].geometry;
-        std::string scratch;
-        append_csv_field(line, geometry && column.type() == Type(Kind::bytes)
-                                   ? "\\x" + format_hex(wkb_with_srid(column.text(row), geometry->srid, scratch))
-                                   : cell_text(column, row));
-    }
-    return line;
-}
-
-std::string csv_header(const Schema& schema) {
-    std::string line;
-    for (std::size_t i = 0; i < schema.size() && schema.match() != Match::by_position; ++i) {
-        if (i > 0) line += ',';
-        append_csv_field(line, schema[i].name);
-    }
-    return line;
-}
 
 std::shared_ptr<const Changes> changes_at(const Changes& all, std::span<const std::uint32_t> rows) {
     const auto some = std::make_shared<Changes>();
@@ -93,7 +61,7 @@ Reject Batch::reject(std::size_t row, std::string error, std::string column) con
             .column = std::move(column),
             .value = field && !columns_[*field].is_null(row) ? cell_text(columns_[*field], row) : std::string(),
             .error = std::move(error),
-            .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : as_csv(*this, row),
+            .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : csv_record(*this, row),
             .header = provenance_.raw ? provenance_.header : csv_header(schema_),
             .dialect = provenance_.raw ? provenance_.dialect : "csv delimiter=,"};
 }

@@ -76,7 +76,8 @@ RejectFile::RejectFile(fs::path path, RejectFileOptions options)
     std::error_code missing;
     for (const fs::path& input : options.inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
-            throw Error(ErrorCode::usage, "`reject_file` names an input, which it would add to");
+            throw Error(ErrorCode::usage,
+                        "`reject_file` is also an input file, so rejected rows would be appended to the input");
         }
         if (!fs::is_directory(input, missing)) continue;
         const fs::path inside =
@@ -86,12 +87,9 @@ RejectFile::RejectFile(fs::path path, RejectFileOptions options)
             throw Error(ErrorCode::usage,
                         "`reject_file` lies in a folder that is loaded, so it would be taken for an input");
     }
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (descriptor_ < 0) refuse();
-}
-
-RejectFile::~RejectFile() {
-    close(descriptor_);
+    const int opened = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (opened < 0) refuse();
+    descriptor_ = {new int(opened), [](const int* file) { close(*std::unique_ptr<const int>(file)); }};
 }
 
 void RejectFile::refuse() const {
@@ -105,7 +103,7 @@ void RejectFile::read_earlier_rows() {
     for (std::string line; std::getline(in, line);) {
         if (const Json json = Json::parse(line, nullptr, false); json.is_object()) earlier_.insert(row_hash(json));
         // A crash may have torn the last line.
-        if (in.eof() && ::write(descriptor_, "\n", 1) < 0) refuse();
+        if (in.eof() && ::write(*descriptor_, "\n", 1) < 0) refuse();
     }
 }
 
@@ -114,7 +112,7 @@ void RejectFile::write(const Reject& reject) {
     const std::string line = object_of(reject, label_) + '\n';
     if (!earlier_.empty() && earlier_.contains(row_hash(Json::parse(line)))) return;
     for (std::string_view rest = line; !rest.empty();) {
-        const ssize_t count = ::write(descriptor_, rest.data(), rest.size());
+        const ssize_t count = ::write(*descriptor_, rest.data(), rest.size());
         if (count < 0 && errno != EINTR) refuse();
         rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
     }
@@ -122,7 +120,7 @@ void RejectFile::write(const Reject& reject) {
 
 void RejectFile::finish(const Report& report) {
     // A pipe or a terminal has nothing to flush.
-    if (report.rows_rejected > 0 && fsync(descriptor_) != 0 && errno != EINVAL) refuse();
+    if (report.rows_rejected > 0 && fsync(*descriptor_) != 0 && errno != EINVAL) refuse();
 }
 
 }  // namespace headrace

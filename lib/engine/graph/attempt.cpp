@@ -65,7 +65,7 @@ void Attempt::run_transactions(std::size_t source, std::size_t job) {
     const JobSettings settings = node.job->controls().settings();
     const SlotRules rules = in_node(node.name, [&] {
         return node.job->sink().plan(
-            {.schema = node.schema, .slots = settings.slots, .slots_are_chosen = settings.slots_chosen});
+            {.schema = node.schema, .slots = settings.slots, .slots_are_chosen = settings.slots_are_chosen});
     });
     TransactionRunner(*node.job, rules, *control_, topology_->log()).run(route_from(source));
 }
@@ -255,7 +255,7 @@ void Attempt::open_slots(std::size_t id) {
 
     node.job->set_has_rejoined_branches(topology_->rejoins_before(id));
     plan.asked = node.job->parallel();
-    const bool slots_are_chosen = node.job->controls().settings().slots_chosen;
+    const bool slots_are_chosen = node.job->controls().settings().slots_are_chosen;
     const bool is_small = run_->bytes_total > 0 && run_->bytes_total <= small_input_bytes;
     const std::size_t wanted = is_small && !slots_are_chosen ? 1 : std::min(plan.asked, lanes_before(id));
     const bool can_restart =
@@ -289,7 +289,7 @@ void Attempt::plan_shares(std::size_t id) {
     const bool is_spread_by_key = plan.rules.ordered && plan.rules.hash;
     if (!shares.committed.empty()) {
         if (shares.partitions > 1 ? !is_spread_by_key : plan.rules.ordered != (shares.partitions == 1))
-            throw Error(ErrorCode::destination, "its keys changed when only some of the rows were committed");
+            throw Error(ErrorCode::destination, "the target's keys changed when only some of the rows were committed");
         return;
     }
     const auto repeats = [&](std::size_t source) { return run_->sources.at(source).repeats_chunks; };
@@ -349,10 +349,10 @@ void Attempt::check_paths(const LaneRoute& route) const {
     for (const auto& [job, plan] : jobs_) {
         const auto leads_there = [&](const auto& inlet) { return topology_->reaches(inlet.first, job); };
         if (keeps_positions(job) && std::ranges::count_if(route.inlets, leads_there) > 1) {
-            throw Error(ErrorCode::usage,
-                        fmt::format("rows reach {} both through and past a partitioned operator, so its positions "
-                                    "could not commit with them",
-                                    (*topology_)[job].name));
+            throw Error(ErrorCode::usage, fmt::format("rows reach {} both through a partitioned operator and by a path "
+                                                      "that bypasses it, so its positions "
+                                                      "could not commit with them",
+                                                      (*topology_)[job].name));
         }
     }
 }

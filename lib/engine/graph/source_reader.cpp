@@ -84,12 +84,11 @@ void SourceReader::check_boundaries(const Chunk& chunk, const Checkpoint& end) {
     const std::scoped_lock lock(boundaries_mutex_);
     for (auto [each, last] = boundaries_.equal_range(end.split); each != last;) {
         if (each->second < end.offset && !end.counts_lines && !chunk.batches.empty()) {
-            throw Error(Failure{
-                .code = ErrorCode::input,
-                .message =
-                    "one sink is ahead of another, and no chunk ends where it has got to, so it would get rows twice",
-                .remedy = "Bring the sinks level, each in a run of its own.",
-                .node = setup_.node->name});
+            throw Error(Failure{.code = ErrorCode::input,
+                                .message = "one sink is ahead of another, and its stored position is inside a chunk, "
+                                           "so it would get some rows twice",
+                                .remedy = "Run each sink alone until all have reached the same position.",
+                                .node = setup_.node->name});
         }
         each = each->second <= end.offset ? boundaries_.erase(each) : std::next(each);
     }

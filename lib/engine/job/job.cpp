@@ -68,7 +68,7 @@ bool Job::resume() {
 void Job::resize(std::size_t slots) {
     state_->controls().change([slots = checked_slots(slots)](JobSettings& settings) {
         settings.slots = slots;
-        settings.slots_chosen = true;
+        settings.slots_are_chosen = true;
     });
 }
 
@@ -83,7 +83,7 @@ void Job::set_interval(milliseconds interval) {
 void Job::set_auto_tune(bool on) {
     state_->controls().change([&](JobSettings& settings) {
         settings.auto_tune = on;
-        settings.slots_chosen = settings.slots_chosen || on;
+        settings.slots_are_chosen = settings.slots_are_chosen || on;
     });
 }
 

@@ -35,12 +35,12 @@ JobState::JobState(std::shared_ptr<Sink> sink, JobOptions options, std::shared_p
       rejects_(options_),
       controls_(name_, {.slots = options_.parallel == 0 ? default_slots(transactions_ != nullptr)
                                                         : checked_slots(options_.parallel),
-                        .slots_chosen = options_.parallel != 0 || options_.auto_tune,
+                        .slots_are_chosen = options_.parallel != 0 || options_.auto_tune,
                         .interval = options_.commit_interval,
                         .auto_tune = options_.auto_tune}) {
     if (!transactions_) return;
     require(!labelled() && options_.commit_every == 0 && !options_.on_reject && !options_.reject_sink,
-            "each transaction commits by itself and hears of its own bad rows, so the job takes no `label`, "
+            "each transaction commits by itself and is told of its own bad rows, so the job takes no `label`, "
             "`commit_every`, `on_reject` or `reject_sink`");
     drive_transactions();
 }

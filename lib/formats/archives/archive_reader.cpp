@@ -55,7 +55,8 @@ void refuse_joined_zips(const Input& input) {
         directory_end = field(std::uint64_t(), 40) + field(std::uint64_t(), 48);
     }
     if (directory_end + end_record_bytes > size - tail.size() + at) return;
-    throw Error(ErrorCode::input, input.name() + " has more before its archive, as if two had been joined",
+    throw Error(ErrorCode::input,
+                input.name() + " has extra data before the archive, as if two archives had been joined",
                 "Load the files that it was made from.");
 }
 

@@ -1,5 +1,7 @@
 #include "formats/json/json_scan.hpp"
 
+#include "base/strings.hpp"
+
 namespace headrace {
 namespace {
 
@@ -36,15 +38,6 @@ int take_escape(const char*& at) {
     return second >= 0xDC00 && second < 0xE000 ? 0x10000 + ((first & 0x3FF) << 10) + (second & 0x3FF) : -1;
 }
 
-char* put_character(int character, char* out) {
-    constexpr std::array marks{0, 0xC0, 0xE0, 0xF0};
-    const int more = int{character >= 0x80} + int{character >= 0x800} + int{character >= 0x10000};
-    *out++ = static_cast<char>(marks[static_cast<std::size_t>(more)] | (character >> (6 * more)));
-    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
-        *out++ = static_cast<char>(0x80 | ((character >> shift) & 0x3F));
-    return out;
-}
-
 const char* skip_string(const char* at) {
     char* nowhere = nullptr;
     at = skip_characters(at + 1);
@@ -58,7 +51,7 @@ const char* take_escaped_string(const char* at, char*& out) {
         const int character = take_escape(at);
         if (character < 0) return nullptr;
         const char* const end = skip_characters(at);
-        if (out != nullptr) out = std::copy(at, end, put_character(character, out));
+        if (out != nullptr) out = std::copy(at, end, put_utf8(static_cast<std::uint32_t>(character), out));
         at = end;
     }
     return *at == '"' ? at + 1 : nullptr;

@@ -149,12 +149,13 @@ private:
         for (std::size_t i = 0; i < header; ++i) {
             if (!looks_like_row(records_[i], records_[header])) continue;
             if (options_->header) return with_header(i);
-            throw Error(ErrorCode::input,
-                        fmt::format("{}: line {} looks like a header, but line {} above it like a row", head_->name,
-                                    line_of(header), line_of(i)),
-                        fmt::format("If the lines above the header are no rows, use `skip_lines` \"{}\". Otherwise say "
-                                    "how the file starts with `header` or `no_header`.",
-                                    line_of(header) - 1));
+            throw Error(
+                ErrorCode::input,
+                fmt::format("{}: line {} looks like a header, but line {} above it like a row", head_->name,
+                            line_of(header), line_of(i)),
+                fmt::format("If the lines above the header are not data, use `skip_lines` \"{}\". Otherwise say "
+                            "how the file starts with `header` or `no_header`.",
+                            line_of(header) - 1));
         }
         return with_header(header);
     }
@@ -303,9 +304,9 @@ private:
         Top top{.first_row =
                     std::ranges::all_of(records_.subspan(start, candidate - start), is_title) ? candidate : start};
         if (count > 0) {
-            top.warning =
-                fmt::format("{}: line {} has a column's name in it, but is taken for a row; `header` says otherwise",
-                            head_->name, line_of(candidate));
+            top.warning = fmt::format(
+                "{}: line {} has a column's name in it, but is read as data; if it is a header, use `header`",
+                head_->name, line_of(candidate));
         }
         return top;
     }

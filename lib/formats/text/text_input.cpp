@@ -16,24 +16,12 @@
 namespace headrace {
 namespace {
 
-using namespace std::string_view_literals;
-
 /// So much is waited for as long as a pipe keeps giving. Beyond it, the sample takes what comes in a moment.
 constexpr std::size_t least_head_bytes = std::size_t{64} << 10;
 constexpr std::size_t head_bytes = std::size_t{256} << 10;
 /// For the types of a new table, and for what the usual head leaves open.
 constexpr std::size_t long_head_bytes = std::size_t{8} << 20;
 constexpr std::chrono::seconds sample_patience{1};
-
-/// The encoding that a byte order mark declares, or nothing.
-std::string declared_encoding(Lookahead& input, const std::stop_token& stop) {
-    const std::string_view first = input.peek(1, {.stop = stop});
-    if (first.empty() || "\xEF\xFE\xFF\0"sv.find(first[0]) == std::string_view::npos) return {};
-    const std::string_view start = input.peek(4, {.stop = stop});
-    if (start.starts_with("\xFF\xFE\0\0"sv) || start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
-    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) return "UTF-16";
-    return start.starts_with("\xEF\xBB\xBF") ? "UTF-8" : "";
-}
 
 /// CR, if that alone ends the first record.
 char line_end_of(std::string_view text, Dialect dialect, bool whole) {
@@ -66,13 +54,11 @@ public:
           head_{.text = {}, .name = origin.name, .hint = origin.hint, .options = &options_, .context = &context} {}
 
     TextInput open(std::size_t range_bytes) && {
-        decode();
         if (are_rejects_) {
-            options_.format = head_.hint = Format::automatic;
-            take_dialect_of_rejects(*input_, options_, context_->stop);
-            input_ = std::make_unique<Lookahead>(rejected_rows(std::move(input_), origin_->name));
-            options_.keep_lines = true;
+            take_reading_of_rejects(*input_, options_, context_->stop);
+            head_.hint = Format::automatic;
         }
+        decode();
         if (options_.format == Format::json || (!options_.json_path.empty() && starts_as_json())) take_documents();
         read_first_head();
         TextInput text{.small = head_.whole && head_.text.size() <= range_bytes};

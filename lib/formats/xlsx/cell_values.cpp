@@ -60,9 +60,8 @@ std::optional<unsigned> escaped_unit(std::string_view text) {
 
 /// For one beyond ASCII.
 void append_code_point(std::string& out, unsigned point) {
-    const unsigned following = point < 0x800 ? 1 : (point < 0x10000 ? 2 : 3);
-    out += static_cast<char>((0xFF80U >> following) | (point >> (6 * following)));
-    for (unsigned left = following; left-- > 0;) out += static_cast<char>(0x80U | ((point >> (6 * left)) & 0x3FU));
+    std::array<char, 4> bytes{};
+    out.append(bytes.data(), put_utf8(point, bytes.data()));
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ void check_http_options(const HttpOptions& options) {
         "others can reach " + in_quotes(options.address) + ", so give a `token`, or `no_auth` to let anyone load rows");
     check_tokens(options);
     require(options.max_connections > 0 && options.receive_timeout.count() > 0,
-            "a server needs at least one connection, and some time to receive");
+            "the HTTP server's connection limit and `receive_timeout` must be above 0");
 }
 
 void check_http_reload(const HttpOptions& present, const HttpOptions& next) {

@@ -157,7 +157,7 @@ private:
         if (!header.length || unread().size() < *header.length) core_->context().note_slow_arrival();
         if (header.find("expect") == nullptr || header.is_1_0) return resume_body();
         if (ascii_lower(header["expect"]) != "100-continue")
-            throw HttpError(417, "the only expectation is 100-continue");
+            throw HttpError(417, "the Expect header can only be 100-continue");
         enter(Phase::replying, site_->options.receive_timeout);
         socket_->write("HTTP/1.1 100 Continue\r\n\r\n", [self = shared_from_this()](std::size_t count) {
             count == 0 || self->phase_ == Phase::closed ? self->close() : self->attempt(&HttpSession::resume_body);

@@ -298,7 +298,7 @@ private:
         for (at_ = stop; *at_ == ' ';) ++at_;
         if (stop == start || !at_line_end())
             throw BadValue(in_quotes(trim({start, line_end(start)})) +
-                           " stands where the time should, as a whole number");
+                           " is not a valid timestamp, which must be a whole number");
         if (error != std::errc() || __builtin_mul_overflow(time, options_.precision.count(), &time))
             throw BadValue(in_quotes({start, stop}) +
                            " is not between the years 1677 and 2262; is the precision right?");

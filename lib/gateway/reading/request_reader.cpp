@@ -242,7 +242,7 @@ Chunk RequestReader::read_by_name(RequestResult& request) {
         Chunk chunk = named_.parser->parse(*named_range_, cursor_);
         if (const std::uint64_t skipped = chunk.lines_skipped + std::exchange(named_.lines_skipped, 0); skipped > 0)
             request.warnings.push_back(
-                fmt::format("lines that are no rows, such as comments and empty rows, were not loaded: {}", skipped));
+                fmt::format("lines that are not data, such as comments and empty rows, were not loaded: {}", skipped));
         for (Batch& batch : chunk.batches) check(request, batch, chunk.rejects);
         begin(request);
         next_line() = cursor_.line;

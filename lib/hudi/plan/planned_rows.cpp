@@ -13,7 +13,7 @@ namespace {
 /// Goes through the parts once for each step, and gives their rows the target's names. One lane uses it.
 class PlannedRows {
 public:
-    PlannedRows(const Plan& plan, Reading reading, std::string table, bool plain_inserts, RowCounts& counts)
+    PlannedRows(const Plan& plan, Reading reading, std::string table, bool plain_inserts, SentRows& counts)
         : differences_(plan.differences),
           mapping_(plan.reached.mapping),
           reading_(std::move(reading)),
@@ -34,7 +34,7 @@ private:
     Reading reading_;
     std::string table_;
     bool plain_inserts_;
-    RowCounts* counts_;
+    SentRows* counts_;
 
     std::size_t next_ = 0;  ///< Counts the parts once for each step.
     Step step_ = Step::remove;
@@ -107,7 +107,7 @@ std::optional<Chunk> PlannedRows::next(const std::stop_token& stop) {
 
 }  // namespace
 
-Split TableReader::rows(const Plan& plan, std::string target, bool plain_inserts, RowCounts& counts) {
+Split TableReader::rows(const Plan& plan, std::string target, bool plain_inserts, SentRows& counts) {
     const auto rows = std::make_shared<PlannedRows>(plan, state_->reading(plan.reached.mapping), std::move(target),
                                                     plain_inserts, counts);
     return [rows](const std::stop_token& stop) { return rows->next(stop); };

@@ -62,7 +62,7 @@ Plan TableReader::State::whole(const PlanRequest& request, std::string why) {
     const bool is_unchecked = request.may_skip_check && is_large && !request.target_has_rows;
     Plan plan = plan_of(request, is_unchecked ? Differences{.parts = std::move(parts)}
                                               : compare(std::move(parts), reading(request.mapping), {}).value());
-    plan.why_whole = std::move(why);
+    plan.why_full = std::move(why);
     plan.is_unchecked = is_unchecked;
     plan.is_large = is_large;
     return plan;
@@ -119,7 +119,7 @@ bool TableReader::is_reached_by(const Progress& progress) const {
 std::optional<Plan> TableReader::plan(const PlanRequest& request) {
     State& state = *state_;
     const Timeline& timeline = state.table.timeline();
-    if (!request.why_whole.empty()) return state.whole(request, request.why_whole);
+    if (!request.why_full.empty()) return state.whole(request, request.why_full);
     if (!request.after.empty()) {
         if (request.after < timeline.start)
             return state.whole(request, "the timeline does not reach back to " + request.after);

@@ -106,8 +106,8 @@ private:
         for (const std::string& column : columns_)
             request.mapping.emplace_back(column, column, std::ranges::count(key, column) > 0);
         plan_ = table_->plan(request);
-        if (plan_ && !plan_->why_whole.empty())
-            refuse(fmt::format("the changes since {} cannot be told: {}", options_.after, plan_->why_whole),
+        if (plan_ && !plan_->why_full.empty())
+            refuse(fmt::format("the changes since {} cannot be determined: {}", options_.after, plan_->why_full),
                    "Read the whole table, without `after`.");
         if (!plan_ || key == facts.key) return;
         Mapping narrow;
@@ -142,7 +142,7 @@ private:
     Schema schema_;
     std::vector<Part> parts_;   ///< For the whole table.
     std::optional<Plan> plan_;  ///< For its changes.
-    RowCounts counts_;
+    SentRows counts_;
     std::size_t next_split_ = 0;
 };
 

@@ -70,7 +70,7 @@ std::string Config::value(std::string_view name) const {
 Merging Config::merging() const {
     const auto unsupported = [](const std::string& what) {
         refuse("log files cannot be merged under " + what + ": that is not supported",
-               "A slice with no log, as a compaction leaves it, can be read.");
+               "Compact the table first: file slices without log files can be read.");
     };
     if (const std::string mode = value("table.partial.update.mode"); !mode.empty() && mode != "NONE")
         unsupported("hoodie.table.partial.update.mode=" + mode);

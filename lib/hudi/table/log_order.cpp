@@ -13,7 +13,8 @@ LogOrder::LogOrder(const Storage& storage, const Slice& slice, const Snapshot& s
         const std::vector<LogBlock> sound = in_file(path, [&] { return read_log_blocks(bytes); });
         for (const std::string& instant : log.written_by) {
             if (snapshot.has(instant) && std::ranges::find(sound, instant, &LogBlock::instant) == sound.end())
-                refuse(path + " is corrupt: the commit " + instant + " wrote to it, but it has no sound block of that");
+                refuse(path + " is corrupt: the commit " + instant +
+                       " wrote to it, but it has no intact block from that commit");
         }
         for (const LogBlock& block : sound) {
             if (block.type == LogBlock::command) {

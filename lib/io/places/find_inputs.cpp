@@ -87,7 +87,7 @@ private:
             if (place->has_scheme(scheme)) return *place;
         }
         if (scheme.empty()) return local_place();
-        throw Error(ErrorCode::usage, fmt::format("{}:// is no place that this program reads from", scheme),
+        throw Error(ErrorCode::usage, fmt::format("this program cannot read from {}:// addresses", scheme),
                     options_->places.empty() ? "Add the web and the object stores with add_modules()."
                                              : "Give a path, or an address in http, https, s3, gs, az or abfss.");
     }

@@ -37,10 +37,6 @@ T answer_of(const std::string& name, arrow::Result<T> result) {
     throw Error(ErrorCode::input, fmt::format("{} cannot be read: {}", name, printable(message, 500)));
 }
 
-bool is_googles(const std::string& scheme) {
-    return scheme == "gs" || scheme == "gcs";
-}
-
 /// One object. Arrow cannot ask for a range on condition of its version, so the object's tag is looked at before the
 /// first range and after each.
 class StoredObject final : public RangedInput {
@@ -87,7 +83,7 @@ private:
         const std::shared_ptr<const arrow::KeyValueMetadata> headers = answer_of(name(), file->ReadMetadata());
         const auto header = [&](const char* key) { return headers ? headers->Get(key).ValueOr("") : ""; };
         // Google unpacks such an object as it sends it, but gives the packed size, and ignores ranges.
-        if (is_googles(path_.substr(0, path_.find(':'))) && header("Content-Encoding") == "gzip" &&
+        if (is_google_scheme(path_.substr(0, path_.find(':'))) && header("Content-Encoding") == "gzip" &&
             header("Cache-Control").find("no-transform") == std::string::npos) {
             throw Error(ErrorCode::input, name() + " has Content-Encoding gzip, so it cannot be read in ranges",
                         "Give the object the Cache-Control no-transform.");
@@ -120,7 +116,7 @@ public:
     }
 
     /// Of Google's folders, Arrow gives only those for which someone has stored an object of that name.
-    [[nodiscard]] bool lists_folders(const Address& folder) const override { return !is_googles(folder.scheme); }
+    [[nodiscard]] bool lists_folders(const Address& folder) const override { return !is_google_scheme(folder.scheme); }
 
     [[nodiscard]] std::vector<Entry> list(const Address& folder, bool deep,
                                           const std::stop_token& stop) const override {
@@ -171,7 +167,7 @@ private:
 
 }  // namespace
 
-std::shared_ptr<const Place> object_stores() {
+std::shared_ptr<const Place> object_store_place() {
     return std::make_shared<ObjectStores>();
 }
 

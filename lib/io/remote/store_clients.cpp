@@ -145,8 +145,12 @@ Client azure_client(const std::string& host, bool is_anonymous) {
 
 }  // namespace
 
+bool is_google_scheme(const std::string& scheme) {
+    return is_one_of(scheme, {"gs", "gcs"});
+}
+
 bool is_store_scheme(const std::string& scheme) {
-    return is_one_of(scheme, {"s3", "s3a", "s3n", "gs", "gcs"}) || is_azure(scheme);
+    return is_one_of(scheme, {"s3", "s3a", "s3n"}) || is_google_scheme(scheme) || is_azure(scheme);
 }
 
 std::string path_in_store(const Place::Address& address) {

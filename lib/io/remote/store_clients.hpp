@@ -10,6 +10,7 @@
 namespace headrace {
 
 [[nodiscard]] bool is_store_scheme(const std::string& scheme);
+[[nodiscard]] bool is_google_scheme(const std::string& scheme);
 
 /// A client for the bucket or container of an address, with its vendor's usual credentials. Throws Error.
 [[nodiscard]] std::shared_ptr<arrow::fs::FileSystem> store_client(const Place::Address& address);

@@ -31,6 +31,62 @@ struct WebResource {
     }
 };
 
+/// Whether a parameter of a signed address only says who may read it, until when, or with which headers. The names are
+/// those of Amazon, Google, Azure and Alibaba, and the usual ones of other signers.
+bool is_part_of_signature(std::string_view parameter) {
+    static constexpr std::array names{"accessid",
+                                      "awsaccesskeyid",
+                                      "expires",
+                                      "googleaccessid",
+                                      "key-pair-id",
+                                      "nonce",
+                                      "ossaccesskeyid",
+                                      "policy",
+                                      "security-token",
+                                      "timestamp",
+                                      "x-id",
+                                      "saoid",
+                                      "scid",
+                                      "sdd",
+                                      "se",
+                                      "ses",
+                                      "si",
+                                      "sig",
+                                      "sip",
+                                      "ske",
+                                      "skoid",
+                                      "sks",
+                                      "skt",
+                                      "sktid",
+                                      "skv",
+                                      "sp",
+                                      "spr",
+                                      "sr",
+                                      "srt",
+                                      "ss",
+                                      "st",
+                                      "suoid",
+                                      "sv"};
+    static constexpr std::array prefixes{"x-amz-", "x-goog-", "x-oss-", "oauth_", "response-", "rsc"};
+    const std::string name = ascii_lower(parameter.substr(0, parameter.find('=')));
+    return name.ends_with("signature") || std::ranges::find(names, name) != names.end() ||
+           std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+/// The parameters that say which file is meant.
+std::string query_without_signature(const std::string& query) {
+    const std::string lower = ascii_lower(query);
+    const auto has = [&](const char* name) { return lower.find(name) != std::string::npos; };
+    if (std::ranges::none_of(std::array{"signature=", "?sig=", "&sig="}, has)) return query;
+    std::string kept;
+    for (std::size_t at = 1; at < query.size();) {
+        const std::string_view parameter = std::string_view(query).substr(at, query.find('&', at) - at);
+        if (!is_part_of_signature(parameter)) kept.append(kept.empty() ? "?" : "&").append(parameter);
+        at += parameter.size() + 1;
+    }
+    return kept;
+}
+
 /// Any value in a query could be a secret, so only a hash is shown. It tells apart two addresses that differ in
 /// nothing else. The parts of a signature are left out of it, since they differ each time for the same file.
 std::string path_without_secrets(const Place::Address& address) {
@@ -41,10 +97,8 @@ std::string path_without_secrets(const Place::Address& address) {
         host.find(':') == std::string_view::npos || host.ends_with(']') || is_digits(host.substr(host.rfind(':') + 1));
     std::string path =
         address.scheme + "://" + address.path.substr((is_host ? start : std::string_view(address.path)).rfind('@') + 1);
-    const std::string query = ascii_lower(address.query);
-    const auto has = [&](const char* name) { return query.find(name) != std::string::npos; };
-    if (query.empty() || std::ranges::any_of(std::array{"signature=", "?sig=", "&sig="}, has)) return path;
-    return fmt::format("{}?{:08x}", path, hash_bytes(address.query) >> 32U);
+    const std::string query = query_without_signature(address.query);
+    return query.empty() ? path : fmt::format("{}?{:08x}", path, hash_bytes(query) >> 32U);
 }
 
 std::string version_in(const HttpGet& answer) {
@@ -170,7 +224,9 @@ public:
             resource.version = version_in(*answer);
             if (answer->status() == 206) size = whole_size_in(*answer);
         });
-        if (size && !resource.version.empty()) return std::make_shared<RangedWebInput>(std::move(resource), *size);
+        // A weak tag may stay the same when the bytes change, so ranges under it could be of two versions.
+        if (size && !resource.version.empty() && !resource.version.starts_with("W/"))
+            return std::make_shared<RangedWebInput>(std::move(resource), *size);
         return std::make_shared<StreamedWebInput>(std::move(resource));
     }
 

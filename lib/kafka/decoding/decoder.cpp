@@ -71,7 +71,7 @@ std::shared_ptr<const Table> Decoder::table_named(const SourceTable& source, boo
         const std::string wanted = target_for(source, settings());
         const char* remedy = source.topic.empty()
                                  ? "create it, use the setting create, or name another with the setting map"
-                                 : "the message names no table, and none is named as its topic is; use the setting "
+                                 : "the message names no table, and no table has its topic's name; use the setting "
                                    "target, map or create";
         throw BadMessage({error_class::no_table, wanted.empty() ? remedy : "create it, or use the setting create",
                           plain_text((wanted.empty() ? named : wanted).substr(0, 200))});

@@ -228,7 +228,7 @@ private:
             throw BadMessage(error_class, fmt::format("{}; the setting tombstones can skip such messages", reason));
         };
         if (event->table.empty() && settings().target.empty() && settings().format == Format::debezium)
-            stop(error_class::no_table, "the tombstone's key names no table, so the setting target must");
+            stop(error_class::no_table, "the tombstone's key names no table, so the setting target must name one");
         const TableRows* rows = route_for(*event).rows;
         const bool is_plain = settings().has_plain_rows();
         if (rows == nullptr || (is_plain && (rows->table()->key().empty() || !settings().on_conflict)))
@@ -324,11 +324,12 @@ private:
                 {error_class::truncate, "the table also holds rows of other tables of the source", table.name()});
         }
         if (settings().truncates == Truncates::apply && reading_->is_only_partition) return;
-        throw BadMessage({error_class::truncate,
-                          settings().truncates == Truncates::apply
-                              ? "the topic has several partitions, so it has no place among the table's changes"
-                              : "the setting truncate must be apply or skip",
-                          table.name()});
+        throw BadMessage(
+            {error_class::truncate,
+             settings().truncates == Truncates::apply
+                 ? "the topic has several partitions, so the TRUNCATE cannot be ordered among the table's other changes"
+                 : "to go on, change the setting truncate to apply or skip",
+             table.name()});
     }
 
     /// A new list is in order once the table has that key.

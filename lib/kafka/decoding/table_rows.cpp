@@ -120,7 +120,8 @@ void TableRows::drop_fillers(const Event& event, const Origin& origin) {
         if (!is_doubtful(column) || source_key->find(old_[column].json->name) != nullptr) continue;
         if (event.operation == Operation::remove) {
             throw BadMessage({error_class::missing_key,
-                              "the source has sent only its own key; give its table REPLICA IDENTITY FULL, or use "
+                              "the delete has only the source's key, which lacks this column of the target's key; give "
+                              "the source table REPLICA IDENTITY FULL, or use "
                               "the setting key",
                               table_->name(), table_->columns()[column].name});
         }

@@ -47,7 +47,7 @@ int unit_of(std::string_view count, const Column& column, std::string_view conne
     // MySQL's plain DATETIME has no decimals, and PostgreSQL's plain types have six.
     if (settings.types_from_target) return is_mysql && std::abs(number) <= most_seconds * 1000 ? 3 : 6;
     throw BadValue(
-        fmt::format("the message does not say what {} counts; use the setting time_units, or "
+        fmt::format("the message does not give the unit of the time {}; use the setting time_units, or "
                     "types_from_target if the table is declared as the source is",
                     shown(count)));
 }

@@ -144,7 +144,8 @@ private:
     [[nodiscard]] PartitionState state_in(const Checkpoint& checkpoint) const {
         PartitionState state = PartitionState::from(checkpoint);
         if (state.next.partition.topic == options_.topic) return state;
-        throw Error(ErrorCode::input, "this label is of the topic " + in_quotes(state.next.partition.topic),
+        throw Error(ErrorCode::input,
+                    "this label was already used for the topic " + in_quotes(state.next.partition.topic),
                     "Use another `label`.");
     }
 

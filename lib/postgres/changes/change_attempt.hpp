@@ -20,8 +20,8 @@ public:
         std::uint64_t overwritten = 0;  ///< Rows that another was moved onto.
     };
 
-    ChangeAttempt(Connection& connection, Arrays& arrays, ConflictHistory& conflicts, bool skip_missing)
-        : connection_(&connection), arrays_(&arrays), conflicts_(&conflicts), skip_missing_(skip_missing) {}
+    ChangeAttempt(Connection& connection, Arrays& arrays, ConflictHistory& conflicts, bool skip_missing_rows)
+        : connection_(&connection), arrays_(&arrays), conflicts_(&conflicts), skip_missing_(skip_missing_rows) {}
 
     Result run(std::span<const Change> changes, bool utf8_server);
     /// Whether it failed by taking a key for new. Another try will look first.

@@ -221,9 +221,9 @@ void ChangeStatements::remove(Steps steps, By by) {
 /// Rows are compared as text, since some types have no equality, and 1.0 is not the row with 1.00.
 std::uint64_t ChangeStatements::remove_equal(Steps steps) {
     if (table_->table->traits.sharding == Sharding::citus || table_->table->traits.opaque) {
-        throw Error(
-            ErrorCode::destination,
-            table_->table->sql_name + " is distributed or no plain table, so it needs a key for a delete or an update");
+        throw Error(ErrorCode::destination,
+                    table_->table->sql_name +
+                        " is distributed or is not a plain table, so it needs a key for a delete or an update");
     }
     std::map<std::vector<std::size_t>, std::vector<const Step*>> by_columns;
     for (const Step* const& step : steps) by_columns[given_columns({&step, 1})].push_back(step);

@@ -22,7 +22,7 @@ bool is_refused_in(const TableRows& rows, std::uint32_t row) {
 
 bool is_hopeless(const Change& change, const ChangeOptions& options) {
     const bool gives_old_row =
-        options.removes_whole_rows || change.table().source_identity == Changes::ReplicaIdentity::whole_row;
+        options.remove_whole_rows || change.table().source_identity == Changes::ReplicaIdentity::whole_row;
     const bool is_whole_row = gives_old_row && change.operation == Operation::remove && change.table().key.empty();
     const bool needs_key =
         change.operation != Operation::insert && change.operation != Operation::truncate && !is_whole_row;
@@ -34,8 +34,10 @@ Reject reject_of(const Change& change) {
     const Converted& rows = *change.batch->values.rows();
     if (is_refused_in(change.batch->values, change.row)) return rows.refused.at(change.row);
     if (is_refused_in(change.batch->old_keys, change.row)) return change.batch->old_keys.rows()->refused.at(change.row);
-    return rows.batch.reject(change.row, change.table().key.empty() ? "the table has no key, so it takes only inserts"
-                                                                    : "the change does not give the whole key");
+    return rows.reject(change.row,
+                       change.table().key.empty() ? "the table has no key, so it takes only inserts"
+                                                  : "the change does not give the whole key",
+                       std::nullopt);
 }
 
 }  // namespace
@@ -194,7 +196,7 @@ bool ChangeWriter::settle(std::span<const Change> changes) {
 
 std::optional<Refusal> ChangeWriter::attempt(std::span<const Change> changes) {
     while (true) {
-        ChangeAttempt attempt(*connection_, arrays_, *conflicts_, sink_->options().changes->skip_missing);
+        ChangeAttempt attempt(*connection_, arrays_, *conflicts_, sink_->options().changes->skip_missing_rows);
         connection_->defer("SAVEPOINT headrace");
         try {
             const ChangeAttempt::Result result = attempt.run(changes, session_.utf8);
@@ -202,7 +204,8 @@ std::optional<Refusal> ChangeWriter::attempt(std::span<const Change> changes) {
             context_->skip(result.skipped);
             if (const Log& log = connection_->endpoint().log; log && result.overwritten > 0) {
                 log(LogLevel::warning,
-                    fmt::format("{} rows moved onto keys that other rows had, and replaced those", result.overwritten));
+                    fmt::format("{} updates changed a row's key to that of another row, which was overwritten",
+                                result.overwritten));
             }
             return std::nullopt;
         } catch (const ServerError& error) {

@@ -61,7 +61,7 @@ std::string epoch_remedy(const std::string& text, const ValueFormat& format) {
     if (!is_plain_number(text, 1)) {
         return format.column.empty() || format.epoch_is_own
                    ? ""
-                   : fmt::format("If this column has dates and no counts, use {}.", format.as_option("ymd"));
+                   : fmt::format("If this column holds dates rather than Unix times, use {}.", format.as_option("ymd"));
     }
     const std::string_view unit = likely_epoch_unit(text);
     return fmt::format("If that is the wrong unit, use {}.",

@@ -76,7 +76,7 @@ std::string bytes_of_json(std::string_view json) {
     const std::string spelt = json_unquote(json);
     std::string bytes((std::max<std::size_t>(spelt.size(), 2) / 2) - 1, '\0');
     if (!spelt.starts_with("\\x") || !parse_hex(std::string_view(spelt).substr(2), bytes.data()))
-        throw BadValue(in_quotes(spelt) + " does not spell bytes");
+        throw BadValue(in_quotes(spelt) + " is not bytea in hex format, such as \\x0a1b");
     return bytes;
 }
 

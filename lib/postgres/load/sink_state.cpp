@@ -39,7 +39,7 @@ void check(const Target& target) {
     require(is_storable(target.where), "`where` is not UTF-8 text");
     for (const auto& [column, sql] : target.set) {
         require(!column.empty() && column != target.file_column && !trim(sql).empty() && is_storable(sql),
-                "`set` needs a column of its own, and SQL in UTF-8");
+                "`set` needs a column other than the `file_column`, and an SQL expression in UTF-8");
     }
     for (const auto& [column, format] : target.column_format) ValueFormat().overrule(format);
 }
@@ -213,7 +213,7 @@ std::unique_ptr<Connection> SinkState::connect_slot(std::size_t slot, std::chron
         });
     } catch (const Error& error) {
         if (is_named || error.code() == ErrorCode::cancelled) throw;
-        warn_once(endpoint.host, fmt::format("the share of the node {} goes through the coordinator: {}",
+        warn_once(endpoint.host, fmt::format("the rows meant for the node {} go through the coordinator: {}",
                                              printable(endpoint.host, 300), error.failure().message));
     }
     return take_connection(limit);
@@ -329,7 +329,8 @@ void SinkState::note_mapping(const Mapping& mapping, const TargetState& state) {
         if (field.type.kind == Kind::timestamptz && field.zone.empty() && options_.timezone.empty() &&
             (codec == Codec::timestamp || codec == Codec::date || codec == Codec::time)) {
             const std::string warning = fmt::format(
-                "the column {} has no time zone, so it gets the times in UTC; `timezone` gives them another clock",
+                "the column {} has no time zone, so it gets the times in UTC; use `timezone` to store them in another "
+                "zone",
                 in_quotes(column->name));
             warn_once(state.sql_name + warning, warning);
         }

@@ -74,13 +74,12 @@ std::vector<const TableColumn*> choose_key(const Table& table, const Target& tar
     const bool is_better_without = table.traits.has_before_triggers || table.traits.has_heirs || !effects.may_update;
     if (is_better_without && !effects.is_referenced) key.clear();
     if (key.empty() && !given.empty() && !effects.cascades.empty()) {
-        throw Error(
-            ErrorCode::destination,
-            fmt::format(
-                "the input has no key of the table, so every row would be deleted, and with it the rows of {} would be "
-                "deleted or changed",
-                printable(effects.cascades[0].table, 300)),
-            "Give the input the columns of a unique index.");
+        throw Error(ErrorCode::destination,
+                    fmt::format("the input lacks the columns of a unique key, so every stored row would be deleted, "
+                                "and the rows of {} that refer to them would be "
+                                "deleted or changed",
+                                printable(effects.cascades[0].table, 300)),
+                    "Give the input the columns of a unique index.");
     }
     if (!key.empty() && !effects.may_update) {
         throw Error(Failure{

@@ -268,9 +268,10 @@ void InPlaceRefresh::apply() {
     sink_->check_min_rows();
     const bool deletes = unread_rows_ == 0 || !keeps_rejected(target_.target, effects_);
     if (const Log& log = connection_->endpoint().log; log && !deletes) {
-        log(LogLevel::warning, fmt::format("no row is deleted, because {} of the input could not be read, and may be "
-                                           "any of those that it seems to lack",
-                                           unread_rows_ == 1 ? "a row" : fmt::format("{} rows", unread_rows_)));
+        log(LogLevel::warning,
+            fmt::format("no row is deleted, because {} of the input could not be read, so a stored row "
+                        "that seems to be missing from the input may in fact be in it",
+                        unread_rows_ == 1 ? "a row" : fmt::format("{} rows", unread_rows_)));
     }
     sink_->attempt().phase("writing the differences");
     const Reconciliation task{

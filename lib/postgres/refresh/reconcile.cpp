@@ -146,7 +146,8 @@ private:
             if (sql.empty() || connection_->query(sql).empty()) continue;
             const std::string columns = printable(fmt::format("{}", fmt::join(cascade.columns, ",")), 300);
             throw Error(ErrorCode::input,
-                        fmt::format("a row would be deleted, and its rows in {} with it, although the input has its "
+                        fmt::format("a row would be deleted, along with the rows of {} that refer to it, although the "
+                                    "input has the same "
                                     "({}) under another key",
                                     printable(cascade.table, 300), columns),
                         fmt::format("Match the rows by that, with `upsert_key` \"{}\".", columns));

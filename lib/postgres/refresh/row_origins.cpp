@@ -16,7 +16,7 @@ Column RowOrigins::add(const Converted& rows) {
     for (std::size_t row = 0; row < batch.size(); ++row) {
         numbers->push_back(static_cast<std::int64_t>(size()));
         const std::uint64_t start = records_.size();
-        if (has_records) records_.append(rows.reject(row, {}, std::nullopt).raw);
+        if (has_records) records_.append(rows.record(row));
         const Origin origin{.line = batch.line(row),
                             .record_start = start,
                             .record_size = static_cast<std::uint32_t>(records_.size() - start),

@@ -84,7 +84,8 @@ std::string exchange_tables(Connection& connection, const Table& live, const Sha
     const std::vector<std::string> after = definition_of(connection, shadows.live_leaves());
     if (before != after) {
         const auto [lost, made] = std::ranges::mismatch(before, after);
-        return "a swap would not have kept this as it is: " + printable(lost != before.end() ? *lost : *made, 300);
+        return "a swap would have changed this part of the table's definition: " +
+               printable(lost != before.end() ? *lost : *made, 300);
     }
     connection.execute(relabel + "; SET LOCAL lock_timeout TO DEFAULT");
     return {};

@@ -66,9 +66,10 @@ void check_refresh(Connection& connection, const Table& table, const Target& tar
                                 {});
     } catch (const ServerError& error) {
         if (!error.sqlstate.starts_with("42") && !error.sqlstate.starts_with("22")) throw;
-        throw Error(Failure{.code = ErrorCode::usage,
-                            .message = "`sync_where` is no condition on the table: " + printable(error.message, 500),
-                            .sqlstate = error.sqlstate});
+        throw Error(
+            Failure{.code = ErrorCode::usage,
+                    .message = "`sync_where` is not a valid condition on the table: " + printable(error.message, 500),
+                    .sqlstate = error.sqlstate});
     }
 }
 

@@ -70,7 +70,7 @@ std::string catch_up(Connection& connection, const SequenceFacts& sequence, Int1
     // The next value must lie beyond the furthest.
     const Int128 steps = (furthest - last) * direction <= 0 ? 0 : (furthest - last) / sequence.step;
     if (steps == 0) return {};
-    if ((furthest - sequence.limit) * direction > 0) return "the table has values beyond its end";
+    if ((furthest - sequence.limit) * direction > 0) return "the table has values beyond the sequence's limit";
     if (steps <= most_single_steps && sequence.may_draw) {
         connection.query("SELECT count(pg_catalog.nextval($1)) FROM pg_catalog.generate_series(1, $2::int)",
                          {sequence.name, format_scaled(steps, 0)});

@@ -290,8 +290,9 @@ private:
         if (context.commits_once && !context.slots_are_chosen && attempt.hosts.empty() &&
             !std::ranges::all_of(tables_, may_lock)) {
             limit(1,
-                  "readers could otherwise see a part of the load; with UPDATE, DELETE or TRUNCATE on the table, or "
-                  "with `parallel`, it takes several");
+                  "readers could otherwise see a part of the load; to use several, grant this role UPDATE, DELETE or "
+                  "TRUNCATE on the table, or "
+                  "give `parallel`");
         }
     }
 

@@ -18,7 +18,8 @@ std::optional<CommitMarks> CommitMarks::open(Connection& connection) {
         });
     } catch (const Error& error) {
         if (error.code() != ErrorCode::destination || !connection.roll_back()) throw;
-        connection.endpoint().trace(1, "commits are not marked: " + error.failure().message);
+        connection.endpoint().trace(1,
+                                    "commits cannot be recorded in headrace.request_keys: " + error.failure().message);
         return std::nullopt;
     }
     std::random_device random;

@@ -56,8 +56,8 @@ void settle_key(const Table& table, Target& target) {
                         : "Name the columns of a unique index with `upsert_key`.");
     }
     if (!target.newest_by.empty() && table.find(target.newest_by) == nullptr)
-        throw Error(ErrorCode::destination,
-                    fmt::format("`newest_by` names {}, which is no column", in_quotes(target.newest_by)));
+        throw Error(ErrorCode::destination, fmt::format("`newest_by` names {}, which is not a column of the table",
+                                                        in_quotes(target.newest_by)));
 }
 
 const ConflictIndex* index_on(const Table& table, const std::vector<std::string>& key) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/batch/cells.hpp"
+#include "data/batch/csv_record.hpp"
 #include "postgres/encode/column_format.hpp"
 #include "postgres/target/key.hpp"
 
@@ -33,35 +34,34 @@ std::vector<std::size_t> nullable_keys(const Mapping& mapping, const Target& tar
     return keys;
 }
 
-bool has_bytes_or_instants(const Field& field) {
-    return field.type.kind == Kind::bytes || field.type.kind == Kind::timestamptz || !field.bytes_at.empty();
+/// As text, bytes and instants would no longer be taken for what they are.
+bool needs_spelling_of_column(const Field& field) {
+    const bool is_marked = field.type.kind == Kind::bytes || field.type.kind == Kind::timestamptz;
+    return (is_marked || !field.bytes_at.empty()) && !field.geometry && !field.binary;
 }
 
-/// As text, bytes and instants would no longer be taken for what they are. So a row that had no text of its own has
-/// them spelt as their columns were to get them, and loads the same when it is given again.
-Batch row_to_load_again(const Converted& rows, std::size_t row) {
-    const Batch given = rows.batch.slice(row, 1);
-    std::vector<Field> fields = given.schema().fields();
-    std::vector<Column> columns = given.columns();
-    for (std::size_t i = 0; i < rows.columns.size(); ++i) {
-        const Binding& bound = rows.mapping->bindings[i];
-        // A value that was refused has become NULL.
-        if (bound.field >= fields.size() || rows.columns[i].is_null(row)) continue;
-        Field& field = fields[bound.field];
-        if (!has_bytes_or_instants(field) || field.geometry || field.binary) continue;
-        columns[bound.field] = as_text_for(rows.columns[i].slice(row, 1), bound.column->type);
-        field = {.name = field.name, .type = columns[bound.field].type()};
-    }
-    return given.with_columns(Schema(std::move(fields), given.schema().match()), std::move(columns));
+/// A value that was refused has become NULL, and keeps the spelling of its field.
+void add_spelling(std::map<std::size_t, std::string>& spelt, const Binding& binding, const Column& restated) {
+    if (!restated.is_null(0)) spelt[binding.field] = as_text_for(restated, binding.column->type).text(0);
 }
 
 }  // namespace
 
+std::string Converted::record(std::size_t row) const {
+    if (batch.provenance().raw) return std::string(batch.provenance().raw->text(row));
+    std::map<std::size_t, std::string> spelt;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        const Binding& bound = mapping->bindings[i];
+        if (bound.field < batch.schema().size() && needs_spelling_of_column(batch.schema()[bound.field]))
+            add_spelling(spelt, bound, columns[i].slice(row, 1));
+    }
+    return csv_record(batch, row, spelt);
+}
+
 Reject Converted::reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const {
-    const bool is_respelt =
-        !batch.provenance().raw && std::ranges::any_of(batch.schema().fields(), has_bytes_or_instants);
-    Reject reject =
-        is_respelt ? row_to_load_again(*this, row).reject(0, std::move(reason)) : batch.reject(row, std::move(reason));
+    Reject reject = batch.reject(row, std::move(reason));
+    if (!batch.provenance().raw && std::ranges::any_of(batch.schema().fields(), needs_spelling_of_column))
+        reject.raw = record(row);
     if (batch.schema()[0].binary) reject.raw.clear();
     if (!binding) return reject;
     const Binding& bound = mapping->bindings[*binding];
@@ -93,6 +93,24 @@ ColumnRewrite rewrite_for(const Mapping& mapping, const Binding& binding, const 
                           options);
 }
 
+std::string unconverted_record(const Batch& batch, std::size_t row, const Mapping& mapping, const Target& target,
+                               const PostgresOptions& options) {
+    if (batch.provenance().raw) return std::string(batch.provenance().raw->text(row));
+    std::map<std::size_t, std::string> spelt;
+    for (const std::vector<Binding>* bindings : {&mapping.replaced, &mapping.bindings}) {
+        for (const Binding& bound : *bindings) {
+            if (bound.field >= batch.schema().size() || !needs_spelling_of_column(batch.schema()[bound.field]))
+                continue;
+            const ColumnRewrite rewrite = rewrite_for(mapping, bound, target, options);
+            const Column given = batch.column(bound.field).slice(row, 1);
+            std::vector<ClientReject> refusals;
+            const Column restated = rewrite.apply ? rewrite.apply(given, refusals) : given;
+            if (refusals.empty()) add_spelling(spelt, bound, restated);
+        }
+    }
+    return csv_record(batch, row, spelt);
+}
+
 Converter::Converter(Mapping mapping, const Target& target, const PostgresOptions& options, bool binary)
     : mapping_(std::make_shared<const Mapping>(std::move(mapping))) {
     for (const Binding& binding : mapping_->bindings) {
@@ -121,7 +139,7 @@ void Converter::refuse_null_keys(Converted& converted, std::size_t key) const {
     const bool has_default = mapping_->bindings[key].column->has_default;
     for (std::uint32_t row = 0; row < column.size(); ++row) {
         if (!column.is_null(row) || (has_default && column.is_absent(row))) continue;
-        Reject reject = converted.reject(row, "the key is NULL, so loading the row again would double it", key);
+        Reject reject = converted.reject(row, "the key is NULL, so loading the row again would duplicate it", key);
         reject.remedy = "Give the row a key, or make the unique index NULLS NOT DISTINCT.";
         converted.refused.try_emplace(row, std::move(reject));
     }

@@ -73,6 +73,30 @@ def test_a_missing_file_fails_the_load_and_no_secret_is_shown(web, load, db):
     assert db.table() == []
 
 
+def test_signed_addresses_that_differ_in_their_query_are_different_files(web, load, db):
+    web.fault = lambda request: (200, {"ETag": '"same"'}, f"{request.path[-1]},x\n".encode())
+    for signature, count in ("one", 2), ("two", 0):
+        query = f"Expires={signature}&Signature={signature}"
+        addresses = [f"{web.url}/export?{query}&id={number}" for number in (1, 2)]
+        result = load(*addresses, "--target", "t", "--new-files", "--json")
+        assert report(result)["files_loaded"] == count
+    assert db.table() == [(1, "x"), (2, "x")]
+
+
+def test_ranges_under_a_weak_tag_are_not_joined(web, load, db):
+    ranges = []
+
+    def weakly(request):
+        ranges.append(request.headers.get("Range"))
+        status, headers, content = web.answer(request)
+        return status, headers | {"ETag": 'W/"1"'}, content
+
+    web.fault = weakly
+    loaded(load(f"{web.url}/a.csv", "--target", "t"))
+    assert ranges == ["bytes=0-0", None]
+    assert_numbered(db, 3 * MANY)
+
+
 def test_a_signed_address_is_the_same_file_under_another_signature(web, load, db):
     for signature, count in ("hunter2", 1), ("other", 0):
         result = load(

@@ -57,7 +57,7 @@ def test_the_newest_version_wins_and_of_equal_ones_the_last(db, load_text, kind,
 
 def test_newest_by_needs_its_column(db, load_text):
     db.execute(FILLED)
-    refused(load_text("id,body\n1,x\n", "--newest-by", "version"), "--newest-by", "no column")
+    refused(load_text("id,body\n1,x\n", "--newest-by", "version"), "--newest-by", "not a column")
     refused(load_text("id\n1\n", "--newest-by", "body"), "no field", "body")
 
 

@@ -121,7 +121,7 @@ def test_a_cascade_takes_only_the_children_of_rows_that_go(db, table, load_text)
     loaded(load_text(as_csv(NEW), "--replace"))
     assert db.table("parts") == [(5,)]
     db.execute("CREATE SEQUENCE ids START 100; ALTER TABLE t ALTER id SET DEFAULT nextval('ids')")
-    refused(load_text("code\na\n", "--replace"), "no key", "parts")
+    refused(load_text("code\na\n", "--replace"), "unique key", "parts")
     assert (db.table("parts"), stored_items(db)) == ([(5,)], NEW)
 
 

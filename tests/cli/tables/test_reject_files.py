@@ -1,11 +1,13 @@
 """A reject file loses nothing, and its rows can be loaded once they are repaired."""
 
+import gzip
 import stat
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import headrace
 from support import loaded, refused
 
 TABLE = "CREATE TABLE t (name text, city text, qty numeric)"
@@ -82,7 +84,11 @@ TOKYO = pa.timestamp("us", "Asia/Tokyo")
         ("date[]", pa.array([[-1]] * 2, pa.list_(TOKYO))),
     ],
 )
-@pytest.mark.parametrize("mode", [[], ["--sync"]], ids=["append", "sync"])
+@pytest.mark.parametrize(
+    "mode",
+    [[], ["--sync"], ["--set", "n=n + 1"], ["--where", "1 / (2 - id) > 0"]],
+    ids=["append", "sync", "set", "where"],
+)
 def test_a_reject_loads_as_its_row_would_have(db, load, write, rejects, column, given, mode):
     db.execute(
         f"CREATE TYPE pair AS (b text); CREATE TABLE t (id int PRIMARY KEY, n int, v {column})"
@@ -90,14 +96,15 @@ def test_a_reject_loads_as_its_row_would_have(db, load, write, rejects, column, 
     path = write(given if isinstance(given, str) else "", "input")
     if not isinstance(given, str):
         pq.write_table(pa.table({"id": [1, 2], "n": [1, 2], "v": given}), path)
-    loaded(load(path, "--target", "t"))
+    shaping = mode if "--set" in mode else []
+    loaded(load(path, "--target", "t", *shaping))
     expected = sorted(db.texts())
     db.execute("DELETE FROM t WHERE id = 2; ALTER TABLE t ADD CONSTRAINT one CHECK (id = 1)")
-    db.execute("" if mode else "TRUNCATE t")
+    db.execute("" if "--sync" in mode else "TRUNCATE t")
     flags = "--max-errors", 1, "--reject-file", rejects
     refused(load(path, "--target", "t", *mode, *flags), status=3)
     db.execute("ALTER TABLE t DROP CONSTRAINT one")
-    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    loaded(load(rejects, "--target", "t", "--format", "rejects", *shaping))
     assert sorted(db.texts()) == expected
 
 
@@ -107,12 +114,81 @@ def test_a_nested_object_that_lost_its_brace_is_rejected(db, load_text, value):
     refused(load_text(f'{{"id":2,"j":{value},"b":true}}\n', name="a.jsonl"), "not valid JSON")
 
 
-def test_a_reject_is_not_read_by_another_decimal_mark_or_header(db, load, load_text, rejects):
+def test_a_reject_is_not_read_by_another_decimal_mark(db, load, load_text, rejects):
     db.execute(f"{TABLE}; ALTER TABLE t ADD CONSTRAINT known CHECK (name <> 'Ann')")
     flags = "--max-errors", 1, "--reject-file", rejects
     refused(load_text("name;qty\nAnn;1.200\nBo;2,5\n", *flags), status=3)
     again = rejects, "--target", "t", "--format", "rejects"
     refused(load(*again), "qty=decimal-comma")
-    refused(load_text("city,name\nBonn,Ann\n", *flags), status=3)
     db.execute("ALTER TABLE t DROP CONSTRAINT known")
-    refused(load(*again, "--decimal-comma"), "line 2", "another header")
+    loaded(load(*again, "--decimal-comma"))
+    assert db.value("SELECT qty FROM t WHERE name = 'Ann'") == 1200
+
+
+@pytest.mark.parametrize(
+    "save",
+    [bytes, gzip.compress, lambda text: text.decode().encode("utf-16")],
+    ids=["as written", "gzip", "UTF-16"],
+)
+def test_each_reject_is_read_as_its_own_input_was(db, load, tmp_path, rejects, save):
+    db.execute("""CREATE TABLE t (id int, name text, region text, file text,
+                                  CONSTRAINT late CHECK (id > 4), CONSTRAINT later CHECK (id > 1))""")
+    for name, text in {
+        "region=eu/a.csv": "Title\nid;name\n1;Zoë\n2;Bo\n",
+        "region=us/b.csv": "Title\nname,id\nCy,3\n",
+        "region=us/c.csv": "Title\nid,name\n4,Di\n",
+    }.items():
+        (path := tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "latin1")
+    flags = "--target", "t", "--skip-lines", 1, "--encoding", "LATIN1", "--file-column", "file"
+    flags += "--max-errors", 4, "--reject-file"
+    refused(load(tmp_path / "in", *flags, rejects), status=3)
+    rejects.write_bytes(save(rejects.read_bytes()))
+    db.execute("ALTER TABLE t DROP CONSTRAINT late")
+    refused(load(rejects, "--format", "rejects", *flags, rest := tmp_path / "rest"), status=3)
+    db.execute("ALTER TABLE t DROP CONSTRAINT later")
+    loaded(load(rest, "--format", "rejects", *flags[:-1]))
+    assert db.rows("SELECT id, name, region, right(file, 5) FROM t ORDER BY 1") == [
+        (1, "Zoë", "eu", "a.csv"),
+        (2, "Bo", "eu", "a.csv"),
+        (3, "Cy", "us", "b.csv"),
+        (4, "Di", "us", "c.csv"),
+    ]
+
+
+def test_an_empty_reject_file_loads_nothing_and_a_damaged_one_is_refused(db, load, write):
+    db.execute(TABLE)
+    flags = "--target", "t", "--format", "rejects"
+    loaded(load(write(""), *flags))
+    refused(load(write('{"raw": "a,b,1"}\n\n{"input": "other"}\n'), *flags), "line 3 is not a")
+    assert db.table() == []
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("text", pa.array([b"Hi", b""])),
+        ("bytea", pa.array([b"Hi", b"", b"\\x00", b"0x41", b"NA", b"\xff\0"])),
+        ("text[]", pa.array([[b"Hi", None]])),
+        ("timestamp", pa.array([0, -(2**56)], TOKYO)),
+        ("timestamptz", pa.array([0, -(2**56)], TOKYO)),
+        ("date[]", pa.array([[-1]], pa.list_(TOKYO))),
+    ],
+)
+def test_a_row_that_an_operator_rejected_loads_as_it_would_have(db, load, rejects, column, values):
+    class Refuse(headrace.Operator):
+        def process(self, batch, out):
+            for row in range(len(batch)):
+                out.reject(batch.reject(row, "not now"))
+
+    db.execute(f"CREATE TABLE t (id int, v {column})")
+    table = pa.table({"id": range(len(values)), "v": values})
+    headrace.load(table, "t", db.conninfo)
+    expected = sorted(db.texts())
+    db.execute("TRUNCATE t")
+    graph = headrace.Graph()
+    refusing = graph.read(table).then(Refuse)
+    refusing.to(headrace.Discard(), max_errors=9, reject_file=rejects)
+    graph.run()
+    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    assert sorted(db.texts()) == expected

@@ -68,7 +68,7 @@ TEST_CASE("A patch that finds no row is bad, unless such are to be skipped") {
     CHECK(db.value("SELECT name FROM t WHERE id = 1") == "one");
 
     PostgresOptions options = db.options();
-    options.changes = ChangeOptions{.skip_missing = true};
+    options.changes = ChangeOptions{.skip_missing_rows = true};
     CHECK(applying({batch}, options).run().rows_skipped == 1);
     CHECK(db.query("TABLE t ORDER BY id") == Strings{"1|uno", "2|two"});
 }

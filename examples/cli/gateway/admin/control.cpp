@@ -191,7 +191,7 @@ std::string checked_table(const std::string& db, const headrace::GatewayTable& t
     const headrace::FieldMapper mapper(std::move(columns));
     for (const std::string& column : table.exclude_columns) {
         if (!mapper.by_name(column))
-            refuse(fmt::format("{}: `exclude_columns` names {:?}, which is no column", name, column));
+            refuse(fmt::format("{}: `exclude_columns` names {:?}, which is not a column of the table", name, column));
     }
     return name;
 }

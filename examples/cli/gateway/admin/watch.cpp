@@ -149,7 +149,8 @@ Command watch_command() {
                    {"", "history", boolean, "", "Show the past in place of the present; it needs no running gateway"},
                    {"", "watch-start", text, "", "From this local time (default: 24 hours before the end)"},
                    {"", "watch-end", text, "", "Up to this one (default: now)"},
-                   {"", "watch-duration", text, "", "One row for so long, such as 168h, 10m or 30s (default: 1h)"}}),
+                   {"", "watch-duration", text, "",
+                    "The period that each row of the history covers, such as 168h, 10m or 30s (default: 1h)"}}),
         watch};
     std::ranges::copy_if(gateway_flags(), std::back_inserter(command.flags),
                          [](const Flag& flag) { return flag.section == "database" && flag.name != "db-max-conn"; });

@@ -3,5 +3,5 @@
 
 /// What add_modules() looks for.
 extern "C" [[gnu::visibility("default")]] void headrace_module(headrace::FileOptions* options) {
-    options->places = {headrace::web_place(), headrace::object_stores()};
+    options->places = {headrace::web_place(), headrace::object_store_place()};
 }
