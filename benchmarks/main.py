@@ -41,7 +41,7 @@ from database import Database
 from dataset import Dataset
 from measure import installed
 from served import Rows
-from shapes import SHAPES
+from shapes import EMBEDDINGS, SHAPES
 from suites import SUITES, Suite
 from throwaway_postgres import ThrowawayPostgres
 from trials import Result, run_interleaved
@@ -131,7 +131,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def build_headrace(suites: list[str]) -> None:
     targets = ["headrace_cli"]
-    if (PYTHON_SUITES | {"spark"}).intersection(suites):
+    if (PYTHON_SUITES | spark.SUITES.keys()).intersection(suites):
         targets.append("headrace_core_module")
     if converting.SUITES.keys() & suites:
         targets.append("headrace_convert")
@@ -213,7 +213,8 @@ def run_program_suite(
 ) -> Rows:
     title, measure = PROGRAM_SUITES[name]
     print(title, file=sys.stderr)
-    datasets = [Dataset(SHAPES[s], options.scale, contenders.db, cache) for s in options.shapes]
+    shapes = [EMBEDDINGS] if name == spark.VECTORS else [SHAPES[s] for s in options.shapes]
+    datasets = [Dataset(shape, options.scale, contenders.db, cache) for shape in shapes]
     for data in datasets:
         data.contents()
         data.drop_tables()
@@ -245,7 +246,7 @@ def main() -> None:
     options.contenders = [name for name in options.contenders if name not in skipped]
 
     # The data folder is not in /tmp, which may be in memory.
-    has_extensions = "extensions" in options.suites
+    has_extensions = bool({"extensions", spark.VECTORS}.intersection(options.suites))
     bin_dir = installed("--postgres-extensions") if has_extensions else None
     with ThrowawayPostgres(SETTINGS, bin_dir=bin_dir, data_parent=cache) as server:
         for name in os.environ.keys() - server.environment.keys():

@@ -10,10 +10,11 @@ from typing import Any
 
 from psycopg.conninfo import conninfo_to_dict
 
-from contenders import Contenders
+from contenders import CEILING, Contenders
 from dataset import Dataset
 from measure import installed
 from served import Rows
+from trials import Trial, run_interleaved
 
 HERE = Path(__file__).resolve().parent
 
@@ -58,6 +59,17 @@ def _writers(conninfo: str) -> dict[str, Callable[[Any], object]]:
     }
 
 
+def _seconds(spark: Any, write: Callable[[Any], object], data: Dataset, run: Contenders) -> float:
+    run.db.run("DROP TABLE IF EXISTS t", data.shape.create("t"), "CHECKPOINT")
+    frame = spark.read.parquet(str(data.parquet()))
+    began = time.perf_counter()
+    write(frame)
+    seconds = time.perf_counter() - began
+    if run.db.contents("t") != data.contents():
+        raise RuntimeError("the table is not the file's")
+    return seconds
+
+
 def _speed(datasets: list[Dataset], run: Contenders, runs: int) -> Rows:
     rows = [["Shape", "Writer", "Seconds", "Range", "Time against headrace"]]
     writers = _writers(run.db.conninfo)
@@ -65,13 +77,7 @@ def _speed(datasets: list[Dataset], run: Contenders, runs: int) -> Rows:
         for data in datasets:
             times: dict[str, list[float]] = {name: [] for name in writers}
             for name in list(writers) * (runs + 1):
-                run.db.run("DROP TABLE IF EXISTS t", data.shape.create("t"), "CHECKPOINT")
-                frame = spark.read.parquet(str(data.parquet()))
-                began = time.perf_counter()
-                writers[name](frame)
-                times[name].append(time.perf_counter() - began)
-                if run.db.contents("t") != data.contents():
-                    raise RuntimeError(f"{name}: the table is not the file's")
+                times[name].append(_seconds(spark, writers[name], data, run))
             for name, [_, *warm] in times.items():
                 cells = f"{median(warm):.2f}", f"{min(warm):.2f}-{max(warm):.2f}"
                 ratio = f"{median(warm) / median(times['headrace'][1:]):.2f}x"
@@ -79,4 +85,22 @@ def _speed(datasets: list[Dataset], run: Contenders, runs: int) -> Rows:
     return rows
 
 
-SUITES = {"spark": ("Spark, from a Parquet file", _speed)}
+def _vectors(datasets: list[Dataset], run: Contenders, runs: int) -> Rows:
+    [data] = datasets
+    ceiling = Trial(CEILING, CEILING, run.ceiling(data), [data.shape.create("t")], data.contents())
+    data.drop_tables()
+    least = run_interleaved(run.db, [ceiling], runs)[0].median
+    write = _writers(run.db.conninfo)["headrace"]
+    with _session(run.workers) as spark:
+        seconds = median([_seconds(spark, write, data, run) for _ in range(runs + 1)][1:])
+    return [
+        ["Rows", "Seconds", "Ceiling, seconds", "Share of the ceiling"],
+        [f"{data.rows:,}", f"{seconds:.2f}", f"{least:.2f}", f"{least / seconds:.0%}"],
+    ]
+
+
+VECTORS = "spark-vectors"
+SUITES = {
+    VECTORS: ("Embeddings from Spark", _vectors),
+    "spark": ("Spark, from a Parquet file", _speed),
+}

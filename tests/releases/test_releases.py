@@ -3,9 +3,14 @@
 import gzip
 import inspect
 import io
+import json
 import re
 import sys
+import zipfile
+from functools import partial
 
+import fastavro
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -78,6 +83,90 @@ def test_labels_are_resumed(release, db, load, write):
         assert 0 < added == missing < ROWS, name
         assert db.rows(f"SELECT id FROM counted_{name} ORDER BY 1") == counted(ROWS), name
     assert report(run("csv", "whole"))["already_loaded"]
+
+
+def in_newer_formats():
+    rows = [{"number": i, "note": "x"} for i in range(1, ROWS + 1)]
+
+    def archive(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as members:
+            for first in range(0, ROWS, 5000):
+                members.writestr(f"{first}.json", json.dumps(rows[first : first + 5000]))
+
+    def avro(file):
+        fields = [{"name": "number", "type": "long"}, {"name": "note", "type": "string"}]
+        fastavro.writer(file, {"type": "record", "name": "r", "fields": fields}, rows, codec="xz")
+
+    def arrow(file):
+        table = pa.Table.from_pylist(rows, pa.schema({"number": "int16", "note": "string"}))
+        options = pa.ipc.IpcWriteOptions(compression="zstd")
+        with pa.ipc.new_file(file, table.schema, options=options) as writer:
+            writer.write_table(table, 7000)
+
+    def workbook(file):
+        book = openpyxl.Workbook()
+        for row in [("number",), *counted(ROWS)]:
+            book.active.append(row)
+        book.save(file)
+
+    return {"zip": archive, "avro": avro, "arrow": arrow, "xlsx": workbook}
+
+
+class Renumbering(package.Operator):
+    def __init__(self):
+        self.count = 0
+
+    def process(self, batch, out):
+        first, self.count = self.count, self.count + len(batch)
+        out.emit({"id": list(range(first + 1, self.count + 1))})
+
+    def save(self):
+        return str(self.count)
+
+    def restore(self, state):
+        self.count = int(state)
+
+
+class Pages(package.Source):
+    def read(self, context):
+        for page in range(context.resume["p"].offset if context.resume else 0, ROWS // 1000):
+            yield package.Chunk({"id": [0] * 1000}, package.Checkpoint("p", page + 1))
+
+
+@since("0.2")
+def test_labels_on_newer_formats_and_an_operators_state_are_resumed(release, db, load):
+    def saved(save):
+        save(file := io.BytesIO())
+        return file.getvalue()
+
+    savers = in_newer_formats()
+    files = {name: release.file(f"rows.{name}", partial(saved, savers[name])) for name in savers}
+    shaping = "--set", "note='y'", "--where", "id > 0", "--column-format", "id=decimal-point"
+
+    def run(name):
+        return load(files[name], "--target", f"counted_{name}", *LABELLED, *OPTIONS, *shaping)
+
+    def run_operator():
+        graph, sink = package.Graph(), package.Postgres("counted_state", db.conninfo)
+        stream = graph.read(Pages()).then(Renumbering)
+        stream.to(sink, label="nightly", parallel=1, commit_every=1000)
+        graph.run()
+
+    def store():
+        for name in [*files, "state"]:
+            columns = "id int CONSTRAINT gate CHECK (id <> 9500), note text"
+            db.execute(f"CREATE TABLE counted_{name} ({columns})")
+        for name in files:
+            refused(run(name), "gate")
+        with pytest.raises(package.BadRowError):
+            run_operator()
+
+    release.restore("more_labels", store)
+    for name in [*files, "state"]:
+        db.execute(f"ALTER TABLE counted_{name} DROP CONSTRAINT gate")
+        assert 0 < db.value(f"SELECT count(*) FROM counted_{name}") < ROWS, name
+        run_operator() if name == "state" else loaded(run(name))
+        assert db.rows(f"SELECT id FROM counted_{name} ORDER BY 1") == counted(ROWS), name
 
 
 @since("0.2")
