@@ -12,7 +12,9 @@ namespace cli {
 using Json = nlohmann::ordered_json;
 
 [[nodiscard]] inline Json reject_json(const headrace::Reject& reject) {
-    return Json::parse(headrace::to_json(with_flags(reject)));
+    Json json = Json::parse(headrace::to_json(with_flags(reject)));
+    json.erase("reading");
+    return json;
 }
 
 [[nodiscard]] inline Json or_null(const std::string& text) {

@@ -25,7 +25,7 @@ struct Provenance {
     std::optional<Column> lines{};  ///< ... unless this int64 column says otherwise.
     std::optional<Column> raw{};    ///< Each record as it was read, as text.
     std::string header{};           ///< The line that names the fields of those records, if there is one.
-    std::string dialect{};          ///< For Reject::dialect.
+    std::string reading{};          ///< For Reject::reading.
 };
 
 class Row;

@@ -23,7 +23,7 @@ struct Reject {
     std::string raw{};  ///< The record as it was read or, where there was no text, its values as CSV.
     std::string sqlstate{};
     std::string header{};   ///< The line that names the fields of `raw`, if they have names.
-    std::string dialect{};  ///< How `raw` is quoted and separated, if it is delimited text.
+    std::string reading{};  ///< How `raw` was read, as JSON, so that Format::rejects can read it alike.
 };
 
 enum class ErrorCode {

@@ -46,7 +46,7 @@ public:
     static constexpr const char* jsonl = "jsonl";  ///< One JSON object a line.
     static constexpr const char* json = "json";    ///< Arrays of objects, however they are laid out.
     static constexpr const char* avro = "avro";
-    static constexpr const char* rejects = "rejects";  ///< A RejectFile, whose rows are read as in their input.
+    static constexpr const char* rejects = "rejects";  ///< A RejectFile, whose rows are read as in their inputs.
     // These need add_modules(), or the library that has them.
     static constexpr const char* parquet = "parquet";
     static constexpr const char* arrow = "arrow";  ///< Arrow's IPC files and streams.

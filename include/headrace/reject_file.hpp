@@ -13,7 +13,7 @@
 namespace headrace {
 
 /// One JSON object, on one line: input, line, column, error, remedy, sqlstate, raw and, if it has them, header and
-/// dialect. Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
+/// reading. Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
 [[nodiscard]] HEADRACE_API std::string to_json(const Reject& reject);
 
 struct RejectFileOptions {

@@ -7,7 +7,7 @@
 
 namespace headrace {
 
-/// A binary format that is known without the library that reads it.
+/// A format other than text that is known without the library that reads it.
 struct BuiltInFormat {
     const char* name;
     const char* title;    ///< As in "x is a Parquet file".

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/strings.hpp"
-#include "formats/text/rejected_rows.hpp"
 #include "io/byte_stream.hpp"
 #include "io/derived_inputs.hpp"
 #include "io/places/path_pattern.hpp"
@@ -38,13 +37,6 @@ private:
     std::unique_ptr<ByteStream> inner_;
     std::function<void(std::size_t)> observe_;
 };
-
-/// Its path is that of the rows' own input, so that they get the fields of its folders again.
-std::shared_ptr<const Input> rejects_of_input(Member member, const Input& reject_file) {
-    std::string name = reject_file.name();
-    if (!member.path.empty()) name += (member.path.starts_with('/') ? "" : "/") + printable(member.path, 1000);
-    return stream_input(std::move(member.path), std::move(name), std::move(member.bytes));
-}
 
 }  // namespace
 
@@ -88,7 +80,6 @@ bool InputWalk::is_wanted(const std::string& member) const {
 std::shared_ptr<const Input> InputWalk::next_member(const std::stop_token& stop) {
     OpenArchive& archive = archives_.back();
     while (std::optional<Member> member = archive.members(stop)) {
-        if (archive.has_rejects) return rejects_of_input(std::move(*member), *archive.input);
         if (++expansion_->members > most_members)
             throw Error(ErrorCode::input, expansion_->name + " has more than 1,000,000 files");
         if (options_->format.empty()) check_member_of_no_table(archive.input->name(), member->path);
@@ -108,7 +99,7 @@ std::shared_ptr<const Input> InputWalk::next_member(const std::stop_token& stop)
                          std::move(bytes));
         return is_small ? saved_input(*input, stop) : input;
     }
-    if (archive.count == 0 && archives_.size() == 1 && !archive.has_rejects) {
+    if (archive.count == 0 && archives_.size() == 1) {
         throw Error(ErrorCode::input,
                     archive.input->name() + (options_->members.empty() ? " holds no file to load"
                                                                        : " holds no file that matches `members`"));
@@ -126,33 +117,22 @@ std::optional<InputWalk::Step> InputWalk::next(const std::stop_token& stop) {
             std::shared_ptr<const Input> member = next_member(stop);
             if (!member) continue;
             step.prefix = fmt::format("{}{:06}:", archives_.back().prefix, archives_.back().count++);
-            found = archives_.back().has_rejects ? Recognised{.input = std::move(member)}
-                                                 : recognise(std::move(member), *options_, stop);
+            found = recognise(std::move(member), *options_, stop);
         } else {
             step.prefix = fmt::format("{:06}:", next_);
             found = next_input(stop);
             expansion_ =
                 std::make_shared<Expansion>(Expansion{.name = found.input->name(), .size = found.input->size()});
-            if (found.format || options_->format == Format::rejects)
-                found.input = counted_input(found.input, expansion_->read);
+            if (found.format) found.input = counted_input(found.input, expansion_->read);
         }
         step.index = next_ - 1;
         step.format = found.format;
         step.input = readable_input(found, *options_, stop);
-        const bool has_rejects =
-            options_->format == Format::rejects && !step.format && !(step.is_member && archives_.back().has_rejects);
         Members members = step.format ? step.format->members(step.input) : Members();
-        if (has_rejects) {
-            const std::string name = step.input->name();
-            members = reject_members(unpacked_text(step.input->open(0), name, options_->max_expansion, stop), name);
-        }
         if (!members) return step;
         if (archives_.size() == most_nested_archives)
             throw Error(ErrorCode::input, step.input->name() + " is an archive inside more than two others");
-        archives_.push_back({.input = step.input,
-                             .members = std::move(members),
-                             .prefix = std::move(step.prefix),
-                             .has_rejects = has_rejects});
+        archives_.push_back({.input = step.input, .members = std::move(members), .prefix = std::move(step.prefix)});
     }
     return std::nullopt;
 }

@@ -39,7 +39,6 @@ private:
         Members members;
         std::string prefix;
         std::size_t count = 0;
-        bool has_rejects = false;  ///< It is a reject file, whose members are the inputs of its rows.
     };
     /// What an input of the load has given, and what its members at any depth have unpacked to.
     struct Expansion;

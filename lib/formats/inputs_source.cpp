@@ -191,7 +191,8 @@ private:
     void sample_spellings(const Format& format, const std::shared_ptr<const Input>& input, const FormatContext& how) {
         const Schema schema = open_->source->schema();
         const auto is_sampled = [](const Field& field) { return field.spelling.sampled; };
-        open_->is_sampled = std::ranges::any_of(schema.fields(), is_sampled);
+        // Rejects have the spellings of their own inputs.
+        open_->is_sampled = format.name() == Format::rejects || std::ranges::any_of(schema.fields(), is_sampled);
         if (open_->is_sampled || !input->size() || !sampler_->wants_sample_of(schema)) return;
         OpenInput sample;
         sample.source = format.read(input, how);

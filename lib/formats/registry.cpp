@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "formats/avro/avro_file.hpp"
 #include "formats/built_in.hpp"
+#include "formats/rejects/reject_format.hpp"
 #include "headrace/format.hpp"
 #include "io/byte_stream.hpp"
 #include "io/inputs.hpp"
@@ -44,6 +45,8 @@ constexpr auto binary_formats = std::to_array<BuiltInFormat>({
      "application/vnd.apache.arrow.stream"},
     {Format::avro, "an Avro file", nullptr,
      [](const Input&, std::string_view start) { return start.starts_with("Obj\x01"); }, "application/avro"},
+    // A reject file is also JSON Lines, which people load to look into it.
+    {Format::rejects, "a reject file", nullptr, [](const Input&, std::string_view) { return false; }},
     {Format::xlsx, "a workbook", "archives", is_workbook},
     {Format::zip, "a zip archive", "archives",
      [](const Input&, std::string_view start) { return starts_as_zip(start); }},
@@ -82,7 +85,8 @@ std::shared_ptr<const Format> find_format(const std::vector<std::shared_ptr<cons
     const auto reader =
         std::find_if(added.rbegin(), added.rend(), [&](const auto& each) { return each->name() == known->name; });
     if (reader != added.rend()) return *reader;
-    return known->library == nullptr ? avro::file_format() : std::make_shared<MissingFormat>(*known);
+    if (known->library != nullptr) return std::make_shared<MissingFormat>(*known);
+    return std::string_view(known->name) == Format::avro ? avro::file_format() : reject_format();
 }
 
 }  // namespace
@@ -102,8 +106,8 @@ void Formats::add(std::shared_ptr<const Format> format) {
 }
 
 std::shared_ptr<const Format> Formats::named(std::string_view name) const {
-    constexpr std::array of_text{Format::automatic, Format::csv,  Format::tsv,    Format::text,
-                                 Format::jsonl,     Format::json, Format::rejects};
+    constexpr std::array of_text{Format::automatic, Format::csv,   Format::tsv,
+                                 Format::text,      Format::jsonl, Format::json};
     std::shared_ptr<const Format> found = find_format(
         added_, [&](const Format& each) { return each.name() == name; },
         [&](const BuiltInFormat& each) { return each.name == name; });

@@ -276,7 +276,8 @@ constexpr auto listed_options = [] {
     return options;
 }();
 
-void check_combination(std::span<const GivenOption> given, const Target& table) {
+void check_combination(std::span<const GivenOption> given, const LoadOptions& options) {
+    const Target& table = options.postgres.target;
     const auto has = [&](std::string_view name) {
         const Option* option = find_option(name);
         return std::ranges::any_of(given, [&](const GivenOption& each) {
@@ -288,6 +289,10 @@ void check_combination(std::span<const GivenOption> given, const Target& table) 
           std::pair("replace", "sync"), std::pair("replace", "replace_partitions"),
           std::pair("replace_partitions", "sync")})
         require(!has(one) || !has(other), fmt::format("`{}` and `{}` exclude each other", one, other));
+    if (options.file.format == Format::rejects && table.mode != LoadMode::append) {
+        throw Error(ErrorCode::usage, "a replace or a sync from a reject file would delete the rows that did load",
+                    "Load the rejects without that option. To update rows that are there, use `upsert_key`.");
+    }
     require(!has("quiet_period") || has("new_files") || has("follow"), "`quiet_period` needs `new_files`");
     require(!has("poll_interval") || has("follow"), "`poll_interval` needs `follow`");
     const bool takes_primary_key = table.on_conflict == OnConflict::skip || !table.newest_by.empty();
@@ -323,7 +328,7 @@ LoadOptions read_options(std::span<const GivenOption> given) {
         require(option != nullptr, "there is no option " + in_quotes(each.name));
         entries.at(static_cast<std::size_t>(option - listed_options.data())).read(OptionValue(*option, each), options);
     }
-    check_combination(given, options.postgres.target);
+    check_combination(given, options);
     return options;
 }
 

@@ -15,7 +15,7 @@ if(HEADRACE_BUILD_FUZZERS)
     target_link_libraries(headrace_parsers PUBLIC headrace_core EXPAT::EXPAT ${libraries})
 endif()
 
-foreach(name delimited json_lines json_documents values avro_file xlsx_sheet hudi_avro hudi_log line_protocol pgoutput)
+foreach(name delimited json_lines json_documents values avro_file rejects xlsx_sheet hudi_avro hudi_log line_protocol pgoutput)
     if(HEADRACE_BUILD_FUZZERS)
         add_executable(fuzz_${name} ${name}.cpp)
         target_link_libraries(fuzz_${name} PRIVATE headrace_parsers)

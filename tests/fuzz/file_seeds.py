@@ -1,6 +1,7 @@
 """Writes a few valid inputs for the fuzzers of files to start from: file_seeds.py CORPUS"""
 
 import io
+import json
 import sys
 from pathlib import Path
 
@@ -22,7 +23,24 @@ def avro(codec):
     return file.getvalue()
 
 
+def reject(raw, **reading):
+    reading |= {"match": "name"}
+    return json.dumps({"input": "k=v/a", "line": 2, "raw": raw, "reading": reading}).encode()
+
+
+TYPED = [
+    {"name": "a", "type": "list of decimal(2)"},
+    {"name": "b", "type": "bytes", "absent": True},
+    {"name": "c", "type": "timestamptz", "offset": 60},
+]
 SEEDS = {
+    "rejects": [
+        reject('1;;"b\nc";', format="csv", delimiter=";", blank_fields=[1], fields=["a", "b", "c"]),
+        reject("a\\tb", format="text", null_as=["\\N"], fields=["a"], backslashes_must_be="data"),
+        reject("[1.5],\\x41,2024-01-01 00:00:00+00", format="values", fields=TYPED),
+        reject('{"a": 1}', format="jsonl", fields=[{"name": "a", "date_order": "dmy"}]),
+        b'{"raw": "1,2", "header": "a,b"}',
+    ],
     "avro_file": [avro(codec) for codec in ("null", "deflate", "snappy", "bzip2")],
     "line_protocol": [b'm,a=b\\ c f=1.5e3,i=-2i,s="x\\"\ny",t=T 17\nm u=1u\n'],
     "pgoutput": [

@@ -32,8 +32,8 @@ class Reject:
     sqlstate: str | None = None
     header: str = ""
     """The line that names the fields of `raw`, if they have names."""
-    dialect: str = ""
-    """How `raw` is quoted and separated, if it is delimited text."""
+    reading: str = ""
+    """How `raw` was read, as JSON, so that the format `rejects` can read it alike."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,7 +68,7 @@ py::object cause_of(const Failure& failure) {
 py::object to_python(const Reject& reject) {
     return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error),
                   readable(reject.raw), readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate),
-                  readable(reject.header), readable(reject.dialect));
+                  readable(reject.header), readable(reject.reading));
 }
 
 py::object to_python(const Report& report) {
@@ -131,7 +131,7 @@ Reject reject_of(py::handle reject) {
             .raw = text_of(reject, "raw"),
             .sqlstate = text_of(reject, "sqlstate"),
             .header = text_of(reject, "header"),
-            .dialect = text_of(reject, "dialect")};
+            .reading = text_of(reject, "reading")};
 }
 
 Checkpoint checkpoint_of(py::handle checkpoint) {

@@ -63,7 +63,7 @@ Reject Batch::reject(std::size_t row, std::string error, std::string column) con
             .error = std::move(error),
             .raw = provenance_.raw ? std::string(provenance_.raw->text(row)) : csv_record(*this, row),
             .header = provenance_.raw ? provenance_.header : csv_header(schema_),
-            .dialect = provenance_.raw ? provenance_.dialect : "csv delimiter=,"};
+            .reading = provenance_.raw ? provenance_.reading : reading_of_record(*this, row)};
 }
 
 Batch Batch::slice(std::size_t first, std::size_t count) const {

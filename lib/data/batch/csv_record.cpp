@@ -1,15 +1,11 @@
 #include "data/batch/csv_record.hpp"
 
-#include <limits>
-
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
 #include "data/batch/clocks.hpp"
-#include "data/values/datetime.hpp"
+#include "data/batch/field_json.hpp"
 #include "data/values/numbers.hpp"
-#include "data/values/value_format.hpp"
 #include "data/values/wkb.hpp"
-#include "data/values/zone_clock.hpp"
 
 namespace headrace {
 namespace {
@@ -25,58 +21,23 @@ void append_csv_field(std::string& line, const std::string& text) {
     line += '"';
 }
 
-/// A column without a zone takes the clock of an instant, so that must be the one on which it was given.
-std::string instant_text(const Column& column, std::size_t row, const Field& field) {
-    const std::int64_t instant = column.values<std::int64_t>()[row];
-    constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max() - (2 * micros_per_day);
-    if (instant > most || instant < -most) return cell_text(column, row);
-    try {
-        const std::int32_t offset =
-            has_own_offsets(column)
-                ? own_offset(column, row).value_or(0)
-                : ZoneClock(zone_of(column, field.zone)).offset_at(floor_div(instant, micros_per_second));
-        std::string text = format_timestamp(instant + (offset * micros_per_second), true);
-        return offset == 0 ? text : text.replace(text.rfind("+00"), 3, format_offset(offset));
-    } catch (const BadValue&) {
-        return cell_text(column, row);
-    }
-}
-
-/// Whether a bytea column would read these bytes, given as text, as the same bytes. A text column does, too.
-bool stands_for_itself(std::string_view bytes) {
-    return is_storable(bytes) && bytes.find('\\') == std::string_view::npos && !plain_bytes(bytes) &&
-           (bytes.empty() || !is_null_word(bytes));
-}
-
 std::string value_text(const Column& column, std::size_t row, const Field& field) {
-    if (column.type().list) {
-        const Column items = column.list(row);
-        std::string literal = "{";
-        for (std::size_t i = 0; i < items.size(); ++i) {
-            if (i > 0) literal += ',';
-            items.is_null(i) ? void(literal += "NULL") : append_array_element(literal, value_text(items, i, field));
-        }
-        return literal + '}';
-    }
-    if (column.type().kind == Kind::timestamptz) return instant_text(column, row, field);
-    if (column.type().kind != Kind::bytes) return cell_text(column, row);
-    // The line has no other place for a geometry's coordinate system.
-    if (std::string scratch; field.geometry)
+    if (column.type().list) return cell_json(column, row);
+    // With its coordinate system, a geometry is of use to other tools too.
+    if (std::string scratch; field.geometry && column.type().kind == Kind::bytes)
         return "\\x" + format_hex(wkb_with_srid(column.text(row), field.geometry->srid, scratch));
-    return stands_for_itself(column.text(row)) ? std::string(column.text(row)) : cell_text(column, row);
+    return cell_text(column, row);
 }
 
 }  // namespace
 
-std::string csv_record(const Batch& batch, std::size_t row, const std::map<std::size_t, std::string>& spelt) {
+std::string csv_record(const Batch& batch, std::size_t row) {
     std::string line;
     for (std::size_t i = 0; i < batch.columns().size(); ++i) {
         const Field& field = batch.schema()[i];
         if (!is_of_input(field)) continue;
         if (i > 0) line += ',';
-        if (batch.column(i).is_null(row)) continue;
-        const auto given = spelt.find(i);
-        append_csv_field(line, given != spelt.end() ? given->second : value_text(batch.column(i), row, field));
+        if (!batch.column(i).is_null(row)) append_csv_field(line, value_text(batch.column(i), row, field));
     }
     return line;
 }
@@ -89,6 +50,29 @@ std::string csv_header(const Schema& schema) {
         append_csv_field(line, schema[i].name);
     }
     return line;
+}
+
+std::string reading_of_record(const Batch& batch, std::size_t row) {
+    FieldsJson fields;
+    for (std::size_t i = 0; i < batch.columns().size(); ++i) {
+        const Column& column = batch.column(i);
+        const Field& field = batch.schema()[i];
+        if (!is_of_input(field)) continue;
+        const bool by_row = has_own_offsets(column);
+        const bool has_instants = column.type().kind == Kind::timestamptz;
+        fields.add(field, {.zone = by_row ? "" : (has_instants ? zone_of(column, field.zone) : field.zone),
+                           .offset = by_row ? own_offset(column, row) : std::nullopt,
+                           .is_absent = column.is_absent(row)});
+    }
+    return R"({"format":"values",)" + fields.members(batch.schema().match()) + '}';
+}
+
+void append_record_value(ColumnBuilder& out, Type type, std::string_view text) {
+    if (type != Type(Kind::bytes) || !text.starts_with("\\x")) return out.append_text(text);
+    std::string bytes((text.size() - 2) / 2, '\0');
+    if (text.size() % 2 != 0 || !parse_hex(text.substr(2), bytes.data()))
+        throw BadValue(in_quotes(text) + " is not in hexadecimal");
+    out.append_text(bytes);
 }
 
 }  // namespace headrace

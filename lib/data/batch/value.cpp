@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <cmath>
 
 #include "base/strings.hpp"
@@ -74,7 +75,11 @@ double Value::as<double>() const {
         return real;
     }
     double parsed = 0;
-    if (!parse_float(bare_text(*this), parsed)) refuse(*this, "a number");
+    const std::string_view text = bare_text(*this);
+    if (parse_float(text, parsed)) return parsed;
+    // That leaves the tiniest numbers to the server, but here there is none to ask.
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), parsed);
+    if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(parsed)) refuse(*this, "a number");
     return parsed;
 }
 

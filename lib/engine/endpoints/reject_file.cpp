@@ -15,6 +15,7 @@
 
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "data/values/json.hpp"
 
 namespace headrace {
 namespace {
@@ -52,10 +53,13 @@ std::string object_of(const Reject& reject, const std::string& label) {
     add("sqlstate", reject.sqlstate, true);
     add("raw", reject.raw);
     if (!reject.header.empty()) add("header", reject.header);
-    if (!reject.dialect.empty()) add("dialect", reject.dialect);
     if (!is_utf8(reject.raw))
         add("raw_hex", fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(reject.raw)), "")));
     if (!label.empty()) add("label", label);
+    // A program may have put anything there.
+    const std::string& reading = reject.reading;
+    if (reading.starts_with('{') && reading.find('\n') == std::string::npos && is_json(reading))
+        json.append(R"(,"reading":)").append(reading);
     return json += '}';
 }
 

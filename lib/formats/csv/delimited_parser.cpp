@@ -12,6 +12,7 @@
 #include "formats/csv/field_scan.hpp"
 #include "formats/csv/scan.hpp"
 #include "formats/csv/unescape.hpp"
+#include "formats/rejects/reading.hpp"
 #include "formats/text/text_columns.hpp"
 
 namespace headrace {
@@ -68,7 +69,7 @@ private:
                                   .remedy = std::move(remedy),
                                   .raw = std::string(raw),
                                   .header = layout_->header,
-                                  .dialect = layout_->dialect_text});
+                                  .reading = layout_->reading});
     }
 
     [[nodiscard]] bool is_blank(std::string_view raw, std::size_t fields, std::uint64_t line) const {
@@ -109,10 +110,12 @@ private:
                    raw.find(layout_->dialect.newline) != std::string_view::npos) {
             reject(raw, line, "a quote in this comment takes in the lines that follow", {},
                    "Close the quote, or remove it.");
-        } else if (verdict == no_row) {
-            ++chunk_.lines_skipped;
+        } else {
+            chunk_.lines_skipped += verdict == no_row ? 1 : 0;
+            return verdict != row;
         }
-        return verdict != row;
+        chunk_.rejects.back().reading = as_no_row(layout_->reading);
+        return true;
     }
 
     /// Whether an odd record is a row after all. If it is neither that nor blank nor another line, it is rejected.
@@ -187,7 +190,7 @@ private:
         locate(columns);
         for (std::size_t column = 0; column < width_; ++column) refine(columns, column);
         Batch batch = columns.finish(layout_->schema, parser_->input_, range_->first_line, std::move(lines_),
-                                     layout_->header, layout_->dialect_text);
+                                     layout_->header, layout_->reading);
         if (layout_->backslash_check == BackslashCheck::must_be_data) check_backslashes_are_data(batch);
         if (range_->totals_line > 0 || !layout_->totals.empty()) check_totals(batch);
         if (!layout_->blank_fields.empty()) batch = without_blank_fields(batch);
@@ -372,6 +375,8 @@ private:
             const auto& [column, error, remedy] = bad->second;
             chunk_.rejects.push_back(batch.reject(row, error, column < width_ ? layout_->schema[column].name : ""));
             chunk_.rejects.back().remedy = remedy;
+            // Only totals are the fault of no field.
+            if (column == width_) chunk_.rejects.back().reading = as_no_row(layout_->reading);
         }
         std::ranges::stable_sort(chunk_.rejects, {}, &Reject::line);
         return batch.take(good);

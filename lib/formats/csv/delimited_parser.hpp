@@ -24,8 +24,8 @@ enum class BackslashCheck {
 struct DelimitedLayout {
     Dialect dialect;
     Schema schema{};
-    std::string header{};        ///< As rejects quote it.
-    std::string dialect_text{};  ///< As rejects give it.
+    std::string header{};   ///< As rejects quote it.
+    std::string reading{};  ///< For Reject::reading.
     std::vector<std::string> null_as{};
     bool quoted_nulls = false;
     bool trim = false;

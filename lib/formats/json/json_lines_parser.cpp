@@ -195,7 +195,8 @@ private:
                                       .column = current_ ? fields_[*current_].name : "",
                                       .error = std::move(reason),
                                       .remedy = std::move(remedy),
-                                      .raw = std::string(line)});
+                                      .raw = std::string(line),
+                                      .reading = setup_->reading});
         };
         current_.reset();
         if (line.front() != '{' || line.back() != '}') {
@@ -372,7 +373,7 @@ private:
         for (std::size_t field = 0; field < width; ++field) skip_to(field, rows_.size());
         if (rows_.back().line - first_line + 1 == rows_.size()) lines.clear();
         Schema schema = width == setup_->schema.size() ? setup_->schema : Schema(fields_, Match::by_name);
-        return columns.finish(std::move(schema), setup_->input, first_line, std::move(lines));
+        return columns.finish(std::move(schema), setup_->input, first_line, std::move(lines), {}, setup_->reading);
     }
 
     const JsonLinesParser* parser_;

@@ -16,6 +16,7 @@ public:
         std::string input{};
         Schema schema{};
         Schema expected{};
+        std::string reading{};  ///< For Reject::reading.
         std::size_t max_depth = 0;
         bool all_json = false;       ///< Every new field keeps its values as JSON.
         bool guesses_types = false;  ///< A new field looks like its first value.

@@ -26,7 +26,7 @@ std::uint8_t* TextColumns::bitmap(std::size_t number, bool initial) {
 
 Batch TextColumns::finish(Schema schema, const std::string& input, std::uint64_t first_line,
                           std::vector<std::int64_t> lines, const std::string& header,
-                          const std::string& dialect) const {
+                          const std::string& reading) const {
     const auto column = [&](std::size_t index, Type type) {
         const bool field = index < columns_;
         return Column(type, rows_,
@@ -45,7 +45,7 @@ Batch TextColumns::finish(Schema schema, const std::string& input, std::uint64_t
                       .first_line = first_line,
                       .raw = column(columns_, Kind::text),
                       .header = header,
-                      .dialect = dialect};
+                      .reading = reading};
     if (!lines.empty()) {
         owner_->lines = std::move(lines);
         origin.lines = Column(Kind::int64, rows_, {.values = owner_->lines.data(), .owner = owner_});

@@ -28,7 +28,7 @@ public:
     /// `lines` may be empty if the rows are on the lines from `first_line` on.
     [[nodiscard]] Batch finish(Schema schema, const std::string& input, std::uint64_t first_line,
                                std::vector<std::int64_t> lines, const std::string& header = {},
-                               const std::string& dialect = {}) const;
+                               const std::string& reading = {}) const;
 
 private:
     struct Owner {

@@ -8,10 +8,10 @@
 #include "base/strings.hpp"
 #include "formats/csv/scan.hpp"
 #include "formats/json/json_document.hpp"
+#include "formats/rejects/reading.hpp"
 #include "formats/sniff/earlier_reading.hpp"
 #include "formats/sniff/first_rows.hpp"
 #include "formats/sniff/sniff.hpp"
-#include "formats/text/rejected_rows.hpp"
 
 namespace headrace {
 namespace {
@@ -33,14 +33,6 @@ char line_end_of(std::string_view text, Dialect dialect, bool whole) {
     return ret > 0 && (feed == 0 || ret + 1 < feed) && (whole || ret < text.size()) ? '\r' : '\n';
 }
 
-/// The rows that showed an input's decimal mark may not be among its rejects.
-Schema with_doubted_marks(const Schema& schema) {
-    std::vector<Field> fields = schema.fields();
-    for (Field& field : fields)
-        field.spelling.mixed |= !field.spelling.own_decimal_mark && field.spelling.date_order == DateOrder::unknown;
-    return Schema(std::move(fields), schema.match());
-}
-
 /// Opens one input: unpacks and transcodes it, sniffs its start, and sets up its parser and its record splitter.
 class TextOpener {
 public:
@@ -54,10 +46,6 @@ public:
           head_{.text = {}, .name = origin.name, .hint = origin.hint, .options = &options_, .context = &context} {}
 
     TextInput open(std::size_t range_bytes) && {
-        if (are_rejects_) {
-            take_reading_of_rejects(*input_, options_, context_->stop);
-            head_.hint = Format::automatic;
-        }
         decode();
         if (options_.format == Format::json || (!options_.json_path.empty() && starts_as_json())) take_documents();
         read_first_head();
@@ -214,14 +202,14 @@ private:
         text.schema = json_lines_schema(head_, setup, is_open);
         if (is_open && read_more()) text.schema = json_lines_schema(head_, setup, is_open);
         setup.schema = text.schema;
+        setup.reading = reading_of_json_lines(text.schema);
         text.parser = std::make_shared<JsonLinesParser>(std::move(setup));
     }
 
     void open_delimited(Sniffed found, TextInput& text, RecordSplitter::Setup& cutting) {
         for (Decision& decision : found.decisions) context_->decided(std::move(decision));
         for (const std::string& warning : found.warnings) context_->log(LogLevel::warning, warning);
-        if (are_rejects_) found.layout.schema = with_doubted_marks(found.layout.schema);
-        found.layout.dialect_text = dialect_text(found.layout);
+        if (!found.layout.schema.empty()) found.layout.reading = reading_of(found.layout);
         text.schema = found.layout.output_schema();
         text.reading = hash_of(found);
         text.lines_skipped = found.lines_skipped;
@@ -237,7 +225,6 @@ private:
 
     const TextOrigin* origin_;
     FileOptions options_;
-    bool are_rejects_ = options_.format == Format::rejects;
     bool has_documents_ = false;  ///< They are being rewritten as JSON Lines.
     const SourceContext* context_;
     std::unique_ptr<Lookahead> input_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/strings.hpp"
+#include "formats/rejects/reading.hpp"
 #include "formats/xlsx/workbook.hpp"
 #include "headrace/files.hpp"
 #include "headrace/inputs/archives.hpp"
@@ -37,14 +38,6 @@ std::string names_of(const Sheets& sheets) {
     std::string names;
     for (const Workbook::Sheet* sheet : sheets) names += (names.empty() ? "" : ", ") + in_quotes(sheet->name);
     return printable(names, 500);
-}
-
-/// Numbers in cells have a point, whatever the options or the text beside them say.
-Field with_own_numbers(Field field) {
-    Spelling& spelling = field.spelling;
-    spelling.has_own_numbers = true;
-    if (!spelling.own_decimal_mark) spelling.decimal_mark = DecimalMark::unknown;
-    return field;
 }
 
 class SheetInput final : public Input {
@@ -109,7 +102,12 @@ public:
         return [split = std::move(split), schema = schema_](std::stop_token own_stop) {
             std::optional<Chunk> chunk = split(std::move(own_stop));
             if (!chunk) return chunk;
-            for (Batch& batch : chunk->batches) batch = batch.with_columns(schema, batch.columns());
+            for (Batch& batch : chunk->batches) {
+                Provenance origin = batch.provenance();
+                origin.reading = from_workbook(std::move(origin.reading));
+                batch = batch.with_columns(schema, batch.columns()).with_provenance(std::move(origin));
+            }
+            for (Reject& reject : chunk->rejects) reject.reading = from_workbook(std::move(reject.reading));
             // They are the text's, and not the file's.
             chunk->bytes = 0;
             return chunk;

@@ -89,18 +89,19 @@ Shaper::Shaped Shaper::shape(const Batch& batch, const Reading& reading) {
     }
     has_shaped_ = true;
     Shaped shaped{.batch = batch.with_columns(operand_schema_, std::move(columns))};
-    std::vector<std::uint32_t> good;
-    for (std::uint32_t row = 0; row < batch.size() && !refused.empty(); ++row) {
-        if (!refused.contains(row)) good.push_back(row);
+    if (!refused.empty()) {
+        std::vector<std::uint32_t> good;
+        for (std::uint32_t row = 0; row < batch.size(); ++row) {
+            if (!refused.contains(row)) good.push_back(row);
+        }
+        shaped.batch = shaped.batch.take(good);
+        for (auto& [row, reject] : refused) shaped.rejects.push_back(std::move(reject));
     }
-    if (!refused.empty()) shaped.batch = shaped.batch.take(good);
-    shaped.rejects = std::move(refused);
     if (!expressions_) return shaped;
 
     if (expressions_->needs_server()) pause_();
     Expressions::Result result = expressions_->evaluate(shaped.batch, reading);
-    for (auto& [row, reject] : result.refused)
-        shaped.rejects.emplace(good.empty() ? row : good[row], std::move(reject));
+    for (auto& [row, reject] : result.refused) shaped.rejects.push_back(std::move(reject));
     shaped.skipped = shaped.batch.size() - result.kept.size() - result.refused.size();
     if (result.kept.size() < shaped.batch.size()) shaped.batch = shaped.batch.take(result.kept);
     columns = shaped.batch.columns();

@@ -19,8 +19,8 @@ public:
            std::function<void()> pause);
 
     struct Shaped {
-        Batch batch{};                              ///< With the mapping's schema.
-        std::map<std::uint32_t, Reject> rejects{};  ///< By their rows in the batch that was given.
+        Batch batch{};  ///< With the mapping's schema.
+        std::vector<Reject> rejects{};
         std::size_t skipped = 0;
     };
     [[nodiscard]] Shaped shape(const Batch& batch, const Reading& reading);

@@ -167,9 +167,8 @@ Batch TableWriter::shaped(const Batch& batch, const std::function<void()>& on_re
         throw Error(std::move(failure));
     }
     Shaper::Shaped rows = plan.shaper->shape(batch, reading_);
-    for (auto& [row, reject] : rows.rejects) {
+    for (Reject& reject : rows.rejects) {
         if (on_reject) on_reject();
-        reject.raw = unconverted_record(batch, row, plan.converter.mapping(), target_.target, sink_->options());
         context_->reject(std::move(reject));
     }
     sink_->good_rows() -= rows.skipped;
@@ -178,18 +177,15 @@ Batch TableWriter::shaped(const Batch& batch, const std::function<void()>& on_re
 }
 
 Batch TableWriter::examine(const Batch& batch) {
-    const Mapping& mapping = converter_for(batch.schema()).mapping();
-    std::map<std::uint32_t, Reject> refused = sink_->widening().examine(
-        batch, mapping, target_.sql_name, target_.target, sink_->options(), target_.guessed_types ? nullptr : &added_);
+    std::map<std::uint32_t, Reject> refused =
+        sink_->widening().examine(batch, converter_for(batch.schema()).mapping(), target_.sql_name, target_.target,
+                                  sink_->options(), target_.guessed_types ? nullptr : &added_);
     if (refused.empty()) return batch;
     std::vector<std::uint32_t> good;
     for (std::uint32_t row = 0; row < batch.size(); ++row) {
         if (!refused.contains(row)) good.push_back(row);
     }
-    for (auto& [row, reject] : refused) {
-        reject.raw = unconverted_record(batch, row, mapping, target_.target, sink_->options());
-        context_->reject(std::move(reject));
-    }
+    for (auto& [row, reject] : refused) context_->reject(std::move(reject));
     return batch.take(good);
 }
 

@@ -1,26 +1,44 @@
 #include "postgres/refresh/row_origins.hpp"
 
+#include <algorithm>
 #include <memory>
+#include <span>
 
 #include "data/values/numbers.hpp"
 
 namespace headrace::pg {
+namespace {
+
+constexpr std::size_t most_recent_inputs = 64;
+
+}  // namespace
 
 Column RowOrigins::add(const Converted& rows) {
     const Batch& batch = rows.batch;
-    const Reject first = batch.reject(0, {});
-    if (inputs_.empty() || inputs_.back().input != first.input || inputs_.back().header != first.header)
-        inputs_.push_back({.input = first.input, .header = first.header, .dialect = first.dialect});
     const bool has_records = keeps_records_ && !batch.schema()[0].binary;
     const auto numbers = std::make_shared<std::vector<std::int64_t>>();
+    Reject record;
+    std::size_t input = 0;
     for (std::size_t row = 0; row < batch.size(); ++row) {
         numbers->push_back(static_cast<std::int64_t>(size()));
+        // Without text of their own, rows may differ in how they are to be read again.
+        if (row == 0 || (has_records && !batch.provenance().raw)) {
+            record = batch.reject(row, {});
+            const auto is_like = [&](const Reject& other) {
+                return other.input == record.input && other.reading == record.reading && other.header == record.header;
+            };
+            const auto recent = std::span(inputs_).last(std::min(inputs_.size(), most_recent_inputs));
+            const auto known = std::ranges::find_if(recent, is_like);
+            input = inputs_.size() - static_cast<std::size_t>(recent.end() - known);
+            if (known == recent.end())
+                inputs_.push_back({.input = record.input, .header = record.header, .reading = record.reading});
+        }
         const std::uint64_t start = records_.size();
-        if (has_records) records_.append(rows.record(row));
+        if (has_records) records_.append(batch.provenance().raw ? batch.provenance().raw->text(row) : record.raw);
         const Origin origin{.line = batch.line(row),
                             .record_start = start,
                             .record_size = static_cast<std::uint32_t>(records_.size() - start),
-                            .input = static_cast<std::uint32_t>(inputs_.size() - 1)};
+                            .input = static_cast<std::uint32_t>(input)};
         origins_.append({reinterpret_cast<const char*>(&origin), sizeof origin});
     }
     return {Kind::int64, batch.size(), {.values = numbers->data(), .owner = numbers}};

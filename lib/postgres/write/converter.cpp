@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "data/batch/cells.hpp"
-#include "data/batch/csv_record.hpp"
 #include "postgres/encode/column_format.hpp"
 #include "postgres/target/key.hpp"
 
@@ -34,34 +33,10 @@ std::vector<std::size_t> nullable_keys(const Mapping& mapping, const Target& tar
     return keys;
 }
 
-/// As text, bytes and instants would no longer be taken for what they are.
-bool needs_spelling_of_column(const Field& field) {
-    const bool is_marked = field.type.kind == Kind::bytes || field.type.kind == Kind::timestamptz;
-    return (is_marked || !field.bytes_at.empty()) && !field.geometry && !field.binary;
-}
-
-/// A value that was refused has become NULL, and keeps the spelling of its field.
-void add_spelling(std::map<std::size_t, std::string>& spelt, const Binding& binding, const Column& restated) {
-    if (!restated.is_null(0)) spelt[binding.field] = as_text_for(restated, binding.column->type).text(0);
-}
-
 }  // namespace
-
-std::string Converted::record(std::size_t row) const {
-    if (batch.provenance().raw) return std::string(batch.provenance().raw->text(row));
-    std::map<std::size_t, std::string> spelt;
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-        const Binding& bound = mapping->bindings[i];
-        if (bound.field < batch.schema().size() && needs_spelling_of_column(batch.schema()[bound.field]))
-            add_spelling(spelt, bound, columns[i].slice(row, 1));
-    }
-    return csv_record(batch, row, spelt);
-}
 
 Reject Converted::reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const {
     Reject reject = batch.reject(row, std::move(reason));
-    if (!batch.provenance().raw && std::ranges::any_of(batch.schema().fields(), needs_spelling_of_column))
-        reject.raw = record(row);
     if (batch.schema()[0].binary) reject.raw.clear();
     if (!binding) return reject;
     const Binding& bound = mapping->bindings[*binding];
@@ -91,24 +66,6 @@ ColumnRewrite rewrite_for(const Mapping& mapping, const Binding& binding, const 
     return choose_rewrite(field, binding.column->type,
                           value_format_of(field, mapping.schema.match(), binding.column->name, target, options),
                           options);
-}
-
-std::string unconverted_record(const Batch& batch, std::size_t row, const Mapping& mapping, const Target& target,
-                               const PostgresOptions& options) {
-    if (batch.provenance().raw) return std::string(batch.provenance().raw->text(row));
-    std::map<std::size_t, std::string> spelt;
-    for (const std::vector<Binding>* bindings : {&mapping.replaced, &mapping.bindings}) {
-        for (const Binding& bound : *bindings) {
-            if (bound.field >= batch.schema().size() || !needs_spelling_of_column(batch.schema()[bound.field]))
-                continue;
-            const ColumnRewrite rewrite = rewrite_for(mapping, bound, target, options);
-            const Column given = batch.column(bound.field).slice(row, 1);
-            std::vector<ClientReject> refusals;
-            const Column restated = rewrite.apply ? rewrite.apply(given, refusals) : given;
-            if (refusals.empty()) add_spelling(spelt, bound, restated);
-        }
-    }
-    return csv_record(batch, row, spelt);
 }
 
 Converter::Converter(Mapping mapping, const Target& target, const PostgresOptions& options, bool binary)

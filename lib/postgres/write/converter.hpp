@@ -25,9 +25,6 @@ struct Converted {
     std::map<std::uint32_t, Reject> refused;  ///< By row.
     std::size_t bytes = 0;
 
-    /// A row's own text. If it had none, its values as CSV, with bytes and instants spelt as their columns were to get
-    /// them, so that it loads the same when it is given again.
-    [[nodiscard]] std::string record(std::size_t row) const;
     /// A Reject for one row, which names the column of `binding` and quotes its value.
     [[nodiscard]] Reject reject(std::size_t row, std::string reason, std::optional<std::size_t> binding) const;
 };
@@ -69,10 +66,6 @@ struct Piece {
 /// What restates the values of one bound field.
 [[nodiscard]] ColumnRewrite rewrite_for(const Mapping& mapping, const Binding& binding, const Target& target,
                                         const PostgresOptions& options);
-
-/// As Converted::record(), for a row that is rejected before it is converted.
-[[nodiscard]] std::string unconverted_record(const Batch& batch, std::size_t row, const Mapping& mapping,
-                                             const Target& target, const PostgresOptions& options);
 
 /// Converts batches of one schema for one table.
 class Converter {

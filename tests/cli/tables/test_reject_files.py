@@ -1,8 +1,15 @@
 """A reject file loses nothing, and its rows can be loaded once they are repaired."""
 
 import gzip
+import io
+import json
 import stat
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from itertools import count
+from uuid import UUID
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -62,7 +69,7 @@ def test_repaired_rejects_go_to_their_columns(db, load, write, rejects, text):
     assert db.table() == [("A\nnn", "Bonn", 5), ("Bo", "Kiel", 1)]
 
 
-TOKYO = pa.timestamp("us", "Asia/Tokyo")
+TOKYO, UTC = pa.timestamp("us", "Asia/Tokyo"), pa.timestamp("us", "UTC")
 
 
 @pytest.mark.parametrize(
@@ -98,14 +105,14 @@ def test_a_reject_loads_as_its_row_would_have(db, load, write, rejects, column, 
         pq.write_table(pa.table({"id": [1, 2], "n": [1, 2], "v": given}), path)
     shaping = mode if "--set" in mode else []
     loaded(load(path, "--target", "t", *shaping))
-    expected = sorted(db.texts())
+    expected = sorted(db.texts(), key=str)
     db.execute("DELETE FROM t WHERE id = 2; ALTER TABLE t ADD CONSTRAINT one CHECK (id = 1)")
     db.execute("" if "--sync" in mode else "TRUNCATE t")
     flags = "--max-errors", 1, "--reject-file", rejects
     refused(load(path, "--target", "t", *mode, *flags), status=3)
     db.execute("ALTER TABLE t DROP CONSTRAINT one")
     loaded(load(rejects, "--target", "t", "--format", "rejects", *shaping))
-    assert sorted(db.texts()) == expected
+    assert sorted(db.texts(), key=str) == expected
 
 
 @pytest.mark.parametrize("value", ['"a":1}', '"a":1,"a":2}', '"a":[1,2]]'])
@@ -114,15 +121,97 @@ def test_a_nested_object_that_lost_its_brace_is_rejected(db, load_text, value):
     refused(load_text(f'{{"id":2,"j":{value},"b":true}}\n', name="a.jsonl"), "not valid JSON")
 
 
-def test_a_reject_is_not_read_by_another_decimal_mark(db, load, load_text, rejects):
-    db.execute(f"{TABLE}; ALTER TABLE t ADD CONSTRAINT known CHECK (name <> 'Ann')")
-    flags = "--max-errors", 1, "--reject-file", rejects
-    refused(load_text("name;qty\nAnn;1.200\nBo;2,5\n", *flags), status=3)
-    again = rejects, "--target", "t", "--format", "rejects"
-    refused(load(*again), "qty=decimal-comma")
-    db.execute("ALTER TABLE t DROP CONSTRAINT known")
-    loaded(load(*again, "--decimal-comma"))
-    assert db.value("SELECT qty FROM t WHERE name = 'Ann'") == 1200
+def workbook(rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), saved := io.BytesIO())
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("columns", "content", "flags"),
+    [
+        ("v numeric", "id;v\n1;1.200\n2;2,5\n", []),
+        ("v date", "id,v\n1,03/04/2024\n2,25/04/2024\n", []),
+        ("v date", '{"id":1,"v":"03/04/2024"}\n{"id":2,"v":"04/25/2024"}\n', []),
+        ("v text", "id,v,\n1,a,\n2,b,\n", []),
+        ("v text", "id,,v\n1,,a\n2,,b\n", []),
+        ("v text", "id, v\n1, a\n2, b\n", []),
+        ("v text", "id,v\n1,\n2,NA\n", ["--null-as", "NA"]),
+        ("v text, n numeric", workbook([["id", "v", "n"], [1, None, 1.234], [2, "a", 2]]), []),
+        ("v numeric", parquet(id=[1, 2], v=[Decimal("1.200")] * 2), ["--decimal-comma"]),
+        ("v date", parquet(id=[1, 2], v=["03/04/2024", "25/04/2024"]), []),
+        ("v text, w text", parquet(id=[1, 2], v=["NA"] * 2, w=[None, ""]), ["--null-as", "NA"]),
+        (
+            "v int",
+            parquet(id=[1, 2], a=[10] * 2, b=[9] * 2),
+            ["--where", "a > b", "--set", "v=a*b"],
+        ),
+        ("v text", parquet(id=[1, 2], u=[{"city": b"Oslo"}] * 2), ["--rename", "u.city=v"]),
+        ("v text, w jsonb", parquet(id=[1, 2], v=[[], [1]], w=[[0.5, None]] * 2), []),
+        ("v timestamp", parquet(id=[1, 2], v=pa.array([0, 0], UTC)), ["--timezone", "Asia/Tokyo"]),
+    ],
+    ids=count(),
+)
+def test_a_lone_reject_is_read_as_among_its_neighbours(
+    db, load, write, rejects, columns, content, flags
+):
+    db.execute(f"CREATE TABLE t (id int, {columns})")
+    path, flags = write(content, "input"), ["--target", "t", *flags]
+    loaded(load(path, *flags))
+    expected = sorted(db.texts(), key=str)
+    db.execute("TRUNCATE t; ALTER TABLE t ADD CONSTRAINT one CHECK (id <> 1)")
+    refused(load(path, *flags, "--max-errors", 1, "--reject-file", rejects), status=3)
+    db.execute("ALTER TABLE t DROP CONSTRAINT one")
+    loaded(load(rejects, "--format", "rejects", *flags))
+    assert sorted(db.texts(), key=str) == expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "text"),
+    [
+        ("id int, v text, w text", "1,a,b\n2,c\n3,d,e\n"),
+        ("id int, v text, w text", "id,v,w\n1,a,b\n2,Smith, J,\n3,d,e\n"),
+        ("v text, n int", "v,n\na,1\nb,2\nTotal,3\n"),
+        ("id int, v numeric", "id,v\n1,$5\n2,€6\n3,$7\n"),
+        ("id int, v text", 'id,v\n1,"a"\n2,"b\n'),
+    ],
+)
+def test_a_reject_that_nobody_repaired_is_rejected_again(db, load, write, rejects, columns, text):
+    db.execute(f"CREATE TABLE t ({columns})")
+    flags = "--target", "t", "--max-errors", 9, "--reject-file"
+    refused(load(write(text), *flags, rejects), status=3)
+    before, lines = db.texts(), rejects.read_text()
+    # Two open quotes must not close each other.
+    rejects.write_text(2 * lines)
+    refused(
+        load(rejects, "--format", "rejects", *flags, again := rejects.with_name("again")), status=3
+    )
+    assert db.texts() == before
+    first, second = json.loads(lines), json.loads(again.read_text().splitlines()[0])
+    for key in "input", "line", "raw", "reading":
+        assert second[key] == first[key]
+
+
+@pytest.mark.parametrize("mode", ["--replace", "--replace-partitions", "--sync"])
+def test_rejects_cannot_take_the_place_of_the_rows_that_loaded(load, write, mode):
+    refused(load(write(""), "--target", "t", "--format", "rejects", mode), "--upsert-key", status=2)
+
+
+def test_rejects_without_a_reading_load_unless_they_are_in_doubt(db, load, write):
+    db.execute(TABLE)
+    flags = "--target", "t", "--format", "rejects"
+    lines = [{"raw": "Ann,Bonn,1"}, {"raw": '{"name": "Bo"}', "input": "b", "line": 4}]
+    lines += [{"raw": "2;Cy", "header": "qty;name"}]
+    loaded(load(write("".join(json.dumps(line) + "\n" for line in lines)), *flags))
+    assert db.table() == [("Ann", "Bonn", 1), ("Bo", None, None), ("Cy", None, 2)]
+    refused(load(write('{"raw": "1,200;Di", "header": "qty;name"}'), *flags), "--column-format")
 
 
 @pytest.mark.parametrize(
@@ -161,17 +250,39 @@ def test_an_empty_reject_file_loads_nothing_and_a_damaged_one_is_refused(db, loa
     flags = "--target", "t", "--format", "rejects"
     loaded(load(write(""), *flags))
     refused(load(write('{"raw": "a,b,1"}\n\n{"input": "other"}\n'), *flags), "line 3 is not a")
+    refused(load(write('{"raw": "a", "reading": {"fields": 1}}'), *flags), "line 1 is damaged")
     assert db.table() == []
 
 
 @pytest.mark.parametrize(
     ("column", "values"),
     [
-        ("text", pa.array([b"Hi", b""])),
+        ("text", pa.array([b"Hi", b"", b"a\\b"])),
+        ("text DEFAULT 'none'", [{"id": 1}, {"id": 2, "v": None}]),
+        (
+            "timestamp",
+            [{"v": datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=h)))} for h in (0, 5, -3)],
+        ),
+        (
+            "timestamp",
+            [{"v": datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=5)))}, {"v": "2024-01-02"}],
+        ),
+        ("text", [{"v": None}, {"v": "a"}]),
+        ("float8", pa.array([0.1, float("nan"), float("-inf"), 5e-324])),
+        ("float8[]", pa.array([[0.1, float("nan"), None]], pa.list_(pa.float32()))),
+        ("numeric[]", pa.array([[Decimal("-0.001")]])),
+        ("date", pa.array([-700_000, 2**31 - 1], pa.date32())),
+        ("timestamp[]", pa.array([[0, -(2**55), 2**63 - 1]], pa.list_(pa.timestamp("us")))),
+        ("time", pa.array([time(0), time(23, 59, 59, 1)])),
+        ("interval", pa.array([timedelta(-400, 1, 1)])),
+        ("uuid", [{"v": UUID(int=5)}]),
+        ("bool[]", pa.array([[True, False]])),
+        ("bytea[]", pa.array([[b"\0", b""]])),
+        ("date[]", pa.array([[date(2024, 2, 29)]])),
         ("bytea", pa.array([b"Hi", b"", b"\\x00", b"0x41", b"NA", b"\xff\0"])),
         ("text[]", pa.array([[b"Hi", None]])),
-        ("timestamp", pa.array([0, -(2**56)], TOKYO)),
-        ("timestamptz", pa.array([0, -(2**56)], TOKYO)),
+        ("timestamp", pa.array([0, -(2**55)], TOKYO)),
+        ("timestamptz", pa.array([0, -(2**55)], TOKYO)),
         ("date[]", pa.array([[-1]], pa.list_(TOKYO))),
     ],
 )
@@ -182,13 +293,13 @@ def test_a_row_that_an_operator_rejected_loads_as_it_would_have(db, load, reject
                 out.reject(batch.reject(row, "not now"))
 
     db.execute(f"CREATE TABLE t (id int, v {column})")
-    table = pa.table({"id": range(len(values)), "v": values})
+    table = values if isinstance(values, list) else pa.table({"v": values})
     headrace.load(table, "t", db.conninfo)
-    expected = sorted(db.texts())
+    expected = sorted(db.texts(), key=str)
     db.execute("TRUNCATE t")
     graph = headrace.Graph()
     refusing = graph.read(table).then(Refuse)
     refusing.to(headrace.Discard(), max_errors=9, reject_file=rejects)
     graph.run()
     loaded(load(rejects, "--target", "t", "--format", "rejects"))
-    assert sorted(db.texts()) == expected
+    assert sorted(db.texts(), key=str) == expected
