@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <limits>
 
 #include "base/strings.hpp"
 #include "data/values/datetime.hpp"
@@ -24,6 +25,51 @@ std::string_view bare_text(const Value& value) {
     std::string_view text = string != nullptr ? trim(*string) : std::string_view();
     if (text.size() > 1 && text[0] == '+' && is_digit(text[1])) text.remove_prefix(1);
     return text;
+}
+
+/// The largest value and its negative stand for infinity.
+template <class T>
+std::optional<T> infinity_in(std::string_view text) {
+    if (text != "infinity" && text != "-infinity") return std::nullopt;
+    return text[0] == '-' ? -std::numeric_limits<T>::max() : std::numeric_limits<T>::max();
+}
+
+/// A date that is before the year 1 or after 9999, moved to where the parsers reach.
+struct MovedDate {
+    std::string text{};
+    std::int64_t days = 0;  ///< To add to what is parsed.
+};
+
+/// The calendar repeats every 400 years.
+MovedDate within_reach(std::string_view text) {
+    constexpr std::int64_t cycle_days = 146'097;
+    const bool is_bc = text.ends_with(" BC");
+    const std::size_t digits = text.find('-');
+    std::int64_t year = 0;
+    if (digits < (is_bc ? 4U : 5U) || digits > 7 || !is_digits(text.substr(0, digits))) return {};
+    std::from_chars(text.data(), text.data() + digits, year);
+    if (year == 0) return {};
+    if (is_bc) year = 1 - year;
+    const std::int64_t cycles = floor_div(year - 2000, 400);
+    return {
+        .text = fmt::format("{}{}", year - (400 * cycles), text.substr(digits, text.size() - digits - (is_bc ? 3 : 0))),
+        .days = cycles * cycle_days};
+}
+
+/// Reads whatever format_timestamp() writes too. Nothing unless it has a zone just when one is wanted.
+std::optional<microseconds> micros_in(std::string_view text, bool has_zone) {
+    ParsedTimestamp parsed;
+    std::int64_t micros = 0;
+    if (!parse_timestamp(text, parsed)) {
+        if (const auto infinity = infinity_in<std::int64_t>(text)) return microseconds(*infinity);
+        const MovedDate moved = within_reach(text);
+        if (!parse_timestamp(moved.text, parsed) || __builtin_mul_overflow(moved.days, micros_per_day, &micros))
+            return std::nullopt;
+    }
+    if (parsed.offset.has_value() != has_zone ||
+        __builtin_add_overflow(micros, parsed.wall - (parsed.offset.value_or(0) * micros_per_second), &micros))
+        return std::nullopt;
+    return microseconds(micros);
 }
 
 struct Formatter {
@@ -87,8 +133,13 @@ template <>
 Date Value::as<Date>() const {
     if (const auto* same = std::get_if<Date>(&data_)) return *same;
     std::int32_t days = 0;
-    if (!parse_date(bare_text(*this), days)) refuse(*this, "a date such as 2024-01-31");
-    return Date(std::chrono::days(days));
+    const std::string_view text = bare_text(*this);
+    if (parse_date(text, days)) return Date(std::chrono::days(days));
+    if (const auto infinity = infinity_in<std::int32_t>(text)) return Date(std::chrono::days(*infinity));
+    const MovedDate moved = within_reach(text);
+    if (!parse_date(moved.text, days) || !std::in_range<std::int32_t>(days + moved.days))
+        refuse(*this, "a date such as 2024-01-31");
+    return Date(std::chrono::days(days + moved.days));
 }
 
 template <>
@@ -99,21 +150,17 @@ Timestamp Value::as<Timestamp>() const {
         if (*day > Date(reach) || *day < Date(-reach)) refuse(*this, "within the range of a timestamp");
         return Timestamp(day->time_since_epoch());
     }
-    ParsedTimestamp parsed;
-    if (!parse_timestamp(bare_text(*this), parsed) || parsed.offset) {
-        refuse(*this, "a timestamp with no zone, such as 2024-01-31 09:30:00");
-    }
-    return Timestamp(microseconds(parsed.wall));
+    const std::optional<microseconds> wall = micros_in(bare_text(*this), false);
+    if (!wall) refuse(*this, "a timestamp with no zone, such as 2024-01-31 09:30:00");
+    return Timestamp(*wall);
 }
 
 template <>
 TimestampTz Value::as<TimestampTz>() const {
     if (const auto* same = std::get_if<TimestampTz>(&data_)) return *same;
-    ParsedTimestamp parsed;
-    if (!parse_timestamp(bare_text(*this), parsed) || !parsed.offset) {
-        refuse(*this, "a timestamp with a zone, such as 2024-01-31 09:30:00+01");
-    }
-    return TimestampTz(microseconds(parsed.wall - (*parsed.offset * micros_per_second)));
+    const std::optional<microseconds> instant = micros_in(bare_text(*this), true);
+    if (!instant) refuse(*this, "a timestamp with a zone, such as 2024-01-31 09:30:00+01");
+    return TimestampTz(*instant);
 }
 
 }  // namespace headrace
