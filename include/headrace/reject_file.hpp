@@ -40,6 +40,7 @@ private:
 
     std::filesystem::path path_;
     std::string label_;
+    std::string run_;
     std::unique_ptr<const int, void (*)(const int*)> descriptor_{nullptr, nullptr};
     bool has_written_ = false;
     std::unordered_set<std::uint64_t> earlier_;

@@ -13,6 +13,7 @@
 #include "data/batch/sampled_spellings.hpp"
 #include "formats/folder_fields.hpp"
 #include "formats/input_walk.hpp"
+#include "formats/rejects/reading.hpp"
 #include "formats/text/record_splitter.hpp"
 #include "formats/text/text_source.hpp"
 
@@ -33,6 +34,7 @@ struct OpenInput {
     std::string name;
     std::string split_prefix;  ///< Labels store it. Names sort in input order.
     std::vector<HiveFolder> folders;
+    std::optional<std::string> path;  ///< Only if its name does not show those folders.
     bool is_text = false;
     bool is_member = false;
     bool is_sampled = false;             ///< A typed format has learnt the spellings of its text by itself.
@@ -88,7 +90,8 @@ public:
         // The table may be gone by now, and without its columns the file could be ambiguous.
         if (!context.wants_rows) return info;
         schema_ = {};
-        folders_ = std::make_shared<const FolderFields>(inputs_, context);
+        folders_ =
+            std::make_shared<const FolderFields>(options_.format == Format::rejects ? Inputs() : inputs_, context);
         sampler_ = std::make_shared<const SpellingSampler>(context);
         walk_.emplace(inputs_, options_);
         has_input_ = false;
@@ -174,6 +177,10 @@ private:
         open_->name = input->name();
         open_->split_prefix = prefix;
         open_->folders = hive_folders(input->path());
+        const bool has_other_origins = format && format->name() == Format::rejects;
+        if (!has_other_origins && open_->folders != hive_folders(open_->name)) open_->path = input->path();
+        // The rows of a reject file have the folders of their own inputs.
+        if (has_other_origins) open_->folders.clear();
         open_->is_text = !format;
         open_->is_member = is_member;
         if (is_member && !open_->folders.empty())
@@ -231,6 +238,7 @@ private:
             for (Batch& batch : chunk->batches) batch = folders->added_to(with_origin(batch, *input), input->folders);
             for (Reject& reject : chunk->rejects) {
                 if (reject.input.empty()) reject.input = input->name;
+                if (input->path) reject.reading = with_path(std::move(reject.reading), *input->path);
             }
             if (!input->is_text && !input->is_sampled) sampler->apply(*chunk);
             // What counts is the size of an archive, and not that of its members.
@@ -243,10 +251,13 @@ private:
     }
 
     static Batch with_origin(const Batch& batch, OpenInput& input) {
-        if (!batch.provenance().input.empty()) return batch;
+        if (!batch.provenance().input.empty() && !input.path) return batch;
         Provenance origin = batch.provenance();
-        origin.input = input.name;
-        if (origin.first_line == 0) origin.first_line = input.rows_numbered.fetch_add(batch.size()) + 1;
+        if (input.path) origin.reading = with_path(std::move(origin.reading), *input.path);
+        if (origin.input.empty()) {
+            origin.input = input.name;
+            if (origin.first_line == 0) origin.first_line = input.rows_numbered.fetch_add(batch.size()) + 1;
+        }
         return batch.with_provenance(std::move(origin));
     }
 

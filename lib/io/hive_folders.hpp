@@ -11,6 +11,8 @@ namespace headrace {
 struct HiveFolder {
     std::string key;
     std::optional<std::string> value;  ///< Empty for NULL.
+
+    bool operator==(const HiveFolder&) const = default;
 };
 
 /// Such folders in the path as it is given, outermost first, with their percent-escapes decoded. If a key comes

@@ -34,6 +34,8 @@ class Reject:
     """The line that names the fields of `raw`, if they have names."""
     reading: str = ""
     """How `raw` was read, as JSON, so that the format `rejects` can read it alike."""
+    raw_hex: str | None = None
+    """The exact bytes of `raw`, if they are not UTF-8."""
 
 
 @dataclass(frozen=True, kw_only=True)

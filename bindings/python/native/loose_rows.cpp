@@ -180,11 +180,24 @@ std::string text_of(const Cell& cell, const LooseRows& rows) {
     return std::move(alone).finish().value(0).as<std::string>();
 }
 
-Reject wrong_width(const LooseRows& rows, std::size_t record, std::size_t width) {
+/// A reject with the header and the reading of a row of text that has the right width.
+Reject reject_of_width(const Schema& names, std::size_t width) {
+    std::vector<Field> fields;
+    for (std::size_t i = 0; i < std::min(width, names.size()); ++i) fields.push_back({.name = names[i].name});
+    if (fields.empty()) return {};
+    const std::vector<Value> nulls(fields.size());
+    BatchBuilder row(Schema(std::move(fields), names.match()));
+    row.append(nulls);
+    return row.finish().reject(0, {});
+}
+
+Reject wrong_width(const LooseRows& rows, std::size_t record, const Schema& names, std::size_t width) {
     const std::span<const Cell> cells = rows.cells_of(record);
-    Reject reject{.line = rows.records[record].number,
-                  .error = "the row has " + std::to_string(cells.size()) + (cells.size() == 1 ? " value" : " values") +
-                           ", but should have " + std::to_string(width)};
+    Reject reject = reject_of_width(names, width);
+    reject.line = rows.records[record].number;
+    reject.error = "the row has " + std::to_string(cells.size()) + (cells.size() == 1 ? " value" : " values") +
+                   ", but should have " + std::to_string(width);
+    reject.raw.clear();
     for (const Cell& cell : cells) {
         std::string text = text_of(cell, rows);
         if (cell.kind && (text.empty() || text.find_first_of(",\"\r\n") != std::string::npos)) {
@@ -245,7 +258,7 @@ Chunk to_chunk(LooseRows rows, const Schema& names, std::size_t width, const Pro
     for (std::size_t record = 0; record < rows.records.size(); ++record) {
         const std::span<const Cell> cells = rows.cells_of(record);
         if (!rows.records[record].keyed && cells.size() != width) {
-            chunk.rejects.push_back(wrong_width(rows, record, width));
+            chunk.rejects.push_back(wrong_width(rows, record, names, width));
             continue;
         }
         if (names.empty()) {

@@ -66,9 +66,11 @@ py::object cause_of(const Failure& failure) {
 }  // namespace
 
 py::object to_python(const Reject& reject) {
-    return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error),
-                  readable(reject.raw), readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate),
-                  readable(reject.header), readable(reject.reading));
+    const py::object raw = readable(reject.raw);
+    const bool is_exact = raw.cast<std::string>() == reject.raw;
+    return record("Reject", readable(reject.input), reject.line, or_none(reject.column), readable(reject.error), raw,
+                  readable(reject.value), advice(reject.remedy), or_none(reject.sqlstate), readable(reject.header),
+                  readable(reject.reading), is_exact ? py::none() : py::bytes(reject.raw).attr("hex")());
 }
 
 py::object to_python(const Report& report) {
@@ -122,13 +124,14 @@ py::object to_python(const Error& error) {
 }
 
 Reject reject_of(py::handle reject) {
+    const py::object hex = reject.attr("raw_hex");
     return {.input = text_of(reject, "input"),
             .line = reject.attr("line").cast<std::uint64_t>(),
             .column = text_of(reject, "column"),
             .value = text_of(reject, "value"),
             .error = text_of(reject, "error"),
             .remedy = text_of(reject, "remedy"),
-            .raw = text_of(reject, "raw"),
+            .raw = hex.is_none() ? text_of(reject, "raw") : call(py::bytes().attr("fromhex"), hex).cast<std::string>(),
             .sqlstate = text_of(reject, "sqlstate"),
             .header = text_of(reject, "header"),
             .reading = text_of(reject, "reading")};

@@ -99,8 +99,12 @@ bool RowReader::add(py::handle row, Draft& draft) {
         rows_.records.push_back({.end = rows_.cells.size(), .number = rows_.size(), .keyed = draft.keyed});
     } catch (const BadValue& bad) {
         auto raw = call(imported("headrace._values", "raw_text"), row).cast<std::string>();
-        rows_.rejects.push_back(
-            {.line = rows_.size(), .column = bad.column(), .error = bad.what(), .raw = std::move(raw)});
+        // What Python prints is no row of any format. It stays a bad row until someone has rewritten it as JSON.
+        rows_.rejects.push_back({.line = rows_.size(),
+                                 .column = bad.column(),
+                                 .error = bad.what(),
+                                 .raw = std::move(raw),
+                                 .reading = R"({"format":"jsonl"})"});
     }
     return halted_ || rows_.size() >= batch_rows || rows_.cells.size() >= batch_cells ||
            rows_.bytes.size() >= batch_bytes;

@@ -107,7 +107,7 @@ StoredFields fields_of_reading(std::string_view reading) {
     const Json json = Json::parse(reading);
     std::vector<Field> fields;
     std::vector<ValueNote> notes;
-    for (const Json& each : json.at("fields")) {
+    for (const Json& each : json.value("fields", Json::array())) {
         Field& field = fields.emplace_back(field_of(each));
         ValueNote& note = notes.emplace_back(ValueNote{.is_absent = each.contains("absent")});
         if (!each.contains("offset")) continue;
@@ -115,7 +115,7 @@ StoredFields fields_of_reading(std::string_view reading) {
         // Without any zone, the offsets of a field of text would not be looked at.
         field.zone = "UTC";
     }
-    return {.schema = Schema(std::move(fields), choice_of<Match>(matches, json.value("match", ""))),
+    return {.schema = Schema(std::move(fields), choice_of<Match>(matches, json.value("match", "name"))),
             .notes = std::move(notes)};
 }
 

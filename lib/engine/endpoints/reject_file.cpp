@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <span>
@@ -15,6 +16,7 @@
 
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "data/values/datetime.hpp"
 #include "data/values/json.hpp"
 
 namespace headrace {
@@ -39,7 +41,12 @@ void append_string(std::string& json, const std::string& text) {
     json += '"';
 }
 
-std::string object_of(const Reject& reject, const std::string& label) {
+std::string time_now() {
+    const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+    return format_timestamp(now.time_since_epoch().count(), true);
+}
+
+std::string object_of(const Reject& reject, const std::string& label, const std::string& run) {
     std::string json = R"({"input":)";
     append_string(json, reject.input);
     json += R"(,"line":)" + std::to_string(reject.line);
@@ -56,6 +63,7 @@ std::string object_of(const Reject& reject, const std::string& label) {
     if (!is_utf8(reject.raw))
         add("raw_hex", fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(reject.raw)), "")));
     if (!label.empty()) add("label", label);
+    if (!run.empty()) add("run", run);
     // A program may have put anything there.
     const std::string& reading = reject.reading;
     if (reading.starts_with('{') && reading.find('\n') == std::string::npos && is_json(reading))
@@ -63,20 +71,21 @@ std::string object_of(const Reject& reject, const std::string& label) {
     return json += '}';
 }
 
-std::uint64_t row_hash(const Json& reject) {
+std::uint64_t row_hash(const Json& reject, bool with_header) {
     Json row = Json::array();
     for (const char* key : {"label", "input", "line", "raw"}) row.push_back(reject.value(key, Json()));
+    if (with_header && reject.contains("header")) row.push_back(reject["header"]);
     return hash_bytes(json_text(row));
 }
 
 }  // namespace
 
 std::string to_json(const Reject& reject) {
-    return object_of(reject, {});
+    return object_of(reject, {}, {});
 }
 
 RejectFile::RejectFile(fs::path path, RejectFileOptions options)
-    : path_(std::move(path)), label_(std::move(options.label)) {
+    : path_(std::move(path)), label_(std::move(options.label)), run_(time_now()) {
     std::error_code missing;
     for (const fs::path& input : options.inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path_, missing) && fs::is_regular_file(path_)) {
@@ -105,7 +114,8 @@ void RejectFile::read_earlier_rows() {
     if (std::error_code missing; !fs::is_regular_file(path_, missing)) return;
     std::ifstream in(path_);
     for (std::string line; std::getline(in, line);) {
-        if (const Json json = Json::parse(line, nullptr, false); json.is_object()) earlier_.insert(row_hash(json));
+        if (const Json json = Json::parse(line, nullptr, false); json.is_object())
+            earlier_.insert(row_hash(json, true));
         // A crash may have torn the last line.
         if (in.eof() && ::write(*descriptor_, "\n", 1) < 0) refuse();
     }
@@ -113,8 +123,12 @@ void RejectFile::read_earlier_rows() {
 
 void RejectFile::write(const Reject& reject) {
     if (!std::exchange(has_written_, true)) read_earlier_rows();
-    const std::string line = object_of(reject, label_) + '\n';
-    if (!earlier_.empty() && earlier_.contains(row_hash(Json::parse(line)))) return;
+    const std::string line = object_of(reject, label_, run_) + '\n';
+    if (!earlier_.empty()) {
+        // The rows that release 0.1 wrote have no header.
+        const Json row = Json::parse(line);
+        if (earlier_.contains(row_hash(row, true)) || earlier_.contains(row_hash(row, false))) return;
+    }
     for (std::string_view rest = line; !rest.empty();) {
         const ssize_t count = ::write(*descriptor_, rest.data(), rest.size());
         if (count < 0 && errno != EINTR) refuse();

@@ -91,11 +91,19 @@ std::string reading_of_json_lines(const Schema& schema) {
     return R"({"format":"jsonl",)" + fields.members(Match::by_name) + '}';
 }
 
+std::string with_path(std::string reading, const std::string& path) {
+    const std::string quoted = Json(path).dump(-1, ' ', false, Json::error_handler_t::replace);
+    if (!reading.empty()) reading.insert(1, R"("path":)" + quoted + ',');
+    return reading;
+}
+
 StoredReading stored_reading(const std::string& reading, const FileOptions& options) {
-    const Json json = Json::parse(reading);
     StoredReading stored;
+    if (reading.empty()) return stored;
+    const Json json = Json::parse(reading);
     stored.fields = fields_of_reading(reading);
     stored.is_no_row = json.contains("no_row");
+    if (json.contains("path")) stored.path = json.value("path", "");
     const std::string format = json.at("format").get<std::string>();
     if (format == "jsonl") {
         stored.form = StoredReading::Form::json_lines;

@@ -3,6 +3,7 @@
 // Reject::reading for inputs of text: what was worked out from the whole input, since its rejects may be too few to
 // show it themselves. Reject files store this, so its form must not change.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ namespace headrace {
 
 [[nodiscard]] std::string reading_of(const DelimitedLayout& layout);
 [[nodiscard]] std::string reading_of_json_lines(const Schema& schema);
+/// The same reading for an input whose name has other Hive folders than its path.
+[[nodiscard]] std::string with_path(std::string reading, const std::string& path);
 
 // These are inline because the library of workbooks may be linked apart from the core.
 
@@ -43,8 +46,9 @@ struct StoredReading {
 
     Form form = Form::delimited;
     StoredFields fields{};
-    DelimitedLayout layout{};  ///< Not for JSON Lines. All of its fields are text.
+    DelimitedLayout layout;  ///< Not for JSON Lines. All of its fields are text.
     bool is_no_row = false;
+    std::optional<std::string> path{};  ///< Its folders give the fields, if not those in the name of the input.
 };
 
 /// The options outrank what is stored, where they could have applied to the input.

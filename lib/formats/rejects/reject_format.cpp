@@ -19,6 +19,11 @@
 namespace headrace {
 namespace {
 
+void add_to(Chunk& whole, Chunk part) {
+    std::ranges::move(part.batches, std::back_inserter(whole.batches));
+    std::ranges::move(part.rejects, std::back_inserter(whole.rejects));
+}
+
 /// The rows of a group as one text, with the line that each of its lines had in the input.
 struct GroupText {
     std::string text{};
@@ -27,6 +32,17 @@ struct GroupText {
     void add(std::string_view raw, std::uint64_t line) {
         text.append(raw) += '\n';
         for (std::ptrdiff_t ends = std::ranges::count(raw, '\n'); ends >= 0; --ends) lines.push_back(line++);
+    }
+
+    [[nodiscard]] Chunk parsed_by(const Parser& parser) const {
+        const Range range{
+            .text = std::make_shared<Buffer>(), .size = text.size(), .first_line = 1, .lines = lines.size() - 1};
+        // A parser puts the values that it unescapes after the text.
+        range.text->room((2 * range.size) + 4);
+        range.text->append(text);
+        Chunk whole;
+        for (RangeCursor cursor{.line = 1}; cursor.at < range.size;) add_to(whole, parser.parse(range, cursor));
+        return whole;
     }
 
     void restore_origins(Chunk& chunk, const Reject& first) const {
@@ -72,27 +88,41 @@ Chunk read_delimited(const RejectGroup& group, DelimitedLayout layout, const Log
                 rejected_again(row, is_csv ? "a quote in this row is never closed" : "the row ends in a backslash"));
         }
     }
-    Range range{.text = std::make_shared<Buffer>(), .first_line = 1};
-    range.text->append(all.text);
-    range.size = all.text.size();
-    range.lines = all.lines.size() - 1;
-    // The parser puts the fields that it unescapes after the text.
-    range.text->room(range.size + 4);
-    RangeCursor cursor;
-    Chunk chunk;
-    if (range.size > 0) chunk = DelimitedParser(group.rows[0].input, std::move(layout), log).parse(range, cursor);
+    Chunk chunk = all.parsed_by(DelimitedParser(group.rows[0].input, std::move(layout), log));
     all.restore_origins(chunk, group.rows[0]);
     std::ranges::move(unclosed, std::back_inserter(chunk.rejects));
     return chunk;
 }
 
-/// Has the usual reader of text work out what is not stored.
-Chunk read_as_file(const RejectGroup& group, FileOptions options, const SourceContext& context) {
+Chunk read_json_lines(const RejectGroup& group, const FileOptions& options, const SourceContext& context) {
+    GroupText all;
+    for (const Reject& row : group.rows) {
+        std::string line = row.raw;
+        std::ranges::replace(line, '\n', ' ');
+        all.add(line, row.line);
+    }
+    Buffer padded;
+    padded.append(all.text);
+    padded.room(0);
+    JsonLinesParser::Setup setup{.expected = context.expected,
+                                 .max_depth = options.max_json_depth,
+                                 .guesses_types = static_cast<bool>(context.guess_kind)};
+    bool is_open = false;
+    setup.schema = json_lines_schema(
+        {.text = padded.view(), .whole = true, .name = {}, .options = &options, .context = &context}, setup, is_open);
+    Chunk chunk = all.parsed_by(JsonLinesParser(std::move(setup)));
+    all.restore_origins(chunk, group.rows[0]);
+    return chunk;
+}
+
+/// For rows that have no reading, as those of release 0.1 or of a program's own source.
+Chunk read_as_file(const RejectGroup& group, const FileOptions& given, const SourceContext& context) {
+    FileOptions options = given;
     const Reject& first = group.rows[0];
     GroupText all;
     if (!first.header.empty()) all.add(first.header, 1);
     for (const Reject& row : group.rows) all.add(row.raw, row.line);
-    options.format = first.reading.empty() ? Format::automatic : Format::jsonl;
+    options.format = Format::automatic;
     options.header = first.header.empty() ? std::optional(false) : std::nullopt;
     options.keep_lines = true;
     options.skip_lines = std::nullopt;
@@ -102,10 +132,7 @@ Chunk read_as_file(const RejectGroup& group, FileOptions options, const SourceCo
         {.log = context.log, .stop = context.stop, .expected = context.expected, .guess_kind = context.guess_kind});
     Chunk whole;
     while (const Split split = source->next_split(context.stop)) {
-        while (std::optional<Chunk> chunk = split(context.stop)) {
-            std::ranges::move(chunk->batches, std::back_inserter(whole.batches));
-            std::ranges::move(chunk->rejects, std::back_inserter(whole.rejects));
-        }
+        while (std::optional<Chunk> chunk = split(context.stop)) add_to(whole, std::move(*chunk));
     }
     all.restore_origins(whole, first);
     return whole;
@@ -196,18 +223,19 @@ private:
         }
     }
 
-    [[nodiscard]] Chunk parse(const RejectGroup& group) const {
+    [[nodiscard]] Chunk parse(const RejectGroup& group, const StoredReading& stored) const {
         using enum StoredReading::Form;
         const bool is_stored = !group.rows[0].reading.empty();
-        const StoredReading stored = is_stored ? reading_in(group) : StoredReading();
         Chunk chunk;
-        if (stored.is_no_row && !options_->keep_lines) {
+        if (!group.rows[0].error.empty()) {
+            chunk.rejects = group.rows;
+        } else if (stored.is_no_row && !options_->keep_lines) {
             for (const Reject& row : group.rows) {
                 chunk.rejects.push_back(rejected_again(row, "the line could be totals or a comment",
                                                        "Remove it or, if it is data, load it with `keep_lines`."));
             }
         } else if (!is_stored || stored.form == json_lines) {
-            chunk = read_as_file(group, *options_, context_);
+            chunk = (is_stored ? read_json_lines : read_as_file)(group, *options_, context_);
             for (Batch& batch : chunk.batches) batch = with_spellings_of(stored.fields.schema, is_stored, batch);
         } else {
             chunk = read_delimited(group, stored.layout, context_.log);
@@ -226,8 +254,11 @@ private:
     [[nodiscard]] std::optional<Chunk> read_group() {
         const std::optional<RejectGroup> group = reader_.value().next(context_.stop);
         if (!group) return std::nullopt;
-        Chunk chunk = parse(*group);
-        const std::vector<HiveFolder> folders = hive_folders(group->rows[0].input);
+        const StoredReading stored = reading_in(*group);
+        Chunk chunk = parse(*group, stored);
+        // Values have those of their folders among them.
+        if (stored.form == StoredReading::Form::values) return chunk;
+        const std::vector<HiveFolder> folders = hive_folders(stored.path.value_or(group->rows[0].input));
         const FolderFields fields = FolderFields({}, context_).with(folders, context_);
         for (Batch& batch : chunk.batches) batch = fields.added_to(batch, folders);
         return chunk;

@@ -3,15 +3,19 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/strings.hpp"
+#include "data/values/numbers.hpp"
 
 namespace headrace {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr std::size_t window_bytes = std::size_t{32} << 20;
 constexpr std::size_t group_bytes = std::size_t{1} << 20;
 /// A line has the row with JSON's escapes, and perhaps once more in hexadecimal.
 constexpr std::size_t most_growth = 8;
@@ -47,7 +51,7 @@ std::string_view RejectReader::peek_line(const std::stop_token& stop) {
     return end == std::string_view::npos ? ahead : ahead.substr(0, end + 1);
 }
 
-std::optional<Reject> RejectReader::read_row(const std::stop_token& stop) {
+std::optional<RejectReader::Entry> RejectReader::read_entry(const std::stop_token& stop) {
     std::string_view line;
     do {
         ++line_;
@@ -59,29 +63,50 @@ std::optional<Reject> RejectReader::read_row(const std::stop_token& stop) {
     const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth < deepest_nesting; };
     const Json json = Json::parse(line, is_shallow, false);
     if (!json.contains("raw") || !json["raw"].is_string())
-        refuse("is not a rejected row", "Each line must be a JSON object with the key raw.");
-    if (json.contains("raw_hex"))
-        refuse("had bytes that are not UTF-8", "Put the right characters into raw, and remove raw_hex.");
+        refuse("is not a rejected row", "Each line must be a whole JSON object with the key raw, as jq -c writes it.");
     const bool has_origin = json.contains("line") && json["line"].is_number_unsigned() && json.contains("input");
-    return Reject{.input = has_origin ? printable(text_in(json, "input"), 4000) : name_,
-                  .line = has_origin ? json["line"].get<std::uint64_t>() : line_,
-                  .raw = text_in(json, "raw"),
-                  .header = text_in(json, "header"),
-                  .reading = json.contains("reading") ? json["reading"].dump() : ""};
+    Reject row{.input = has_origin ? printable(text_in(json, "input"), 4000) : name_,
+               .line = has_origin ? json["line"].get<std::uint64_t>() : line_,
+               .raw = text_in(json, "raw"),
+               .header = text_in(json, "header"),
+               .reading = json.contains("reading") ? json["reading"].dump() : ""};
+    if (const std::string hex = text_in(json, "raw_hex"); !hex.empty()) {
+        std::string bytes(hex.size() / 2, '\0');
+        if (hex.size() % 2 == 0 && parse_hex(hex, bytes.data())) row.raw = std::move(bytes);
+        row.error = "the row had bytes that are not UTF-8";
+        row.remedy = "Put the right characters into raw, and remove raw_hex.";
+    }
+    return Entry{.row = std::move(row), .run = text_in(json, "run"), .line = line_};
+}
+
+void RejectReader::read_window(const std::stop_token& stop) {
+    std::map<std::pair<std::string, std::string>, std::size_t> ranks;
+    for (bytes_ = 0; bytes_ < window_bytes;) {
+        std::optional<Entry> entry = read_entry(stop);
+        if (!entry) break;
+        entry->rank = ranks.try_emplace({entry->run, entry->row.input}, ranks.size()).first->second;
+        window_.push_back(std::move(*entry));
+    }
+    // Lines that do not say which run they are from may be from several, and stay as they are.
+    std::ranges::stable_sort(window_, {}, [](const Entry& entry) {
+        return std::pair(entry.rank, entry.run.empty() ? entry.line : entry.row.line);
+    });
 }
 
 std::optional<RejectGroup> RejectReader::next(const std::stop_token& stop) {
-    if (!ahead_) ahead_ = read_row(stop);
-    RejectGroup group{.first_line = line_};
-    while (ahead_) {
-        const Reject& row = group.rows.emplace_back(std::move(*ahead_));
-        ahead_ = read_row(stop);
-        if (!ahead_ || bytes_ > group_bytes || ahead_->input != row.input || ahead_->header != row.header ||
-            ahead_->reading != row.reading)
-            break;
+    if (window_.empty()) read_window(stop);
+    if (window_.empty()) return std::nullopt;
+    RejectGroup group{.first_line = window_.front().line};
+    const auto belongs = [&](const Reject& row) {
+        const Reject& first = group.rows.empty() ? row : group.rows.front();
+        return row.input == first.input && row.header == first.header && row.reading == first.reading &&
+               row.error == first.error;
+    };
+    for (std::size_t bytes = 0; bytes < group_bytes && !window_.empty() && belongs(window_.front().row);) {
+        bytes += group.rows.emplace_back(std::move(window_.front().row)).raw.size() + 1;
+        window_.pop_front();
     }
-    bytes_ = 0;
-    return group.rows.empty() ? std::nullopt : std::optional(std::move(group));
+    return group;
 }
 
 }  // namespace headrace

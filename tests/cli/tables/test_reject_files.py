@@ -180,6 +180,8 @@ def test_a_lone_reject_is_read_as_among_its_neighbours(
         ("id int, v text, w text", "id,v,w\n1,a,b\n2,Smith, J,\n3,d,e\n"),
         ("v text, n int", "v,n\na,1\nb,2\nTotal,3\n"),
         ("id int, v numeric", "id,v\n1,$5\n2,€6\n3,$7\n"),
+        ("id int, v text", b"id,v\n1,a\n2,caf\xe9\n"),
+        ("id int", '{"id":1}\n{"id":2,\n{"id":3}\n'),
         ("id int, v text", 'id,v\n1,"a"\n2,"b\n'),
     ],
 )
@@ -303,3 +305,54 @@ def test_a_row_that_an_operator_rejected_loads_as_it_would_have(db, load, reject
     graph.run()
     loaded(load(rejects, "--target", "t", "--format", "rejects"))
     assert sorted(db.texts(), key=str) == expected
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [("p", {1}), {"a": "p", "b": {1}}, ("p",), ("p", "q", "r"), ("p", "a\ud800")],
+    ids=count(),
+)
+def test_a_python_row_loads_only_once_it_is_repaired(db, load, rejects, bad):
+    db.execute("CREATE TABLE t (a text, b text)")
+    options = {"columns": ["b", "a"], "max_errors": 1, "reject_file": rejects}
+    headrace.load([("x", "y"), bad], "t", db.conninfo, **options)
+    again = rejects, "--target", "t", "--format", "rejects"
+    refused(load(*again), "line 2")
+    reject = json.loads(rejects.read_text())
+    reject.pop("raw_hex", None)
+    reject["raw"] = "p,q" if "header" in reject else '{"b": "p",\n "a": "q"}'
+    rejects.write_text(json.dumps(reject))
+    loaded(load(*again))
+    assert db.table() == [("q", "p"), ("y", "x")]
+
+
+def test_repaired_rows_apply_in_the_order_of_their_runs_and_lines(db, load, load_text, rejects):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n < 10))")
+    flags = "--upsert-key", "id", "--max-errors", 9, "--reject-file", rejects
+    refused(load_text("id,n\n1,11\n1,2,\n3,0\n4,0\n2,13\n", *flags), status=3)
+    refused(load_text("id,n\n2,14\n", *flags), status=3)
+    rejects.write_text(rejects.read_text().replace('"1,2,"', '"1,2"'))
+    db.execute("ALTER TABLE t DROP CONSTRAINT t_n_check")
+    loaded(load(rejects, "--target", "t", "--format", "rejects", *flags[:2]))
+    assert db.table() == [(1, 2), (2, 14), (3, 0), (4, 0)]
+
+
+def test_the_same_line_under_another_header_is_another_reject(db, load_text, rejects):
+    db.execute("CREATE TABLE t (id int, a text, b text)")
+    for header in "id,a,b", "id,b,a":
+        flags = "--max-errors", 1, "--reject-file", rejects
+        refused(load_text(f"{header}\nx,c,d\n", *flags), status=3)
+    assert len(rejects.read_text().splitlines()) == 2
+
+
+def test_folders_above_the_input_or_the_reject_file_give_no_field(db, load, tmp_path, monkeypatch):
+    db.execute("CREATE TABLE t (id int CONSTRAINT one CHECK (id = 1), r text, s text)")
+    (folder := tmp_path / "r=above/in/s=below").mkdir(parents=True)
+    (folder / "a.csv").write_text("id\n1\n2\n")
+    monkeypatch.chdir(tmp_path / "r=above")
+    rejects = tmp_path / "r=above/rejects"
+    flags = "--new-files", "--quiet-period", 0, "--max-errors", 1, "--reject-file", rejects
+    refused(load("in", "--target", "t", *flags), status=3)
+    db.execute("ALTER TABLE t DROP CONSTRAINT one")
+    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    assert db.table() == [(1, None, "below"), (2, None, "below")]
