@@ -98,6 +98,7 @@ void RequestRows::reject(Reject reject) {
     reject.line = traced ? reject.line - request.first_line + 1 : 1;
     reject.error = printable(reject.error, longest_reason);
     std::string().swap(reject.value);  // Assigning an empty string would keep the memory.
+    std::string().swap(reject.reading);
     request.rejects.push_back(std::move(reject));
     // The pieces of a stream have a size that its writer did not choose.
     if (request.rejects.size() <= max_errors_ || (request.pending->sequence && max_errors_ > 0)) return;
