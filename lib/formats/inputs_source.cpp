@@ -178,7 +178,9 @@ private:
         open_->split_prefix = prefix;
         open_->folders = hive_folders(input->path());
         const bool has_other_origins = format && format->name() == Format::rejects;
-        if (!has_other_origins && open_->folders != hive_folders(open_->name)) open_->path = input->path();
+        // A workbook's sheet has no path, and gets the folders of its workbook.
+        if (!has_other_origins && !input->path().empty() && open_->folders != hive_folders(open_->name))
+            open_->path = input->path();
         // The rows of a reject file have the folders of their own inputs.
         if (has_other_origins) open_->folders.clear();
         open_->is_text = !format;

@@ -123,7 +123,7 @@ double Value::as<double>() const {
     double parsed = 0;
     const std::string_view text = bare_text(*this);
     if (parse_float(text, parsed)) return parsed;
-    // That leaves the tiniest numbers to the server, but here there is none to ask.
+    // parse_float() refuses subnormal numbers because servers differ over them, but no server is involved here.
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), parsed);
     if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(parsed)) refuse(*this, "a number");
     return parsed;

@@ -10,6 +10,7 @@
 
 #include "base/strings.hpp"
 #include "data/batch/csv_record.hpp"
+#include "data/values/json.hpp"
 #include "formats/csv/scan.hpp"
 #include "formats/folder_fields.hpp"
 #include "formats/rejects/reading.hpp"
@@ -98,7 +99,8 @@ Chunk read_json_lines(const RejectGroup& group, const FileOptions& options, cons
     GroupText all;
     for (const Reject& row : group.rows) {
         std::string line = row.raw;
-        std::ranges::replace(line, '\n', ' ');
+        // Someone may have laid the object out over several lines. In valid JSON, no line ends inside a string.
+        if (line.find('\n') != std::string::npos && is_json(line)) std::ranges::replace(line, '\n', ' ');
         all.add(line, row.line);
     }
     Buffer padded;
@@ -138,7 +140,8 @@ Chunk read_as_file(const RejectGroup& group, const FileOptions& given, const Sou
     return whole;
 }
 
-/// What the rejects show of their spellings does not count, since a bad row may be the one that is spelt otherwise.
+/// Gives the fields the date orders and decimal marks of their whole input. Those guessed from the rejects alone are
+/// dropped, since a bad row may be the one that is written differently.
 Batch with_spellings_of(const Schema& stored, bool is_complete, const Batch& batch) {
     std::vector<Field> fields = batch.schema().fields();
     for (Field& field : fields) {
@@ -256,7 +259,7 @@ private:
         if (!group) return std::nullopt;
         const StoredReading stored = reading_in(*group);
         Chunk chunk = parse(*group, stored);
-        // Values have those of their folders among them.
+        // A typed row was stored with the fields of its folders, so it has them already.
         if (stored.form == StoredReading::Form::values) return chunk;
         const std::vector<HiveFolder> folders = hive_folders(stored.path.value_or(group->rows[0].input));
         const FolderFields fields = FolderFields({}, context_).with(folders, context_);

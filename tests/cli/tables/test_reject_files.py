@@ -356,3 +356,21 @@ def test_folders_above_the_input_or_the_reject_file_give_no_field(db, load, tmp_
     db.execute("ALTER TABLE t DROP CONSTRAINT one")
     loaded(load(rejects, "--target", "t", "--format", "rejects"))
     assert db.table() == [(1, None, "below"), (2, None, "below")]
+
+
+def test_a_workbooks_reject_keeps_the_fields_of_its_folders(db, load, tmp_path, rejects):
+    db.execute("CREATE TABLE t (id int CONSTRAINT one CHECK (id = 1), region text)")
+    (folder := tmp_path / "in/region=eu").mkdir(parents=True)
+    (folder / "a.xlsx").write_bytes(workbook([["id"], [1], [2]]))
+    flags = "--target", "t", "--max-errors", 1, "--reject-file", rejects
+    refused(load(tmp_path / "in", *flags), status=3)
+    db.execute("ALTER TABLE t DROP CONSTRAINT one")
+    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    assert db.table() == [(1, "eu"), (2, "eu")]
+
+
+def test_a_line_end_inside_a_json_string_does_not_become_a_space(db, load, write):
+    db.execute(TABLE)
+    line = json.dumps({"raw": '{"name": "A\nnn"}', "reading": {"format": "jsonl"}})
+    refused(load(write(line), "--target", "t", "--format", "rejects"), "JSON")
+    assert db.table() == []
