@@ -4,6 +4,8 @@
 #include <memory>
 #include <span>
 
+#include "data/batch/clocks.hpp"
+#include "data/batch/csv_record.hpp"
 #include "data/values/numbers.hpp"
 
 namespace headrace::pg {
@@ -17,13 +19,16 @@ Column RowOrigins::add(const Converted& rows) {
     const Batch& batch = rows.batch;
     const bool has_records = keeps_records_ && !batch.schema()[0].binary;
     const auto numbers = std::make_shared<std::vector<std::int64_t>>();
-    Reject record;
+    const std::optional<Column>& raw = batch.provenance().raw;
+    // A typed row's reading notes its absent values and its offsets, so only those make it differ from its neighbour's.
+    const bool readings_differ = has_records && !raw && std::ranges::any_of(batch.columns(), [](const Column& column) {
+                                     return column.layout().absent != nullptr || has_own_offsets(column);
+                                 });
     std::size_t input = 0;
     for (std::size_t row = 0; row < batch.size(); ++row) {
         numbers->push_back(static_cast<std::int64_t>(size()));
-        // Without text of their own, rows may differ in how they are to be read again.
-        if (row == 0 || (has_records && !batch.provenance().raw)) {
-            record = batch.reject(row, {});
+        if (row == 0 || readings_differ) {
+            const Reject record = batch.reject(row, {});
             const auto is_like = [&](const Reject& other) {
                 return other.input == record.input && other.reading == record.reading && other.header == record.header;
             };
@@ -34,7 +39,7 @@ Column RowOrigins::add(const Converted& rows) {
                 inputs_.push_back({.input = record.input, .header = record.header, .reading = record.reading});
         }
         const std::uint64_t start = records_.size();
-        if (has_records) records_.append(batch.provenance().raw ? batch.provenance().raw->text(row) : record.raw);
+        if (has_records) records_.append(raw ? std::string(raw->text(row)) : csv_record(batch, row));
         const Origin origin{.line = batch.line(row),
                             .record_start = start,
                             .record_size = static_cast<std::uint32_t>(records_.size() - start),
