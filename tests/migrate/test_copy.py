@@ -9,7 +9,7 @@ import pytest
 
 from earlier import since
 from migrating import AWKWARD, LOGICAL, contents, definitions
-from support import wait_until
+from support import OWN_LOCKS, wait_until
 
 SHOP = """
     CREATE SCHEMA shop; CREATE SCHEMA audit; CREATE TYPE audit.level AS ENUM ('low'); CREATE SEQUENCE numbers;
@@ -161,7 +161,7 @@ def test_a_password_stays_out_of_the_arguments_and_the_state(migration, own_serv
 
 
 def wait_at_the_gate(db):
-    waiters = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND objsubid = 1 AND NOT granted"
+    waiters = f"SELECT 1 FROM {OWN_LOCKS} AND locktype = 'advisory' AND objid = 1 AND objsubid = 1 AND NOT granted"
     wait_until(lambda: db.rows(waiters), "the copy to reach the gate")
 
 
@@ -175,7 +175,9 @@ def test_writes_and_ddl_during_the_copy_do_not_show(move, source, db):
         wait_at_the_gate(db)
         source.execute("INSERT INTO big VALUES (0); INSERT INTO last DEFAULT VALUES")
         truncating = subprocess.Popen(["psql", "-qXc", "TRUNCATE last", source.conninfo])
-        wait_until(lambda: source.rows("SELECT 1 FROM pg_locks WHERE NOT granted"), "the TRUNCATE")
+        wait_until(
+            lambda: source.rows(f"SELECT 1 FROM {OWN_LOCKS} AND NOT granted"), "the TRUNCATE"
+        )
     assert (copy.wait(60), truncating.wait(60)) == (0, 0), copy.output()
     assert contents(db) == before
 
@@ -229,8 +231,8 @@ def test_an_earlier_releases_migration_is_completed(release, move, source, db):
             copy = move.start()
             wait_at_the_gate(db)
             copy.kill()
-            db.execute("""SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
-                          WHERE locktype = 'advisory' AND NOT granted""")
+            db.execute(f"""SELECT pg_terminate_backend(pid, 5000) FROM {OWN_LOCKS}
+                          AND locktype = 'advisory' AND NOT granted""")
 
     identity = source.value("""SELECT system_identifier || '/' || oid
         FROM pg_control_system(), pg_database WHERE datname = current_database()""")
