@@ -50,13 +50,13 @@ class Database:
             return row
 
     def contents(self, table: str) -> Contents:
-        query = f"SELECT count(*), coalesce(sum({{}}), 0) FROM {table} r"
+        def summed(hashed: str) -> tuple[Any, ...]:
+            return self.row(f"SELECT count(*), coalesce(sum({hashed}), 0) FROM {table} r")
+
         try:
-            rows, checksum = self.row(query.format("hash_record_extended(r, 0)"))
+            rows, checksum = summed("hash_record_extended(r, 0)")
         except psycopg.errors.UndefinedFunction:
             # The types of extensions have no such hash. Such a table has an id, and then one more
             # column, whose bytes follow the oid of its type.
-            rows, checksum = self.row(
-                query.format("hashtextextended(md5(substr(record_send(r), 25)), 0) + id")
-            )
+            rows, checksum = summed("hashtextextended(md5(substr(record_send(r), 25)), 0) + id")
         return Contents(rows, int(checksum))
