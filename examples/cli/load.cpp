@@ -3,7 +3,8 @@
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): sigaction is POSIX
 
 #include <atomic>
-#include <optional>
+#include <memory>
+#include <utility>
 
 #include "common/process.hpp"
 #include "console.hpp"
@@ -69,27 +70,21 @@ ExitStatus load_or_throw(const LoadCommand& command, Console& console) {
     const std::shared_ptr<headrace::Source> source = command.new_files ? nullptr : source_of(command, paths);
     if (command.dry_run) return dry_run(command, *source, console);
 
-    std::optional<headrace::RejectFile> reject_file;
-    if (!command.reject_file.empty())
-        reject_file.emplace(command.reject_file,
-                            headrace::RejectFileOptions{.label = command.job.label, .inputs = paths});
-    options.job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
-        if (reject_file) {
-            reject_file->write(with_flags(reject));
-        } else if (++count <= most_rejects_shown) {
-            console.log(headrace::LogLevel::warning, "rejected " + headrace::Error(reject).failure().message);
-        }
-    };
+    if (command.reject_file.empty()) {
+        options.job.on_reject = [&, count = std::uint64_t{0}](const headrace::Reject& reject) mutable {
+            if (++count <= most_rejects_shown)
+                console.log(headrace::LogLevel::warning, "rejected " + headrace::Error(reject).failure().message);
+        };
+    } else {
+        const auto reword = [](headrace::Reject reject) { return with_flags(std::move(reject)); };
+        options.job.reject_file = std::make_shared<headrace::RejectFile>(
+            command.reject_file, headrace::RejectFileOptions{.inputs = paths, .reword = reword});
+    }
     headrace::Graph graph({.log = log});
     if (source) graph.from(source).to(sink, options.job);
     catch_interrupts();
     const headrace::Report report = source ? run_to_end(graph.start(), console)
                                            : run_to_end(headrace::load_new_files(command.files, options, log), console);
-    try {
-        if (reject_file) reject_file->finish(report);
-    } catch (const std::exception& error) {
-        console.log(headrace::LogLevel::warning, error.what());
-    }
     return report_success(command, report, console);
 }
 

@@ -16,6 +16,8 @@
 
 namespace headrace {
 
+class RejectFile;
+
 inline constexpr std::size_t most_slots = 256;
 
 /// The policy for one sink. With the defaults, a load is all or nothing and the first bad row fails it.
@@ -44,6 +46,9 @@ struct JobOptions {
 
     /// Finds the number of slots from the measured throughput, starting at `parallel`.
     bool auto_tune = false;
+
+    /// Takes the rows that are set aside, so that they can be repaired and loaded.
+    std::shared_ptr<const RejectFile> reject_file{};
 };
 
 /// What a job's controls say just now.

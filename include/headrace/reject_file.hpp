@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "headrace/api.hpp"
@@ -16,34 +15,34 @@ namespace headrace {
 /// reading. Bytes that are not UTF-8 become U+FFFD, and then raw_hex has the record as it was.
 [[nodiscard]] HEADRACE_API std::string to_json(const Reject& reject);
 
+class RejectWriter;
+
 struct RejectFileOptions {
-    /// Is noted in each row.
-    std::string label{};
+    std::string label{};                          ///< Is noted in each row that write() is given.
     std::vector<std::filesystem::path> inputs{};  ///< It refuses to write to, or inside, one of these.
+    std::function<Reject(Reject)> reword{};  ///< Lets a program spell the options that a message names its own way.
 };
 
-/// A file of rejected rows, to be fed from JobOptions::on_reject. Use it from one thread at a time.
-/// It only ever grows, and a new one is for its owner's eyes alone. A row that an earlier run has put there is not
-/// added again.
+/// A file of rejected rows, which Format::rejects can load. No row is ever taken out, and a new file is for its owner's
+/// eyes alone. Any number of jobs may have it as their JobOptions::reject_file. They note each row's table, and what
+/// became of the rows around it.
 class HEADRACE_API RejectFile {
 public:
     explicit RejectFile(std::filesystem::path path, RejectFileOptions options = {});
+    RejectFile(RejectFile&&) noexcept;
+    RejectFile& operator=(RejectFile&&) noexcept;
+    ~RejectFile();
+
+    // These are for a program that picks the rows itself, from one thread at a time.
 
     /// Writes at once, so that the row is there before its neighbours commit.
     void write(const Reject& reject);
-    /// After a successful run, waits until its rejects are on the disk, as its other rows are.
+    /// After a successful run, notes that the table lacks these rows, and waits until they are on the disk.
     void finish(const Report& report);
 
 private:
-    [[noreturn]] void refuse() const;
-    void read_earlier_rows();
-
-    std::filesystem::path path_;
-    std::string label_;
-    std::string run_;
-    std::unique_ptr<const int, void (*)(const int*)> descriptor_{nullptr, nullptr};
-    bool has_written_ = false;
-    std::unordered_set<std::uint64_t> earlier_;
+    friend class RejectWriter;
+    std::unique_ptr<RejectWriter> writer_;
 };
 
 }  // namespace headrace

@@ -96,6 +96,11 @@ struct SinkInfo {
     bool complete = false;      ///< All of that input is.
 
     FieldFilter uses_fields{};  ///< For SourceContext.
+
+    // For reject files.
+    std::string table{};         ///< Its full name, if all rows go to one.
+    bool is_idempotent = false;  ///< Loading the same rows again would change nothing.
+    bool replaces_rows = false;  ///< The table keeps no row that the input lacks.
 };
 
 struct PlanContext {

@@ -86,6 +86,7 @@ struct SourceContext {
     FieldFilter uses_fields{};
     /// An operator that follows may have state that it does not save, so no retry can go on from a checkpoint.
     bool has_unsaved_state = false;
+    std::vector<std::string> tables{};  ///< SinkInfo::table of each sink that has one.
 };
 
 struct SourceInfo {

@@ -291,7 +291,15 @@ void check_combination(std::span<const GivenOption> given, const LoadOptions& op
         require(!has(one) || !has(other), fmt::format("`{}` and `{}` exclude each other", one, other));
     if (options.file.format == Format::rejects && table.mode != LoadMode::append) {
         throw Error(ErrorCode::usage, "a replace or a sync from a reject file would delete the rows that did load",
-                    "Load the rejects without that option. To update rows that are there, use `upsert_key`.");
+                    "Load the rejects without that option. To update rows that are there, use `upsert_key` with "
+                    "`on_conflict` \"replace\".");
+    }
+    if (options.file.format == Format::rejects && has("upsert_key") && !has("on_conflict") && !has("newest_by")) {
+        throw Error(
+            ErrorCode::usage,
+            "a rejected row could overwrite a newer one with its key, from later in its input or from a later load",
+            "Say which wins: give `newest_by`, or `on_conflict` \"skip\" for the stored row, or `on_conflict` "
+            "\"replace\" for the rejected one.");
     }
     require(!has("quiet_period") || has("new_files") || has("follow"), "`quiet_period` needs `new_files`");
     require(!has("poll_interval") || has("follow"), "`poll_interval` needs `follow`");

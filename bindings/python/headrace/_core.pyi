@@ -62,9 +62,7 @@ class MemorySink(Sink):
     def batches(self) -> list[Batch]: ...
 
 class RejectFile:
-    def __init__(self, path: bytes, label: str, inputs: Sequence[bytes], /) -> None: ...
-    def write(self, reject: Reject, /) -> None: ...
-    def finish(self, rejected: int, /) -> None: ...
+    def __init__(self, path: bytes, inputs: Sequence[bytes], /) -> None: ...
 
 class Job:
     def report(self) -> Report: ...
@@ -92,6 +90,7 @@ class Stream:
         sink: Sink,
         given: _Given,
         on_reject: Callable[[Reject], None],
+        reject_file: RejectFile | None,
         reject_sink: Sink | None,
         /,
     ) -> Job: ...
@@ -125,6 +124,7 @@ def load_new_files(
     given: _Given,
     modules: bytes,
     on_reject: Callable[[Reject], None],
+    reject_file: RejectFile | None,
     log: Callable[[int, str], None],
     /,
 ) -> Run: ...

@@ -121,7 +121,7 @@ class Stream:
             sink = FunctionSink(checked_function(sink, "to"))
         if any(job._sink is sink for job, _ in self._graph._jobs):
             raise UsageError(f"{sink.name} is in the graph already; merge the streams instead")
-        job = Job(self._native, sink, options)
+        job = Job(self._native, sink, options, self._graph._files())
         self._graph._jobs.append((job, self._steps))
         return job
 
@@ -190,16 +190,19 @@ class Graph:
                     own.pump()
             return run.wait()
 
+    def _files(self) -> list[bytes]:
+        return [path for given in self._inputs for path in given.files]
+
     def _start(self, read_here: Input | None) -> Run:
         if self._started:
             raise UsageError("a graph runs only once")
         if sys.is_finalizing():
             raise UsageError("a run cannot start while Python shuts down")
-        files = [path for given in self._inputs for path in given.files]
         for job, steps in self._jobs:
             if job._labelled and self._writers:
                 raise UsageError("a Writer's rows cannot be read again, so they take no `label`")
-            job._rejects.open(files)
+            # An input may have been added after the job.
+            job._rejects.file(self._files())
             for step in steps:
                 step.feeds_new_table |= job._sink._creates()
         # Timing should shape batches only if that shows rows sooner, and under a label never.

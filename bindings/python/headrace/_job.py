@@ -9,7 +9,6 @@ from typing import Any
 
 from . import _core, _options
 from ._errors import UsageError
-from ._log import logger
 from ._postgres import Postgres
 from ._records import JobStatus, Latency, Reject, Report
 from ._sink import Sink
@@ -25,33 +24,21 @@ class Rejects:
         if not isinstance(path, str | os.PathLike | None):
             raise UsageError(f"`reject_file` takes a path, not {path!r}")
         self._path = os.fsencode(path or "")
-        self._label = settings.get("label", "")
         self._callback = settings.get("on_reject")
         if self._callback is not None and not callable(self._callback):
             raise UsageError(f"`on_reject` takes a function, not {self._callback!r}")
         self._keeps_all = not (self._path or self._callback or "reject_sink" in settings)
-        self._file: _core.RejectFile | None = None
         self._kept: list[Reject] = []
 
     def __call__(self, reject: Reject) -> None:
-        if self._file:
-            self._file.write(reject)
         if self._keeps_all or len(self._kept) < _KEPT_BESIDE_OTHERS:
             self._kept.append(reject)
         if self._callback:
             self._callback(reject)
 
-    def open(self, inputs: list[bytes]) -> None:
-        if self._path:
-            self._file = _core.RejectFile(self._path, self._label, inputs)
-
-    def close(self, succeeded: bool, rejected: int) -> None:
-        file, self._file = self._file, None
-        try:
-            if file and succeeded:
-                file.finish(rejected)
-        except Exception as failure:
-            logger.warning("%s", failure)
+    def file(self, inputs: list[bytes]) -> _core.RejectFile | None:
+        """Opens the reject file, if there is one. Raises if it is among the inputs."""
+        return _core.RejectFile(self._path, inputs) if self._path else None
 
     def in_order(self) -> list[Reject]:
         return sorted(self._kept, key=lambda reject: (reject.input, reject.line))
@@ -60,7 +47,9 @@ class Rejects:
 class Job:
     """The loading of one sink. Any thread may use it, before, during and after the run."""
 
-    def __init__(self, _stream: _core.Stream, _sink: Sink, _given: Mapping[str, object]) -> None:
+    def __init__(
+        self, _stream: _core.Stream, _sink: Sink, _given: Mapping[str, object], _files: list[bytes]
+    ) -> None:
         settings = _options.part(_given, _options.JobOptions)
         given = _options.for_library(settings)
         self._rejects = Rejects(settings)
@@ -75,6 +64,7 @@ class Job:
             _sink._as_native(),
             given,
             self._rejects,
+            self._rejects.file(_files),
             None if reject_sink is None else reject_sink._as_native(),
         )
 

@@ -40,9 +40,11 @@ class NewFiles:
 
     def start(self) -> Run:
         rejects = Rejects(_options.part(self._options, _options.JobOptions))
-        rejects.open(self._paths)
+        file = rejects.file(self._paths)
         return Run(
-            _core.load_new_files(self._paths, self._settings, MODULES, rejects, log), [], rejects
+            _core.load_new_files(self._paths, self._settings, MODULES, rejects, file, log),
+            [],
+            rejects,
         )
 
     def run(self, *, progress: bool = False) -> Report:

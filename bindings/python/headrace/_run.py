@@ -135,10 +135,8 @@ class Run:
             self._failure = native.failure()
             rejects = []
             for job in self._jobs:
-                job._rejects.close(self._failure is None, job._native.report().rows_rejected)
                 rejects += job._rejects.in_order()
             if self._rejects:
-                self._rejects.close(True, native.progress().rows_rejected)
                 rejects = self._rejects.in_order()
             self._report = replace(native.progress(), rejects=rejects)
             if isinstance(self._failure, Error):

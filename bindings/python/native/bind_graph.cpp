@@ -100,13 +100,16 @@ void bind_sinks(py::module_& module) {
     py::class_<MemorySink, Sink, std::shared_ptr<MemorySink>>(module, "MemorySink")
         .def(py::init())
         .def("batches", &MemorySink::batches);
-    py::class_<RejectFile>(module, "RejectFile")
-        .def(py::init([](const std::string& path, const std::string& label, const std::vector<std::string>& inputs) {
-            return std::make_unique<RejectFile>(
-                path, RejectFileOptions{.label = label, .inputs = {inputs.begin(), inputs.end()}});
-        }))
-        .def("write", [](RejectFile& file, const py::object& reject) { file.write(reject_of(reject)); })
-        .def("finish", [](RejectFile& file, std::uint64_t rejected) { file.finish({.rows_rejected = rejected}); });
+    py::class_<RejectFile, std::shared_ptr<RejectFile>>(module, "RejectFile")
+        .def(py::init([](const std::string& path, const std::vector<std::string>& inputs) {
+            const auto reword = [](Reject reject) {
+                if (reject.remedy.find('`') != std::string::npos)
+                    in_python([&] { reject = reject_of(to_python(reject)); });
+                return reject;
+            };
+            return std::make_shared<RejectFile>(
+                path, RejectFileOptions{.inputs = {inputs.begin(), inputs.end()}, .reword = reword});
+        }));
     module.def("postgres", [](const py::list& given) { return postgres(load_options(given).postgres); });
     module.def("discard", &discard);
     module.def("python_sink", &python_sink);
@@ -144,8 +147,10 @@ void bind_stream(py::module_& module) {
         .def("as_changes",
              [](const Stream& stream, const std::string& field) { return stream.then(as_changes(field)); })
         .def("to", [](const Stream& stream, const std::shared_ptr<Sink>& sink, const py::list& given,
-                      const py::object& on_reject, const std::shared_ptr<Sink>& reject_sink) {
+                      const py::object& on_reject, const std::shared_ptr<RejectFile>& reject_file,
+                      const std::shared_ptr<Sink>& reject_sink) {
             JobOptions options = load_options(given).job;
+            options.reject_file = reject_file;
             options.reject_sink = reject_sink;
             options.on_reject = reject_listener(on_reject);
             return stream.to(sink, std::move(options));
@@ -209,13 +214,15 @@ void bind_run(py::module_& module) {
         .def("resize", &Job::resize, WithoutGil());
     bind_running<Run>(module, "Run");
     bind_running<NewFilesRun>(module, "NewFilesRun");
-    module.def("load_new_files", [](const std::vector<std::string>& names, const py::list& given,
-                                    const std::string& modules, const py::object& on_reject, const py::object& log) {
-        LoadOptions options = load_options(given);
-        add_modules(options.file, modules);
-        options.job.on_reject = reject_listener(on_reject);
-        return owned(load_new_files({names.begin(), names.end()}, std::move(options), log_of(log)));
-    });
+    module.def("load_new_files",
+               [](const std::vector<std::string>& names, const py::list& given, const std::string& modules,
+                  const py::object& on_reject, const std::shared_ptr<RejectFile>& reject_file, const py::object& log) {
+                   LoadOptions options = load_options(given);
+                   add_modules(options.file, modules);
+                   options.job.reject_file = reject_file;
+                   options.job.on_reject = reject_listener(on_reject);
+                   return owned(load_new_files({names.begin(), names.end()}, std::move(options), log_of(log)));
+               });
     py::class_<Graph>(module, "Graph")
         .def(py::init([](const py::object& log) { return Graph({.log = log_of(log)}); }))
         .def("read", &Graph::from)

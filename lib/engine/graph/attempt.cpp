@@ -92,6 +92,7 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
                                 .decided = topology_->decision_log(),
                                 .phase = set_phase});
     });
+    job.rejects().set_sink(info);
     job.set_sink_wants_positions(info.wants_positions);
     if (job.labelled()) {
         if (!info.keeps_positions)
@@ -176,6 +177,7 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
         for (const Field& field : sink.expected.fields()) {
             if (std::ranges::find(expected, field.name, &Field::name) == expected.end()) expected.push_back(field);
         }
+        if (!sink.table.empty()) context.tables.push_back(sink.table);
         if (sink.guess_kind) context.guess_kind = sink.guess_kind;
         context.wants_checkpoints |= state.stores_positions() || state.commits_early();
         context.wants_fingerprint |= state.labelled();

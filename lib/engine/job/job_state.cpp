@@ -39,9 +39,10 @@ JobState::JobState(std::shared_ptr<Sink> sink, JobOptions options, std::shared_p
                         .interval = options_.commit_interval,
                         .auto_tune = options_.auto_tune}) {
     if (!transactions_) return;
-    require(!labelled() && options_.commit_every == 0 && !options_.on_reject && !options_.reject_sink,
+    require(!labelled() && options_.commit_every == 0 && !options_.on_reject && !options_.reject_sink &&
+                !options_.reject_file,
             "each transaction commits by itself and is told of its own bad rows, so the job takes no `label`, "
-            "`commit_every`, `on_reject` or `reject_sink`");
+            "`commit_every`, `on_reject`, `reject_file` or `reject_sink`");
     drive_transactions();
 }
 

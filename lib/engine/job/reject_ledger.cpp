@@ -39,6 +39,8 @@ RejectLedger::RejectLedger(const JobOptions& options) : options_(&options), held
 
 void RejectLedger::open(const SinkContext& context) {
     const std::scoped_lock lock(mutex_);
+    log_ = context.log;
+    if (options_->reject_file && !file_) file_.emplace(*options_->reject_file, options_->label);
     if (!options_->reject_sink || std::exchange(opened_, true)) return;
     Sink& sink = *options_->reject_sink;
     in_reject_sink(sink, [&] {
@@ -47,6 +49,12 @@ void RejectLedger::open(const SinkContext& context) {
         slot_ =
             sink.make_slot({.reject = [](Reject row) { throw Error(std::move(row)); }, .skip = [](std::uint64_t) {}});
     });
+}
+
+void RejectLedger::set_sink(const SinkInfo& sink) {
+    const std::scoped_lock lock(mutex_);
+    // A retry that finds its label complete does not look at the table.
+    if (file_ && !sink.complete) file_->set_sink(sink);
 }
 
 std::uint64_t RejectLedger::add(Reject reject) {
@@ -66,6 +74,7 @@ std::uint64_t RejectLedger::add(Reject reject) {
     }
     ++count_;
     if (options_->on_reject) options_->on_reject(reject);
+    if (file_) file_->write(reject, mark);
     if (slot_) {
         held_.append({storable(reject.input), reject.line, reject.column.empty() ? Value() : storable(reject.column),
                       storable(reject.error), storable(reject.raw)});
@@ -77,6 +86,13 @@ std::uint64_t RejectLedger::add(Reject reject) {
 void RejectLedger::found_again(const std::vector<std::uint64_t>& marks) {
     const std::scoped_lock lock(mutex_);
     for (const std::uint64_t mark : marks) ++reported_[mark];
+}
+
+void RejectLedger::settle(const std::vector<std::uint64_t>& marks, Outcome outcome) {
+    if (!options_->reject_file) return;
+    const std::scoped_lock lock(mutex_);
+    has_committed_ |= outcome == Outcome::committed;
+    if (file_ && !marks.empty()) file_->settle(marks, outcome);
 }
 
 void RejectLedger::write_held() {
@@ -99,6 +115,13 @@ void RejectLedger::commit() {
 
 void RejectLedger::close(const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
+    try {
+        if (file_) file_->finish(has_committed_ && !error);
+    } catch (const Error& unflushed) {
+        // The rows have committed, so the run must not seem to have failed.
+        if (log_) log_(LogLevel::warning, unflushed.what());
+    }
+    file_.reset();
     if (!opened_) return;
     if (slot_ && in_transaction_) slot_->abort();
     slot_.reset();

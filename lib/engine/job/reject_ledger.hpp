@@ -5,8 +5,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "engine/job/reject_writer.hpp"
 #include "headrace/job.hpp"
 
 namespace headrace {
@@ -16,13 +18,16 @@ class RejectLedger {
 public:
     explicit RejectLedger(const JobOptions& options);
 
-    /// Opens the reject sink, if there is one and it is not open yet.
+    /// Opens the reject file and the reject sink, if there are any and they are not open yet.
     void open(const SinkContext& context);
+    void set_sink(const SinkInfo& sink);
 
     /// Returns the reject's mark, for found_again(). Throws if it is one too many.
     std::uint64_t add(Reject reject);
     /// These rejects were in a transaction that rolled back, so a retry will come upon them again.
     void found_again(const std::vector<std::uint64_t>& marks);
+    /// These rejects were in a transaction that has committed, or may have.
+    void settle(const std::vector<std::uint64_t>& marks, Outcome outcome);
 
     [[nodiscard]] std::uint64_t count() const { return count_; }
 
@@ -36,6 +41,9 @@ private:
     std::mutex mutex_;
     std::atomic<std::uint64_t> count_ = 0;
     std::map<std::uint64_t, std::uint64_t> reported_;
+    Log log_;
+    std::optional<RejectWriter> file_;
+    bool has_committed_ = false;
     BatchBuilder held_;
     bool opened_ = false;
     std::unique_ptr<Slot> slot_;

@@ -202,6 +202,7 @@ void SlotState::close_account(Outcome outcome) {
             job_->update([&](Report& report) { report.rows_uncommitted -= account.uncommitted; });
         return;
     }
+    job_->rejects().settle(account.reject_marks, outcome);
     last_result_.rows_loaded = account.uncommitted - account.skipped;
     last_result_.rows_rejected = account.source_rejects;
     last_result_.rows_skipped = account.skipped;

@@ -197,7 +197,7 @@ public:
 
     SourceInfo open(const SourceContext& context) override {
         context_ = context;
-        reader_.emplace(*input_, options_->max_row_bytes, context.stop);
+        reader_.emplace(*input_, options_->max_row_bytes, context);
         first_ = read_group();
         if (first_ && !first_->batches.empty()) schema_ = first_->batches[0].schema();
         return {};

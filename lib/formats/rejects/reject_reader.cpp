@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
+#include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "data/values/numbers.hpp"
 
@@ -27,10 +29,14 @@ std::string text_in(const Json& reject, const char* key) {
 
 }  // namespace
 
-RejectReader::RejectReader(const Input& input, std::size_t max_row_bytes, const std::stop_token& stop)
-    : name_(input.name()), max_row_bytes_(max_row_bytes), input_(std::make_unique<Lookahead>(input.open(0))) {
+RejectReader::RejectReader(const Input& input, std::size_t max_row_bytes, const SourceContext& context)
+    : name_(input.name()),
+      max_row_bytes_(max_row_bytes),
+      tables_(context.tables),
+      log_(context.log),
+      input_(std::make_unique<Lookahead>(input.open(0))) {
     // An editor may have saved the file in another encoding.
-    const std::string declared = declared_encoding(*input_, stop);
+    const std::string declared = declared_encoding(*input_, context.stop);
     if (!is_utf8_encoding(declared)) input_ = std::make_unique<Lookahead>(as_utf8(std::move(input_), declared));
     if (declared == "UTF-8") input_->skip(3);
 }
@@ -76,20 +82,75 @@ std::optional<RejectReader::Entry> RejectReader::read_entry(const std::stop_toke
         row.error = "the row had bytes that are not UTF-8";
         row.remedy = "Put the right characters into raw, and remove raw_hex.";
     }
-    return Entry{.row = std::move(row), .run = text_in(json, "run"), .line = line_};
+    return Entry{.row = std::move(row),
+                 .table = text_in(json, "table"),
+                 .run = text_in(json, "run"),
+                 .state = text_in(json, "state"),
+                 .line = line_};
+}
+
+bool RejectReader::is_wanted(const Entry& entry) {
+    if (!tables_.empty() && !entry.table.empty() && std::ranges::find(tables_, entry.table) == tables_.end()) {
+        ++rows_of_other_tables_[entry.table];
+        return false;
+    }
+    ++own_rows_;
+    if (entry.state == "expired") {
+        ++expired_rows_;
+        return false;
+    }
+    if (entry.state.empty()) return true;
+    if (entry.state != "missing") {
+        refuse(
+            "is from a run that was killed or has not ended, so the table may have that row by now",
+            "If that load has been repeated since, remove the lines whose state is pending. If the table lacks those "
+            "rows and has their neighbours, change that state to missing.");
+    }
+    const Reject& row = entry.row;
+    const std::uint64_t run = hash_bytes(entry.run);
+    const std::uint64_t hash = hash_bytes(row.raw, hash_bytes(row.header, hash_bytes(row.input, row.line)));
+    if (runs_.try_emplace(hash, run).first->second != run) {
+        refuse("has a row that another run has rejected too, from the same line of an input with the same name",
+               "If one input was loaded twice, remove this line. If the table should have the row twice, remove its "
+               "key state.");
+    }
+    return true;
+}
+
+void RejectReader::report_left_out() {
+    const auto rows = [](std::uint64_t count) { return fmt::format("{} row{}", count, count == 1 ? "" : "s"); };
+    for (const auto& [table, count] : std::exchange(rows_of_other_tables_, {})) {
+        if (own_rows_ == 0) {
+            throw Error(ErrorCode::input,
+                        fmt::format("{} has rows for {}, and none for {}", name_, printable(table, 300),
+                                    printable(tables_[0], 300)),
+                        "To load them into another table, remove the key table from each line.");
+        }
+        if (log_)
+            log_(LogLevel::warning, fmt::format("{}: left out {} for {}", name_, rows(count), printable(table, 300)));
+    }
+    if (const std::uint64_t count = std::exchange(expired_rows_, 0); count > 0 && log_) {
+        log_(LogLevel::warning,
+             fmt::format("{}: left out {} from loads that failed, or whose rows have been replaced since", name_,
+                         rows(count)));
+    }
 }
 
 void RejectReader::read_window(const std::stop_token& stop) {
     std::map<std::pair<std::string, std::string>, std::size_t> ranks;
-    for (bytes_ = 0; bytes_ < window_bytes;) {
+    for (bytes_ = 0; bytes_ < window_bytes || window_.empty();) {
         std::optional<Entry> entry = read_entry(stop);
-        if (!entry) break;
+        if (!entry) {
+            report_left_out();
+            break;
+        }
+        if (!is_wanted(*entry)) continue;
         entry->rank = ranks.try_emplace({entry->run, entry->row.input}, ranks.size()).first->second;
         window_.push_back(std::move(*entry));
     }
     // Lines that do not say which run they are from may be from several, and stay as they are.
     std::ranges::stable_sort(window_, {}, [](const Entry& entry) {
-        return std::pair(entry.rank, entry.run.empty() ? entry.line : entry.row.line);
+        return std::tuple(std::string_view(entry.run), entry.rank, entry.run.empty() ? entry.line : entry.row.line);
     });
 }
 

@@ -3,12 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "headrace/error.hpp"
+#include "headrace/source.hpp"
 #include "io/byte_stream.hpp"
 
 namespace headrace {
@@ -21,22 +24,26 @@ struct RejectGroup {
 
 /// Takes a reject file apart. Rows are written in the order in which they are found, but the later of two with one key
 /// must win as it would have, so each run's rows are put back into the order of their inputs, 32 MiB at a time.
-/// The same bytes always give the same groups.
+/// Rows that have expired, or are for another table, are left out. The same bytes always give the same groups.
 class RejectReader {
 public:
-    RejectReader(const Input& input, std::size_t max_row_bytes, const std::stop_token& stop);
+    RejectReader(const Input& input, std::size_t max_row_bytes, const SourceContext& context);
 
-    /// Nothing at the end. Throws if a line is not a rejected row.
+    /// Nothing at the end. Throws if a line is not a rejected row, or if the table may have it already.
     [[nodiscard]] std::optional<RejectGroup> next(const std::stop_token& stop);
 
 private:
     struct Entry {
         Reject row;
+        std::string table;
         std::string run;
+        std::string state;
         std::uint64_t line = 0;  ///< In the reject file.
         std::size_t rank = 0;    ///< Of its run and input, by their first rows.
     };
 
+    [[nodiscard]] bool is_wanted(const Entry& entry);
+    void report_left_out();
     void read_window(const std::stop_token& stop);
     [[nodiscard]] std::string_view peek_line(const std::stop_token& stop);
     [[nodiscard]] std::optional<Entry> read_entry(const std::stop_token& stop);
@@ -44,10 +51,17 @@ private:
 
     std::string name_;
     std::size_t max_row_bytes_;
+    std::vector<std::string> tables_;
+    Log log_;
     std::unique_ptr<Lookahead> input_;
     std::uint64_t line_ = 0;
     std::size_t bytes_ = 0;  ///< Of the window.
     std::deque<Entry> window_;
+    std::uint64_t own_rows_ = 0;
+    std::uint64_t expired_rows_ = 0;
+    std::map<std::string, std::uint64_t> rows_of_other_tables_;
+    /// By a hash of each row, a hash of the first run that has rejected it.
+    std::unordered_map<std::uint64_t, std::uint64_t> runs_;
 };
 
 }  // namespace headrace

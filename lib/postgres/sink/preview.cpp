@@ -135,13 +135,15 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
     const Schema expected = table ? expected_fields(*table, options.target) : Schema();
     const bool guesses = !table || options.target.new_fields == NewFields::add;
-    source.open({.log = log,
-                 .expected = expected,
-                 .guess_kind = guesses ? new_field_guesser(expected, options.target, options, log) : KindGuesser(),
-                 .decided = sink.attempt().decided,
-                 .uses_fields = guesses ? FieldFilter() : [table, &options](const Schema& fields) {
-                     return fields_in_use(fields, *table, options.target);
-                 }});
+    source.open(
+        {.log = log,
+         .expected = expected,
+         .guess_kind = guesses ? new_field_guesser(expected, options.target, options, log) : KindGuesser(),
+         .decided = sink.attempt().decided,
+         .uses_fields = guesses ? FieldFilter()
+                                : [table, &options](
+                                      const Schema& fields) { return fields_in_use(fields, *table, options.target); },
+         .tables = {name.sql}});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 

@@ -1,0 +1,50 @@
+#pragma once
+
+// One line of a reject file. Users keep these, so their form must not change.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "headrace/error.hpp"
+
+namespace headrace {
+
+/// The values of the key `state`. They are equally long, so that one can be written over another.
+namespace reject_state {
+inline constexpr std::string_view pending = "pending";  ///< The rows around it are not known to have committed.
+inline constexpr std::string_view missing = "missing";  ///< They have, and the table lacks this one.
+inline constexpr std::string_view expired = "expired";  ///< They were rolled back, or have been replaced since.
+}  // namespace reject_state
+
+/// What a line says of the run that wrote it. An empty member is left out.
+struct RejectOrigin {
+    std::string version{};  ///< Of the input, if that is a local file.
+    std::string table{};
+    std::string label{};
+    std::string run{};
+    std::string state{};
+};
+
+/// Where the values of `run` and `state` begin. Both are 0 if either is absent.
+struct RejectPlace {
+    std::uint64_t run = 0;
+    std::uint64_t state = 0;
+};
+
+struct RejectLine {
+    RejectOrigin origin;
+    RejectPlace place;
+    std::uint64_t row = 0;           ///< Equal for the same row of the same input, table and label, read the same way.
+    std::uint64_t labelled_row = 0;  ///< The same, from just the keys that release 0.1 wrote.
+};
+
+/// The time now, always in equally many characters.
+[[nodiscard]] std::string new_run_name();
+[[nodiscard]] std::string reject_line(const Reject& reject, const RejectOrigin& origin);
+[[nodiscard]] RejectPlace place_in(std::string_view line);
+[[nodiscard]] std::optional<RejectLine> parse_reject_line(std::string_view line);
+
+}  // namespace headrace
