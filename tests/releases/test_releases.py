@@ -200,9 +200,11 @@ def test_its_reject_file_loads(release, db, load, write, tmp_path, monkeypatch):
         pq.write_table(pa.table({"id": [4], "note": [b"d"]}), folder / "c.parquet")
         flags = "--target", "t", "--max-errors", 4, "--reject-file", "rejects"
         refused(load("in", *flags), status=3)
-        return (tmp_path / "rejects").read_bytes()
+        return (tmp_path / "rejects").read_bytes().replace(database, b"@database@")
 
-    rejects = release.file("rejects.jsonl", store)
+    database = db.value("SELECT current_database()").encode()
+    stored = release.file("rejects.jsonl", store).read_bytes()
+    rejects = write(stored.replace(b"@database@", database))
     db.execute("ALTER TABLE t DROP CONSTRAINT gate")
     loaded(load(rejects, "--target", "t", "--format", "rejects"))
     assert db.table() == [(1, "a;b", "eu"), (2, "c", "eu"), (3, None, "eu"), (4, "d", "eu")]

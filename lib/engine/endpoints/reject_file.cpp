@@ -1,7 +1,6 @@
 #include "headrace/reject_file.hpp"
 
 #include <algorithm>
-#include <array>
 #include <system_error>
 #include <utility>
 
@@ -20,7 +19,8 @@ RejectFile::RejectFile(fs::path path, RejectFileOptions options) {
     for (const fs::path& input : options.inputs) {
         if (fs::equivalent(input == "-" ? "/dev/stdin" : input, path, missing) && fs::is_regular_file(path)) {
             throw Error(ErrorCode::usage,
-                        "`reject_file` is also an input file, so rejected rows would be appended to the input");
+                        "`reject_file` is also an input file, so rejected rows would be appended to the input",
+                        "Give another file for them.");
         }
         if (!fs::is_directory(input, missing)) continue;
         const fs::path inside =
@@ -42,7 +42,7 @@ void RejectFile::write(const Reject& reject) {
 }
 
 void RejectFile::finish(const Report& /*report*/) {
-    writer_->settle(std::array<std::uint64_t, 1>{}, Outcome::committed);
+    writer_->settle_all();
     writer_->finish(true);
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "engine/job/control.hpp"
 
@@ -33,6 +32,16 @@ void in_reject_sink(Sink& sink, Call call) {
     }
 }
 
+/// The rows have committed, so a fault of the reject file must not make the run seem to have failed.
+template <class Call>
+void after_commit(const Log& log, Call call) {
+    try {
+        call();
+    } catch (const std::exception& error) {
+        if (log) log(LogLevel::warning, error.what());
+    }
+}
+
 }  // namespace
 
 RejectLedger::RejectLedger(const JobOptions& options) : options_(&options), held_(reject_schema()) {}
@@ -58,7 +67,7 @@ void RejectLedger::set_sink(const SinkInfo& sink) {
 }
 
 std::uint64_t RejectLedger::add(Reject reject) {
-    const std::uint64_t mark = hash_bytes(reject.input, reject.line);
+    const std::uint64_t mark = reject_mark(reject.input, reject.line);
     const std::scoped_lock lock(mutex_);
     if (const auto known = reported_.find(mark); known != reported_.end()) {
         if (--known->second == 0) reported_.erase(known);
@@ -74,7 +83,7 @@ std::uint64_t RejectLedger::add(Reject reject) {
     }
     ++count_;
     if (options_->on_reject) options_->on_reject(reject);
-    if (file_) file_->write(reject, mark);
+    if (file_) file_->write(reject);
     if (slot_) {
         held_.append({storable(reject.input), reject.line, reject.column.empty() ? Value() : storable(reject.column),
                       storable(reject.error), storable(reject.raw)});
@@ -92,7 +101,7 @@ void RejectLedger::settle(const std::vector<std::uint64_t>& marks, Outcome outco
     if (!options_->reject_file) return;
     const std::scoped_lock lock(mutex_);
     has_committed_ |= outcome == Outcome::committed;
-    if (file_ && !marks.empty()) file_->settle(marks, outcome);
+    if (file_ && !marks.empty()) after_commit(log_, [&] { file_->settle(marks, outcome); });
 }
 
 void RejectLedger::write_held() {
@@ -115,12 +124,7 @@ void RejectLedger::commit() {
 
 void RejectLedger::close(const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
-    try {
-        if (file_) file_->finish(has_committed_ && !error);
-    } catch (const Error& unflushed) {
-        // The rows have committed, so the run must not seem to have failed.
-        if (log_) log_(LogLevel::warning, unflushed.what());
-    }
+    if (file_) after_commit(log_, [&] { file_->finish(has_committed_ && !error); });
     file_.reset();
     if (!opened_) return;
     if (slot_ && in_transaction_) slot_->abort();

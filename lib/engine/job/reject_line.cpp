@@ -50,6 +50,10 @@ std::uint64_t hash_of_keys(const Json& json, std::initializer_list<const char*> 
 
 }  // namespace
 
+std::uint64_t reject_mark(std::string_view input, std::uint64_t line) {
+    return hash_bytes(input, line);
+}
+
 std::string new_run_name() {
     const auto now = std::chrono::system_clock::now();
     const auto micros = std::chrono::floor<std::chrono::microseconds>(now).time_since_epoch().count();
@@ -84,12 +88,13 @@ std::string reject_line(const Reject& reject, const RejectOrigin& origin) {
     return json += '}';
 }
 
-RejectPlace place_in(std::string_view line) {
-    const RejectPlace place{.run = start_of_value(line, R"("run":)"), .state = start_of_value(line, R"("state":)")};
-    return place.run > 0 && place.state > 0 ? place : RejectPlace();
+RejectPlace place_of(std::string_view line, std::uint64_t start) {
+    const std::size_t run = start_of_value(line, R"("run":)");
+    const std::size_t state = start_of_value(line, R"("state":)");
+    return {.start = start, .size = line.size(), .run = state > 0 ? run : 0, .state = run > 0 ? state : 0};
 }
 
-std::optional<RejectLine> parse_reject_line(std::string_view line) {
+std::optional<RejectLine> parse_reject_line(std::string_view line, std::uint64_t start) {
     const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 16; };
     const Json json = Json::parse(line, is_shallow, false);
     if (!json.is_object()) return std::nullopt;
@@ -101,7 +106,10 @@ std::optional<RejectLine> parse_reject_line(std::string_view line) {
                                  .label = text("label"),
                                  .run = text("run"),
                                  .state = text("state")},
-                      .place = place_in(line),
+                      .place = place_of(line, start),
+                      .mark = reject_mark(text("input"), json.contains("line") && json["line"].is_number_unsigned()
+                                                             ? json["line"].get<std::uint64_t>()
+                                                             : 0),
                       .row = hash_of_keys(json, {"label", "input", "line", "raw", "header", "table", "reading"}),
                       .labelled_row = hash_of_keys(json, {"label", "input", "line", "raw"})};
 }

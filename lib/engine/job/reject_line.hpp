@@ -28,23 +28,29 @@ struct RejectOrigin {
     std::string state{};
 };
 
-/// Where the values of `run` and `state` begin. Both are 0 if either is absent.
+/// Where a line is in its file.
 struct RejectPlace {
-    std::uint64_t run = 0;
-    std::uint64_t state = 0;
+    std::uint64_t start = 0;
+    std::size_t size = 0;
+    // Where the values of these keys begin in the line. Both are 0 if either is absent.
+    std::size_t run = 0;
+    std::size_t state = 0;
 };
 
 struct RejectLine {
     RejectOrigin origin;
     RejectPlace place;
+    std::uint64_t mark = 0;
     std::uint64_t row = 0;           ///< Equal for the same row of the same input, table and label, read the same way.
     std::uint64_t labelled_row = 0;  ///< The same, from just the keys that release 0.1 wrote.
 };
 
+/// Tells a row from the others of its run.
+[[nodiscard]] std::uint64_t reject_mark(std::string_view input, std::uint64_t line);
 /// The time now, always in equally many characters.
 [[nodiscard]] std::string new_run_name();
 [[nodiscard]] std::string reject_line(const Reject& reject, const RejectOrigin& origin);
-[[nodiscard]] RejectPlace place_in(std::string_view line);
-[[nodiscard]] std::optional<RejectLine> parse_reject_line(std::string_view line);
+[[nodiscard]] RejectPlace place_of(std::string_view line, std::uint64_t start);
+[[nodiscard]] std::optional<RejectLine> parse_reject_line(std::string_view line, std::uint64_t start = 0);
 
 }  // namespace headrace

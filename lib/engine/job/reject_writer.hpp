@@ -3,14 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "engine/job/reject_line.hpp"
+#include "engine/job/reject_lines_file.hpp"
 #include "headrace/reject_file.hpp"
 #include "headrace/sink.hpp"
 
@@ -20,40 +20,37 @@ namespace headrace {
 /// A state that cannot be changed stays pending, which is safe: such a row is neither loaded nor passed over.
 class RejectWriter {
 public:
-    RejectWriter(std::filesystem::path path, RejectFileOptions options);
+    RejectWriter(const std::filesystem::path& path, RejectFileOptions options);
     /// For a job's run. It opens the file afresh, which may have been moved away since the last one.
     RejectWriter(const RejectFile& file, const std::string& label);
 
     void set_sink(const SinkInfo& sink);
-    void write(const Reject& reject, std::uint64_t mark = 0);
+    void write(const Reject& reject);
     /// Hears of a transaction that was not rolled back, by the marks of its rejects.
     void settle(std::span<const std::uint64_t> marks, Outcome outcome);
+    /// Hears that the rows around all of the rejects have committed.
+    void settle_all();
     /// The rows that are still unsettled expire. Waits until the file is on the disk.
     void finish(bool has_committed);
 
 private:
-    using Descriptor = std::unique_ptr<const int, void (*)(const int*)>;
-
     struct Unsettled {
         std::uint64_t mark = 0;
         RejectPlace place;
     };
 
-    [[nodiscard]] Descriptor open_file(int flags) const;
-    [[noreturn]] void refuse() const;
-    void append(std::string_view text);
-    /// Returns false if the last line has no end, as after a crash.
-    bool read_lines(const std::function<void(const RejectLine&)>& take) const;
+    [[nodiscard]] bool has_state(const RejectLine& line) const;
     void read_earlier_rows();
     [[nodiscard]] bool take_over(std::string_view line, std::uint64_t mark);
-    void change(std::vector<RejectPlace> places, std::string_view from, std::string_view to);
+    void find_own_lines();
+    [[nodiscard]] bool set_state(RejectLinesFile& file, std::vector<RejectPlace> places, std::string_view state) const;
+    void settle_if(const std::function<bool(const Unsettled&)>& is_meant, std::string_view state);
+    void expire_earlier_rows();
 
-    std::filesystem::path path_;
+    RejectLinesFile file_;
     RejectFileOptions options_;
     RejectOrigin origin_;
     std::string input_;  ///< The one whose version `origin_` has.
-    Descriptor appending_;
-    Descriptor changing_;  ///< Null if what is written cannot be changed, as in a pipe.
     bool is_idempotent_ = false;
     bool replaces_rows_ = false;
     bool has_written_ = false;

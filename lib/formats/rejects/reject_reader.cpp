@@ -86,6 +86,7 @@ std::optional<RejectReader::Entry> RejectReader::read_entry(const std::stop_toke
                  .table = text_in(json, "table"),
                  .run = text_in(json, "run"),
                  .state = text_in(json, "state"),
+                 .is_repeat = json.contains("repeat") && json["repeat"] == true,
                  .line = line_};
 }
 
@@ -106,13 +107,17 @@ bool RejectReader::is_wanted(const Entry& entry) {
             "If that load has been repeated since, remove the lines whose state is pending. If the table lacks those "
             "rows and has their neighbours, change that state to missing.");
     }
+    if (entry.is_repeat) return true;
+    // One file may have been given under two names.
     const Reject& row = entry.row;
     const std::uint64_t run = hash_bytes(entry.run);
-    const std::uint64_t hash = hash_bytes(row.raw, hash_bytes(row.header, hash_bytes(row.input, row.line)));
+    const std::uint64_t hash = hash_bytes(row.raw, hash_bytes(row.header, row.line));
     if (runs_.try_emplace(hash, run).first->second != run) {
-        refuse("has a row that another run has rejected too, from the same line of an input with the same name",
-               "If one input was loaded twice, remove this line. If the table should have the row twice, remove its "
-               "key state.");
+        refuse(
+            "has a row that another run has rejected too, from the same line of its input, and later lines may have "
+            "more",
+            "If one input was loaded twice, remove the later lines. Where the table should have a row twice, add "
+            "\"repeat\": true to the later line.");
     }
     return true;
 }

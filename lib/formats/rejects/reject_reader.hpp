@@ -38,6 +38,7 @@ private:
         std::string table;
         std::string run;
         std::string state;
+        bool is_repeat = false;
         std::uint64_t line = 0;  ///< In the reject file.
         std::size_t rank = 0;    ///< Of its run and input, by their first rows.
     };

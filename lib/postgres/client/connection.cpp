@@ -115,6 +115,10 @@ Connection::~Connection() {
     if (PQtransactionStatus(raw_) == PQTRANS_ACTIVE) watchdog_->cancel_statement();
 }
 
+std::string Connection::in_database(const std::string& sql_name) const {
+    return quote_name(PQdb(raw_)) + '.' + sql_name;
+}
+
 int Connection::server_version() const {
     return PQserverVersion(raw_);
 }

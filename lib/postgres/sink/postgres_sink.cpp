@@ -338,14 +338,14 @@ private:
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
                 if (!state.guessed_types) describe_fields(tables_[name], state.target, connection.endpoint().log, info);
             }
-            if (sink_.target_names().size() == 1) describe_effect(state, info);
+            if (sink_.target_names().size() == 1) describe_effect(connection, state, info);
             sink_.update(state);
         }
     }
 
-    static void describe_effect(const TargetState& state, SinkInfo& info) {
+    static void describe_effect(const Connection& connection, const TargetState& state, SinkInfo& info) {
         const Target& target = state.target;
-        info.table = state.sql_name;
+        info.table = connection.in_database(state.sql_name);
         info.is_idempotent = target.mode != LoadMode::append || upserts(target);
         info.replaces_rows =
             target.mode == LoadMode::replace || (target.mode == LoadMode::sync && target.sync_where.empty());

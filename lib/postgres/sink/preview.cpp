@@ -143,7 +143,7 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
          .uses_fields = guesses ? FieldFilter()
                                 : [table, &options](
                                       const Schema& fields) { return fields_in_use(fields, *table, options.target); },
-         .tables = {name.sql}});
+         .tables = {connection.in_database(name.sql)}});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 

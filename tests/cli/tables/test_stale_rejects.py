@@ -84,6 +84,42 @@ def test_a_killed_runs_rejects_are_refused(db, start, load, write, rejects, flag
     assert [line["state"] for line in lines_of(rejects)] == ["missing"]
 
 
+@pytest.mark.parametrize("change", ["remove", "move", "save anew", "save in place"])
+@pytest.mark.parametrize("mode", [[], ["--sync"]])
+def test_the_file_may_be_edited_during_a_load(
+    db, start, load_text, write, rejects, flags, change, mode
+):
+    refused(load_text("id,n\n7,17\n8,8\n", *flags), status=3)
+    old = rejects.with_name("old")
+    db.execute("ALTER TABLE t ADD CHECK (pg_advisory_xact_lock_shared(1)::text = '')")
+    with db.connect() as other, other.transaction(force_rollback=True):
+        other.execute("SELECT pg_advisory_xact_lock(1)")
+        process = start(write("id,n\n1,x\n2,2\n"), "--target", "t", *mode, *flags)
+        wait_until(lambda: "1,x" in rejects.read_text(), "the reject")
+        lines = lines_of(rejects)
+        if change != "save in place":
+            rejects.rename(old) if change == "move" else rejects.unlink()
+        if change.startswith("save"):
+            save(rejects, lines)
+    assert process.wait(30) == 3
+    earlier = {"7,17": "expired" if mode else "missing"} if change.startswith("save") else {}
+    assert (states(rejects), len(lines_of(rejects))) == (
+        {**earlier, "1,x": "missing"},
+        len(earlier) + 1,
+    )
+    assert change != "move" or states(old)["1,x"] == "expired"
+
+
+def test_a_table_of_another_database_is_another_table(own_server, load, write, rejects, flags):
+    source = own_server().db
+    source.execute(GATED)
+    refused(load(write("id,n\n1,11\n2,2\n"), "--target", "t", *flags), status=3)
+    loaded(
+        load(write("id,n\n3,3\n"), "--target", "t", "--replace", *flags, conninfo=source.conninfo)
+    )
+    assert states(rejects) == {"1,11": "missing"}
+
+
 def test_a_new_file_that_fails_leaves_its_neighbours_rejects(db, load, tmp_path, flags, repair):
     (folder := tmp_path / "in").mkdir()
     (folder / "a.csv").write_text("id,n\n1,11\n2,2\n")
@@ -114,8 +150,7 @@ def test_the_same_line_of_two_appends_is_kept_twice(db, load_text, rejects, flag
         refused(load_text(f"id,n\n1,11\n{night},0\n", *flags), status=3)
     refused(repair(), "line 2 has a row that another run has rejected too")
     first, second = lines_of(rejects)
-    del second["state"]
-    save(rejects, [first, second])
+    save(rejects, [first, {**second, "repeat": True}])
     loaded(repair())
     assert db.table() == [(1, 11), (1, 11), (2, 0), (3, 0)]
 
