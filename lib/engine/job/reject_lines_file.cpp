@@ -20,10 +20,10 @@ constexpr std::size_t edited_block_bytes = std::size_t{256} << 10;
 
 }  // namespace
 
-RejectLinesFile::RejectLinesFile(const std::filesystem::path& path)
-    : path_(path), appending_(open_with(O_WRONLY | O_CREAT | O_APPEND)) {
+RejectLinesFile::RejectLinesFile(std::filesystem::path path)
+    : path_(std::move(path)), appending_(open_with(O_WRONLY | O_CREAT | O_APPEND)) {
     if (!appending_) refuse();
-    path_ = std::filesystem::absolute(path);
+    path_ = std::filesystem::absolute(path_);
     if (std::error_code missing; std::filesystem::is_regular_file(path_, missing)) changing_ = open_with(O_RDWR);
 }
 

@@ -17,7 +17,7 @@ public:
     /// Changes the line, without changing its size, and returns whether it was the one expected there.
     using Edit = std::function<bool(std::span<char> line, const RejectPlace& place)>;
 
-    explicit RejectLinesFile(const std::filesystem::path& path);
+    explicit RejectLinesFile(std::filesystem::path path);
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     /// False for a pipe, say. Then only append() and flush() do anything.

@@ -35,8 +35,8 @@ std::string version_of(const std::string& input) {
 
 }  // namespace
 
-RejectWriter::RejectWriter(const std::filesystem::path& path, RejectFileOptions options)
-    : file_(path), options_(std::move(options)), origin_{.label = options_.label, .run = new_run_name()} {
+RejectWriter::RejectWriter(std::filesystem::path path, RejectFileOptions options)
+    : file_(std::move(path)), options_(std::move(options)), origin_{.label = options_.label, .run = new_run_name()} {
     if (file_.can_change()) origin_.state = reject_state::pending;
 }
 

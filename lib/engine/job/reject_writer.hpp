@@ -20,7 +20,7 @@ namespace headrace {
 /// A state that cannot be changed stays pending, which is safe: such a row is neither loaded nor passed over.
 class RejectWriter {
 public:
-    RejectWriter(const std::filesystem::path& path, RejectFileOptions options);
+    RejectWriter(std::filesystem::path path, RejectFileOptions options);
     /// For a job's run. It opens the file afresh, which may have been moved away since the last one.
     RejectWriter(const RejectFile& file, const std::string& label);
 
