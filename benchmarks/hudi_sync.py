@@ -100,10 +100,14 @@ def _increments(run: Contenders, table: Table, runs: int, changed: int) -> list[
 def _speed(_: list[Dataset], run: Contenders, runs: int) -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         table, files = _generate(Path(folder), GROUPS, GROUP_ROWS)
+        # `headrace load` refuses files that lie in a Hudi table.
+        (plain := Path(folder, "plain")).mkdir()
+        for file in files:
+            (plain / Path(file).name).hardlink_to(file)
         load = [
             str(run.headrace_program),
             "load",
-            *files,
+            str(plain),
             "--target=t",
             "--no-analyze",
             "--db",
