@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from psycopg.conninfo import make_conninfo
+
 from contenders import Contenders
 from database import Database, literal
 from dataset import Dataset
@@ -24,7 +26,8 @@ GPFDIST_PORT = 21500
 def _cluster() -> Database:
     if "HEADRACE_TEST_MPP" not in os.environ:
         raise RuntimeError("set HEADRACE_TEST_MPP to the conninfo of an MPP cluster")
-    return Database(os.environ["HEADRACE_TEST_MPP"] + " options='-c client_min_messages=warning'")
+    given = os.environ["HEADRACE_TEST_MPP"]
+    return Database(make_conninfo(given, options="-c client_min_messages=warning"))
 
 
 def _coordinator_seconds(cluster: Database) -> float:
