@@ -92,7 +92,7 @@ def _pull(datasets: list[Dataset], local: Contenders, runs: int) -> Rows:
                 before = _coordinator_seconds(run.db)
                 seconds = measure(commands[name]).seconds
                 figures[name].append((seconds, _coordinator_seconds(run.db) - before))
-                # Greenplum reads a few floats' text as their neighbours, which only headrace avoids.
+                # Greenplum reads a few floats' text as their neighbours. headrace avoids that.
                 if len(figures[name]) == 1:
                     checksum = run.db.row("SELECT sum(hashtext(t::text)) FROM t")
                     checksums.add((name.startswith("headrace"), checksum))
