@@ -34,7 +34,7 @@ function(headrace_library target alias)
 endfunction()
 
 file(GLOB_RECURSE core CONFIGURE_DEPENDS base/*.cpp data/*.cpp engine/*.cpp io/*.cpp formats/*.cpp postgres/*.cpp
-    new_files/*.cpp options/*.cpp conformance/*.cpp migrate/*.cpp)
+    reject_file/*.cpp new_files/*.cpp options/*.cpp conformance/*.cpp migrate/*.cpp)
 file(GLOB_RECURSE gateway CONFIGURE_DEPENDS gateway/*.cpp)
 file(GLOB parquet CONFIGURE_DEPENDS formats/parquet/*.cpp)
 list(FILTER core EXCLUDE REGEX "/(formats/(parquet|archives|xlsx)|io/remote)/")

@@ -15,6 +15,7 @@ POSTGRES = (
 LAYERS = [
     "base",
     *(f"data/{name}" for name in ("values", "batch", "arrow")),
+    "reject_file",
     *(f"engine/{name}" for name in ("operators", "job", "graph", "endpoints")),
     "io",
     "formats",

@@ -28,6 +28,7 @@ Json to_json(const LoadCommand& command, std::string_view status, const headrace
               {"retries", report.retries},
               {"resumed", report.resumed},
               {"already_loaded", report.already_loaded},
+              {"rows_rejected_earlier", report.rows_rejected_earlier},
               {"lines_skipped", report.lines_skipped}};
     if (command.new_files) {
         json["files_loaded"] = report.files_loaded;
@@ -56,6 +57,9 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
                                                  : "resumed the label \"{}\"; rows of earlier runs are not counted"),
                                 command.job.label));
     }
+    if (report.rows_rejected_earlier > 0)
+        console.log(headrace::LogLevel::warning,
+                    "earlier runs of the label rejected " + rows(report.rows_rejected_earlier));
     if (command.json) {
         std::cout << json_text(to_json(command, "loaded", report)) << '\n';
     } else {
@@ -87,7 +91,7 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
                                                                  : "see " + command.reject_file.string());
         }
     }
-    return report.rows_rejected > 0 ? loaded_with_rejects : all_loaded;
+    return report.rows_rejected + report.rows_rejected_earlier > 0 ? loaded_with_rejects : all_loaded;
 }
 
 ExitStatus report_failure(const LoadCommand& command, const headrace::Error& error, Console& console) {

@@ -25,7 +25,7 @@ struct RejectFileOptions {
 
 /// A file of rejected rows, which Format::rejects can load. No row is ever taken out, and a new file is for its owner's
 /// eyes alone. Any number of jobs may have it as their JobOptions::reject_file. They note each row's table, and what
-/// became of the rows around it.
+/// became of the rows around it. A job that loads the file notes in it which rows have loaded.
 class HEADRACE_API RejectFile {
 public:
     explicit RejectFile(std::filesystem::path path, RejectFileOptions options = {});

@@ -78,6 +78,8 @@ struct Report {
     std::uint64_t files_known = 0;    ///< They were loaded before, or are empty.
     std::uint64_t files_waiting = 0;  ///< They are still being written.
     std::vector<FileProblem> file_problems{};
+
+    std::uint64_t rows_rejected_earlier = 0;  ///< By earlier runs of a label that was not complete.
 };
 
 /// Where the time of one transaction went.

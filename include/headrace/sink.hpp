@@ -83,6 +83,8 @@ struct SinkContext {
     std::function<void(std::string)> phase = [](const std::string&) {};  ///< Sets Report::phase.
 };
 
+struct RejectTarget;
+
 struct SinkInfo {
     Schema expected{};                                  ///< Its columns, under the names that the input uses for them.
     KindGuesser guess_kind{};                           ///< Set if it may make columns from the input's schema.
@@ -92,15 +94,13 @@ struct SinkInfo {
     // What earlier runs of the label left.
     bool keeps_positions = false;  ///< Only a sink that says so can take a label.
     std::vector<Checkpoint> stored{};
-    std::string fingerprint{};  ///< Of the input whose rows are committed.
-    bool complete = false;      ///< All of that input is.
+    std::string fingerprint{};        ///< Of the input whose rows are committed.
+    bool complete = false;            ///< All of that input is.
+    std::uint64_t rows_rejected = 0;  ///< By the transactions that stored those positions.
 
     FieldFilter uses_fields{};  ///< For SourceContext.
 
-    // For reject files.
-    std::string table{};         ///< Its full name, if all rows go to one.
-    bool is_idempotent = false;  ///< Loading the same rows again would change nothing.
-    bool replaces_rows = false;  ///< The table keeps no row that the input lacks.
+    std::shared_ptr<const RejectTarget> reject_target{};  ///< For the library's own use. Pass it on as it is.
 };
 
 struct PlanContext {

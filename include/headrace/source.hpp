@@ -63,6 +63,8 @@ using DecisionLog = std::function<void(Decision)>;
 /// Says, for each of a schema's fields, whether a sink has a use for its values. Any thread may call it.
 using FieldFilter = std::function<std::vector<bool>(const Schema&)>;
 
+class RejectRepair;
+
 struct SourceContext {
     Log log{};
     std::stop_token stop{};  ///< For open() alone. Reading is given its own, which a retry renews.
@@ -86,7 +88,7 @@ struct SourceContext {
     FieldFilter uses_fields{};
     /// An operator that follows may have state that it does not save, so no retry can go on from a checkpoint.
     bool has_unsaved_state = false;
-    std::vector<std::string> tables{};  ///< SinkInfo::table of each sink that has one.
+    std::shared_ptr<RejectRepair> repair{};  ///< For the library's own use. Pass it on as it is.
 };
 
 struct SourceInfo {

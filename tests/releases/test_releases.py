@@ -205,7 +205,10 @@ def test_its_reject_file_loads(release, db, load, write, tmp_path, monkeypatch):
     database = db.value("SELECT current_database()").encode()
     stored = release.file("rejects.jsonl", store).read_bytes()
     rejects = write(stored.replace(b"@database@", database))
-    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate; CREATE TABLE u (LIKE t); DROP TABLE t")
+    db.execute("ALTER TABLE u RENAME TO t")
+    refused(load(rejects, "--target", "t", "--format", "rejects"), "truncated, replaced")
+    write(rejects.read_text().replace('"missing"', '"checked"'))
     loaded(load(rejects, "--target", "t", "--format", "rejects"))
     assert db.table() == [(1, "a;b", "eu"), (2, "c", "eu"), (3, None, "eu"), (4, "d", "eu")]
 

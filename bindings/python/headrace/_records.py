@@ -128,6 +128,8 @@ class Report:
     files_waiting: int = field(default=0, repr=False)
     """They are still being written."""
     file_problems: list[FileProblem] = field(default_factory=list, repr=False)
+    rows_rejected_earlier: int = field(default=0, repr=False)
+    """By earlier runs of a label that was not complete."""
     rejects: list[Reject] = field(default_factory=list, repr=False)
     """Job by job, in order of line. If something else takes them too, just the first 1,000."""
     preview: Preview | None = field(default=None, repr=False)

@@ -82,7 +82,7 @@ py::object to_python(const Report& report) {
                   report.retries, report.slots, report.resumed, report.already_loaded, report.lines_skipped,
                   advice_list(report.warnings), decision_list(report.decisions), report.rows_inserted,
                   report.rows_updated, report.rows_unchanged, report.rows_deleted, report.phase, report.files_loaded,
-                  report.files_known, report.files_waiting, problems);
+                  report.files_known, report.files_waiting, problems, report.rows_rejected_earlier);
 }
 
 py::object to_python(const JobStatus& status) {

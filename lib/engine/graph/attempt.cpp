@@ -92,7 +92,7 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
                                 .decided = topology_->decision_log(),
                                 .phase = set_phase});
     });
-    job.rejects().set_sink(info);
+    in_node(job.name(), [&] { job.rejects().set_sink(info); });
     job.set_sink_wants_positions(info.wants_positions);
     if (job.labelled()) {
         if (!info.keeps_positions)
@@ -102,6 +102,7 @@ void Attempt::open_sink(std::size_t id, bool first_attempt) {
         const bool resumed = info.complete || !positions.empty();
         job.update([&](Report& report) {
             report.resumed = report.resumed || (resumed && (first_attempt || report.commits == 0));
+            if (report.commits == 0) report.rows_rejected_earlier = info.rows_rejected;
         });
         job.set_committed(std::move(positions));
     }
@@ -170,18 +171,22 @@ void Attempt::open_source(std::size_t id, std::size_t number) {
                           .resume = resume_point(id, number),
                           .decided = topology_->decision_log()};
     ahead_[id] = context.ahead = points_ahead(id, number, context.resume);
+    context.repair = run_->repairs.try_emplace(id, std::make_shared<RejectRepair>()).first->second;
+    std::vector<std::shared_ptr<const RejectTarget>> targets;
     std::vector<Field> expected;
     for (const std::size_t job : topology_->jobs_after(id)) {
-        const JobState& state = *(*topology_)[job].job;
+        JobState& state = *(*topology_)[job].job;
         const SinkInfo& sink = jobs_.at(job).info;
         for (const Field& field : sink.expected.fields()) {
             if (std::ranges::find(expected, field.name, &Field::name) == expected.end()) expected.push_back(field);
         }
-        if (!sink.table.empty()) context.tables.push_back(sink.table);
+        if (sink.reject_target) targets.push_back(sink.reject_target);
+        state.rejects().tell(context.repair);
         if (sink.guess_kind) context.guess_kind = sink.guess_kind;
         context.wants_checkpoints |= state.stores_positions() || state.commits_early();
         context.wants_fingerprint |= state.labelled();
     }
+    context.repair->begin(std::move(targets));
     context.expected = Schema(std::move(expected));
     const Node& node = (*topology_)[id];
     if (node.outputs.size() == 1 && jobs_.contains(node.outputs[0].node)) {
@@ -439,6 +444,7 @@ void Attempt::commit() {
     }
     for (const auto& [id, plan] : jobs_) plan.pool->before_commit();
     if (control_->begin_commit()) {
+        for (const auto& [id, repair] : run_->repairs) repair->before_commit();
         run_together(commit);
         control_->end_commit();
     }

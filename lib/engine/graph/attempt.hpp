@@ -24,6 +24,7 @@ struct RunState {
     Topology topology;
     std::stop_source cancel{};
     std::map<std::size_t, SourceInfo> sources{};
+    std::map<std::size_t, std::shared_ptr<RejectRepair>> repairs{};  ///< One for each source.
     std::set<std::size_t> opened_sinks{};
     bool started = false;          ///< Some source has been asked for rows.
     bool has_begun_slots = false;  ///< In the latest attempt.

@@ -50,6 +50,7 @@ Report Runner::progress() const {
         const Report report = job->report();
         total.rows_loaded += report.rows_loaded;
         total.rows_rejected += report.rows_rejected;
+        total.rows_rejected_earlier += report.rows_rejected_earlier;
         total.rows_skipped += report.rows_skipped;
         total.rows_uncommitted += report.rows_uncommitted;
         total.rows_unknown += report.rows_unknown;
@@ -149,10 +150,14 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
             if (!error) error = current_error(job.name());
         }
     };
+    const Report total = progress();
+    const Outcome of_failure = total.rows_loaded + total.rows_unknown > 0 ? Outcome::unknown : Outcome::not_committed;
+    for (const auto& [id, repair] : std::exchange(state_.repairs, {}))
+        repair->finish(error ? of_failure : Outcome::committed, state_.topology.log());
     for (const std::size_t id : std::exchange(state_.opened_sinks, {})) {
         JobState& job = *state_.topology[id].job;
         job.update([&](Report& report) { report.already_loaded = !of_run && report.resumed && report.commits == 0; });
-        closing(job, [&] { job.rejects().close(of_run); });
+        closing(job, [&] { job.rejects().close(job.report(), of_run); });
         const auto note = [&](std::string what) { also_committed_[&job] = std::move(what); };
         closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run, .also_committed = note}); });
         job.update([](Report& report) { report.phase.clear(); });

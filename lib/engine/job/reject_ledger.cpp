@@ -62,8 +62,12 @@ void RejectLedger::open(const SinkContext& context) {
 
 void RejectLedger::set_sink(const SinkInfo& sink) {
     const std::scoped_lock lock(mutex_);
-    // A retry that finds its label complete does not look at the table.
-    if (file_ && !sink.complete) file_->set_sink(sink);
+    if (file_ && sink.reject_target) file_->set_target(sink.reject_target);
+}
+
+void RejectLedger::tell(std::shared_ptr<RejectRepair> repair) {
+    const std::scoped_lock lock(mutex_);
+    repairs_.insert(std::move(repair));
 }
 
 std::uint64_t RejectLedger::add(Reject reject) {
@@ -84,6 +88,7 @@ std::uint64_t RejectLedger::add(Reject reject) {
     ++count_;
     if (options_->on_reject) options_->on_reject(reject);
     if (file_) file_->write(reject);
+    for (const auto& repair : repairs_) repair->rejected_again(reject, file_ && file_->keeps_states());
     if (slot_) {
         held_.append({storable(reject.input), reject.line, reject.column.empty() ? Value() : storable(reject.column),
                       storable(reject.error), storable(reject.raw)});
@@ -100,8 +105,7 @@ void RejectLedger::found_again(const std::vector<std::uint64_t>& marks) {
 void RejectLedger::settle(const std::vector<std::uint64_t>& marks, Outcome outcome) {
     if (!options_->reject_file) return;
     const std::scoped_lock lock(mutex_);
-    has_committed_ |= outcome == Outcome::committed;
-    if (file_ && !marks.empty()) after_commit(log_, [&] { file_->settle(marks, outcome); });
+    if (file_) after_commit(log_, [&] { file_->settle(marks, outcome); });
 }
 
 void RejectLedger::write_held() {
@@ -122,9 +126,10 @@ void RejectLedger::commit() {
     });
 }
 
-void RejectLedger::close(const std::optional<Error>& error) {
+void RejectLedger::close(const Report& report, const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
-    if (file_) after_commit(log_, [&] { file_->finish(has_committed_ && !error); });
+    if (file_) after_commit(log_, [&] { file_->finish(report, !error); });
+    repairs_.clear();
     file_.reset();
     if (!opened_) return;
     if (slot_ && in_transaction_) slot_->abort();

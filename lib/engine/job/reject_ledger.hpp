@@ -6,10 +6,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
-#include "engine/job/reject_writer.hpp"
 #include "headrace/job.hpp"
+#include "reject_file/reject_repair.hpp"
+#include "reject_file/reject_writer.hpp"
 
 namespace headrace {
 
@@ -21,6 +23,8 @@ public:
     /// Opens the reject file and the reject sink, if there are any and they are not open yet.
     void open(const SinkContext& context);
     void set_sink(const SinkInfo& sink);
+    /// Has it hear of each reject.
+    void tell(std::shared_ptr<RejectRepair> repair);
 
     /// Returns the reject's mark, for found_again(). Throws if it is one too many.
     std::uint64_t add(Reject reject);
@@ -32,7 +36,7 @@ public:
     [[nodiscard]] std::uint64_t count() const { return count_; }
 
     void commit();
-    void close(const std::optional<Error>& error);
+    void close(const Report& report, const std::optional<Error>& error);
 
 private:
     void write_held();
@@ -43,7 +47,7 @@ private:
     std::map<std::uint64_t, std::uint64_t> reported_;
     Log log_;
     std::optional<RejectWriter> file_;
-    bool has_committed_ = false;
+    std::set<std::shared_ptr<RejectRepair>> repairs_;
     BatchBuilder held_;
     bool opened_ = false;
     std::unique_ptr<Slot> slot_;

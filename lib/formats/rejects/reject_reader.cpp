@@ -1,7 +1,6 @@
 #include "formats/rejects/reject_reader.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
@@ -15,24 +14,20 @@
 namespace headrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::size_t window_bytes = std::size_t{32} << 20;
 constexpr std::size_t group_bytes = std::size_t{1} << 20;
 /// A line has the row with JSON's escapes, and perhaps once more in hexadecimal.
 constexpr std::size_t most_growth = 8;
-constexpr int deepest_nesting = 16;
-
-std::string text_in(const Json& reject, const char* key) {
-    return reject.contains(key) && reject[key].is_string() ? reject[key].get<std::string>() : "";
-}
 
 }  // namespace
 
 RejectReader::RejectReader(const Input& input, std::size_t max_row_bytes, const SourceContext& context)
     : name_(input.name()),
       max_row_bytes_(max_row_bytes),
-      tables_(context.tables),
+      path_(input.path()),
+      repair_(context.repair ? context.repair : std::make_shared<RejectRepair>()),
+      tables_(&repair_->tables()),
+      commits_in_parts_(context.wants_checkpoints),
       log_(context.log),
       input_(std::make_unique<Lookahead>(input.open(0))) {
     // An editor may have saved the file in another encoding.
@@ -57,7 +52,7 @@ std::string_view RejectReader::peek_line(const std::stop_token& stop) {
     return end == std::string_view::npos ? ahead : ahead.substr(0, end + 1);
 }
 
-std::optional<RejectReader::Entry> RejectReader::read_entry(const std::stop_token& stop) {
+std::optional<RejectLine> RejectReader::read_line(const std::stop_token& stop) {
     std::string_view line;
     do {
         ++line_;
@@ -66,60 +61,67 @@ std::optional<RejectReader::Entry> RejectReader::read_entry(const std::stop_toke
         input_->skip(line.size());
         bytes_ += line.size();
     } while (trim(line).empty());
-    const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth < deepest_nesting; };
-    const Json json = Json::parse(line, is_shallow, false);
-    if (!json.contains("raw") || !json["raw"].is_string())
+    std::optional<RejectLine> parsed = parse_reject_line(line);
+    if (!parsed)
         refuse("is not a rejected row", "Each line must be a whole JSON object with the key raw, as jq -c writes it.");
-    const bool has_origin = json.contains("line") && json["line"].is_number_unsigned() && json.contains("input");
-    Reject row{.input = has_origin ? printable(text_in(json, "input"), 4000) : name_,
-               .line = has_origin ? json["line"].get<std::uint64_t>() : line_,
-               .raw = text_in(json, "raw"),
-               .header = text_in(json, "header"),
-               .reading = json.contains("reading") ? json["reading"].dump() : ""};
-    if (const std::string hex = text_in(json, "raw_hex"); !hex.empty()) {
+    return parsed;
+}
+
+Reject RejectReader::row_of(const RejectLine& line) const {
+    Reject row = line.row;
+    const bool has_origin = row.line > 0 && !row.input.empty();
+    row.input = has_origin ? printable(row.input, 4000) : name_;
+    if (!has_origin) row.line = line_;
+    if (const std::string& hex = line.raw_hex; !hex.empty()) {
         std::string bytes(hex.size() / 2, '\0');
         if (hex.size() % 2 == 0 && parse_hex(hex, bytes.data())) row.raw = std::move(bytes);
         row.error = "the row had bytes that are not UTF-8";
         row.remedy = "Put the right characters into raw, and remove raw_hex.";
     }
-    return Entry{.row = std::move(row),
-                 .table = text_in(json, "table"),
-                 .run = text_in(json, "run"),
-                 .state = text_in(json, "state"),
-                 .is_repeat = json.contains("repeat") && json["repeat"] == true,
-                 .line = line_};
+    return row;
 }
 
-bool RejectReader::is_wanted(const Entry& entry) {
-    if (!tables_.empty() && !entry.table.empty() && std::ranges::find(tables_, entry.table) == tables_.end()) {
-        ++rows_of_other_tables_[entry.table];
+bool RejectReader::is_wanted(const RejectLine& line) {
+    const RejectOrigin& origin = line.origin;
+    if (!tables_->empty() && !origin.table.empty() && !tables_->contains(origin.table)) {
+        ++rows_of_other_tables_[origin.table];
         return false;
     }
     ++own_rows_;
-    if (entry.state == "expired") {
-        ++expired_rows_;
+    if (reject_state::is_closed(origin.state)) {
+        ++(origin.state == reject_state::expired ? expired_rows_ : applied_rows_);
         return false;
     }
-    if (entry.state.empty()) return true;
-    if (entry.state != "missing") {
-        refuse(
-            "is from a run that was killed or has not ended, so the table may have that row by now",
-            "If that load has been repeated since, remove the lines whose state is pending. If the table lacks those "
-            "rows and has their neighbours, change that state to missing.");
-    }
-    if (entry.is_repeat) return true;
-    // One file may have been given under two names.
-    const Reject& row = entry.row;
-    const std::uint64_t run = hash_bytes(entry.run);
-    const std::uint64_t hash = hash_bytes(row.raw, hash_bytes(row.header, row.line));
-    if (runs_.try_emplace(hash, run).first->second != run) {
-        refuse(
-            "has a row that another run has rejected too, from the same line of its input, and later lines may have "
-            "more",
-            "If one input was loaded twice, remove the later lines. Where the table should have a row twice, add "
-            "\"repeat\": true to the later line.");
-    }
+    if (!origin.state.empty() && origin.state != reject_state::checked) check_is_missing(line);
     return true;
+}
+
+void RejectReader::check_is_missing(const RejectLine& line) {
+    const RejectOrigin& origin = line.origin;
+    const auto doubt = [&](std::string_view why, std::string_view lines) {
+        refuse(fmt::format("may not be wanted in the table any more: {}", why),
+               fmt::format("Change the state of {} to \"checked\" if the table lacks the row and should have it, and "
+                           "to \"expired\" if not.",
+                           lines));
+    };
+    if (origin.state == reject_state::pending)
+        doubt("it is from a run that was killed or has not ended", "each line that is \"pending\"");
+    if (origin.state == reject_state::unknown)
+        doubt("rows have been deleted or loaded since that may include it", "each line that is \"unknown\"");
+    if (origin.state != reject_state::missing) doubt("its state is not one of those in the manual", "that line");
+    const auto table = tables_->find(origin.table);
+    if (table != tables_->end() && intact_.emplace(origin.table, origin.storage).second &&
+        table->second.was_reset_since(origin.storage)) {
+        doubt("the table or a partition has been truncated, replaced or rewritten since",
+              "each line whose run is " + printable(origin.run, 100));
+    }
+    // One file may have been given under two names.
+    const std::uint64_t run = hash_bytes(origin.run);
+    const std::uint64_t hash = hash_bytes(line.row.raw, hash_bytes(line.row.header, line.row.line));
+    if (runs_.try_emplace(hash, run).first->second != run) {
+        doubt("another run has rejected the same row from the same line of its input, which may have been loaded twice",
+              "that line, and of any others that repeat a row,");
+    }
 }
 
 void RejectReader::report_left_out() {
@@ -128,30 +130,35 @@ void RejectReader::report_left_out() {
         if (own_rows_ == 0) {
             throw Error(ErrorCode::input,
                         fmt::format("{} has rows for {}, and none for {}", name_, printable(table, 300),
-                                    printable(tables_[0], 300)),
+                                    printable(tables_->begin()->first, 300)),
                         "To load them into another table, remove the key table from each line.");
         }
         if (log_)
             log_(LogLevel::warning, fmt::format("{}: left out {} for {}", name_, rows(count), printable(table, 300)));
     }
     if (const std::uint64_t count = std::exchange(expired_rows_, 0); count > 0 && log_) {
-        log_(LogLevel::warning,
-             fmt::format("{}: left out {} from loads that failed, or whose rows have been replaced since", name_,
-                         rows(count)));
+        log_(LogLevel::warning, fmt::format("{}: left out {} whose state is expired", name_, rows(count)));
     }
+    if (const std::uint64_t count = std::exchange(applied_rows_, 0); count > 0 && log_)
+        log_(LogLevel::info, fmt::format("{}: left out {} loaded before", name_, rows(count)));
 }
 
 void RejectReader::read_window(const std::stop_token& stop) {
     std::map<std::pair<std::string, std::string>, std::size_t> ranks;
     for (bytes_ = 0; bytes_ < window_bytes || window_.empty();) {
-        std::optional<Entry> entry = read_entry(stop);
-        if (!entry) {
+        const std::optional<RejectLine> line = read_line(stop);
+        if (!line) {
             report_left_out();
             break;
         }
-        if (!is_wanted(*entry)) continue;
-        entry->rank = ranks.try_emplace({entry->run, entry->row.input}, ranks.size()).first->second;
-        window_.push_back(std::move(*entry));
+        if (!is_wanted(*line)) continue;
+        Entry entry{.row = row_of(*line), .run = line->origin.run, .line = line_};
+        if (repair_->take(path_, *line, entry.row) && commits_in_parts_) {
+            throw Error(ErrorCode::usage, "a reject file is loaded whole, and notes itself which rows have loaded",
+                        "Load it without `label`, `commit_every`, `commit_interval` and `new_files`.");
+        }
+        entry.rank = ranks.try_emplace({entry.run, entry.row.input}, ranks.size()).first->second;
+        window_.push_back(std::move(entry));
     }
     // Lines that do not say which run they are from may be from several, and stay as they are.
     std::ranges::stable_sort(window_, {}, [](const Entry& entry) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "headrace/error.hpp"
 #include "headrace/source.hpp"
 #include "io/byte_stream.hpp"
+#include "reject_file/reject_repair.hpp"
 
 namespace headrace {
 
@@ -24,7 +26,8 @@ struct RejectGroup {
 
 /// Takes a reject file apart. Rows are written in the order in which they are found, but the later of two with one key
 /// must win as it would have, so each run's rows are put back into the order of their inputs, 32 MiB at a time.
-/// Rows that have expired, or are for another table, are left out. The same bytes always give the same groups.
+/// Rows that have loaded or expired, or are for another table, are left out.
+/// The same bytes always give the same groups.
 class RejectReader {
 public:
     RejectReader(const Input& input, std::size_t max_row_bytes, const SourceContext& context);
@@ -35,24 +38,26 @@ public:
 private:
     struct Entry {
         Reject row;
-        std::string table;
         std::string run;
-        std::string state;
-        bool is_repeat = false;
         std::uint64_t line = 0;  ///< In the reject file.
         std::size_t rank = 0;    ///< Of its run and input, by their first rows.
     };
 
-    [[nodiscard]] bool is_wanted(const Entry& entry);
+    [[nodiscard]] bool is_wanted(const RejectLine& line);
+    void check_is_missing(const RejectLine& line);
+    [[nodiscard]] Reject row_of(const RejectLine& line) const;
     void report_left_out();
     void read_window(const std::stop_token& stop);
     [[nodiscard]] std::string_view peek_line(const std::stop_token& stop);
-    [[nodiscard]] std::optional<Entry> read_entry(const std::stop_token& stop);
+    [[nodiscard]] std::optional<RejectLine> read_line(const std::stop_token& stop);
     [[noreturn]] void refuse(std::string_view why, std::string remedy) const;
 
     std::string name_;
     std::size_t max_row_bytes_;
-    std::vector<std::string> tables_;
+    std::string path_;
+    std::shared_ptr<RejectRepair> repair_;
+    const std::map<std::string, TableStorage>* tables_;
+    bool commits_in_parts_;
     Log log_;
     std::unique_ptr<Lookahead> input_;
     std::uint64_t line_ = 0;
@@ -60,6 +65,8 @@ private:
     std::deque<Entry> window_;
     std::uint64_t own_rows_ = 0;
     std::uint64_t expired_rows_ = 0;
+    std::uint64_t applied_rows_ = 0;
+    std::set<std::pair<std::string, std::string>> intact_;  ///< The tables and stamps that have been compared.
     std::map<std::string, std::uint64_t> rows_of_other_tables_;
     /// By a hash of each row, a hash of the first run that has rejected it.
     std::unordered_map<std::uint64_t, std::uint64_t> runs_;

@@ -11,6 +11,7 @@
 #include "postgres/load/planning.hpp"
 #include "postgres/refresh/way.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/schema/table_storage.hpp"
 #include "postgres/sink/closing.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/sink/postgres_slot.hpp"
@@ -189,6 +190,7 @@ private:
         const TableName table = resolve_target(connection, sink_.options().target.table);
         Label& label = sink_.attempt().label.emplace(connection, name, table.sql);
         info.stored = label.positions(connection);
+        info.rows_rejected = take_reject_counts(info.stored);
         if ((label.complete() || !info.stored.empty()) && !label.has_let_table_go() &&
             !label.belongs_to(connection, table.sql)) {
             if (table.exists && !is_empty(connection, table.sql)) {
@@ -201,6 +203,7 @@ private:
             }
             label.start_afresh(connection);
             info.stored.clear();
+            info.rows_rejected = 0;
         }
         has_positions_ = !info.stored.empty();
         if (!has_earlier_rows_) has_earlier_rows_ = !info.stored.empty();
@@ -319,7 +322,8 @@ private:
 
     void look_up(Connection& connection, SinkInfo& info) {
         tables_.clear();
-        for (const std::string& name : sink_.target_names()) {
+        const std::vector<std::string> names = sink_.target_names();
+        for (const std::string& name : names) {
             TargetState state = sink_.target(name);
             if (name == sink_.options().target.table) state.target = sink_.options().target;
             state.shadow.reset();
@@ -338,17 +342,29 @@ private:
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
                 if (!state.guessed_types) describe_fields(tables_[name], state.target, connection.endpoint().log, info);
             }
-            if (sink_.target_names().size() == 1) describe_effect(connection, state, info);
+            if (names.size() == 1) info.reject_target = reject_target(connection, state);
             sink_.update(state);
         }
     }
 
-    static void describe_effect(const Connection& connection, const TargetState& state, SinkInfo& info) {
+    std::shared_ptr<const RejectTarget> reject_target(const Connection& connection, const TargetState& state) {
+        using enum RejectTarget::Deletes;
         const Target& target = state.target;
-        info.table = connection.in_database(state.sql_name);
-        info.is_idempotent = target.mode != LoadMode::append || upserts(target);
-        info.replaces_rows =
+        const bool is_whole =
             target.mode == LoadMode::replace || (target.mode == LoadMode::sync && target.sync_where.empty());
+        const auto look = [this, table = state.sql_name] {
+            return with_errors([&] {
+                std::unique_ptr<Connection> spare = sink_.take_connection();
+                TableStorage storage = table_storage(*spare, table);
+                sink_.give_back(std::move(spare));
+                return storage;
+            });
+        };
+        return std::make_shared<const RejectTarget>(
+            RejectTarget{.table = connection.in_database(state.sql_name),
+                         .is_idempotent = target.mode != LoadMode::append || upserts(target),
+                         .deletes = target.mode == LoadMode::append ? none : (is_whole ? all : some),
+                         .look = look});
     }
 
     /// Tells the source to sample the fields that could become columns, or else which fields it need not read.

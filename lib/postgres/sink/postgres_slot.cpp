@@ -30,8 +30,9 @@ constexpr int most_free_deadlocks = 5;
 class PostgresSlot final : public Slot {
 public:
     PostgresSlot(SinkState& sink, SlotContext context) : sink_(&sink), context_(std::move(context)) {
-        context_.reject = [&sink, reject = std::move(context_.reject)](Reject row) {
-            --sink.good_rows();
+        context_.reject = [this, reject = std::move(context_.reject)](Reject row) {
+            --sink_->good_rows();
+            ++rows_rejected_;
             reject(std::move(row));
         };
         if (sink.attempt().audit_log == nullptr) return;
@@ -44,6 +45,7 @@ public:
 
     void begin(const BeginContext& context) override {
         const bool extra = context.extra;
+        rows_rejected_ = 0;
         hooks_ = context.hooks;
         if (is_lent()) return guarded([&] { start_on_lent_connection(*hooks_->lent); });
         const bool reused = own_ != nullptr;
@@ -84,7 +86,11 @@ public:
         guarded([&] {
             prepared_ = {};
             finish_writers();
-            if (const std::optional<Label>& label = sink_->attempt().label) label->store(*connection_, checkpoints);
+            if (const std::optional<Label>& label = sink_->attempt().label) {
+                std::vector<Checkpoint> positions(checkpoints.begin(), checkpoints.end());
+                if (rows_rejected_ > 0) positions.push_back(reject_count(checkpoints.front(), rows_rejected_));
+                label->store(*connection_, positions);
+            }
             fate_.note_witness(checkpoints.front());
             if (const auto& store_positions = sink_->options().store_positions) {
                 Database transaction = DatabaseAccess::lend(*connection_);
@@ -94,6 +100,7 @@ public:
     }
 
     void left_out(const Reject& reject) override {
+        ++rows_rejected_;
         if (record_) record_->add_left_out(reject);
         if (refresh_) refresh_->note_unread_row();
         guarded([&] { lighten_record(); });
@@ -501,6 +508,7 @@ private:
 
     SinkState* sink_;
     SlotContext context_;
+    std::uint64_t rows_rejected_ = 0;  ///< In the open transaction.
     std::unique_ptr<Connection> own_;
     const TransactionHooks* hooks_ = nullptr;  ///< Of the open Transaction, if there is one.
     Connection* connection_ = nullptr;         ///< Its own, or the one that those lend it.

@@ -11,8 +11,10 @@
 #include "postgres/load/table_writer.hpp"
 #include "postgres/refresh/way.hpp"
 #include "postgres/schema/system_catalog.hpp"
+#include "postgres/schema/table_storage.hpp"
 #include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
+#include "reject_file/reject_repair.hpp"
 
 namespace headrace {
 namespace pg {
@@ -135,6 +137,9 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
     std::shared_ptr<const Table> table = name.exists ? describe_table(connection, name.sql, upserting) : nullptr;
     const Schema expected = table ? expected_fields(*table, options.target) : Schema();
     const bool guesses = !table || options.target.new_fields == NewFields::add;
+    const auto repair = std::make_shared<RejectRepair>();
+    repair->begin({std::make_shared<const RejectTarget>(RejectTarget{
+        .table = connection.in_database(name.sql), .look = [&] { return table_storage(connection, name.sql); }})});
     source.open(
         {.log = log,
          .expected = expected,
@@ -143,7 +148,7 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
          .uses_fields = guesses ? FieldFilter()
                                 : [table, &options](
                                       const Schema& fields) { return fields_in_use(fields, *table, options.target); },
-         .tables = {connection.in_database(name.sql)}});
+         .repair = repair});
     Chunk first = first_rows(source, rows);
     const Schema schema = first.batches.empty() ? source.schema() : first.batches[0].schema();
 

@@ -13,6 +13,7 @@ namespace {
 constexpr const char* begin_transaction = "BEGIN ISOLATION LEVEL READ COMMITTED";
 /// Ends the `reading` of a label whose table was still there after its finalize SQL.
 constexpr std::string_view table_stayed = ", table stayed";
+constexpr std::string_view reject_count_prefix = "rejected/";
 constexpr std::string_view label_columns = "id, epoch, fingerprint, initialized, complete, finalized, created, reading";
 
 /// On an MPP database, a lock on a row is one on its whole table. So a label has an advisory lock instead.
@@ -75,6 +76,20 @@ std::string reading_of(const PostgresOptions& options, Doubts doubts) {
     if (doubts == Doubts::refused || !target.skip.empty() || !target.column_format.empty())
         reading += fmt::format(", skip {}, formats {}", target.skip, target.column_format);
     return printable(reading, std::string::npos);
+}
+
+Checkpoint reject_count(const Checkpoint& reached, std::uint64_t count) {
+    return {.split = fmt::format("{}{}/{}", reject_count_prefix, reached.offset, reached.split), .offset = count};
+}
+
+std::uint64_t take_reject_counts(std::vector<Checkpoint>& positions) {
+    std::uint64_t sum = 0;
+    std::erase_if(positions, [&](const Checkpoint& position) {
+        const bool is_count = position.split.starts_with(reject_count_prefix);
+        if (is_count) sum += position.offset;
+        return is_count;
+    });
+    return sum;
 }
 
 Label::Label(Connection& connection, const std::string& name, const std::string& table) : name_(name), target_(table) {

@@ -72,4 +72,9 @@ private:
     bool outlived_finalize_ = false;
 };
 
+/// A position that says how many rows the transaction that got as far as `reached` has rejected.
+[[nodiscard]] Checkpoint reject_count(const Checkpoint& reached, std::uint64_t count);
+/// Removes those positions, and adds them up.
+[[nodiscard]] std::uint64_t take_reject_counts(std::vector<Checkpoint>& positions);
+
 }  // namespace headrace::pg

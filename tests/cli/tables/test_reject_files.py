@@ -1,9 +1,8 @@
-"""A reject file loses nothing, and its rows can be loaded once they are repaired."""
+"""A repaired reject loads as its row would have."""
 
 import gzip
 import io
 import json
-import stat
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from itertools import count
@@ -23,27 +22,6 @@ TABLE = "CREATE TABLE t (name text, city text, qty numeric)"
 @pytest.fixture
 def rejects(tmp_path):
     return tmp_path / "rejects.jsonl"
-
-
-def states(rejects):
-    return [json.loads(line)["state"] for line in rejects.read_text().splitlines()]
-
-
-def test_no_run_takes_an_earlier_reject_away(db, load, load_text, write, rejects):
-    db.execute(TABLE)
-    flags = "--max-errors", 9, "--reject-file", rejects
-    refused(load_text("qty\nfirst\n", *flags, "--label", "l"), status=3)
-    assert stat.S_IMODE(rejects.stat().st_mode) == 0o600
-    rejects.chmod(0o640)
-    before = rejects.read_text()
-    loaded(load_text("qty\nfirst\n", *flags, "--label", "l"))
-    loaded(load_text("qty\n1\n", *flags))
-    refused(load(write("qty\n1\n"), "--target", "mistyped", *flags))
-    assert rejects.read_text() == before
-    refused(load_text("qty\nsecond\n", *flags), status=3)
-    assert rejects.read_text().startswith(before)
-    assert states(rejects) == ["missing"] * 2
-    assert stat.S_IMODE(rejects.stat().st_mode) == 0o640
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,25 @@
 """Loading a reject file adds the rows that the table lacks, and no others."""
 
+import gzip
 import json
+import os
+import stat
+import subprocess
 
 import pytest
 
-import headrace
-from support import MANY, loaded, refused, wait_until
+import headrace as package
+from commit_cutter import CommitCutter
+from support import MANY, loaded, refused, report, wait_until
 
 GATED = "CREATE TABLE t (id int PRIMARY KEY, n int CONSTRAINT gate CHECK (n < 10))"
+KEYLESS = "ALTER TABLE t DROP CONSTRAINT t_pkey"
+PARTITIONED = """
+    DROP TABLE t;
+    CREATE TABLE t (id int, n int CONSTRAINT gate CHECK (n < 10)) PARTITION BY RANGE (id);
+    CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+    CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20)"""
+IN_DOUBT = "line 1 may not be wanted in the table any more"
 
 
 @pytest.fixture
@@ -42,6 +54,27 @@ def save(rejects, lines):
     rejects.write_text("".join(json.dumps(line, sort_keys=True) + "\n" for line in lines))
 
 
+def mend(rejects, old, new):
+    rejects.write_text(rejects.read_text().replace(old, new))
+
+
+def test_no_run_takes_an_earlier_reject_away(load, load_text, write, rejects, flags):
+    refused(load_text("id\nfirst\n1\n", *flags, "--label", "l"), status=3)
+    assert stat.S_IMODE(rejects.stat().st_mode) == 0o600
+    rejects.chmod(0o640)
+    before = rejects.read_text()
+    loaded(load_text("id\nfirst\n1\n", *flags, "--label", "l"))
+    loaded(load_text("id\n2\n", *flags))
+    refused(load(write("id\n1\n"), "--target", "mistyped", *flags))
+    assert rejects.read_text() == before
+    second = write("id\nsecond\n")
+    for _ in range(2):
+        refused(load(second, "--target", "t", *flags), status=3)
+    assert rejects.read_text().startswith(before)
+    assert [line["state"] for line in lines_of(rejects)] == ["missing"] * 2
+    assert stat.S_IMODE(rejects.stat().st_mode) == 0o640
+
+
 @pytest.mark.parametrize("edited", [False, True])
 def test_a_failed_runs_rejects_load_only_if_they_are_rejected_again(
     db, load_text, rejects, flags, repair, edited
@@ -66,7 +99,8 @@ def test_a_failure_leaves_the_rejects_of_what_has_committed(
     refused(load(*how))
     assert list(states(rejects).values()) == ["missing", "expired"]
     db.execute("ALTER TABLE t DROP CONSTRAINT gate")
-    loaded(load(*how))
+    resumed = report(load(*how, "--json"), 3)
+    assert (resumed["rows_rejected"], resumed["rows_rejected_earlier"]) == (0, 1)
     assert repair().returncode == 0
     assert db.rows("SELECT count(*), sum(n) FROM t") == [(MANY, 30)]
 
@@ -79,12 +113,14 @@ def test_a_killed_runs_rejects_are_refused(db, start, load, write, rejects, flag
         wait_until(lambda: rejects.exists() and rejects.read_text(), "the reject")
         process.kill()
         process.wait()
-    refused(repair(), "line 1 is from a run that was killed")
+    refused(repair(), IN_DOUBT, "a run that was killed")
     refused(load(path, "--target", "t", *flags), status=3)
     assert [line["state"] for line in lines_of(rejects)] == ["missing"]
 
 
-@pytest.mark.parametrize("change", ["remove", "move", "save anew", "save in place"])
+@pytest.mark.parametrize(
+    "change", ["remove", "move", "empty", "save anew", "save in place", "save older"]
+)
 @pytest.mark.parametrize("mode", [[], ["--sync"]])
 def test_the_file_may_be_edited_during_a_load(
     db, start, load_text, write, rejects, flags, change, mode
@@ -96,10 +132,11 @@ def test_the_file_may_be_edited_during_a_load(
         other.execute("SELECT pg_advisory_xact_lock(1)")
         process = start(write("id,n\n1,x\n2,2\n"), "--target", "t", *mode, *flags)
         wait_until(lambda: "1,x" in rejects.read_text(), "the reject")
-        lines = lines_of(rejects)
-        if change != "save in place":
+        kept = {"empty": 0, "save older": 1}.get(change)
+        lines = lines_of(rejects)[:kept]
+        if change in ("remove", "move", "save anew"):
             rejects.rename(old) if change == "move" else rejects.unlink()
-        if change.startswith("save"):
+        if change not in ("remove", "move"):
             save(rejects, lines)
     assert process.wait(30) == 3
     earlier = {"7,17": "expired" if mode else "missing"} if change.startswith("save") else {}
@@ -141,16 +178,16 @@ def test_a_refresh_leaves_just_its_own_rejects(db, load_text, rejects, flags, re
     assert repair().returncode == 0
     assert db.table() == [(1, 1), (2, 12), (3, 3)]
     loaded(load_text("id,n\n1,1\n2,2\n3,3\n", mode, *flags))
-    assert set(states(rejects).values()) == {"expired"}
+    assert states(rejects) == {"1,11": "expired", "2,12": "applied"}
 
 
 def test_the_same_line_of_two_appends_is_kept_twice(db, load_text, rejects, flags, repair):
-    db.execute("ALTER TABLE t DROP CONSTRAINT t_pkey")
+    db.execute(KEYLESS)
     for night in 2, 3:
         refused(load_text(f"id,n\n1,11\n{night},0\n", *flags), status=3)
-    refused(repair(), "line 2 has a row that another run has rejected too")
+    refused(repair(), "line 2 may not be wanted", "another run has rejected")
     first, second = lines_of(rejects)
-    save(rejects, [first, {**second, "repeat": True}])
+    save(rejects, [first, {**second, "state": "checked"}])
     loaded(repair())
     assert db.table() == [(1, 11), (1, 11), (2, 0), (3, 0)]
 
@@ -174,6 +211,7 @@ def test_an_upsert_must_be_told_which_row_wins(db, load_text, flags, repair):
 
 def test_a_row_that_is_rejected_again_is_the_latest(db, load_text, rejects, flags, repair):
     key = "--upsert-key", "id"
+    db.execute("INSERT INTO t VALUES (1, 0)")
     for n in 11, 12, 11:
         refused(load_text(f"id,n\n1,{n}\n", *key, *flags), status=3)
     assert len(lines_of(rejects)) == 2
@@ -185,7 +223,7 @@ def test_tables_can_share_a_reject_file(db, rejects, flags, repair):
     db.execute(GATED.replace(" t ", " u ") + "; CREATE TABLE v (LIKE t)")
     for table, row in ("public.t", {"id": 1, "n": 11}), ("u", {"id": 2, "n": 12}):
         options = {"max_errors": 1, "reject_file": rejects, "replace": True, "min_rows": 0}
-        headrace.load([row], table, db.conninfo, **options)
+        package.load([row], table, db.conninfo, **options)
     refused(repair(table="v"), "and none for")
     for table in "tu":
         result = repair(table=table)
@@ -194,3 +232,193 @@ def test_tables_can_share_a_reject_file(db, rejects, flags, repair):
         ("t", 11),
         ("u", 12),
     ]
+
+
+def test_a_reject_loads_once(db, load_text, rejects, flags, repair):
+    db.execute(KEYLESS)
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    loaded(repair("--dry-run"))
+    assert states(rejects) == {"1,11": "missing"}
+    loaded(repair())
+    refused(load_text("id,n\n3,x\n", *flags), status=3)
+    mend(rejects, "3,x", "3,3")
+    assert "left out 1 row loaded before" in loaded(repair()).stderr
+    loaded(repair())
+    assert db.table() == [(1, 11), (2, 2), (3, 3)]
+    assert set(states(rejects).values()) == {"applied"}
+
+
+def test_rejects_can_be_repaired_in_rounds(db, load_text, rejects, flags, repair):
+    db.execute(KEYLESS)
+    refused(load_text("id,n\n1,x\n2,y\n3,3\n", *flags), status=3)
+    mend(rejects, "1,x", "1,1")
+    refused(repair(), "line 3")
+    assert states(rejects) == {"1,1": "missing", "2,y": "missing"}
+    refused(repair("--max-errors", 1), status=3)
+    assert states(rejects) == {"1,1": "applied", "2,y": "missing"}
+    mend(rejects, "2,y", "2,2")
+    loaded(repair())
+    assert db.table() == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_row_that_moves_to_another_reject_file_expires(load_text, rejects, flags, repair):
+    refused(load_text("id,n\n1,x\n2,12\n3,3\n", *flags), status=3)
+    refused(repair(*flags[:3], rest := rejects.with_name("rest")), status=3)
+    assert states(rejects) == {"1,x": "expired", "2,12": "applied"}
+    assert states(rest) == {"1,x": "missing"}
+
+
+def test_python_notes_which_rejects_have_loaded(db, load_text, rejects, flags):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute(KEYLESS + ", DROP CONSTRAINT gate")
+    runs = [package.load(rejects, "t", db.conninfo, format="rejects") for _ in range(2)]
+    assert [run.rows_loaded for run in runs] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("delivered", "then", "state"),
+    [
+        (True, "kill", "pending"),
+        (True, "refuse", "unknown"),
+        (True, "", "applied"),
+        (False, "", "missing"),
+    ],
+)
+def test_a_repair_whose_commit_is_cut_loads_no_row_twice(
+    db, start, load_text, rejects, flags, repair, delivered, then, state
+):
+    db.execute(KEYLESS + "; ALTER TABLE t ADD note text")
+    refused(load_text(f"id,n,note\n1,11,{'x' * 2000}\n2,2,\n", *flags), status=3)
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+
+    def cut():
+        cutter.refusing = then == "refuse"
+        if then == "kill":
+            process.kill()
+
+    with CommitCutter(int(os.environ["PGPORT"])) as cutter:
+        cutter.arm(delivered=delivered, then=cut)
+        how = "--format", "rejects", "--target", "t", "--retry-count", 1
+        process = start(rejects, *how, conninfo=db.with_options(**cutter.options))
+        process.wait(30)
+    assert (cutter.cuts, list(states(rejects).values())) == (1, [state])
+    assert repair().returncode == (state in ("pending", "unknown"))
+    assert db.rows("SELECT id FROM t ORDER BY 1") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("flag", [["--label", "l"], ["--commit-every", 1]])
+def test_a_repair_does_not_commit_in_parts(load_text, flags, repair, flag):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    refused(repair(*flag), "is loaded whole", status=2)
+
+
+def test_a_repair_says_if_it_cannot_note_what_has_loaded(load_text, rejects, flags, repair):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    rejects.write_bytes(packed := gzip.compress(rejects.read_bytes()))
+    assert "could not note" in loaded(repair()).stderr
+    assert rejects.read_bytes() == packed
+
+
+@pytest.mark.parametrize(
+    ("setup", "sql", "how"),
+    [
+        (KEYLESS, "TRUNCATE t", []),
+        (KEYLESS, "DROP TABLE t; CREATE TABLE t (id int, n int)", []),
+        (KEYLESS, "", ["--replace"]),
+        (PARTITIONED, "TRUNCATE low", []),
+        (PARTITIONED, "", ["--replace-partitions"]),
+    ],
+)
+def test_a_reload_without_the_reject_file_is_noticed(
+    db, load_text, rejects, flags, repair, setup, sql, how
+):
+    db.execute(setup)
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute(sql)
+    loaded(load_text("id,n\n1,1\n2,2\n", *how))
+    refused(repair(), IN_DOUBT, "truncated, replaced")
+    mend(rejects, "missing", "expired")
+    loaded(repair())
+    assert db.table() == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("setup", "sql", "how", "state"),
+    [
+        (KEYLESS, "DELETE FROM t", [], "unknown"),
+        (KEYLESS, "", ["--init-sql", "DELETE FROM t"], "expired"),
+        (KEYLESS, "", ["--init-sql", "TRUNCATE t"], "expired"),
+        (
+            "INSERT INTO t VALUES (15, 0)",
+            "",
+            ["--init-sql", "DELETE FROM t WHERE id < 9"],
+            "unknown",
+        ),
+        ("", "", ["--sync", "--sync-where", "id < 9"], "unknown"),
+        (PARTITIONED, "", ["--replace-partitions"], "unknown"),
+        (PARTITIONED, "", ["--target", "low", "--replace"], "unknown"),
+    ],
+)
+def test_a_reload_of_some_rows_leaves_no_earlier_reject_to_load(
+    db, load, load_text, write, rejects, flags, repair, setup, sql, how, state
+):
+    db.execute(setup)
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute(sql)
+    target = [] if "--target" in how else ["--target", "t"]
+    loaded(load(write("id,n\n1,1\n2,2\n"), *target, *how, *flags))
+    assert states(rejects) == {"1,11": state}
+    assert repair().returncode == (state == "unknown")
+    assert db.rows("SELECT * FROM t WHERE id < 9 ORDER BY 1") == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("setup", "how", "sql"),
+    [
+        ("", [], "ALTER TABLE t ALTER n TYPE bigint"),
+        ("", [], "ALTER TABLE t ADD note text"),
+        ("", [], "VACUUM t"),
+        ("", ["--replace"], ""),
+        ("", ["--init-sql", "TRUNCATE t"], ""),
+        (PARTITIONED, ["--replace-partitions"], ""),
+        (PARTITIONED, [], "CREATE TABLE rest PARTITION OF t DEFAULT"),
+    ],
+)
+def test_what_deletes_no_row_afterwards_raises_no_doubt(
+    db, load_text, flags, repair, setup, how, sql
+):
+    db.execute(setup)
+    refused(load_text("id,n\n1,11\n2,2\n", *how, *flags), status=3)
+    db.execute(sql)
+    loaded(load_text("id,n\n13,3\n", *flags))
+    loaded(repair())
+    assert db.rows("SELECT id, n FROM t ORDER BY 1") == [(1, 11), (2, 2), (13, 3)]
+
+
+def test_the_table_that_a_load_has_made_is_known_again(db, load_text, rejects, flags, repair):
+    db.execute("DROP TABLE t")
+    refused(load_text("id,n\n1,1,1\n2,2\n3,3\n", "--create", *flags), status=3)
+    mend(rejects, "1,1,1", "1,1")
+    before = rejects.read_text()
+    loaded(repair())
+    db.execute("TRUNCATE t")
+    rejects.write_text(before)
+    refused(repair(), IN_DOUBT)
+
+
+def test_a_failed_run_leaves_an_earlier_runs_line_as_it_was(load_text, rejects, flags):
+    key = "--upsert-key", "id"
+    refused(load_text("id,n\n1,11\n2,2\n", *key, *flags), status=3)
+    before = rejects.read_text()
+    refused(load_text("id,n\n1,11\n2,12\n3,13\n", *key, *flags))
+    assert rejects.read_text().startswith(before)
+
+
+@pytest.mark.parametrize("mode", ["w", "a"])
+def test_rejects_can_share_a_file_with_the_report(db, headrace, write, rejects, flags, mode):
+    command = headrace, "load", write("id,n\n1,11\n2,2\n"), "--target", "t", "--db", db.conninfo
+    with rejects.open(mode) as out:
+        how = "--max-errors", "1", "--reject-file", "/dev/stdout", "--json"
+        assert subprocess.run([*command, *how], stdout=out).returncode == 3
+    reject, summary = lines_of(rejects)
+    assert (reject["raw"], reject["state"], summary["rows_rejected"]) == ("1,11", "missing", 1)

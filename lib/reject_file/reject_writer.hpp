@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,9 +11,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "engine/job/reject_lines_file.hpp"
+#include "base/spill_file.hpp"
 #include "headrace/reject_file.hpp"
-#include "headrace/sink.hpp"
+#include "headrace/source.hpp"
+#include "reject_file/reject_lines_file.hpp"
+#include "reject_file/reject_target.hpp"
 
 namespace headrace {
 
@@ -24,39 +27,51 @@ public:
     /// For a job's run. It opens the file afresh, which may have been moved away since the last one.
     RejectWriter(const RejectFile& file, const std::string& label);
 
-    void set_sink(const SinkInfo& sink);
+    [[nodiscard]] bool keeps_states() const { return file_.can_change(); }
+    /// Looks at the table, before any row is loaded.
+    void set_target(std::shared_ptr<const RejectTarget> target);
     void write(const Reject& reject);
     /// Hears of a transaction that was not rolled back, by the marks of its rejects.
     void settle(std::span<const std::uint64_t> marks, Outcome outcome);
     /// Hears that the rows around all of the rejects have committed.
     void settle_all();
     /// The rows that are still unsettled expire. Waits until the file is on the disk.
-    void finish(bool has_committed);
+    void finish(const Report& report, bool has_succeeded);
 
 private:
+    /// A line, with a hash of its key `run` to recognise it by.
+    struct KnownLine {
+        RejectPlace place;
+        std::uint64_t run = 0;
+        bool has_expired = false;
+    };
     struct Unsettled {
         std::uint64_t mark = 0;
-        RejectPlace place;
+        KnownLine line;
+        RejectPlace copy;  ///< In `copies_`.
     };
 
-    [[nodiscard]] bool has_state(const RejectLine& line) const;
     void read_earlier_rows();
-    [[nodiscard]] bool take_over(std::string_view line, std::uint64_t mark);
+    [[nodiscard]] std::optional<KnownLine> take_over(const RejectLine& row);
     void find_own_lines();
-    [[nodiscard]] bool set_state(RejectLinesFile& file, std::vector<RejectPlace> places, std::string_view state) const;
+    [[nodiscard]] bool set_state(RejectLinesFile& file, std::span<const KnownLine> lines, std::string_view state) const;
     void settle_if(const std::function<bool(const Unsettled&)>& is_meant, std::string_view state);
-    void expire_earlier_rows();
+    void mark_earlier_rows(std::string_view own_state, std::string_view parents_state);
+    void mark_deleted_rows(const Report& report, bool has_succeeded);
+    void stamp_own_rows();
 
     RejectLinesFile file_;
     RejectFileOptions options_;
     RejectOrigin origin_;
     std::string input_;  ///< The one whose version `origin_` has.
-    bool is_idempotent_ = false;
-    bool replaces_rows_ = false;
-    bool has_written_ = false;
-    std::unordered_map<std::uint64_t, RejectPlace> earlier_;  ///< Lines that stand for a row, should it come again.
+    std::shared_ptr<const RejectTarget> target_;
+    TableStorage before_;
+    bool has_rows_ = false;
+    bool has_committed_ = false;
+    std::unordered_map<std::uint64_t, KnownLine> earlier_;  ///< Lines that stand for a row, should it come again.
     std::unordered_set<std::uint64_t> earlier_without_state_;
     std::vector<Unsettled> unsettled_;
+    SpillFile copies_;  ///< Of the unsettled lines, in case someone saves the file without them.
 };
 
 }  // namespace headrace

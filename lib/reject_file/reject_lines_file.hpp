@@ -5,18 +5,20 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "engine/job/reject_line.hpp"
+#include "reject_file/reject_line.hpp"
 
 namespace headrace {
+
+/// Where a line is in its file.
+struct RejectPlace {
+    std::uint64_t start = 0;
+    std::size_t size = 0;
+};
 
 /// An open reject file, as lines. Other runs may write to it at the same time, and people may edit it.
 class RejectLinesFile {
 public:
-    /// Changes the line, without changing its size, and returns whether it was the one expected there.
-    using Edit = std::function<bool(std::span<char> line, const RejectPlace& place)>;
-
     explicit RejectLinesFile(std::filesystem::path path);
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
@@ -26,18 +28,22 @@ public:
     [[nodiscard]] bool has_moved() const;
 
     RejectPlace append(std::string line);
-    /// Calls `take` for each reject, and ends a last line that a crash has torn.
-    void read(const std::function<void(const RejectLine&)>& take);
-    /// Empty if the file is shorter by now.
-    [[nodiscard]] std::string line_at(const RejectPlace& place) const;
-    /// Returns whether each line was as expected, and has been written.
-    bool edit(std::vector<RejectPlace> places, const Edit& edit);
+    /// Calls `take` for each line, and ends a last line that a crash has torn.
+    void read(const std::function<void(std::span<char> line, const RejectPlace& place)>& take);
+    /// `edit` is given an index into `places`, and says whether the line is the one expected there. Returns whether
+    /// all were.
+    bool edit(std::span<const RejectPlace> places, const std::function<bool(LineStatus&, std::size_t)>& edit);
+    /// Calls `edit` for each line that has a status.
+    void edit_all(const std::function<void(LineStatus&)>& edit);
     void flush() const;
 
 private:
     using Descriptor = std::unique_ptr<const int, void (*)(const int*)>;
 
-    [[nodiscard]] Descriptor open_with(int flags) const;
+    [[nodiscard]] static Descriptor owning(int descriptor);
+    [[nodiscard]] Descriptor open_to_append() const;
+    [[nodiscard]] std::shared_ptr<void> lock() const;
+    void write_at(std::uint64_t start, std::string_view text) const;
     [[noreturn]] void refuse() const;
 
     std::filesystem::path path_;

@@ -4,7 +4,7 @@
 #include <system_error>
 #include <utility>
 
-#include "engine/job/reject_writer.hpp"
+#include "reject_file/reject_writer.hpp"
 
 namespace headrace {
 
@@ -41,9 +41,9 @@ void RejectFile::write(const Reject& reject) {
     writer_->write(reject);
 }
 
-void RejectFile::finish(const Report& /*report*/) {
+void RejectFile::finish(const Report& report) {
     writer_->settle_all();
-    writer_->finish(true);
+    writer_->finish(report, true);
 }
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-#include "engine/job/reject_line.hpp"
+#include "reject_file/reject_line.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -16,7 +16,11 @@
 namespace headrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+/// Its objects sort their keys, as a user's tool may have done.
+using Json = nlohmann::json;
+
+constexpr int deepest_nesting = 16;
+constexpr std::size_t run_name_size = 27;
 
 std::string json_text(const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -35,17 +39,13 @@ void append_string(std::string& json, const std::string& text) {
 }
 
 /// A quote inside a string has a backslash before it, so only a key can match.
-std::size_t start_of_value(std::string_view line, std::string_view key) {
-    const std::size_t at = line.find(key);
-    const std::size_t quote = at == std::string_view::npos ? at : line.find_first_not_of(' ', at + key.size());
-    return quote != std::string_view::npos && line[quote] == '"' ? quote + 1 : 0;
-}
-
-std::uint64_t hash_of_keys(const Json& json, std::initializer_list<const char*> keys) {
-    // This kind of object sorts its keys, as a user's tool may have done.
-    nlohmann::json values = nlohmann::json::array();
-    for (const char* key : keys) values.push_back(nlohmann::json(json.value(key, Json())));
-    return hash_bytes(values.dump());
+std::span<char> value_after(std::span<char> line, std::string_view key) {
+    const std::string_view text(line.data(), line.size());
+    const std::size_t at = text.find(key);
+    const std::size_t open = at == std::string_view::npos ? at : text.find_first_not_of(' ', at + key.size());
+    if (open == std::string_view::npos || text[open] != '"') return {};
+    const std::size_t close = text.find('"', open + 1);
+    return close == std::string_view::npos ? std::span<char>() : line.subspan(open + 1, close - open - 1);
 }
 
 }  // namespace
@@ -78,6 +78,7 @@ std::string reject_line(const Reject& reject, const RejectOrigin& origin) {
         add("raw_hex", fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(reject.raw)), "")));
     if (!origin.version.empty()) add("version", origin.version);
     if (!origin.table.empty()) add("table", origin.table);
+    if (!origin.storage.empty()) add("storage", origin.storage);
     if (!origin.label.empty()) add("label", origin.label);
     if (!origin.run.empty()) add("run", origin.run);
     if (!origin.state.empty()) add("state", origin.state);
@@ -88,30 +89,52 @@ std::string reject_line(const Reject& reject, const RejectOrigin& origin) {
     return json += '}';
 }
 
-RejectPlace place_of(std::string_view line, std::uint64_t start) {
-    const std::size_t run = start_of_value(line, R"("run":)");
-    const std::size_t state = start_of_value(line, R"("state":)");
-    return {.start = start, .size = line.size(), .run = state > 0 ? run : 0, .state = run > 0 ? state : 0};
-}
-
-std::optional<RejectLine> parse_reject_line(std::string_view line, std::uint64_t start) {
-    const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 16; };
+std::optional<RejectLine> parse_reject_line(std::string_view line) {
+    const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth < deepest_nesting; };
     const Json json = Json::parse(line, is_shallow, false);
-    if (!json.is_object()) return std::nullopt;
-    const auto text = [&](const char* key) {
-        return json.contains(key) && json[key].is_string() ? json[key].get<std::string>() : "";
-    };
-    return RejectLine{.origin = {.version = text("version"),
+    const auto has_text = [&](const char* key) { return json.contains(key) && json[key].is_string(); };
+    const auto text = [&](const char* key) { return has_text(key) ? json[key].get<std::string>() : ""; };
+    if (!has_text("raw")) return std::nullopt;
+    const bool has_line = json.contains("line") && json["line"].is_number_unsigned();
+    return RejectLine{.row = {.input = text("input"),
+                              .line = has_line ? json["line"].get<std::uint64_t>() : 0,
+                              .raw = text("raw"),
+                              .header = text("header"),
+                              .reading = json.contains("reading") ? json["reading"].dump() : ""},
+                      .raw_hex = text("raw_hex"),
+                      .origin = {.version = text("version"),
                                  .table = text("table"),
+                                 .storage = text("storage"),
                                  .label = text("label"),
                                  .run = text("run"),
-                                 .state = text("state")},
-                      .place = place_of(line, start),
-                      .mark = reject_mark(text("input"), json.contains("line") && json["line"].is_number_unsigned()
-                                                             ? json["line"].get<std::uint64_t>()
-                                                             : 0),
-                      .row = hash_of_keys(json, {"label", "input", "line", "raw", "header", "table", "reading"}),
-                      .labelled_row = hash_of_keys(json, {"label", "input", "line", "raw"})};
+                                 .state = text("state")}};
+}
+
+std::uint64_t RejectLine::labelled_hash() const {
+    return hash_bytes(row.raw, hash_bytes(origin.label, reject_mark(row.input, row.line)));
+}
+
+std::uint64_t RejectLine::hash() const {
+    std::uint64_t hash = labelled_hash();
+    for (const std::string* part : {&raw_hex, &row.header, &row.reading, &origin.table}) hash = hash_bytes(*part, hash);
+    return hash;
+}
+
+std::optional<LineStatus> LineStatus::of(std::span<char> line) {
+    LineStatus status;
+    status.line_ = line;
+    status.run_ = value_after(line, R"("run":)");
+    status.state_ = value_after(line, R"("state":)");
+    status.storage_ = value_after(line, R"("storage":)");
+    if (status.run_.size() != run_name_size || status.state_.size() != reject_state::pending.size())
+        return std::nullopt;
+    return status;
+}
+
+void LineStatus::set(std::span<char> place, std::string_view value) {
+    if (place.size() != value.size() || std::ranges::equal(place, value)) return;
+    std::ranges::copy(value, place.begin());
+    has_changed_ = true;
 }
 
 }  // namespace headrace

@@ -1,0 +1,222 @@
+#include "reject_file/reject_writer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include "base/hash.hpp"
+
+namespace headrace {
+namespace {
+
+std::string version_of(const std::string& input) {
+    std::error_code no_file;
+    const std::uintmax_t size = std::filesystem::file_size(input, no_file);
+    if (no_file) return {};
+    const auto changed = std::filesystem::last_write_time(input, no_file).time_since_epoch().count();
+    const std::string path = std::filesystem::absolute(input, no_file).string();
+    return fmt::format("{:016x}", hash_bytes(fmt::format("{} {}", changed, path), size));
+}
+
+}  // namespace
+
+RejectWriter::RejectWriter(std::filesystem::path path, RejectFileOptions options)
+    : file_(std::move(path)), options_(std::move(options)), origin_{.label = options_.label, .run = new_run_name()} {
+    if (file_.can_change()) origin_.state = reject_state::pending;
+}
+
+RejectWriter::RejectWriter(const RejectFile& file, const std::string& label)
+    : RejectWriter(file.writer_->file_.path(), {.label = label, .reword = file.writer_->options_.reword}) {}
+
+void RejectWriter::set_target(std::shared_ptr<const RejectTarget> target) {
+    target_ = std::move(target);
+    origin_.table = target_->table;
+    if (!file_.can_change()) return;
+    before_ = target_->look();
+    origin_.storage = before_.stamp();
+    // The rows may have been moved on from a staging table, or be about to be loaded afresh.
+    if (before_.is_empty && !before_.has_uncommitted_changes) mark_earlier_rows(reject_state::unknown, {});
+}
+
+void RejectWriter::read_earlier_rows() {
+    // Under any other load, the same line of another file with that name is one more row that the table lacks.
+    const bool repeats = (target_ && target_->is_idempotent) || !origin_.label.empty();
+    file_.read([&](std::span<char> text, const RejectPlace& place) {
+        const std::optional<LineStatus> status = LineStatus::of(text);
+        if (status && status->state() == reject_state::applied) return;
+        const std::optional<RejectLine> line = parse_reject_line({text.data(), text.size()});
+        if (!line) return;
+        const RejectOrigin& origin = line->origin;
+        const KnownLine known{place, hash_bytes(origin.run), origin.state == reject_state::expired};
+        if (!status) {
+            if (!origin.label.empty()) earlier_without_state_.insert(line->labelled_hash());
+        } else if (repeats || known.has_expired || origin.state == reject_state::pending) {
+            earlier_[line->hash()] = known;
+        } else if (!origin.version.empty()) {
+            earlier_[hash_bytes(origin.version, line->hash())] = known;
+        }
+    });
+}
+
+/// Finds an earlier run's line for this row. One that still counts is left as it is until this run commits.
+std::optional<RejectWriter::KnownLine> RejectWriter::take_over(const RejectLine& row) {
+    auto earlier = earlier_.extract(hash_bytes(origin_.version, row.hash()));
+    if (!earlier) earlier = earlier_.extract(row.hash());
+    if (!earlier) return std::nullopt;
+    const KnownLine& known = earlier.mapped();
+    if (!known.has_expired) return known;
+    const bool is_taken = file_.edit({&known.place, 1}, [&](LineStatus& line, std::size_t) {
+        const std::optional<RejectLine> found = parse_reject_line(line.text());
+        if (!found || found->hash() != row.hash() || line.state() != reject_state::expired) return false;
+        line.set_run(origin_.run);
+        line.set_state(reject_state::pending);
+        return true;
+    });
+    return is_taken ? std::optional(KnownLine{known.place, hash_bytes(origin_.run)}) : std::nullopt;
+}
+
+void RejectWriter::write(const Reject& reject) {
+    if (!std::exchange(has_rows_, true)) read_earlier_rows();
+    if (reject.input != input_) {
+        input_ = reject.input;
+        origin_.version = version_of(input_);
+    }
+    std::string line = options_.reword ? reject_line(options_.reword(reject), origin_) : reject_line(reject, origin_);
+    if (!file_.can_change()) return void(file_.append(std::move(line)));
+    const bool may_repeat = !earlier_.empty() || !earlier_without_state_.empty();
+    const std::optional<RejectLine> row = may_repeat ? parse_reject_line(line) : std::nullopt;
+    const std::optional<KnownLine> earlier = row ? take_over(*row) : std::nullopt;
+    if (row && !earlier && earlier_without_state_.contains(row->labelled_hash())) return;
+    const RejectPlace copy{.start = copies_.size(), .size = line.size()};
+    copies_.append(line);
+    unsettled_.push_back(
+        {.mark = reject_mark(reject.input, reject.line),
+         .line = earlier ? *earlier : KnownLine{file_.append(std::move(line)), hash_bytes(origin_.run)},
+         .copy = copy});
+}
+
+/// Someone has edited, moved or removed the file. Lines that the one now at its path lacks are added to it.
+void RejectWriter::find_own_lines() {
+    const bool has_moved = file_.has_moved();
+    RejectLinesFile before = std::exchange(file_, RejectLinesFile(file_.path()));
+    const std::uint64_t own_run = hash_bytes(origin_.run);
+    std::set<std::uint64_t> runs{own_run};
+    for (const Unsettled& row : unsettled_) runs.insert(row.line.run);
+    std::multimap<std::pair<std::uint64_t, std::uint64_t>, KnownLine> found;
+    file_.read([&](std::span<char> text, const RejectPlace& place) {
+        const std::optional<LineStatus> status = LineStatus::of(text);
+        const std::uint64_t run = status ? hash_bytes(status->run()) : 0;
+        if (const auto line = status && runs.contains(run) ? parse_reject_line(status->text()) : std::nullopt)
+            found.emplace(std::pair(run, reject_mark(line->row.input, line->row.line)), KnownLine{place, run});
+    });
+    std::vector<KnownLine> left_behind;
+    for (Unsettled& row : unsettled_) {
+        auto own = found.extract({row.line.run, row.mark});
+        if (!own) own = found.extract({own_run, row.mark});
+        if (!own && has_moved) left_behind.push_back(row.line);
+        row.line = own ? own.mapped() : KnownLine{file_.append(copies_.read(row.copy.start, row.copy.size)), own_run};
+    }
+    if (!file_.can_change()) unsettled_.clear();
+    (void)set_state(before, left_behind, reject_state::expired);
+}
+
+bool RejectWriter::set_state(RejectLinesFile& file, std::span<const KnownLine> lines, std::string_view state) const {
+    std::vector<RejectPlace> places;
+    for (const KnownLine& line : lines) places.push_back(line.place);
+    return file.edit(places, [&](LineStatus& line, std::size_t index) {
+        const bool is_own = line.run() == origin_.run;
+        if (!is_own && hash_bytes(line.run()) != lines[index].run) return false;
+        if (state == reject_state::missing && line.state() != reject_state::applied) {
+            line.set_run(origin_.run);
+            line.set_storage(origin_.storage);
+            line.set_state(state);
+        } else if (is_own && line.state() == reject_state::pending) {
+            line.set_state(state);
+        }
+        return true;
+    });
+}
+
+void RejectWriter::settle_if(const std::function<bool(const Unsettled&)>& is_meant, std::string_view state) {
+    const auto set = [&] {
+        std::vector<KnownLine> lines;
+        for (const Unsettled& row : unsettled_) {
+            if (is_meant(row)) lines.push_back(row.line);
+        }
+        return set_state(file_, lines, state);
+    };
+    if (file_.has_moved() || !set()) {
+        find_own_lines();
+        (void)set();
+    }
+    std::erase_if(unsettled_, is_meant);
+    if (unsettled_.empty()) copies_ = {};
+}
+
+void RejectWriter::settle(std::span<const std::uint64_t> marks, Outcome outcome) {
+    has_committed_ |= outcome == Outcome::committed;
+    if (marks.empty()) return;
+    std::vector<std::uint64_t> sorted(marks.begin(), marks.end());
+    std::ranges::sort(sorted);
+    settle_if([&](const Unsettled& row) { return std::ranges::binary_search(sorted, row.mark); },
+              outcome == Outcome::committed ? reject_state::missing : reject_state::pending);
+}
+
+void RejectWriter::settle_all() {
+    settle_if([](const Unsettled&) { return true; }, reject_state::missing);
+}
+
+/// Gives a new state, if there is one, to earlier runs' rows for this table or its partitions, and for its parents.
+void RejectWriter::mark_earlier_rows(std::string_view own_state, std::string_view parents_state) {
+    if (own_state.empty()) return;
+    std::map<std::string_view, std::string_view> states{{origin_.table, own_state}};
+    for (const std::string& table : before_.partitions) states[table] = own_state;
+    for (const std::string& table : before_.parents) states[table] = parents_state;
+    if (file_.has_moved()) find_own_lines();
+    bool has_changed = false;
+    file_.edit_all([&](LineStatus& line) {
+        if (line.run() >= origin_.run || reject_state::is_closed(line.state())) return;
+        const std::optional<RejectLine> row = parse_reject_line(line.text());
+        const auto state = row ? states.find(row->origin.table) : states.end();
+        if (state == states.end()) return;
+        if (state->second == reject_state::expired || reject_state::awaits_loading(line.state()))
+            line.set_state(state->second);
+        has_changed |= line.has_changed();
+    });
+    if (has_changed) file_.flush();
+}
+
+/// A repaired row may belong to any part of the table, so a load that replaces a part leaves all of them in doubt.
+void RejectWriter::mark_deleted_rows(const Report& report, bool has_succeeded) {
+    using enum RejectTarget::Deletes;
+    const bool met_stored_rows = report.rows_deleted + report.rows_updated + report.rows_unchanged > 0;
+    const bool replaces_some = before_.has_uncommitted_changes || (target_->deletes != none && met_stored_rows);
+    const bool replaces_all =
+        (target_->deletes == all && has_succeeded) || (before_.has_uncommitted_changes && before_.is_empty);
+    const std::string_view doubt = replaces_some ? reject_state::unknown : "";
+    mark_earlier_rows(replaces_all ? reject_state::expired : doubt, doubt);
+}
+
+/// The load itself may have made the table, or swapped it.
+void RejectWriter::stamp_own_rows() {
+    const std::string stamp = target_->look().stamp();
+    if (stamp == origin_.storage) return;
+    if (file_.has_moved()) find_own_lines();
+    file_.edit_all([&](LineStatus& line) {
+        if (line.run() == origin_.run) line.set_storage(stamp);
+    });
+}
+
+void RejectWriter::finish(const Report& report, bool has_succeeded) {
+    if (!unsettled_.empty()) settle_if([](const Unsettled&) { return true; }, reject_state::expired);
+    if (has_rows_) file_.flush();
+    if (!target_ || !has_committed_ || !file_.can_change()) return;
+    mark_deleted_rows(report, has_succeeded);
+    if (has_rows_ && has_succeeded) stamp_own_rows();
+}
+
+}  // namespace headrace
