@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
-#include <limits>
 
 #include "base/strings.hpp"
 #include "data/batch/cells.hpp"
 #include "data/values/numbers.hpp"
+#include "postgres/write/exact_floats.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -20,12 +19,6 @@ constexpr auto escapes = [] {
     letters['\r'] = 'r';
     letters['\t'] = 't';
     return letters;
-}();
-
-constexpr auto exact_powers = [] {
-    std::array<long double, 28> powers{1};
-    for (std::size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] * 10;
-    return powers;
 }();
 
 /// Writes the value of one row, and returns its end.
@@ -46,54 +39,6 @@ char* spell_timestamp(char* at, const char* values, std::size_t row) {
     return write_timestamp(at, load<std::int64_t>(values + (row * 8)), utc);
 }
 
-/// Greenplum rounds twice as it reads a float, and so now and then misses the one that the shortest text stands for.
-template <class Float>
-char* write_all_digits(char* at, Float number) {
-    if (!std::isfinite(number) || number == 0) return write_float(at, number);
-    // Eighteen digits and an exponent. The one rounding here is a thousandth of a double's last place.
-    static_assert(std::numeric_limits<long double>::digits >= 64);
-    const int scale = 17 - ((std::ilogb(number) * 1233) >> 12);
-    if (scale >= 0 && scale < std::ssize(exact_powers)) {
-        const long double scaled = number * exact_powers[static_cast<std::size_t>(scale)];
-        at = std::to_chars(at, at + longest_spelling, static_cast<std::int64_t>(scaled)).ptr;
-        *at++ = 'e';
-        return std::to_chars(at, at + 3, -scale).ptr;
-    }
-    return std::to_chars(at, at + longest_spelling, number, std::chars_format::general,
-                         std::numeric_limits<Float>::max_digits10)
-        .ptr;
-}
-
-/// A float that is still text is read here, since the server must be given all of its digits.
-template <class Float>
-void append_all_digits(std::string& out, std::string_view text) {
-    std::array<char, longest_spelling> digits{};
-    Float number = 0;
-    if (!parse_float(trim(text), number) || !std::isnormal(number)) return void(out += text);
-    out.append(digits.data(), write_all_digits(digits.data(), number));
-}
-
-template <class Float>
-Column with_all_digits(const Column& texts, bool are_arrays) {
-    ColumnBuilder exact(Kind::text);
-    std::string restated;
-    for (std::size_t row = 0; row < texts.size(); ++row) {
-        if (texts.is_null(row)) {
-            append_text_cell(exact, texts, row);
-            continue;
-        }
-        restated.clear();
-        for (std::string_view rest = texts.text(row); !rest.empty();) {
-            const std::size_t end = std::min(are_arrays ? rest.find_first_of("{},\"") : rest.size(), rest.size());
-            append_all_digits<Float>(restated, rest.substr(0, end));
-            restated += rest.substr(end, 1);
-            rest.remove_prefix(std::min(end + 1, rest.size()));
-        }
-        exact.append_text(restated);
-    }
-    return exact.finish();
-}
-
 /// The column as the server must be given it.
 Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
     const ColumnType& to = rows.mapping->bindings[binding].column->type;
@@ -102,8 +47,8 @@ Column to_send(const Converted& rows, std::size_t binding, const Column& part) {
         (to.codec != Codec::float4 && to.codec != Codec::float8))
         return part;
     const Column texts = part.type() == Type(Kind::text) ? part : as_text(part);
-    return to.codec == Codec::float4 ? with_all_digits<float>(texts, to.array)
-                                     : with_all_digits<double>(texts, to.array);
+    return to.codec == Codec::float4 ? with_exact_floats<float>(texts, to.array)
+                                     : with_exact_floats<double>(texts, to.array);
 }
 
 /// For the common types whose text needs no escapes.
@@ -112,8 +57,8 @@ Spell speller_of(const Converted& rows, std::size_t binding) {
     const ColumnType& to = rows.mapping->bindings[binding].column->type;
     if (to.is_vector() || to.is_spatial()) return nullptr;
     if (rows.mapping->table->traits.sharding == Sharding::mpp) {
-        if (type == Type(Kind::float32) && to.is(Codec::float4)) return spell_with<float, write_all_digits<float>>;
-        if (type == Type(Kind::float64) && to.is(Codec::float8)) return spell_with<double, write_all_digits<double>>;
+        if (type == Type(Kind::float32) && to.is(Codec::float4)) return spell_with<float, write_exact_float<float>>;
+        if (type == Type(Kind::float64) && to.is(Codec::float8)) return spell_with<double, write_exact_float<double>>;
     }
     switch (type.list ? Kind::text : type.kind) {
         case Kind::int16: return spell_integer<std::int16_t>;
