@@ -271,8 +271,10 @@ void SinkState::begin(Connection& connection) const {
     if (!connection.endpoint().host.empty()) connection.defer(attempt_.shared_settings);
     // A slot that has finished waits for the others.
     if (connection.server_version() >= 90600) connection.defer("SET LOCAL idle_in_transaction_session_timeout = 0");
+    if (!connection.is_mpp()) return;
     // An automatic ANALYZE would hold its lock until the commit, and the next slot's would wait for ever.
-    if (connection.is_mpp()) connection.defer("SET LOCAL gp_autostats_mode = none");
+    connection.defer("SET LOCAL gp_autostats_mode = none");
+    connection.defer(segment_settings_sql(!options_.timezone.empty(), options_.date_order != DateOrder::unknown));
 }
 
 std::shared_ptr<const ZoneTable> SinkState::zone(const std::string& name,

@@ -83,23 +83,37 @@ std::shared_ptr<SegmentListener> Cluster::decide(Connection& connection) const {
         return nullptr;
     }
     const Record about = connection.query(how_to_be_called_sql).at(0);
-    if (about.flag(0) && about.flag(1)) {
+    // No setting of the session reaches a reading process that starts later, unless Greenplum has it on a list.
+    const bool reads_nulls =
+        connection.query("SELECT reset_val = 'on' FROM pg_catalog.pg_settings WHERE name = 'array_nulls'")
+            .at(0)
+            .flag(0);
+    if (about.flag(0) && about.flag(1) && reads_nulls) {
         auto listener = std::make_shared<SegmentListener>(advertised_.empty() ? about.text(3) : advertised_,
                                                           connection.own_address(), ports_);
         endpoint.trace(1, "the segments pull the rows from " + listener->address());
         return listener;
     }
-    const std::string why =
-        about.flag(0) ? "the role may not make temporary tables"
-                      : fmt::format(
-                            "the role lacks a privilege, which ALTER ROLE {} CREATEEXTTABLE (type = 'readable', "
-                            "protocol = 'gpfdist') gives",
-                            printable(about.text(2), 200));
+    std::string why = about.flag(0)
+                          ? "the role may not make temporary tables"
+                          : fmt::format(
+                                "the role lacks a privilege, which ALTER ROLE {} CREATEEXTTABLE (type = 'readable', "
+                                "protocol = 'gpfdist') gives",
+                                printable(about.text(2), 200));
+    if (!reads_nulls) why = "array_nulls is off, so they would read a NULL in an array as a word";
     if (route_ == Route::segments)
         throw Error(Failure{
             .code = ErrorCode::destination, .message = "the segments cannot pull: " + why, .sqlstate = "42501"});
     if (endpoint.log) endpoint.log(LogLevel::warning, "rows go through the coordinator, by COPY: " + why);
     return nullptr;
+}
+
+std::string segment_settings_sql(bool keeps_zone, bool keeps_date_style) {
+    return fmt::format(R"(
+        SELECT pg_catalog.set_config(name, CASE WHEN is_kept THEN setting ELSE reset_val END, false)
+        FROM (VALUES ('TimeZone', {}), ('DateStyle', {})) wanted (name, is_kept)
+        JOIN pg_catalog.pg_settings USING (name) WHERE setting <> reset_val OR is_kept)",
+                       keeps_zone, keeps_date_style);
 }
 
 std::vector<std::string> citus_hosts(Connection& connection, const Mapping& mapping) {

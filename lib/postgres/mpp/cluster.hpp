@@ -36,6 +36,10 @@ private:
     std::optional<std::shared_ptr<SegmentListener>> listener_;
 };
 
+/// SQL that gives every process of the segments the settings by which values are read. Greenplum's reading processes
+/// forget a SET LOCAL at once, so the settings are made for the session. Those not named go back to their defaults.
+[[nodiscard]] std::string segment_settings_sql(bool keeps_zone, bool keeps_date_style);
+
 /// Where slots can write to a table that Citus distributes: the empty host, and then the other nodes.
 [[nodiscard]] std::vector<std::string> citus_hosts(Connection& connection, const Mapping& mapping);
 /// Throws unless the server that answered at such a host has the table as a distributed one.

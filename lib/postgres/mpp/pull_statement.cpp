@@ -109,7 +109,8 @@ std::string PullStatement::declare_table(const Form& form) {
 
 void PullStatement::open(const Form& form) {
     const std::string token = declare_table(form);
-    if (logs_errors_) connection_->defer("SET LOCAL gp_initial_bad_row_limit = 0");
+    // The segments' reading processes would forget a SET LOCAL.
+    if (logs_errors_) connection_->defer("SET gp_initial_bad_row_limit = 0");
     feed_ = std::make_shared<SegmentFeed>(connection_->query("SHOW gp_session_id").at(0).text(0));
     listener_->expect(token, feed_);
     connection_->start(fmt::format("INSERT INTO {} ({}){} SELECT * FROM {}", form.mapping->table->sql_name,

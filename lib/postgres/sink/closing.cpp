@@ -71,7 +71,10 @@ void finalize(SinkState& sink, const Report& report, bool has_statistics) {
     if (!stop.stop_requested() && !has_statistics) analyze(sink, report);
     if (wanted && stop.stop_requested())
         throw Error(ErrorCode::cancelled, "the run was cancelled before `finalize_sql`");
-    if (wanted) run_finalize_sql(*sink.take_connection(), sql, label);
+    if (!wanted) return;
+    const std::unique_ptr<Connection> connection = sink.take_connection();
+    if (connection->is_mpp()) connection->execute(segment_settings_sql(false, false));
+    run_finalize_sql(*connection, sql, label);
 }
 
 void drop_created_tables(SinkState& sink) {

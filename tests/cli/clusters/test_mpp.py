@@ -368,6 +368,40 @@ def test_a_role_without_the_privilege_is_told_and_loads_by_copy(db, load_text):
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+@pytest.mark.parametrize(
+    "extra", [[], ["--label", "l"], ["--commit-every", 1000], ["--upsert-key", "id"]]
+)
+def test_segments_read_values_by_the_loads_settings(db, load_text, route, zone, extra):
+    db.execute("CREATE TABLE t (id int, at timestamptz, day date)")
+    rows = "".join(f"{n},January 1 2024 09:00,03/04/2024\n" for n in range(MANY))
+    flags = (
+        "--route",
+        route,
+        "--timezone",
+        zone,
+        "--date-order",
+        "dmy",
+        "--column-format",
+        "day=raw",
+    )
+    # The join starts the segments' reading processes before the load has its settings.
+    flags += "--init-sql", "SELECT count(*) FROM t a JOIN t b USING (day)"
+    flags += "--finalize-sql", "CREATE TABLE z AS SELECT current_setting('TimeZone') zone"
+    loaded(load_text("id,at,day\n" + rows, *flags, *extra))
+    stored = "SELECT DISTINCT (at AT TIME ZONE 'UTC')::text, day::text FROM t"
+    assert db.rows(stored) == [("2024-01-01 00:00:00", "2024-04-03")]
+    assert db.value("TABLE z") == db.value("SHOW TimeZone")
+
+
+def test_a_null_in_an_array_is_null_whatever_the_database_says(db, load_text):
+    db.execute(f"ALTER DATABASE {db.value('SELECT current_database()')} SET array_nulls = off")
+    db.execute("CREATE TABLE t (id int, tags text[])")
+    assert "array_nulls" in loaded(load_text('id,tags\n1,"{NULL}"\n')).stderr
+    assert db.rows("SELECT tags[1] FROM t") == [(None,)]
+
+
+@pytest.mark.parametrize("route", ROUTES)
 def test_floats_from_text_are_the_nearest_ones(db, load_text, route):
     chance = random.Random(1)
     texts = [f"{chance.uniform(0, 1000):.6f}" for _ in range(100_000)]
