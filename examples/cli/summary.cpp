@@ -86,9 +86,11 @@ ExitStatus report_success(const LoadCommand& command, const headrace::Report& re
                                      command.postgres.target.where.empty() ? "A" : "--where, or a",
                                      rows(report.rows_skipped));
         if (report.rows_rejected > 0) {
+            const char* unsaved = command.file.format == headrace::Format::rejects
+                                      ? "rejected rows stay in their file"
+                                      : "use --reject-file to save rejected rows";
             std::cout << fmt::format("Rejected {}; {}.\n", rows(report.rows_rejected),
-                                     command.reject_file.empty() ? "use --reject-file to save rejected rows"
-                                                                 : "see " + command.reject_file.string());
+                                     command.reject_file.empty() ? unsaved : "see " + command.reject_file.string());
         }
     }
     return report.rows_rejected + report.rows_rejected_earlier > 0 ? loaded_with_rejects : all_loaded;

@@ -48,6 +48,13 @@ std::span<char> value_after(std::span<char> line, std::string_view key) {
     return close == std::string_view::npos ? std::span<char>() : line.subspan(open + 1, close - open - 1);
 }
 
+std::uint64_t hash_reading(const RejectLine& line, std::uint64_t hash) {
+    for (const std::string* part : {&line.row.header, &line.row.reading, &line.origin.table})
+        hash = hash_bytes(*part, hash);
+    for (const std::string& option : line.origin.options) hash = hash_bytes(option, hash);
+    return hash;
+}
+
 }  // namespace
 
 std::uint64_t reject_mark(std::string_view input, std::uint64_t line) {
@@ -79,6 +86,7 @@ std::string reject_line(const Reject& reject, const RejectOrigin& origin) {
     if (!origin.version.empty()) add("version", origin.version);
     if (!origin.table.empty()) add("table", origin.table);
     if (!origin.storage.empty()) add("storage", origin.storage);
+    if (!origin.options.empty()) json.append(R"(,"options":)").append(json_text(origin.options));
     if (!origin.label.empty()) add("label", origin.label);
     if (!origin.run.empty()) add("run", origin.run);
     if (!origin.state.empty()) add("state", origin.state);
@@ -96,6 +104,10 @@ std::optional<RejectLine> parse_reject_line(std::string_view line) {
     const auto text = [&](const char* key) { return has_text(key) ? json[key].get<std::string>() : ""; };
     if (!has_text("raw")) return std::nullopt;
     const bool has_line = json.contains("line") && json["line"].is_number_unsigned();
+    std::vector<std::string> options;
+    for (const Json& option : json.value("options", Json())) {
+        if (option.is_string()) options.push_back(option.get<std::string>());
+    }
     return RejectLine{.row = {.input = text("input"),
                               .line = has_line ? json["line"].get<std::uint64_t>() : 0,
                               .raw = text("raw"),
@@ -105,6 +117,7 @@ std::optional<RejectLine> parse_reject_line(std::string_view line) {
                       .origin = {.version = text("version"),
                                  .table = text("table"),
                                  .storage = text("storage"),
+                                 .options = std::move(options),
                                  .label = text("label"),
                                  .run = text("run"),
                                  .state = text("state")}};
@@ -115,9 +128,15 @@ std::uint64_t RejectLine::labelled_hash() const {
 }
 
 std::uint64_t RejectLine::hash() const {
-    std::uint64_t hash = labelled_hash();
-    for (const std::string* part : {&raw_hex, &row.header, &row.reading, &origin.table}) hash = hash_bytes(*part, hash);
-    return hash;
+    return hash_reading(*this, hash_bytes(raw_hex, labelled_hash()));
+}
+
+std::uint64_t RejectLine::version_hash() const {
+    return hash_reading(*this, hash_bytes(origin.version, hash_bytes(origin.label, reject_mark(row.input, row.line))));
+}
+
+std::uint64_t RejectLine::run_hash() const {
+    return hash_bytes(origin.run, hash());
 }
 
 std::optional<LineStatus> LineStatus::of(std::span<char> line) {

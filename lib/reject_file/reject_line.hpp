@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "headrace/error.hpp"
 
@@ -34,7 +35,8 @@ inline constexpr std::string_view applied = "applied";  ///< It has been loaded 
 struct RejectOrigin {
     std::string version{};  ///< Of the input, if that is a local file.
     std::string table{};
-    std::string storage{};  ///< TableStorage::stamp() of that table.
+    std::string storage{};               ///< TableStorage::stamp() of that table.
+    std::vector<std::string> options{};  ///< RejectTarget::options.
     std::string label{};
     std::string run{};
     std::string state{};
@@ -49,6 +51,10 @@ struct RejectLine {
     [[nodiscard]] std::uint64_t labelled_hash() const;
     /// Equal if the row was also read the same way, and for the same table.
     [[nodiscard]] std::uint64_t hash() const;
+    /// Like hash(), but it takes the input's version in place of the row's text, which someone may have edited.
+    [[nodiscard]] std::uint64_t version_hash() const;
+    /// Like hash(), but equal only within a run.
+    [[nodiscard]] std::uint64_t run_hash() const;
 };
 
 /// The keys of a line that are changed in place. Finding them takes no parsing, so a large file is passed over quickly.

@@ -12,13 +12,6 @@
 #include "reject_file/reject_lines_file.hpp"
 
 namespace headrace {
-namespace {
-
-std::uint64_t identity_of(const RejectLine& line) {
-    return hash_bytes(line.origin.run, line.hash());
-}
-
-}  // namespace
 
 void RejectRepair::begin(std::vector<std::shared_ptr<const RejectTarget>> targets) {
     const std::scoped_lock lock(mutex_);
@@ -27,22 +20,43 @@ void RejectRepair::begin(std::vector<std::shared_ptr<const RejectTarget>> target
     // The file has changed by then, so it cannot be read again, and its pending rows must still be put back.
     if (is_pending_) return;
     taken_.clear();
-    by_file_and_line_.clear();
+    seen_.clear();
+    files_.clear();
     by_mark_.clear();
 }
 
-const std::map<std::string, TableStorage>& RejectRepair::tables() {
+const std::map<std::string, RejectRepair::Table>& RejectRepair::tables() {
     const std::scoped_lock lock(mutex_);
     if (tables_) return *tables_;
-    std::map<std::string, TableStorage> tables;
-    for (const auto& target : targets_) tables[target->table] = target->look();
+    std::map<std::string, Table> tables;
+    for (const auto& target : targets_) tables[target->table] = {target->look(), target->options};
     return tables_.emplace(std::move(tables));
+}
+
+/// A run rejects a row once, and so do all the runs of a label.
+void RejectRepair::check_is_new(const std::string& path, const RejectLine& line, const Reject& row) {
+    const RejectOrigin& origin = line.origin;
+    const std::uint64_t load = hash_bytes(origin.label.empty() ? origin.run : origin.label, hash_bytes(origin.table));
+    const Seen now{.run = hash_bytes(origin.run), .path = &path};
+    const Seen& first = seen_.try_emplace(hash_number(reject_mark(row.input, row.line), load), now).first->second;
+    if (first.run == now.run && first.path == now.path) return;
+    throw Error(ErrorCode::input,
+                fmt::format("line {} of {} would load twice, from {} and from {}", row.line, row.input,
+                            printable(*first.path, 1000),
+                            first.path == now.path ? "a later line there" : printable(path, 1000)),
+                "Leave one of the two out, or change its state to \"expired\".");
 }
 
 bool RejectRepair::take(const std::string& path, const RejectLine& line, const Reject& row) {
     const std::scoped_lock lock(mutex_);
-    if (targets_.empty() || line.origin.state.empty()) return false;
-    by_file_and_line_[path].emplace(identity_of(line), taken_.size());
+    if (targets_.empty()) return false;
+    if (line.origin.state.empty()) {
+        files_without_states_.insert(path);
+        return false;
+    }
+    auto& [known_path, lines] = *files_.try_emplace(path).first;
+    check_is_new(known_path, line, row);
+    lines.emplace(line.run_hash(), taken_.size());
     // Someone may have made two rows of it, and either may be rejected.
     for (std::uint64_t ends = 0, all = static_cast<std::uint64_t>(std::ranges::count(row.raw, '\n')); ends <= all;
          ++ends)
@@ -82,48 +96,73 @@ void RejectRepair::spare_rejected_rows() {
     }
 }
 
-void RejectRepair::set_states(const std::function<std::string_view(const Taken&)>& state_of, const Log& log) {
-    for (const auto& [path, lines] : by_file_and_line_) {
-        auto left = lines;
-        std::string why = "they are no longer as they were read, or are compressed, or not in UTF-8";
-        try {
-            if (std::error_code none; !std::filesystem::is_regular_file(path, none))
-                throw Error(ErrorCode::destination, "it is no local file");
-            RejectLinesFile file(path);
-            file.edit_all([&](LineStatus& line) {
-                if (reject_state::is_closed(line.state())) return;
-                const std::optional<RejectLine> row = parse_reject_line(line.text());
-                if (!row) return;
-                if (const auto own = left.extract(identity_of(*row))) line.set_state(state_of(taken_[own.mapped()]));
-            });
-            file.flush();
-        } catch (const Error& error) {
-            why = error.failure().message;
-        }
-        if (left.empty() || !log) continue;
-        log(LogLevel::warning,
-            fmt::format("could not note in {} that {} of its rows have been loaded: {}. Remove them, or they will load "
-                        "again with that file",
-                        printable(path, 1000), left.size(), why));
-    }
+/// Changes the lines that are as this run has left them, and returns the others. Throws if it can change none.
+RejectRepair::Lines RejectRepair::set_states(const std::string& path, Lines lines,
+                                             const std::function<std::string_view(Taken&)>& state_of) {
+    if (std::error_code none; !std::filesystem::is_regular_file(path, none))
+        throw Error(ErrorCode::destination, "it is no local file");
+    RejectLinesFile file(path);
+    bool has_states = false;
+    file.edit_all([&](LineStatus& line) {
+        const std::optional<RejectLine> row = parse_reject_line(line.text());
+        if (!row) return;
+        has_states = true;
+        const auto [first, last] = lines.equal_range(row->run_hash());
+        const auto own = std::find_if(first, last, [&](const auto& entry) {
+            const Taken& taken = taken_[entry.second];
+            return line.state() == (taken.is_pending ? reject_state::pending : taken.before);
+        });
+        if (own == last) return;
+        line.set_state(state_of(taken_[own->second]));
+        lines.erase(own);
+    });
+    if (!has_states) throw Error(ErrorCode::destination, "it is compressed, or not in UTF-8");
+    file.flush();
+    return lines;
 }
 
 void RejectRepair::before_commit() {
     const std::scoped_lock lock(mutex_);
-    is_pending_ = !taken_.empty();
-    set_states([](const Taken&) { return reject_state::pending; }, {});
+    const auto claim = [&](Taken& taken) {
+        is_pending_ = taken.is_pending = true;
+        return reject_state::pending;
+    };
+    for (const auto& [path, lines] : files_) {
+        try {
+            if (set_states(path, lines, claim).empty()) continue;
+        } catch (const Error&) {
+            // The rows load all the same, and finish() warns.
+            continue;
+        }
+        throw Error(
+            ErrorCode::input,
+            fmt::format("rows in {} have been edited, loaded or replaced since they were read", printable(path, 1000)),
+            "Load the file again, once any other load of the table has ended.");
+    }
 }
 
 void RejectRepair::finish(Outcome outcome, const Log& log) {
     const std::scoped_lock lock(mutex_);
+    if (outcome == Outcome::not_committed && !is_pending_) return;
     spare_rejected_rows();
-    if (outcome == Outcome::committed) {
-        set_states([](const Taken& taken) { return taken.after; }, log);
-    } else if (outcome == Outcome::unknown) {
-        set_states([](const Taken&) { return reject_state::unknown; }, log);
-    } else if (is_pending_) {
-        set_states([](const Taken& taken) { return taken.before; }, {});
+    const auto warn = [&](const std::string& path, std::string_view why) {
+        if (!log || outcome == Outcome::not_committed) return;
+        log(LogLevel::warning, fmt::format("could not note in {} which rows have loaded: {}. Do not load it again",
+                                           printable(path, 1000), why));
+    };
+    const auto state_of = [&](const Taken& taken) {
+        if (outcome == Outcome::not_committed) return taken.before;
+        return outcome == Outcome::committed ? taken.after : reject_state::unknown;
+    };
+    for (auto& [path, lines] : files_) {
+        try {
+            // A line that is left has been edited or has expired since it became pending, and cannot load as it is.
+            (void)set_states(path, std::move(lines), state_of);
+        } catch (const Error& error) {
+            warn(path, error.failure().message);
+        }
     }
+    for (const std::string& path : files_without_states_) warn(path, "its lines have no state");
 }
 
 }  // namespace headrace

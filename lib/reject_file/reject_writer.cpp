@@ -1,6 +1,7 @@
 #include "reject_file/reject_writer.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
@@ -14,12 +15,13 @@ namespace headrace {
 namespace {
 
 std::string version_of(const std::string& input) {
+    struct stat file{};
+    if (stat(input.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
     std::error_code no_file;
-    const std::uintmax_t size = std::filesystem::file_size(input, no_file);
-    if (no_file) return {};
-    const auto changed = std::filesystem::last_write_time(input, no_file).time_since_epoch().count();
-    const std::string path = std::filesystem::absolute(input, no_file).string();
-    return fmt::format("{:016x}", hash_bytes(fmt::format("{} {}", changed, path), size));
+    const auto written = std::filesystem::last_write_time(input, no_file).time_since_epoch().count();
+    // Tools that unpack or copy a file set the time of its last write, but cannot set that of its last change.
+    return fmt::format("{:016x}",
+                       hash_bytes(fmt::format("{} {} {} {}", written, file.st_ctime, file.st_ino, file.st_size)));
 }
 
 }  // namespace
@@ -35,6 +37,7 @@ RejectWriter::RejectWriter(const RejectFile& file, const std::string& label)
 void RejectWriter::set_target(std::shared_ptr<const RejectTarget> target) {
     target_ = std::move(target);
     origin_.table = target_->table;
+    origin_.options = target_->options;
     if (!file_.can_change()) return;
     before_ = target_->look();
     origin_.storage = before_.stamp();
@@ -43,7 +46,7 @@ void RejectWriter::set_target(std::shared_ptr<const RejectTarget> target) {
 }
 
 void RejectWriter::read_earlier_rows() {
-    // Under any other load, the same line of another file with that name is one more row that the table lacks.
+    // Under any other load, a row that is missing and comes again may be one more row that the table lacks.
     const bool repeats = (target_ && target_->is_idempotent) || !origin_.label.empty();
     file_.read([&](std::span<char> text, const RejectPlace& place) {
         const std::optional<LineStatus> status = LineStatus::of(text);
@@ -54,24 +57,25 @@ void RejectWriter::read_earlier_rows() {
         const KnownLine known{place, hash_bytes(origin.run), origin.state == reject_state::expired};
         if (!status) {
             if (!origin.label.empty()) earlier_without_state_.insert(line->labelled_hash());
-        } else if (repeats || known.has_expired || origin.state == reject_state::pending) {
-            earlier_[line->hash()] = known;
-        } else if (!origin.version.empty()) {
-            earlier_[hash_bytes(origin.version, line->hash())] = known;
+            return;
         }
+        if (repeats || known.has_expired || origin.state == reject_state::pending) earlier_[line->hash()] = known;
+        if (!origin.version.empty() && (repeats || !reject_state::awaits_loading(origin.state)))
+            earlier_[line->version_hash()] = known;
     });
 }
 
 /// Finds an earlier run's line for this row. One that still counts is left as it is until this run commits.
 std::optional<RejectWriter::KnownLine> RejectWriter::take_over(const RejectLine& row) {
-    auto earlier = earlier_.extract(hash_bytes(origin_.version, row.hash()));
-    if (!earlier) earlier = earlier_.extract(row.hash());
-    if (!earlier) return std::nullopt;
-    const KnownLine& known = earlier.mapped();
+    auto earlier = earlier_.find(row.version_hash());
+    if (earlier == earlier_.end()) earlier = earlier_.find(row.hash());
+    if (earlier == earlier_.end() || !taken_over_.insert(earlier->second.place.start).second) return std::nullopt;
+    const KnownLine& known = earlier->second;
     if (!known.has_expired) return known;
     const bool is_taken = file_.edit({&known.place, 1}, [&](LineStatus& line, std::size_t) {
         const std::optional<RejectLine> found = parse_reject_line(line.text());
-        if (!found || found->hash() != row.hash() || line.state() != reject_state::expired) return false;
+        if (!found || line.state() != reject_state::expired) return false;
+        if (found->hash() != earlier->first && found->version_hash() != earlier->first) return false;
         line.set_run(origin_.run);
         line.set_state(reject_state::pending);
         return true;
@@ -158,6 +162,7 @@ void RejectWriter::settle_if(const std::function<bool(const Unsettled&)>& is_mea
 }
 
 void RejectWriter::settle(std::span<const std::uint64_t> marks, Outcome outcome) {
+    may_have_committed_ = true;
     has_committed_ |= outcome == Outcome::committed;
     if (marks.empty()) return;
     std::vector<std::uint64_t> sorted(marks.begin(), marks.end());
@@ -170,24 +175,48 @@ void RejectWriter::settle_all() {
     settle_if([](const Unsettled&) { return true; }, reject_state::missing);
 }
 
-/// Gives a new state, if there is one, to earlier runs' rows for this table or its partitions, and for its parents.
-void RejectWriter::mark_earlier_rows(std::string_view own_state, std::string_view parents_state) {
-    if (own_state.empty()) return;
-    std::map<std::string_view, std::string_view> states{{origin_.table, own_state}};
-    for (const std::string& table : before_.partitions) states[table] = own_state;
-    for (const std::string& table : before_.parents) states[table] = parents_state;
+/// Goes through the rows of earlier runs that are still open, and are for this table or one that overlaps with it.
+void RejectWriter::edit_earlier_rows(const std::function<void(LineStatus&, const RejectLine&, bool)>& edit) {
+    std::map<std::string_view, bool> is_in_table{{origin_.table, true}};
+    for (const std::string& table : before_.partitions) is_in_table.emplace(table, true);
+    for (const std::string& table : before_.overlapping) is_in_table.emplace(table, false);
     if (file_.has_moved()) find_own_lines();
     bool has_changed = false;
     file_.edit_all([&](LineStatus& line) {
         if (line.run() >= origin_.run || reject_state::is_closed(line.state())) return;
         const std::optional<RejectLine> row = parse_reject_line(line.text());
-        const auto state = row ? states.find(row->origin.table) : states.end();
-        if (state == states.end()) return;
-        if (state->second == reject_state::expired || reject_state::awaits_loading(line.state()))
-            line.set_state(state->second);
+        if (!row) return;
+        if (const auto table = is_in_table.find(row->origin.table); table != is_in_table.end())
+            edit(line, *row, table->second);
         has_changed |= line.has_changed();
     });
     if (has_changed) file_.flush();
+}
+
+void RejectWriter::before_commit() {
+    if (!target_ || !file_.can_change()) return;
+    if (target_->deletes == RejectTarget::Deletes::none && !before_.has_uncommitted_changes) return;
+    edit_earlier_rows([&](LineStatus& line, const RejectLine& row, bool) {
+        if (!reject_state::awaits_loading(line.state())) return;
+        states_before_commit_[row.run_hash()] =
+            line.state() == reject_state::checked ? reject_state::checked : reject_state::missing;
+        line.set_state(reject_state::unknown);
+    });
+}
+
+/// An empty state stands for the one that a row had before the commit.
+void RejectWriter::mark_earlier_rows(std::string_view own_state, std::string_view overlapping_state) {
+    if (own_state.empty() && states_before_commit_.empty()) return;
+    edit_earlier_rows([&](LineStatus& line, const RejectLine& row, bool is_in_table) {
+        const std::string_view state = is_in_table ? own_state : overlapping_state;
+        if (state.empty()) {
+            const auto before = states_before_commit_.find(row.run_hash());
+            if (before != states_before_commit_.end() && line.state() == reject_state::unknown)
+                line.set_state(before->second);
+        } else if (state == reject_state::expired || reject_state::awaits_loading(line.state())) {
+            line.set_state(state);
+        }
+    });
 }
 
 /// A repaired row may belong to any part of the table, so a load that replaces a part leaves all of them in doubt.
@@ -214,7 +243,9 @@ void RejectWriter::stamp_own_rows() {
 void RejectWriter::finish(const Report& report, bool has_succeeded) {
     if (!unsettled_.empty()) settle_if([](const Unsettled&) { return true; }, reject_state::expired);
     if (has_rows_) file_.flush();
-    if (!target_ || !has_committed_ || !file_.can_change()) return;
+    if (!target_ || !file_.can_change()) return;
+    if (!may_have_committed_) mark_earlier_rows({}, {});
+    if (!has_committed_) return;
     mark_deleted_rows(report, has_succeeded);
     if (has_rows_ && has_succeeded) stamp_own_rows();
 }

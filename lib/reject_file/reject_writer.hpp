@@ -31,6 +31,8 @@ public:
     /// Looks at the table, before any row is loaded.
     void set_target(std::shared_ptr<const RejectTarget> target);
     void write(const Reject& reject);
+    /// If the run deletes rows, puts earlier runs' rejects in doubt, so that no repair takes them until finish().
+    void before_commit();
     /// Hears of a transaction that was not rolled back, by the marks of its rejects.
     void settle(std::span<const std::uint64_t> marks, Outcome outcome);
     /// Hears that the rows around all of the rejects have committed.
@@ -56,7 +58,8 @@ private:
     void find_own_lines();
     [[nodiscard]] bool set_state(RejectLinesFile& file, std::span<const KnownLine> lines, std::string_view state) const;
     void settle_if(const std::function<bool(const Unsettled&)>& is_meant, std::string_view state);
-    void mark_earlier_rows(std::string_view own_state, std::string_view parents_state);
+    void edit_earlier_rows(const std::function<void(LineStatus&, const RejectLine&, bool is_in_table)>& edit);
+    void mark_earlier_rows(std::string_view own_state, std::string_view overlapping_state);
     void mark_deleted_rows(const Report& report, bool has_succeeded);
     void stamp_own_rows();
 
@@ -68,8 +71,11 @@ private:
     TableStorage before_;
     bool has_rows_ = false;
     bool has_committed_ = false;
+    bool may_have_committed_ = false;
     std::unordered_map<std::uint64_t, KnownLine> earlier_;  ///< Lines that stand for a row, should it come again.
+    std::unordered_set<std::uint64_t> taken_over_;          ///< Where those start that stand for one of this run's.
     std::unordered_set<std::uint64_t> earlier_without_state_;
+    std::unordered_map<std::uint64_t, std::string_view> states_before_commit_;
     std::vector<Unsettled> unsettled_;
     SpillFile copies_;  ///< Of the unsettled lines, in case someone saves the file without them.
 };

@@ -192,13 +192,14 @@ def test_its_ledger_of_files_is_kept(release, db, load, tmp_path):
 def test_its_reject_file_loads(release, db, load, write, tmp_path, monkeypatch):
     db.execute("CREATE TABLE t (id int CONSTRAINT gate CHECK (id < 0), note text, region text)")
     monkeypatch.chdir(tmp_path)
+    shaping = "--timezone", "UTC", "--where", "id > 0", "--set", "id=id + 0", "--date-order", "dmy"
 
     def store():
         (folder := tmp_path / "in/region=eu").mkdir(parents=True)
         (folder / "a.csv").write_text("note;id\n'a;b';1\n'c';2\n")
         (folder / "b.jsonl").write_text('{"id": 3}\n')
         pq.write_table(pa.table({"id": [4], "note": [b"d"]}), folder / "c.parquet")
-        flags = "--target", "t", "--max-errors", 4, "--reject-file", "rejects"
+        flags = "--target", "t", "--max-errors", 4, "--reject-file", "rejects", *shaping
         refused(load("in", *flags), status=3)
         return (tmp_path / "rejects").read_bytes().replace(database, b"@database@")
 
@@ -207,9 +208,9 @@ def test_its_reject_file_loads(release, db, load, write, tmp_path, monkeypatch):
     rejects = write(stored.replace(b"@database@", database))
     db.execute("ALTER TABLE t DROP CONSTRAINT gate; CREATE TABLE u (LIKE t); DROP TABLE t")
     db.execute("ALTER TABLE u RENAME TO t")
-    refused(load(rejects, "--target", "t", "--format", "rejects"), "truncated, replaced")
+    refused(load(rejects, "--target", "t", "--format", "rejects", *shaping), "truncated, replaced")
     write(rejects.read_text().replace('"missing"', '"checked"'))
-    loaded(load(rejects, "--target", "t", "--format", "rejects"))
+    loaded(load(rejects, "--target", "t", "--format", "rejects", *shaping))
     assert db.table() == [(1, "a;b", "eu"), (2, "c", "eu"), (3, None, "eu"), (4, "d", "eu")]
 
 

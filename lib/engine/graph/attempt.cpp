@@ -443,8 +443,11 @@ void Attempt::commit() {
         if (!control_->failed()) (*topology_)[id].job->rejects().commit();
     }
     for (const auto& [id, plan] : jobs_) plan.pool->before_commit();
-    if (control_->begin_commit()) {
+    if (!control_->failed()) {
         for (const auto& [id, repair] : run_->repairs) repair->before_commit();
+        for (const auto& [id, plan] : jobs_) (*topology_)[id].job->rejects().before_commit();
+    }
+    if (control_->begin_commit()) {
         run_together(commit);
         control_->end_commit();
     }

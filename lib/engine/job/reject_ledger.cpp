@@ -126,6 +126,11 @@ void RejectLedger::commit() {
     });
 }
 
+void RejectLedger::before_commit() {
+    const std::scoped_lock lock(mutex_);
+    if (file_) file_->before_commit();
+}
+
 void RejectLedger::close(const Report& report, const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
     if (file_) after_commit(log_, [&] { file_->finish(report, !error); });

@@ -36,6 +36,8 @@ public:
     [[nodiscard]] std::uint64_t count() const { return count_; }
 
     void commit();
+    /// Is called when only the commit of the job's rows is left.
+    void before_commit();
     void close(const Report& report, const std::optional<Error>& error);
 
 private:

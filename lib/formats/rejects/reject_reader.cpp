@@ -92,7 +92,31 @@ bool RejectReader::is_wanted(const RejectLine& line) {
         ++(origin.state == reject_state::expired ? expired_rows_ : applied_rows_);
         return false;
     }
+    if (!has_same_options(origin)) return false;
     if (!origin.state.empty() && origin.state != reject_state::checked) check_is_missing(line);
+    ++wanted_rows_;
+    return true;
+}
+
+bool RejectReader::has_same_options(const RejectOrigin& origin) {
+    if (tables_->empty()) return true;
+    const std::vector<std::string>& given =
+        (origin.table.empty() ? tables_->begin() : tables_->find(origin.table))->second.options;
+    const auto has = [](const std::vector<std::string>& options, const std::string& option) {
+        return std::ranges::find(options, option) != options.end();
+    };
+    for (const std::string& option : origin.options) {
+        if (has(given, option)) continue;
+        ++rows_by_lacking_option_[option];
+        return false;
+    }
+    for (const std::string& option : given) {
+        if (!option.starts_with(condition_option) || has(origin.options, option)) continue;
+        if (origin.state != reject_state::missing) continue;
+        refuse("is from a load without this `where`, and would count as loaded even if that left it out",
+               "Load the file without `where`. If the rows that it leaves out are never wanted, you can instead change "
+               "their state to \"checked\".");
+    }
     return true;
 }
 
@@ -104,22 +128,25 @@ void RejectReader::check_is_missing(const RejectLine& line) {
                            "to \"expired\" if not.",
                            lines));
     };
-    if (origin.state == reject_state::pending)
-        doubt("it is from a run that was killed or has not ended", "each line that is \"pending\"");
+    if (origin.state == reject_state::pending) {
+        doubt("a load or a repair of it was killed or has not ended",
+              origin.label.empty() ? "each line that is \"pending\""
+                                   : "each line that is still \"pending\" once its label has been completed");
+    }
     if (origin.state == reject_state::unknown)
         doubt("rows have been deleted or loaded since that may include it", "each line that is \"unknown\"");
-    if (origin.state != reject_state::missing) doubt("its state is not one of those in the manual", "that line");
+    if (origin.state != reject_state::missing) doubt("its state is misspelt", "that line");
     const auto table = tables_->find(origin.table);
     if (table != tables_->end() && intact_.emplace(origin.table, origin.storage).second &&
-        table->second.was_reset_since(origin.storage)) {
-        doubt("the table or a partition has been truncated, replaced or rewritten since",
+        table->second.storage.was_reset_since(origin.storage)) {
+        doubt("the table or a partition has been truncated, replaced, dropped or rewritten since",
               "each line whose run is " + printable(origin.run, 100));
     }
     // One file may have been given under two names.
     const std::uint64_t run = hash_bytes(origin.run);
     const std::uint64_t hash = hash_bytes(line.row.raw, hash_bytes(line.row.header, line.row.line));
     if (runs_.try_emplace(hash, run).first->second != run) {
-        doubt("another run has rejected the same row from the same line of its input, which may have been loaded twice",
+        doubt("another run has rejected the same row on the same line, so one input may have been loaded twice",
               "that line, and of any others that repeat a row,");
     }
 }
@@ -128,13 +155,23 @@ void RejectReader::report_left_out() {
     const auto rows = [](std::uint64_t count) { return fmt::format("{} row{}", count, count == 1 ? "" : "s"); };
     for (const auto& [table, count] : std::exchange(rows_of_other_tables_, {})) {
         if (own_rows_ == 0) {
-            throw Error(ErrorCode::input,
-                        fmt::format("{} has rows for {}, and none for {}", name_, printable(table, 300),
-                                    printable(tables_->begin()->first, 300)),
-                        "To load them into another table, remove the key table from each line.");
+            throw Error(
+                ErrorCode::input,
+                fmt::format("{} has rows for {}, and none for {}", name_, printable(table, 300),
+                            printable(tables_->begin()->first, 300)),
+                "If they are meant for this table, as after a rename, put its name into the key table of those lines.");
         }
         if (log_)
             log_(LogLevel::warning, fmt::format("{}: left out {} for {}", name_, rows(count), printable(table, 300)));
+    }
+    for (const auto& [option, count] : std::exchange(rows_by_lacking_option_, {})) {
+        const std::string what = fmt::format("{} from a load with the option {}", rows(count), in_quotes(option));
+        if (wanted_rows_ == 0) {
+            throw Error(ErrorCode::input, fmt::format("{} has {}, which this load lacks", name_, what),
+                        "Give the option as it was. To load the rows without it, remove it from the key options of "
+                        "their lines.");
+        }
+        if (log_) log_(LogLevel::warning, fmt::format("{}: left out {}", name_, what));
     }
     if (const std::uint64_t count = std::exchange(expired_rows_, 0); count > 0 && log_) {
         log_(LogLevel::warning, fmt::format("{}: left out {} whose state is expired", name_, rows(count)));

@@ -26,7 +26,7 @@ struct RejectGroup {
 
 /// Takes a reject file apart. Rows are written in the order in which they are found, but the later of two with one key
 /// must win as it would have, so each run's rows are put back into the order of their inputs, 32 MiB at a time.
-/// Rows that have loaded or expired, or are for another table, are left out.
+/// Rows that have loaded or expired, or are for another table or other options, are left out.
 /// The same bytes always give the same groups.
 class RejectReader {
 public:
@@ -44,6 +44,7 @@ private:
     };
 
     [[nodiscard]] bool is_wanted(const RejectLine& line);
+    [[nodiscard]] bool has_same_options(const RejectOrigin& origin);
     void check_is_missing(const RejectLine& line);
     [[nodiscard]] Reject row_of(const RejectLine& line) const;
     void report_left_out();
@@ -56,7 +57,7 @@ private:
     std::size_t max_row_bytes_;
     std::string path_;
     std::shared_ptr<RejectRepair> repair_;
-    const std::map<std::string, TableStorage>* tables_;
+    const std::map<std::string, RejectRepair::Table>* tables_;
     bool commits_in_parts_;
     Log log_;
     std::unique_ptr<Lookahead> input_;
@@ -64,10 +65,12 @@ private:
     std::size_t bytes_ = 0;  ///< Of the window.
     std::deque<Entry> window_;
     std::uint64_t own_rows_ = 0;
+    std::uint64_t wanted_rows_ = 0;
     std::uint64_t expired_rows_ = 0;
     std::uint64_t applied_rows_ = 0;
     std::set<std::pair<std::string, std::string>> intact_;  ///< The tables and stamps that have been compared.
     std::map<std::string, std::uint64_t> rows_of_other_tables_;
+    std::map<std::string, std::uint64_t> rows_by_lacking_option_;
     /// By a hash of each row, a hash of the first run that has rejected it.
     std::unordered_map<std::uint64_t, std::uint64_t> runs_;
 };

@@ -25,25 +25,31 @@ TableStorage table_storage(Connection& connection, const std::string& sql_name) 
 
     // A foreign partition could take long to answer, and a policy could hide rows.
     bool shows_all_rows = found[0].flag(1);
-    for (const Record& table :
-         connection.query(fmt::format(R"(
+    const std::string sql = fmt::format(R"(
         WITH RECURSIVE
-            below (id) AS (SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_catalog.pg_inherits JOIN below ON inhparent = id),
-            above (id) AS (SELECT $1::oid UNION ALL SELECT inhparent FROM pg_catalog.pg_inherits JOIN above ON inhrelid = id)
-        SELECT is_below, nspname, relname, relfilenode, relkind = 'f' OR {}, id IN (
+            links (upper, lower, is_view) AS (
+                SELECT inhparent, inhrelid, false FROM pg_catalog.pg_inherits
+                UNION ALL
+                SELECT ev_class, refobjid, true FROM pg_catalog.pg_rewrite r
+                JOIN pg_catalog.pg_class v ON v.oid = ev_class AND relkind = 'v' AND ev_type = '1'
+                JOIN pg_catalog.pg_depend ON classid = 'pg_catalog.pg_rewrite'::regclass AND objid = r.oid
+                WHERE refclassid = 'pg_catalog.pg_class'::regclass AND refobjid <> ev_class),
+            below (id, is_part) AS (
+                SELECT $1::oid, true UNION SELECT lower, is_part AND NOT is_view FROM links JOIN below ON upper = id),
+            above (id) AS (SELECT id FROM below UNION SELECT upper FROM links JOIN above ON lower = id)
+        SELECT is_part IS NOT NULL, is_part IS TRUE, nspname, relname, relfilenode, relkind = 'f' OR {}, id IN (
             SELECT relation FROM pg_catalog.pg_locks
             WHERE pid = pg_catalog.pg_backend_pid() AND mode IN ('RowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock'))
-        FROM (SELECT id, true FROM below UNION SELECT id, false FROM above WHERE id <> $1) related (id, is_below)
+        FROM above LEFT JOIN below USING (id)
         JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace)",
-                                      connection.since(90500, "pg_catalog.row_security_active(id)", "false")),
-                          {id})) {
-        const bool is_below = table.flag(0);
-        (is_below ? storage.partitions : storage.parents)
-            .push_back(connection.in_database(quote_name(table.text(1)) + '.' + quote_name(table.text(2))));
-        if (!is_below) continue;
-        storage.files.push_back(std::stoull(table.text(3)));
-        shows_all_rows &= !table.flag(4);
-        storage.has_uncommitted_changes |= table.flag(5);
+                                        connection.since(90500, "pg_catalog.row_security_active(id)", "false"));
+    for (const Record& table : connection.query(sql, {id})) {
+        (table.flag(1) ? storage.partitions : storage.overlapping)
+            .push_back(connection.in_database(quote_name(table.text(2)) + '.' + quote_name(table.text(3))));
+        if (!table.flag(0)) continue;
+        storage.files.push_back(std::stoull(table.text(4)));
+        shows_all_rows &= !table.flag(5);
+        storage.has_uncommitted_changes |= table.flag(6);
     }
     std::erase(storage.files, 0);
     std::ranges::sort(storage.files);

@@ -15,6 +15,7 @@
 #include "postgres/sink/closing.hpp"
 #include "postgres/sink/lent_connection.hpp"
 #include "postgres/sink/postgres_slot.hpp"
+#include "postgres/sink/reject_target.hpp"
 #include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
 #include "postgres/target/shaping.hpp"
@@ -342,16 +343,12 @@ private:
                 if (info.expected.empty() && !state.guessed_types) info.expected = expected_fields(table, state.target);
                 if (!state.guessed_types) describe_fields(tables_[name], state.target, connection.endpoint().log, info);
             }
-            if (names.size() == 1) info.reject_target = reject_target(connection, state);
+            if (names.size() == 1) info.reject_target = target_for_rejects(connection, state);
             sink_.update(state);
         }
     }
 
-    std::shared_ptr<const RejectTarget> reject_target(const Connection& connection, const TargetState& state) {
-        using enum RejectTarget::Deletes;
-        const Target& target = state.target;
-        const bool is_whole =
-            target.mode == LoadMode::replace || (target.mode == LoadMode::sync && target.sync_where.empty());
+    std::shared_ptr<const RejectTarget> target_for_rejects(const Connection& connection, const TargetState& state) {
         const auto look = [this, table = state.sql_name] {
             return with_errors([&] {
                 std::unique_ptr<Connection> spare = sink_.take_connection();
@@ -361,10 +358,7 @@ private:
             });
         };
         return std::make_shared<const RejectTarget>(
-            RejectTarget{.table = connection.in_database(state.sql_name),
-                         .is_idempotent = target.mode != LoadMode::append || upserts(target),
-                         .deletes = target.mode == LoadMode::append ? none : (is_whole ? all : some),
-                         .look = look});
+            reject_target(sink_.options(), state.target, connection.in_database(state.sql_name), look));
     }
 
     /// Tells the source to sample the fields that could become columns, or else which fields it need not read.

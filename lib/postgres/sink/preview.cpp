@@ -12,6 +12,7 @@
 #include "postgres/refresh/way.hpp"
 #include "postgres/schema/system_catalog.hpp"
 #include "postgres/schema/table_storage.hpp"
+#include "postgres/sink/reject_target.hpp"
 #include "postgres/target/key.hpp"
 #include "postgres/target/new_table.hpp"
 #include "reject_file/reject_repair.hpp"
@@ -138,8 +139,9 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
     const Schema expected = table ? expected_fields(*table, options.target) : Schema();
     const bool guesses = !table || options.target.new_fields == NewFields::add;
     const auto repair = std::make_shared<RejectRepair>();
-    repair->begin({std::make_shared<const RejectTarget>(RejectTarget{
-        .table = connection.in_database(name.sql), .look = [&] { return table_storage(connection, name.sql); }})});
+    repair->begin(
+        {std::make_shared<const RejectTarget>(reject_target(options, options.target, connection.in_database(name.sql),
+                                                            [&] { return table_storage(connection, name.sql); }))});
     source.open(
         {.log = log,
          .expected = expected,

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from itertools import count
@@ -92,6 +93,8 @@ def test_a_reject_loads_as_its_row_would_have(db, load, write, rejects, column, 
     flags = "--max-errors", 1, "--reject-file", rejects
     refused(load(path, "--target", "t", *mode, *flags), status=3)
     db.execute("ALTER TABLE t DROP CONSTRAINT one")
+    # The condition was what failed, so the repair goes without it.
+    rejects.write_text(re.sub(r'"where=#\w+"', "", rejects.read_text()))
     loaded(load(rejects, "--target", "t", "--format", "rejects", *shaping))
     assert sorted(db.texts(), key=str) == expected
 

@@ -10,7 +10,7 @@ import pytest
 
 import headrace as package
 from commit_cutter import CommitCutter
-from support import MANY, loaded, refused, report, wait_until
+from support import MANY, OWN_LOCKS, Gate, loaded, refused, report, wait_until
 
 GATED = "CREATE TABLE t (id int PRIMARY KEY, n int CONSTRAINT gate CHECK (n < 10))"
 KEYLESS = "ALTER TABLE t DROP CONSTRAINT t_pkey"
@@ -71,7 +71,7 @@ def test_no_run_takes_an_earlier_reject_away(load, load_text, write, rejects, fl
     for _ in range(2):
         refused(load(second, "--target", "t", *flags), status=3)
     assert rejects.read_text().startswith(before)
-    assert [line["state"] for line in lines_of(rejects)] == ["missing"] * 2
+    assert [line["state"] for line in lines_of(rejects)] == ["missing"] * 3
     assert stat.S_IMODE(rejects.stat().st_mode) == 0o640
 
 
@@ -113,7 +113,7 @@ def test_a_killed_runs_rejects_are_refused(db, start, load, write, rejects, flag
         wait_until(lambda: rejects.exists() and rejects.read_text(), "the reject")
         process.kill()
         process.wait()
-    refused(repair(), IN_DOUBT, "a run that was killed")
+    refused(repair(), IN_DOUBT, "was killed")
     refused(load(path, "--target", "t", *flags), status=3)
     assert [line["state"] for line in lines_of(rejects)] == ["missing"]
 
@@ -422,3 +422,144 @@ def test_rejects_can_share_a_file_with_the_report(db, headrace, write, rejects, 
         assert subprocess.run([*command, *how], stdout=out).returncode == 3
     reject, summary = lines_of(rejects)
     assert (reject["raw"], reject["state"], summary["rows_rejected"]) == ("1,11", "missing", 1)
+
+
+def waiting(db):
+    return db.value(f"SELECT count(*) FROM {OWN_LOCKS} AND NOT granted")
+
+
+def test_two_repairs_at_once_load_each_row_once(db, start, load_text, rejects, flags):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute(KEYLESS + ", DROP CONSTRAINT gate")
+    with Gate(db, 1) as gate:
+        runs = [start(rejects, "--format", "rejects", "--target", "t") for _ in range(2)]
+        wait_until(lambda: len(gate.waiters()) == 2, "both repairs")
+    assert sorted(run.wait(30) for run in runs) == [0, 1]
+    assert (db.table(), states(rejects)) == ([(1, 11), (2, 2)], {"1,11": "applied"})
+
+
+@pytest.mark.parametrize("mode", ["--sync", "--replace"])
+def test_a_repair_that_waits_for_a_refresh_loads_nothing_stale(
+    db, start, load_text, write, rejects, flags, mode
+):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute("""ALTER TABLE t DROP CONSTRAINT gate;
+        CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
+        CREATE TRIGGER wait AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION wait()""")
+    upsert = "--upsert-key", "id", "--on-conflict", "replace"
+    with db.connect() as other, other.transaction(force_rollback=True):
+        other.execute("SELECT pg_advisory_xact_lock(1)")
+        refresh = start(write("id,n\n1,1\n2,2\n"), "--target", "t", mode, *flags)
+        wait_until(lambda: waiting(db) == 1, "the refresh")
+        late = start(rejects, "--format", "rejects", "--target", "t", *upsert)
+        wait_until(lambda: waiting(db) == 2, "the repair")
+    assert refresh.wait(30) == 0
+    late.wait(30)
+    assert (db.table(), states(rejects)) == ([(1, 1), (2, 2)], {"1,11": "expired"})
+
+
+@pytest.mark.parametrize(("delivered", "state"), [(True, "unknown"), (False, "missing")])
+def test_a_refresh_whose_commit_is_cut_leaves_no_stale_reject(
+    db, start, load_text, write, rejects, flags, delivered, state
+):
+    db.execute("ALTER TABLE t ADD note text")
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    path = write(f"id,n,note\n1,1,{'x' * 2000}\n")
+    with CommitCutter(int(os.environ["PGPORT"])) as cutter:
+        cutter.arm(delivered=delivered, then=lambda: delivered and process.kill())
+        how = "--target", "t", "--sync", "--retry-count", 0, *flags
+        process = start(path, *how, conninfo=db.with_options(**cutter.options))
+        assert process.wait(30) != 0
+    assert (cutter.cuts, states(rejects)) == (1, {"1,11": state})
+
+
+@pytest.mark.parametrize(("first", "then"), [("v", "t"), ("t", "v"), ("v", "w"), ("v", None)])
+def test_a_reload_through_a_view_is_noticed(db, load, write, flags, first, then):
+    db.execute(KEYLESS + "; CREATE VIEW v AS TABLE t; CREATE VIEW w AS TABLE t")
+    refused(load(write("id,n\n1,11\n2,2\n"), "--target", first, *flags), status=3)
+    db.execute("" if then else "TRUNCATE t")
+    how = ["--target", then, "--replace"] if then else ["--target", first]
+    loaded(load(write("id,n\n1,1\n2,2\n"), *how, *flags))
+    db.execute("ALTER TABLE t DROP CONSTRAINT gate")
+    refused(load(flags[-1], "--format", "rejects", "--target", first), IN_DOUBT)
+
+
+def test_a_repair_says_that_lines_without_a_state_would_load_again(
+    load_text, rejects, flags, repair
+):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    mend(rejects, ',"state":"missing"', "")
+    assert "have no state" in loaded(repair()).stderr
+
+
+@pytest.mark.parametrize("how", [["--upsert-key", "id"], ["--sync"]])
+def test_a_correction_outlasts_another_load_of_the_same_file(
+    db, load, write, rejects, flags, repair, how
+):
+    path = write("id,n\n1,x\n2,2\n")
+    for _ in range(2):
+        refused(load(path, "--target", "t", *how, *flags), status=3)
+        mend(rejects, "1,x", "1,1")
+    assert len(lines_of(rejects)) == 1
+    loaded(repair())
+    assert db.table() == [(1, 1), (2, 2)]
+
+
+def test_two_runs_of_a_label_cannot_bring_one_row_twice(db, load_text, rejects, flags, repair):
+    db.execute(KEYLESS)
+    refused(load_text("id,n\n1,x\n2,2\n", "--label", "l", *flags), status=3)
+    [line] = lines_of(rejects)
+    killed = {**line, "run": "2000" + line["run"][4:], "state": "checked", "raw": "1,1"}
+    save(rejects, [killed, {**line, "raw": "1,01"}])
+    refused(repair(), "would load twice")
+
+
+@pytest.mark.parametrize("other", ["copy", "same"])
+def test_a_reject_file_that_is_given_twice_is_refused(db, load_text, rejects, flags, repair, other):
+    db.execute(KEYLESS)
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    (copy := rejects.with_name("copy")).write_text(rejects.read_text())
+    refused(repair(copy if other == "copy" else rejects))
+    assert (db.table(), states(rejects)) == ([(2, 2)], {"1,11": "missing"})
+
+
+def test_a_repair_takes_the_rows_of_loads_with_its_options(db, load, write, rejects, flags, repair):
+    db.execute(KEYLESS + ", ADD day text")
+    path = write("id,n\n1,11\n2,2\n")
+    for day in "mon", "tue":
+        refused(load(path, "--target", "t", "--set", f"day='{day}'", *flags), status=3)
+    assert "mon" not in rejects.read_text().replace(str(path), "")
+    refused(repair(), "set day", "which this load lacks")
+    assert "left out 1 row from a load with" in loaded(repair("--set", "day='tue'")).stderr
+    loaded(repair("--set", "day='mon'"))
+    assert db.rows("SELECT day FROM t WHERE id = 1 ORDER BY 1") == [("mon",), ("tue",)]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        ["--timezone", "Asia/Tokyo"],
+        ["--date-order", "dmy"],
+        ["--decimal-comma"],
+        ["--time-format", "unix-ms"],
+        ["--column-format", "n=raw"],
+        ["--rename", "id=id"],
+        ["--where", "id > 0"],
+        ["--file-column", "file"],
+    ],
+)
+def test_a_repair_cannot_forget_an_option(db, load_text, flags, repair, option):
+    db.execute("ALTER TABLE t ADD file text")
+    refused(load_text("id,n\n1,11\n2,2\n", *option, *flags), status=3)
+    refused(repair(), option[0].removeprefix("--").replace("-", "_"))
+    loaded(repair(*option))
+    assert db.rows("SELECT id, n FROM t ORDER BY 1") == [(1, 11), (2, 2)]
+
+
+def test_a_new_condition_cannot_lose_rejects(db, load_text, rejects, flags, repair):
+    refused(load_text("id,n\n1,11\n2,12\n3,3\n", *flags), status=3)
+    refused(repair("--where", "id = 1"), "without this --where")
+    mend(rejects, "missing", "checked")
+    loaded(repair("--where", "id = 1"))
+    assert db.table() == [(1, 11), (3, 3)]
