@@ -58,7 +58,8 @@ void check_spellings() {
             read_twice<Float>({written.data(), pg::write_exact_float(written.data(), nearest)}) != nearest)
             misread.push_back(texts[row]);
     }
-    CHECK(misread == std::vector<std::string>());
+    CAPTURE(misread);
+    CHECK(misread.empty());
 }
 
 TEST_CASE("floats for Greenplum survive its two roundings") {
