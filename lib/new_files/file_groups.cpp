@@ -50,7 +50,7 @@ void FileGroups::run_harmless_init_sql(const std::stop_token& stop) {
         pg::Connection connection(pg::endpoint_of(options, log_, stop));
         const std::string table = pg::resolve_target(connection, options.target.table).sql;
         has_initialized_ =
-            pg::run_init_sql(connection, options.init_sql, table, std::nullopt) == pg::InitState::committed;
+            pg::run_init_sql(connection, options.init_sql, table, std::nullopt).state == pg::InitState::committed;
     });
 }
 

@@ -41,9 +41,9 @@ void RejectFile::write(const Reject& reject) {
     writer_->write(reject);
 }
 
-void RejectFile::finish(const Report& report) {
+void RejectFile::finish(const Report& /*report*/) {
     writer_->settle_all();
-    writer_->finish(report, true);
+    writer_->finish(true);
 }
 
 }  // namespace headrace

@@ -137,7 +137,7 @@ void RejectRepair::before_commit() {
         throw Error(
             ErrorCode::input,
             fmt::format("rows in {} have been edited, loaded or replaced since they were read", printable(path, 1000)),
-            "Load the file again, once any other load of the table has ended.");
+            "Name the file just once, and load it again when any other load of the table has ended.");
     }
 }
 

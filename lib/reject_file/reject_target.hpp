@@ -18,6 +18,7 @@ struct TableStorage {
     std::vector<std::string> partitions{};   ///< Itself and all below it, named as in RejectTarget::table.
     std::vector<std::string> overlapping{};  ///< Others that may share rows with it: parents, views and their tables.
     bool is_empty = false;                   ///< Known to be.
+    bool hides_rows = false;                 ///< By row-level security, so the load cannot delete them all.
     bool has_uncommitted_changes = false;    ///< The load's init SQL has written to it.
 
     /// Always equally long.

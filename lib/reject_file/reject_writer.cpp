@@ -175,7 +175,7 @@ void RejectWriter::settle_all() {
     settle_if([](const Unsettled&) { return true; }, reject_state::missing);
 }
 
-/// Goes through the rows of earlier runs that are still open, and are for this table or one that overlaps with it.
+/// Goes through the rows of other runs that are still open, and are for this table or one that overlaps with it.
 void RejectWriter::edit_earlier_rows(const std::function<void(LineStatus&, const RejectLine&, bool)>& edit) {
     std::map<std::string_view, bool> is_in_table{{origin_.table, true}};
     for (const std::string& table : before_.partitions) is_in_table.emplace(table, true);
@@ -183,7 +183,7 @@ void RejectWriter::edit_earlier_rows(const std::function<void(LineStatus&, const
     if (file_.has_moved()) find_own_lines();
     bool has_changed = false;
     file_.edit_all([&](LineStatus& line) {
-        if (line.run() >= origin_.run || reject_state::is_closed(line.state())) return;
+        if (line.run() == origin_.run || reject_state::is_closed(line.state())) return;
         const std::optional<RejectLine> row = parse_reject_line(line.text());
         if (!row) return;
         if (const auto table = is_in_table.find(row->origin.table); table != is_in_table.end())
@@ -209,10 +209,12 @@ void RejectWriter::mark_earlier_rows(std::string_view own_state, std::string_vie
     if (own_state.empty() && states_before_commit_.empty()) return;
     edit_earlier_rows([&](LineStatus& line, const RejectLine& row, bool is_in_table) {
         const std::string_view state = is_in_table ? own_state : overlapping_state;
+        const auto before = states_before_commit_.find(row.run_hash());
+        const bool was_there = before != states_before_commit_.end();
+        // A run that began after this one counts as earlier only if it has committed first.
+        if (line.run() > origin_.run && !was_there) return;
         if (state.empty()) {
-            const auto before = states_before_commit_.find(row.run_hash());
-            if (before != states_before_commit_.end() && line.state() == reject_state::unknown)
-                line.set_state(before->second);
+            if (was_there && line.state() == reject_state::unknown) line.set_state(before->second);
         } else if (state == reject_state::expired || reject_state::awaits_loading(line.state())) {
             line.set_state(state);
         }
@@ -220,12 +222,11 @@ void RejectWriter::mark_earlier_rows(std::string_view own_state, std::string_vie
 }
 
 /// A repaired row may belong to any part of the table, so a load that replaces a part leaves all of them in doubt.
-void RejectWriter::mark_deleted_rows(const Report& report, bool has_succeeded) {
+void RejectWriter::mark_deleted_rows(bool has_succeeded) {
     using enum RejectTarget::Deletes;
-    const bool met_stored_rows = report.rows_deleted + report.rows_updated + report.rows_unchanged > 0;
-    const bool replaces_some = before_.has_uncommitted_changes || (target_->deletes != none && met_stored_rows);
-    const bool replaces_all =
-        (target_->deletes == all && has_succeeded) || (before_.has_uncommitted_changes && before_.is_empty);
+    const bool replaces_some = before_.has_uncommitted_changes || target_->deletes != none;
+    const bool replaces_all = (target_->deletes == all && has_succeeded && !before_.hides_rows) ||
+                              (before_.has_uncommitted_changes && before_.is_empty);
     const std::string_view doubt = replaces_some ? reject_state::unknown : "";
     mark_earlier_rows(replaces_all ? reject_state::expired : doubt, doubt);
 }
@@ -240,13 +241,13 @@ void RejectWriter::stamp_own_rows() {
     });
 }
 
-void RejectWriter::finish(const Report& report, bool has_succeeded) {
+void RejectWriter::finish(bool has_succeeded) {
     if (!unsettled_.empty()) settle_if([](const Unsettled&) { return true; }, reject_state::expired);
     if (has_rows_) file_.flush();
     if (!target_ || !file_.can_change()) return;
     if (!may_have_committed_) mark_earlier_rows({}, {});
     if (!has_committed_) return;
-    mark_deleted_rows(report, has_succeeded);
+    mark_deleted_rows(has_succeeded);
     if (has_rows_ && has_succeeded) stamp_own_rows();
 }
 

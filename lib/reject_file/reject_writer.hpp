@@ -38,7 +38,7 @@ public:
     /// Hears that the rows around all of the rejects have committed.
     void settle_all();
     /// The rows that are still unsettled expire. Waits until the file is on the disk.
-    void finish(const Report& report, bool has_succeeded);
+    void finish(bool has_succeeded);
 
 private:
     /// A line, with a hash of its key `run` to recognise it by.
@@ -60,7 +60,7 @@ private:
     void settle_if(const std::function<bool(const Unsettled&)>& is_meant, std::string_view state);
     void edit_earlier_rows(const std::function<void(LineStatus&, const RejectLine&, bool is_in_table)>& edit);
     void mark_earlier_rows(std::string_view own_state, std::string_view overlapping_state);
-    void mark_deleted_rows(const Report& report, bool has_succeeded);
+    void mark_deleted_rows(bool has_succeeded);
     void stamp_own_rows();
 
     RejectLinesFile file_;

@@ -444,8 +444,10 @@ void Attempt::commit() {
     }
     for (const auto& [id, plan] : jobs_) plan.pool->before_commit();
     if (!control_->failed()) {
-        for (const auto& [id, repair] : run_->repairs) repair->before_commit();
-        for (const auto& [id, plan] : jobs_) (*topology_)[id].job->rejects().before_commit();
+        in_node((*topology_)[jobs_.begin()->first].name, [&] {
+            for (const auto& [id, repair] : run_->repairs) repair->before_commit();
+            for (const auto& [id, plan] : jobs_) (*topology_)[id].job->rejects().before_commit();
+        });
     }
     if (control_->begin_commit()) {
         run_together(commit);

@@ -157,7 +157,7 @@ std::optional<Error> Runner::close(std::optional<Error> error) {
     for (const std::size_t id : std::exchange(state_.opened_sinks, {})) {
         JobState& job = *state_.topology[id].job;
         job.update([&](Report& report) { report.already_loaded = !of_run && report.resumed && report.commits == 0; });
-        closing(job, [&] { job.rejects().close(job.report(), of_run); });
+        closing(job, [&] { job.rejects().close(of_run); });
         const auto note = [&](std::string what) { also_committed_[&job] = std::move(what); };
         closing(job, [&] { job.sink().close({.report = job.report(), .error = of_run, .also_committed = note}); });
         job.update([](Report& report) { report.phase.clear(); });
@@ -180,9 +180,10 @@ Error Runner::with_effect(const Error& error) const {
                                  report.rows_loaded == 1 ? "row was" : "rows were", job->name());
             if (report.rows_unknown > 0) effect += fmt::format(", {} more may have been", report.rows_unknown);
             if (report.rows_uncommitted > 0)
-                effect += fmt::format(", and {} were rolled back", report.rows_uncommitted);
+                effect += fmt::format(", and {} {} rolled back", report.rows_uncommitted,
+                                      report.rows_uncommitted == 1 ? "was" : "were");
             effect += job->labelled() ? ". Run it again with the same label to load only what is missing."
-                                      : ". Running it again would load them twice.";
+                                      : ". Appending them again would load them twice.";
         }
         failure.effect += (failure.effect.empty() ? "" : " ") + effect;
     }

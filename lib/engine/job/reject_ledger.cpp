@@ -131,9 +131,9 @@ void RejectLedger::before_commit() {
     if (file_) file_->before_commit();
 }
 
-void RejectLedger::close(const Report& report, const std::optional<Error>& error) {
+void RejectLedger::close(const std::optional<Error>& error) {
     const std::scoped_lock lock(mutex_);
-    if (file_) after_commit(log_, [&] { file_->finish(report, !error); });
+    if (file_) after_commit(log_, [&] { file_->finish(!error); });
     repairs_.clear();
     file_.reset();
     if (!opened_) return;

@@ -38,7 +38,7 @@ public:
     void commit();
     /// Is called when only the commit of the job's rows is left.
     void before_commit();
-    void close(const Report& report, const std::optional<Error>& error);
+    void close(const std::optional<Error>& error);
 
 private:
     void write_held();

@@ -145,7 +145,8 @@ void RejectReader::check_is_missing(const RejectLine& line) {
     // One file may have been given under two names.
     const std::uint64_t run = hash_bytes(origin.run);
     const std::uint64_t hash = hash_bytes(line.row.raw, hash_bytes(line.row.header, line.row.line));
-    if (runs_.try_emplace(hash, run).first->second != run) {
+    const auto is_of_another_run = [&](std::uint64_t key) { return runs_.try_emplace(key, run).first->second != run; };
+    if (is_of_another_run(hash) || (!origin.version.empty() && is_of_another_run(line.version_hash()))) {
         doubt("another run has rejected the same row on the same line, so one input may have been loaded twice",
               "that line, and of any others that repeat a row,");
     }

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/strings.hpp"
+#include "postgres/client/citus_settings.hpp"
 #include "postgres/encode/geometry.hpp"
 #include "postgres/load/subqueries.hpp"
 #include "postgres/target/new_table.hpp"
@@ -113,6 +114,7 @@ Expressions::Expressions(SinkState& sink, Connection& connection, const Mapping&
 
     // The values come back as text, which must lose nothing.
     connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3");
+    if (mapping.table->traits.is_beside_citus) share_settings_with_workers(connection);
     if ((has_condition_ = !target.target.where.empty())) {
         condition_ = enclosed(target.target.where);
         is_volatile(fmt::format("({} IS TRUE)", condition_), "`where`");

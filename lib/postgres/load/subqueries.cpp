@@ -12,6 +12,16 @@
 namespace headrace::pg {
 namespace {
 
+/// The plan of a query on Citus names shards, each with its number at the end.
+std::string table_of_scan(Connection& connection, const std::string& name) {
+    if (!connection.query("SELECT pg_catalog.to_regclass('pg_catalog.pg_dist_shard') IS NOT NULL").at(0).flag(0))
+        return name;
+    const std::vector<Record> shards = connection.query(
+        R"sql(SELECT logicalrelid FROM pg_catalog.pg_dist_shard WHERE shardid::text = substring($1 FROM '_([0-9]+)"$'))sql",
+        {name});
+    return shards.empty() ? name : shards[0].text(0);
+}
+
 /// Whether the plan of a query scans the table or one of its partitions.
 bool reads_table(Connection& connection, const std::string& query, const std::string& table) {
     const std::string plan = connection.query_binary("EXPLAIN (VERBOSE, FORMAT JSON) " + query, {}).at(0).text(0);
@@ -20,8 +30,8 @@ bool reads_table(Connection& connection, const std::string& query, const std::st
         return json_unquote(trim(std::string_view(plan).substr(start, plan.find('\n', start) - start), ", "));
     };
     for (std::size_t at = 0; (at = plan.find(R"( "Relation Name": )", at + 1)) != std::string::npos;) {
-        const std::string name =
-            quote_name(value_after(plan.find(R"( "Schema": )", at))) + '.' + quote_name(value_after(at));
+        const std::string name = table_of_scan(
+            connection, quote_name(value_after(plan.find(R"( "Schema": )", at))) + '.' + quote_name(value_after(at)));
         const std::string_view or_related =
             connection.since(120000, " OR pg_catalog.pg_partition_root($1) = pg_catalog.pg_partition_root($2)", "");
         if (connection.query(fmt::format("SELECT $1::regclass = $2::regclass{}", or_related), {name, table})

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/batch/cells.hpp"
+#include "postgres/client/citus_settings.hpp"
 #include "postgres/load/planning.hpp"
 #include "postgres/mpp/pull_statement.hpp"
 #include "postgres/target/key.hpp"
@@ -68,6 +69,7 @@ TableWriter::TableWriter(SinkState& sink, Connection& connection, const SlotCont
                    return *zone_;
                }} {
     const TableTraits& traits = table_->traits;
+    if (traits.is_beside_citus) share_settings_with_workers(connection);
     const bool rejects_allowed = sink.attempt().rejects_allowed;
     const bool refers_to_itself = !traits.self_references.empty();
     // Triggers and foreign keys that look at the end of a statement must see what they would after one COPY.

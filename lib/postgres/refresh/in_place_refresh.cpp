@@ -43,6 +43,7 @@ std::shared_ptr<const Table> make_stage(Connection& connection, const Table& tab
         .sql_name = refresh_stage, .bare_name = "headrace_input", .columns = table.columns, .mapper = table.mapper});
     for (TableColumn& column : stage->columns) column.not_null = false;
     if (connection.is_mpp()) stage->traits.sharding = Sharding::mpp;
+    stage->traits.is_beside_citus = table.traits.is_beside_citus;
     return stage;
 }
 

@@ -385,6 +385,7 @@ std::shared_ptr<const Table> read_table(Inquiry& catalog, const std::string& sql
         table->traits.sharding = Sharding::mpp;
         table->traits.one_writer = upserting;
     }
+    table->traits.is_beside_citus = about.flag(7);
     if (about.flag(7)) read_citus(catalog, oid, upserting, table->traits);
 
     table->traits.is_hypertable = about.flag(11) && is_hypertable(catalog, oid);

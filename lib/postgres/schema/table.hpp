@@ -176,7 +176,8 @@ struct TableTraits {
     bool has_heirs = false;  ///< Other tables inherit from it, so its unique indexes do not cover all of its rows.
     bool is_hypertable = false;
     Sharding sharding = Sharding::none;
-    bool one_writer = false;  ///< A transaction that writes to it locks the others out.
+    bool is_beside_citus = false;  ///< Its database has that extension, so SQL may run on workers.
+    bool one_writer = false;       ///< A transaction that writes to it locks the others out.
     std::vector<ConflictIndex> conflict_indexes{};
     std::vector<SelfReference> self_references{};
     bool operator==(const TableTraits&) const = default;

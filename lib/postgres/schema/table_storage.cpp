@@ -23,8 +23,7 @@ TableStorage table_storage(Connection& connection, const std::string& sql_name) 
                                                  {id}))
         storage.types.push_back(hash_bytes(column.text(0)));
 
-    // A foreign partition could take long to answer, and a policy could hide rows.
-    bool shows_all_rows = found[0].flag(1);
+    bool can_be_read = found[0].flag(1);
     const std::string sql = fmt::format(R"(
         WITH RECURSIVE
             links (upper, lower, is_view) AS (
@@ -37,7 +36,7 @@ TableStorage table_storage(Connection& connection, const std::string& sql_name) 
             below (id, is_part) AS (
                 SELECT $1::oid, true UNION SELECT lower, is_part AND NOT is_view FROM links JOIN below ON upper = id),
             above (id) AS (SELECT id FROM below UNION SELECT upper FROM links JOIN above ON lower = id)
-        SELECT is_part IS NOT NULL, is_part IS TRUE, nspname, relname, relfilenode, relkind = 'f' OR {}, id IN (
+        SELECT is_part IS NOT NULL, is_part IS TRUE, nspname, relname, relfilenode, relkind = 'f', {}, id IN (
             SELECT relation FROM pg_catalog.pg_locks
             WHERE pid = pg_catalog.pg_backend_pid() AND mode IN ('RowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock'))
         FROM above LEFT JOIN below USING (id)
@@ -48,12 +47,14 @@ TableStorage table_storage(Connection& connection, const std::string& sql_name) 
             .push_back(connection.in_database(quote_name(table.text(2)) + '.' + quote_name(table.text(3))));
         if (!table.flag(0)) continue;
         storage.files.push_back(std::stoull(table.text(4)));
-        shows_all_rows &= !table.flag(5);
-        storage.has_uncommitted_changes |= table.flag(6);
+        // A foreign partition could take long to answer.
+        can_be_read &= !table.flag(5);
+        storage.hides_rows |= table.flag(6);
+        storage.has_uncommitted_changes |= table.flag(7);
     }
     std::erase(storage.files, 0);
     std::ranges::sort(storage.files);
-    storage.is_empty = shows_all_rows && is_empty(connection, sql_name);
+    storage.is_empty = can_be_read && !storage.hides_rows && is_empty(connection, sql_name);
     return storage;
 }
 

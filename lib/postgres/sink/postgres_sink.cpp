@@ -250,7 +250,9 @@ private:
         const auto target = [&] {
             return options.target.table.empty() ? "none" : resolve_target(*connection, options.target.table).sql;
         };
-        sink_.init() = run_init_sql(*connection, options.init_sql, target(), label);
+        const InitResult init = run_init_sql(*connection, options.init_sql, target(), label);
+        sink_.init() = init.state;
+        init_writes_to_target_ = init.writes_to_target;
         // It cannot wait for the rows, since the first transaction may fail and the next succeed.
         if (is_init_pending() && sink_.attempt().independent) {
             connection->execute("COMMIT");
@@ -357,8 +359,10 @@ private:
                 return storage;
             });
         };
-        return std::make_shared<const RejectTarget>(
-            reject_target(sink_.options(), state.target, connection.in_database(state.sql_name), look));
+        RejectTarget target =
+            reject_target(sink_.options(), state.target, connection.in_database(state.sql_name), look);
+        if (init_writes_to_target_) target.deletes = std::max(target.deletes, RejectTarget::Deletes::some);
+        return std::make_shared<const RejectTarget>(std::move(target));
     }
 
     /// Tells the source to sample the fields that could become columns, or else which fields it need not read.
@@ -490,6 +494,7 @@ private:
     bool borrows_connections_ = false;
     std::map<std::string, std::shared_ptr<const Table>> tables_;
     Doubts doubts_ = Doubts::refused;
+    bool init_writes_to_target_ = false;
     bool has_positions_ = false;            ///< Whether the label had some when this attempt began.
     std::optional<bool> has_earlier_rows_;  ///< The same, when the run began.
     std::optional<LoadAudit> audit_log_;

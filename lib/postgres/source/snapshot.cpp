@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/strings.hpp"
+#include "postgres/client/citus_settings.hpp"
 
 namespace headrace::pg {
 namespace {
@@ -35,7 +36,10 @@ Snapshot::Snapshot(std::unique_ptr<Connection> first, std::string table, const s
     begin_reading(*first);
     if (!given.empty()) first->defer("SET TRANSACTION SNAPSHOT " + quote_literal(given));
     if (!table_.empty()) first->defer(fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE", table_));
-    first->execute("SELECT");
+    if (!first->query("SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus'").empty()) {
+        has_citus_ = true;
+        share_settings_with_workers(*first);
+    }
     connections_.push_back(std::move(first));
 }
 
@@ -61,6 +65,7 @@ std::unique_ptr<Connection> Snapshot::join() const {
     connection->defer("SET TRANSACTION SNAPSHOT " + quote_literal(name_));
     // Behind DDL that waits for the first connection, this one would wait for ever.
     if (!table_.empty()) connection->defer(fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE NOWAIT", table_));
+    if (has_citus_) share_settings_with_workers(*connection);
     connection->execute(by_ranges_sql);
     connection->clear_limit();
     return connection;

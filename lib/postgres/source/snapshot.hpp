@@ -41,6 +41,7 @@ private:
 
     Endpoint endpoint_;
     std::string table_;
+    bool has_citus_ = false;
     std::string name_;  ///< Empty if no more may join.
     bool has_ended_ = false;
     std::mutex mutex_;

@@ -76,21 +76,28 @@ void leave_state_schemas(Connection& connection) {
                                  state_schemas_sql));
 }
 
-InitState run_in_transaction(Connection& connection, const std::string& sql, const std::string& target,
-                             const std::optional<Label>& label) {
+InitResult run_in_transaction(Connection& connection, const std::string& sql, const std::string& target,
+                              const std::optional<Label>& label) {
     connection.defer("BEGIN ISOLATION LEVEL READ COMMITTED");
     if (label) label->hold(connection);
     const Before before(connection);
     connection.execute(sql);
     connection.defer("SET CONSTRAINTS ALL IMMEDIATE; RESET ROLE");
+    const bool writes_to_target = !connection
+                                       .query(R"(
+        SELECT FROM pg_catalog.pg_locks
+        WHERE pid = pg_catalog.pg_backend_pid() AND relation = pg_catalog.to_regclass($1)
+            AND mode IN ('RowExclusiveLock', 'ExclusiveLock'))",
+                                              {target})
+                                       .empty();
     const bool must_wait = before.has_touched_rows(connection, target);
     if (label) label->note(connection, Label::Step::initialized);
     if (!must_wait) {
         connection.execute("COMMIT");
-        return InitState::committed;
+        return {InitState::committed, writes_to_target};
     }
     before.restore_settings(connection);
-    return InitState::pending;
+    return {InitState::pending, writes_to_target};
 }
 
 /// `may_repeat` says that a lost connection leaves no doubt about whether the SQL has committed.
@@ -112,8 +119,8 @@ auto as_users_sql(std::string_view option, bool may_repeat, Run run) {
 
 }  // namespace
 
-InitState run_init_sql(Connection& connection, const std::string& sql, const std::string& target,
-                       const std::optional<Label>& label) {
+InitResult run_init_sql(Connection& connection, const std::string& sql, const std::string& target,
+                        const std::optional<Label>& label) {
     return as_users_sql("init_sql", label.has_value(), [&] {
         const std::string script = as_one_transaction(sql);
         leave_state_schemas(connection);
@@ -126,7 +133,7 @@ InitState run_init_sql(Connection& connection, const std::string& sql, const std
         connection.execute(sql);
         if (label) label->note(connection, Label::Step::initialized);
         connection.execute("COMMIT");
-        return InitState::committed;
+        return InitResult{InitState::committed, true};
     });
 }
 

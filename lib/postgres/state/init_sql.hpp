@@ -16,9 +16,14 @@ enum class InitState {
     committed,
 };
 
+struct InitResult {
+    InitState state = InitState::committed;
+    bool writes_to_target = false;  ///< Even if it has found no row to change.
+};
+
 /// `target` is the SQL name of the table that is to be loaded. The connection has no transaction open.
-[[nodiscard]] InitState run_init_sql(Connection& connection, const std::string& sql, const std::string& target,
-                                     const std::optional<Label>& label);
+[[nodiscard]] InitResult run_init_sql(Connection& connection, const std::string& sql, const std::string& target,
+                                      const std::optional<Label>& label);
 
 void run_finalize_sql(Connection& connection, const std::string& sql, const std::optional<Label>& label);
 

@@ -232,7 +232,9 @@ void check_columns(const Mapping& mapping, const Target& target, bool uses_a_fie
         throw Error(ErrorCode::input,
                     fmt::format("none of the fields ({}) is named like a column ({})", field_names(mapping.schema),
                                 listed(column_order(table))),
-                    "Say which field goes where with `rename`.");
+                    mapping.schema.find("raw") && mapping.schema.find("sqlstate")
+                        ? "If this is a reject file, load it with `format` \"rejects\"."
+                        : "Say which field goes where with `rename`.");
     }
     for (const Binding& binding : mapping.bindings) {
         if (binding.column->may_insert) continue;

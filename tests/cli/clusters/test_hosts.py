@@ -15,6 +15,7 @@ from support import (
     numbered_rows,
     refused,
     report,
+    succeeds,
 )
 
 
@@ -114,6 +115,54 @@ class TestCitus:
             == 1
         )
         assert_numbered(db)
+
+    def test_workers_check_rows_in_the_loads_zone(self, db, load_text):
+        self.distribute(
+            db, "CREATE TABLE t (id int, at timestamptz CHECK (extract(hour FROM at) < 12))"
+        )
+        text = "id,at\n1,2024-06-01 05:00\n2,2024-06-01 15:00\n"
+        assert load_text(text, "--timezone", "Asia/Tokyo", "--max-errors", 1).returncode == 3
+        assert db.rows("SELECT id FROM t") == [(1,)]
+
+    def two_mornings(self, db):
+        self.distribute(db, "CREATE TABLE t (id int PRIMARY KEY, at timestamptz, day date)")
+        db.execute("INSERT INTO t VALUES (1, '2024-06-02 05:00+09'), (2, '2024-06-03 05:00+09')")
+
+    def test_workers_limit_a_sync_in_the_loads_zone(self, db, load_text):
+        self.two_mornings(db)
+        where = "id IN (SELECT id FROM t WHERE at::date = '2024-06-02')"
+        result = load_text(
+            "id,at\n9,2024-06-02 12:00\n",
+            "--timezone",
+            "Asia/Tokyo",
+            "--sync",
+            "--sync-where",
+            where,
+        )
+        assert result.returncode == 0, result.stderr
+        assert db.rows("SELECT id FROM t ORDER BY 1") == [(2,), (9,)]
+
+    @pytest.mark.parametrize("table", ["t", "copied"])
+    def test_workers_answer_a_subquery_in_the_loads_zone(self, db, load_text, table):
+        self.two_mornings(db)
+        db.execute("CREATE TABLE copied AS TABLE t; SELECT create_reference_table('copied')")
+        day = f"day=(SELECT min(at::date) FROM {table})"
+        result = load_text("id,at\n9,2000-01-01\n", "--timezone", "Asia/Tokyo", "--set", day)
+        assert result.returncode == 0, result.stderr
+        assert db.value("SELECT day::text FROM t WHERE id = 9") == "2024-06-02"
+
+    def test_workers_are_read_in_the_sessions_zone(self, db, headrace, monkeypatch):
+        self.two_mornings(db)
+        monkeypatch.setenv("PGTZ", "Asia/Tokyo")
+        query = (
+            "--query",
+            "SELECT at::date AS day FROM t WHERE id = 1",
+            "--target",
+            "days",
+            "--create",
+        )
+        succeeds(headrace, "transfer", "--from", db.conninfo, "--db", db.conninfo, *query)
+        assert db.value("SELECT day::text FROM days") == "2024-06-02"
 
     def test_so_does_one_that_draws_from_a_sequence(self, db, load_text):
         self.distribute(db, "CREATE TABLE t (id int, body text, number serial)")

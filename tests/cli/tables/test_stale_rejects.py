@@ -10,7 +10,7 @@ import pytest
 
 import headrace as package
 from commit_cutter import CommitCutter
-from support import MANY, OWN_LOCKS, Gate, loaded, refused, report, wait_until
+from support import MANY, OWN_LOCKS, Gate, loaded, loader_backends, refused, report, wait_until
 
 GATED = "CREATE TABLE t (id int PRIMARY KEY, n int CONSTRAINT gate CHECK (n < 10))"
 KEYLESS = "ALTER TABLE t DROP CONSTRAINT t_pkey"
@@ -563,3 +563,56 @@ def test_a_new_condition_cannot_lose_rejects(db, load_text, rejects, flags, repa
     mend(rejects, "missing", "checked")
     loaded(repair("--where", "id = 1"))
     assert db.table() == [(1, 11), (3, 3)]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        ["--target", "t", "--replace-partitions"],
+        ["--target", "rest", "--replace"],
+        ["--target", "t", "--init-sql", "DELETE FROM t WHERE id > 20"],
+        ["--target", "t", "--sync", "--upsert-key", "id", "--sync-where", "id > 20"],
+    ],
+)
+def test_a_refresh_that_finds_no_row_to_delete_still_counts(
+    db, load, load_text, write, flags, repair, how
+):
+    db.execute(PARTITIONED + "; ALTER TABLE t ADD PRIMARY KEY (id)")
+    refused(load_text("id,n\n1,1\n21,1\n", *flags), status=3)
+    db.execute("CREATE TABLE rest PARTITION OF t DEFAULT")
+    loaded(load(write("id,n\n21,1\n"), *how, *flags))
+    refused(repair(), IN_DOUBT)
+
+
+def test_a_sync_expires_the_rejects_of_a_load_that_overtook_it(
+    db, start, load_text, rejects, flags
+):
+    sync = start("-", "--target", "t", "--sync", *flags)
+    wait_until(lambda: loader_backends(db), "the sync to begin")
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    sync.communicate(b"id,n\n5,5\n")
+    assert (db.table(), states(rejects)) == ([(5, 5)], {"1,11": "expired"})
+
+
+def test_a_replace_under_row_security_expires_nothing(db, load_text, rejects, flags, role):
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    db.execute(f"""GRANT ALL ON t TO {role}; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                   CREATE POLICY own ON t USING (id > 2)""")
+    loaded(load_text("id,n\n3,3\n", "--replace", *flags, conninfo=db.with_options(user=role)))
+    assert (db.table(), states(rejects)) == ([(2, 2), (3, 3)], {"1,11": "unknown"})
+
+
+def test_an_edit_does_not_hide_that_a_file_was_appended_twice(
+    db, load, write, rejects, flags, repair
+):
+    db.execute(KEYLESS)
+    path = write("id,n\n1,x\n2,2\n")
+    for number in 7, 8:
+        refused(load(path, "--target", "t", *flags), status=3)
+        mend(rejects, "1,x", f"1,{number}")
+    refused(repair(), "may have been loaded twice")
+
+
+def test_a_reject_file_without_its_format_gets_a_hint(load, load_text, rejects, flags):
+    refused(load_text("id,n\n1,11\n", *flags), status=3)
+    refused(load(rejects, "--target", "t"), "--format rejects")
