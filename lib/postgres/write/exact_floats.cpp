@@ -28,18 +28,20 @@ constexpr auto exact_powers = [] {
 template <class Float>
 bool is_read_exactly(std::string_view text) {
     if (text.starts_with('-')) text.remove_prefix(1);
-    const std::size_t point = text.find('.');
-    const std::size_t places = point == std::string_view::npos ? 0 : text.size() - point - 1;
-    // Such a decimal is either halfway, or at least 1/625 of that distance away. The wider type tells 1/2048 apart.
-    if (text.size() <= 15 && places <= 4 && text.find_first_of("eExX") == std::string_view::npos) return true;
-    if (text.size() - (point == std::string_view::npos ? 0 : 1) >= exact_powers.size()) return false;
+    if (text.size() >= exact_powers.size()) return false;
     std::uint64_t digits = 0;
+    std::size_t places = 0;
     for (std::size_t i = 0; i < text.size(); ++i) {
-        const auto digit = static_cast<std::uint8_t>(text[i] - '0');
-        if (i == point) continue;
-        if (digit > 9) return false;
-        digits = (digits * 10) + digit;
+        if (const auto digit = static_cast<std::uint8_t>(text[i] - '0'); digit <= 9) {
+            digits = (digits * 10) + digit;
+        } else if (text[i] == '.') {
+            places = text.size() - i - 1;
+        } else {
+            return false;
+        }
     }
+    // Such a decimal is either halfway, or at least 1/625 of that distance away. The wider type tells 1/2048 apart.
+    if (text.size() <= 15 && places <= 4) return true;
     const long double wide = static_cast<long double>(digits) / exact_powers[places];
     const auto nearest = static_cast<Float>(wide);
     return static_cast<Float>(wide + ((wide - nearest) / 256)) == nearest;
