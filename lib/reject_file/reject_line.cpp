@@ -21,6 +21,7 @@ using Json = nlohmann::json;
 
 constexpr int deepest_nesting = 16;
 constexpr std::size_t run_name_size = 27;
+constexpr std::size_t usual_line_bytes = 1000;
 
 std::string json_text(const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -28,12 +29,15 @@ std::string json_text(const Json& json) {
 
 /// Building a Json for each reject took longer than finding it, so only a text with odd characters goes through one.
 void append_string(std::string& json, const std::string& text) {
-    if (!std::ranges::all_of(text, [](unsigned char c) { return c >= ' ' && c < 0x80; }))
-        return void(json += json_text(text));
+    const auto is_odd = [](unsigned char c) { return c < ' ' || c >= 0x80; };
+    const auto is_escaped = [](char c) { return c == '"' || c == '\\'; };
+    if (std::ranges::any_of(text, is_odd)) return void(json += json_text(text));
     json += '"';
-    for (const char c : text) {
-        if (c == '"' || c == '\\') json += '\\';
-        json += c;
+    for (auto from = text.begin(); from != text.end();) {
+        if (is_escaped(*from)) json += '\\';
+        const auto to = std::find_if(from + 1, text.end(), is_escaped);
+        json.append(std::to_address(from), static_cast<std::size_t>(to - from));
+        from = to;
     }
     json += '"';
 }
@@ -69,6 +73,7 @@ std::string new_run_name() {
 
 std::string reject_line(const Reject& reject, const RejectOrigin& origin) {
     std::string json = R"({"input":)";
+    json.reserve(usual_line_bytes + reject.raw.size());
     append_string(json, reject.input);
     json += R"(,"line":)" + std::to_string(reject.line);
     const auto add = [&](const char* key, const std::string& text, bool may_be_null = false) {
