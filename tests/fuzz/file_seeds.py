@@ -40,6 +40,8 @@ SEEDS = {
         reject("[1.5],\\x41,2024-01-01 00:00:00+00", format="values", fields=TYPED),
         reject('{"a": 1}', format="jsonl", fields=[{"name": "a", "date_order": "dmy"}]),
         b'{"raw": "1,2", "header": "a,b"}',
+        b'{"raw": "1", "table": "t", "storage": "0", "options": ["set=1"], "version": "0",'
+        b' "run": "2024-01-01T00:00:00.000000Z", "state": "missing"}',
     ],
     "avro_file": [avro(codec) for codec in ("null", "deflate", "snappy", "bzip2")],
     "line_protocol": [b'm,a=b\\ c f=1.5e3,i=-2i,s="x\\"\ny",t=T 17\nm u=1u\n'],
