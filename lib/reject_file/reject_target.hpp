@@ -30,6 +30,8 @@ struct TableStorage {
 
 /// Starts the entry of RejectTarget::options that stands for a condition.
 inline constexpr std::string_view condition_option = "where=";
+/// Starts the entry that a load without `timezone` has in its place.
+inline constexpr std::string_view session_zone_option = "session_timezone=";
 
 struct RejectTarget {
     /// Which of the stored rows that the input lacks are deleted.

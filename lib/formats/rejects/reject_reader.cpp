@@ -105,8 +105,11 @@ bool RejectReader::has_same_options(const RejectOrigin& origin) {
     const auto has = [](const std::vector<std::string>& options, const std::string& option) {
         return std::ranges::find(options, option) != options.end();
     };
+    const auto is_session_zone = [](const std::string& option) { return option.starts_with(session_zone_option); };
+    // Whoever gives `timezone` has said which zone the rows are in.
+    const bool names_zone = std::ranges::none_of(given, is_session_zone);
     for (const std::string& option : origin.options) {
-        if (has(given, option)) continue;
+        if (has(given, option) || (names_zone && is_session_zone(option))) continue;
         ++rows_by_lacking_option_[option];
         return false;
     }
@@ -166,7 +169,15 @@ void RejectReader::report_left_out() {
             log_(LogLevel::warning, fmt::format("{}: left out {} for {}", name_, rows(count), printable(table, 300)));
     }
     for (const auto& [option, count] : std::exchange(rows_by_lacking_option_, {})) {
-        const std::string what = fmt::format("{} from a load with the option {}", rows(count), in_quotes(option));
+        const bool is_zone = option.starts_with(session_zone_option);
+        const std::string what = is_zone
+                                     ? fmt::format("{} from a session with the time zone {}", rows(count),
+                                                   in_quotes(option.substr(session_zone_option.size())))
+                                     : fmt::format("{} from a load with the option {}", rows(count), in_quotes(option));
+        if (wanted_rows_ == 0 && is_zone) {
+            throw Error(ErrorCode::input, fmt::format("{} has {}, and this session has another", name_, what),
+                        "Set the environment variable PGTZ to that zone.");
+        }
         if (wanted_rows_ == 0) {
             throw Error(ErrorCode::input, fmt::format("{} has {}, which this load lacks", name_, what),
                         "Give the option as it was. To load the rows without it, remove it from the key options of "

@@ -123,6 +123,11 @@ int Connection::server_version() const {
     return PQserverVersion(raw_);
 }
 
+std::string Connection::time_zone() const {
+    const char* zone = PQparameterStatus(raw_, "TimeZone");
+    return zone != nullptr ? zone : "";
+}
+
 bool Connection::must_be_encrypted() const {
     return demands_encryption(raw_);
 }

@@ -54,6 +54,8 @@ public:
     void set_limit(std::chrono::milliseconds limit) { limit_ = limit; }
     void clear_limit() { limit_ = {}; }
     [[nodiscard]] int server_version() const;
+    /// The session's, as the server has last reported it.
+    [[nodiscard]] std::string time_zone() const;
     /// The name of a table, with that of its database before it.
     [[nodiscard]] std::string in_database(const std::string& sql_name) const;
     /// The first piece of SQL from that version of the server on, and the second before it.

@@ -359,8 +359,7 @@ private:
                 return storage;
             });
         };
-        RejectTarget target =
-            reject_target(sink_.options(), state.target, connection.in_database(state.sql_name), look);
+        RejectTarget target = reject_target(connection, sink_.options(), state.target, state.sql_name, look);
         if (init_writes_to_target_) target.deletes = std::max(target.deletes, RejectTarget::Deletes::some);
         return std::make_shared<const RejectTarget>(std::move(target));
     }

@@ -139,9 +139,8 @@ Preview preview_of(Source& source, SinkState& sink, std::size_t rows) {
     const Schema expected = table ? expected_fields(*table, options.target) : Schema();
     const bool guesses = !table || options.target.new_fields == NewFields::add;
     const auto repair = std::make_shared<RejectRepair>();
-    repair->begin(
-        {std::make_shared<const RejectTarget>(reject_target(options, options.target, connection.in_database(name.sql),
-                                                            [&] { return table_storage(connection, name.sql); }))});
+    repair->begin({std::make_shared<const RejectTarget>(reject_target(
+        connection, options, options.target, name.sql, [&] { return table_storage(connection, name.sql); }))});
     source.open(
         {.log = log,
          .expected = expected,

@@ -94,7 +94,7 @@ def test_a_reject_loads_as_its_row_would_have(db, load, write, rejects, column, 
     refused(load(path, "--target", "t", *mode, *flags), status=3)
     db.execute("ALTER TABLE t DROP CONSTRAINT one")
     # The condition was what failed, so the repair goes without it.
-    rejects.write_text(re.sub(r'"where=#\w+"', "", rejects.read_text()))
+    rejects.write_text(re.sub(r',"where=#\w+"', "", rejects.read_text()))
     loaded(load(rejects, "--target", "t", "--format", "rejects", *shaping))
     assert sorted(db.texts(), key=str) == expected
 

@@ -557,6 +557,30 @@ def test_a_repair_cannot_forget_an_option(db, load_text, flags, repair, option):
     assert db.rows("SELECT id, n FROM t ORDER BY 1") == [(1, 11), (2, 2)]
 
 
+@pytest.mark.parametrize(
+    ("zone", "option"), [("Asia/Tokyo", []), ("UTC", ["--timezone", "Asia/Tokyo"])]
+)
+def test_a_repair_in_another_time_zone_shifts_no_time(
+    db, load_text, flags, repair, monkeypatch, zone, option
+):
+    db.execute("ALTER TABLE t ADD at timestamptz")
+    monkeypatch.setenv("PGTZ", "Asia/Tokyo")
+    refused(load_text("id,n,at\n1,11,2024-01-15 09:00\n2,2,2024-01-15 09:00\n", *flags), status=3)
+    monkeypatch.setenv("PGTZ", "Europe/Paris")
+    refused(repair(), "Asia/Tokyo", "PGTZ")
+    monkeypatch.setenv("PGTZ", zone)
+    loaded(repair(*option))
+    assert db.rows("SELECT id FROM t WHERE at = '2024-01-15 00:00Z' ORDER BY 1") == [(1,), (2,)]
+
+
+def test_all_names_of_utc_are_one_zone(db, load_text, flags, repair, monkeypatch):
+    monkeypatch.setenv("PGTZ", "Etc/UTC")
+    refused(load_text("id,n\n1,11\n2,2\n", *flags), status=3)
+    monkeypatch.setenv("PGTZ", "GMT")
+    loaded(repair())
+    assert db.table() == [(1, 11), (2, 2)]
+
+
 def test_a_new_condition_cannot_lose_rejects(db, load_text, rejects, flags, repair):
     refused(load_text("id,n\n1,11\n2,12\n3,3\n", *flags), status=3)
     refused(repair("--where", "id = 1"), "without this --where")
